@@ -35,7 +35,7 @@ std::string with_c_exponent(std::string_view field) {
     text[letter] = 'e';
   } else if (const auto sign = text.find_last_of("+-"); sign != std::string::npos && sign + 4 == text.size() &&
                                                         text.find('.') < sign && text.find_first_of("eE") > sign) {
-    text.insert(sign, "e");
+    text.insert(sign, 1, 'e');
   }
   return text;
 }

@@ -1,0 +1,36 @@
+// What a solve produced, as the first rank holds it.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace sheaf::tool {
+
+// The solver's own account of how it stopped.
+struct Stop {
+  std::int64_t iterations = 0;
+  bool converged = false;
+  const char* reason = "";
+};
+
+struct ComponentStop {
+  int first_row = 0;
+  Stop stop;
+};
+
+struct Outcome {
+  std::vector<double> solution;
+  int ranks = 1;
+  std::string device;
+  std::string solver;
+  double relative_tolerance = 0;
+  double absolute_tolerance = 0;
+  double setup_seconds = 0;
+  double solve_seconds = 0;
+  Stop stop;
+  std::vector<ComponentStop> components;  // from Sheaf's KSPs only
+  std::string failure;                    // likewise
+};
+
+}  // namespace sheaf::tool
