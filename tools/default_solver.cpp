@@ -19,20 +19,22 @@ double value_at(const io::Matrix& matrix, int row, int column) {
   return found != last && *found == column ? matrix.values[found - columns] : 0;
 }
 
-// Necessary conditions only: symmetry to rounding, and positive principal minors of orders one and two.
-bool looks_positive_definite(const io::Matrix& matrix, const std::vector<double>& diagonal) {
-  if (!std::all_of(diagonal.begin(), diagonal.end(), [](double value) { return value > 0; })) return false;
+enum class Kind { nonsymmetric, symmetric, likely_positive_definite };
+
+// Symmetry is to rounding. Definiteness is judged by necessary conditions only: the principal minors of orders 1 and 2.
+Kind classify(const io::Matrix& matrix, const std::vector<double>& diagonal) {
+  bool minors_positive = std::all_of(diagonal.begin(), diagonal.end(), [](double value) { return value > 0; });
   for (int row = 0; row < matrix.rows; ++row) {
     for (int entry = matrix.row_starts[row]; entry < matrix.row_starts[row + 1]; ++entry) {
-      const int column = matrix.column_indices[entry];
-      if (column == row) continue;
+      const int other = matrix.column_indices[entry];
+      if (other == row) continue;
       const double value = matrix.values[entry];
-      const double scale = std::sqrt(diagonal[row]) * std::sqrt(diagonal[column]);
-      const double mirrored = value_at(matrix, matrix.column_indices[entry], row);
-      if (std::abs(value) >= scale || std::abs(value - mirrored) > 1e-12 * scale) return false;
+      const double scale = std::sqrt(std::abs(diagonal[row])) * std::sqrt(std::abs(diagonal[other]));
+      if (std::abs(value - value_at(matrix, other, row)) > 1e-12 * scale) return Kind::nonsymmetric;
+      if (std::abs(value) >= scale) minors_positive = false;
     }
   }
-  return true;
+  return minors_positive ? Kind::likely_positive_definite : Kind::symmetric;
 }
 
 int largest_member_rows(const Problem& problem) {
@@ -47,13 +49,14 @@ DefaultSolver choose_default_solver(const Problem& problem) {
   const io::Matrix& matrix = problem.matrix;
   std::vector<double> diagonal(matrix.rows);
   for (int row = 0; row < matrix.rows; ++row) diagonal[row] = value_at(matrix, row, row);
-  if (looks_positive_definite(matrix, diagonal)) return {true, Preconditioner::jacobi};
+  const Kind kind = classify(matrix, diagonal);
+  if (kind == Kind::likely_positive_definite) return {true, Preconditioner::jacobi};
 
-  const bool diagonal_has_zero = std::find(diagonal.begin(), diagonal.end(), 0.0) != diagonal.end();
+  const bool needs_pivoting = kind == Kind::symmetric || std::count(diagonal.begin(), diagonal.end(), 0.0) > 0;
   const int largest = largest_member_rows(problem);
-  const bool is_batch = problem.is_folder() || (problem.members() > 1 && !diagonal_has_zero);
+  const bool is_batch = problem.is_folder() || (problem.members() > 1 && !needs_pivoting);
   if (is_batch && largest <= small_member_rows) return {false, Preconditioner::jacobi};
-  if (diagonal_has_zero && largest <= direct_solve_rows) return {false, Preconditioner::pivoted_lu};
+  if (needs_pivoting && largest <= direct_solve_rows) return {false, Preconditioner::pivoted_lu};
   return {false, Preconditioner::incomplete_lu};
 }
 

@@ -167,6 +167,7 @@ bool print_outcome(const Problem& problem, const Outcome& outcome, bool list_mem
   const bool members_decide = problem.is_folder() || !outcome.components.empty();
   const bool is_batch = problem.is_folder() || problem.members() > 1;
   if (is_batch) print_member_summary(problem, members);
+  if (is_batch && !members_decide) std::printf("note             this KSP answers for the whole system only\n");
   if (list_members || (is_batch && members_decide)) print_member_lines(problem, members, list_members);
 
   const bool within_tolerance =
