@@ -123,6 +123,7 @@ SAVED_AS = {
     "upper case": CLEAN.upper(),
     "lower case": CLEAN.lower(),
     "tabs": CLEAN.replace(" ", "\t"),
+    "no-break spaces": CLEAN.replace(" ", "\u00a0"),
     "blank lines": "\n" + CLEAN.replace("\n", " \n\n  "),
     "comment lines": CLEAN.replace("\n", "\n% Müller's 100%s\n"),
     "trailing comments": CLEAN.replace("e0\n", "e0 % the first\n"),

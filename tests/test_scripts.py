@@ -34,8 +34,9 @@ class Machine:
         path.chmod(0o755)
 
     def add_everything(self):
-        for name in ["apt-get", "c++", "cmake", "ninja", "pkg-config", "python"]:
+        for name in ["apt-get", "c++", "cmake", "ninja", "python"]:
             self.add(name)
+        self.add("pkg-config", "echo /opt/petsc")
 
     def run(self, *command, **variables):
         environment = {
@@ -76,6 +77,13 @@ def test_own_petsc_brings_in_none_of_debians(machine):
     machine.add("apt-get")
     machine.run(ROOT / "scripts/setup", "--tests", PETSC_DIR="/opt/petsc")
     assert machine.installed() == (BUILD_PACKAGES | TEST_PACKAGES) - {"libpetsc-real-dev"}
+
+
+def test_petsc_from_an_earlier_run_is_remembered(machine):
+    machine.add("apt-get")
+    (machine.build / "CMakeCache.txt").write_text("PETSC_DIR:PATH=/opt/petsc\n")
+    machine.run(ROOT / "scripts/setup")
+    assert machine.installed() == BUILD_PACKAGES - {"libpetsc-real-dev"}
 
 
 def test_other_systems_get_the_list(machine):

@@ -77,6 +77,10 @@ bool TextFile::read_line() {
   }
   if (byte == '\r' && bytes.sgetc() == '\n') bytes.sbumpc();
   if (line_number_ == 1) check_first_bytes();
+  constexpr std::string_view no_break_space = "\xc2\xa0";
+  for (auto at = line_.find(no_break_space); at != std::string::npos; at = line_.find(no_break_space, at)) {
+    line_[at] = line_[at + 1] = ' ';
+  }
   if (byte == '\0') fail("found a zero byte: the file is binary, an archive or UTF-16, not plain text");
   return true;
 }
