@@ -1,0 +1,83 @@
+cmake_minimum_required(VERSION 3.25)
+project(Sheaf VERSION 0.1.0 LANGUAGES C CXX)
+
+set(SHEAF_GPU auto CACHE STRING "GPU back end: auto, none, cuda, kokkos or emulated")
+set(SHEAF_CPU_FLAGS "-march=native" CACHE STRING "Flags that choose the CPU's instruction set")
+option(SHEAF_TESTS "Build the test programs" OFF)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(sheaf_warnings -Wall -Wextra -Wno-psabi)
+
+include(cmake/Petsc.cmake)
+include(cmake/Backends.cmake)
+
+add_library(sheaf_common INTERFACE)
+target_include_directories(sheaf_common INTERFACE ${PROJECT_SOURCE_DIR})
+target_link_libraries(sheaf_common INTERFACE sheaf_mpi)
+if(NOT sheaf_gpu STREQUAL "none")
+  target_compile_definitions(sheaf_common INTERFACE SHEAF_HAS_GPU)
+endif()
+
+# The library without PETSc. Kernel sources that serve both back ends are compiled once for each.
+set(sources_for_each_backend
+    kernels/dense/vector_kernels.cpp
+    solvers/krylov/result_tally.cpp
+    solvers/krylov/wide_solver.cpp)
+add_library(sheaf_core SHARED
+    ${sources_for_each_backend}
+    kernels/backend/cpu_device.cpp
+    kernels/backend/device.cpp
+    kernels/graph/components.cpp
+    kernels/sparse/csr.cpp
+    kernels/sparse/slice_layout.cpp
+    kernels/sparse/slice_product_simd.cpp
+    kernels/sparse/sparse_matrix.cpp
+    mpi/communicator.cpp
+    mpi/distributed_matrix.cpp
+    mpi/halo_pattern.cpp
+    mpi/members.cpp
+    mpi/row_block.cpp
+    mpi/submatrix.cpp
+    solvers/krylov/batch_solver_simd.cpp
+    solvers/krylov/member_patterns.cpp
+    solvers/krylov/wide_system.cpp
+    solvers/krylov_solver.cpp)
+separate_arguments(cpu_flags NATIVE_COMMAND "${SHEAF_CPU_FLAGS}")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
+  list(APPEND cpu_flags -mprefer-vector-width=512)
+endif()
+target_compile_options(sheaf_core PRIVATE ${cpu_flags} -fopenmp-simd -ffp-contract=fast -fno-math-errno
+                                          -fno-trapping-math ${sheaf_warnings})
+target_link_libraries(sheaf_core PUBLIC sheaf_common)
+target_compile_features(sheaf_core PUBLIC cxx_std_20)
+
+# Only this file sees Kokkos's flags, which for a CUDA Kokkos send it through nvcc.
+add_library(sheaf_kokkos_host OBJECT kernels/backend/kokkos_host.cpp)
+target_link_libraries(sheaf_kokkos_host PRIVATE sheaf_common sheaf_kokkos)
+target_link_libraries(sheaf_core PRIVATE sheaf_kokkos_host)
+
+if(NOT sheaf_gpu STREQUAL "none")
+  sheaf_add_gpu_sources(sheaf_core
+      solvers/krylov/team_bicgstab.cpp
+      solvers/krylov/team_cg.cpp
+      ${sources_for_each_backend}
+      kernels/sparse/slice_product_teams.cpp
+      solvers/krylov/batch_solver_teams.cpp)
+  target_sources(sheaf_core PRIVATE solvers/krylov/team_layout.cpp)
+endif()
+
+add_subdirectory(plugin)
+add_subdirectory(tools)
+if(SHEAF_TESTS)
+  add_subdirectory(tests/plugin)
+endif()

@@ -1,0 +1,123 @@
+#include "kernels/backend/cuda_device.hpp"
+
+#include "kernels/backend/error.hpp"
+#include "kernels/backend/open.hpp"
+#include "kernels/backend/team.hpp"
+
+namespace sheaf {
+namespace gpu {
+
+void check_cuda(cudaError_t status, const char* what) {
+  if (status != cudaSuccess) throw Error(Error::Cause::device, std::string(what) + ": " + cudaGetErrorString(status));
+}
+
+namespace {
+
+__global__ void probe() {}
+
+class CudaDevice final : public Device {
+ public:
+  CudaDevice(int ordinal, DeviceProperties properties) : Device(std::move(properties)), ordinal_(ordinal) {
+    // A blocking stream, so that it is ordered with what the application puts on the default one.
+    check_cuda(cudaStreamCreate(&stream_), "creating a stream");
+    cudaMemPoolProps pool = {};
+    pool.allocType = cudaMemAllocationTypePinned;
+    pool.location = {cudaMemLocationTypeDevice, ordinal};
+    check_cuda(cudaMemPoolCreate(&pool_, &pool), "creating a memory pool");
+    std::uint64_t kept_bytes = std::uint64_t{1} << 30;
+    check_cuda(cudaMemPoolSetAttribute(pool_, cudaMemPoolAttrReleaseThreshold, &kept_bytes), "sizing the memory pool");
+  }
+  ~CudaDevice() override {
+    close();
+    cudaStreamSynchronize(stream_);
+    cudaMemPoolDestroy(pool_);
+    cudaStreamDestroy(stream_);
+  }
+
+  cudaStream_t stream() const {
+    check_cuda(cudaSetDevice(ordinal_), "selecting the GPU");
+    return stream_;
+  }
+
+  void copy(void* to, const void* from, std::size_t bytes) override {
+    if (bytes != 0 && to != from) check_cuda(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream()), "copying");
+  }
+
+  void fence() override { check_cuda(cudaStreamSynchronize(stream_), "waiting for the GPU"); }
+
+  void replay(Recording& recording, const std::function<void()>& launches) override {
+    if (!recording) recording = record(launches);
+    check_cuda(cudaGraphLaunch(static_cast<cudaGraphExec_t>(recording.get()), stream()), "replaying launches");
+  }
+
+ private:
+  Recording record(const std::function<void()>& launches) {
+    cudaGraph_t graph = nullptr;
+    check_cuda(cudaStreamBeginCapture(stream(), cudaStreamCaptureModeThreadLocal), "recording launches");
+    try {
+      launches();
+    } catch (...) {
+      if (cudaStreamEndCapture(stream_, &graph) == cudaSuccess) cudaGraphDestroy(graph);
+      throw;
+    }
+    check_cuda(cudaStreamEndCapture(stream_, &graph), "recording launches");
+    const std::shared_ptr<void> owner(graph, cudaGraphDestroy);
+    cudaGraphExec_t executable = nullptr;
+    check_cuda(cudaGraphInstantiateWithFlags(&executable, graph, 0), "preparing recorded launches");
+    return {executable, cudaGraphExecDestroy};
+  }
+
+  void* obtain(const char* label, std::size_t bytes, Memory memory) override {
+    void* pointer = nullptr;
+    const cudaStream_t queue = stream();
+    const cudaError_t status = memory == Memory::device   ? cudaMallocFromPoolAsync(&pointer, bytes, pool_, queue)
+                               : memory == Memory::pinned ? cudaMallocHost(&pointer, bytes)
+                                                          : cudaMalloc(&pointer, bytes);
+    cudaGetLastError();  // A failed allocation must not be reported again by the next launch.
+    if (status == cudaErrorMemoryAllocation) return nullptr;
+    check_cuda(status, label);
+    return pointer;
+  }
+
+  void give_back(void* pointer, Memory memory) noexcept override {
+    if (memory == Memory::device) {
+      cudaFreeAsync(pointer, stream_);
+      return;
+    }
+    cudaStreamSynchronize(stream_);
+    memory == Memory::pinned ? cudaFreeHost(pointer) : cudaFree(pointer);
+  }
+
+  int ordinal_;
+  cudaStream_t stream_ = nullptr;
+  cudaMemPool_t pool_ = nullptr;
+};
+
+}  // namespace
+
+cudaStream_t cuda_stream(Device& device) { return static_cast<CudaDevice&>(device).stream(); }
+
+}  // namespace gpu
+
+std::shared_ptr<Device> open_gpu(const DeviceRequest& request, std::string& why_not) {
+  int count = 0;
+  cudaFuncAttributes attributes;
+  cudaError_t status = cudaGetDeviceCount(&count);
+  const int ordinal = count > 0 ? request.node_rank % count : 0;
+  if (status == cudaSuccess) status = cudaSetDevice(ordinal);
+  // This fails on a GPU that the build has no code for.
+  if (status == cudaSuccess) status = cudaFuncGetAttributes(&attributes, gpu::probe);
+  if (status != cudaSuccess) {
+    why_not = std::string("CUDA reports: ") + cudaGetErrorString(status);
+    cudaGetLastError();
+    return nullptr;
+  }
+  start_kokkos(request);  // Plans are packed on its host threads.
+  cudaDeviceProp card;
+  gpu::check_cuda(cudaGetDeviceProperties(&card, ordinal), "describing the GPU");
+  return std::make_shared<gpu::CudaDevice>(ordinal, DeviceProperties{DeviceKind::gpu, card.name + std::string(" (CUDA)"),
+                                                                     gpu::lanes, card.multiProcessorCount,
+                                                                     request.poison});
+}
+
+}  // namespace sheaf

@@ -1,0 +1,40 @@
+// A device whose memory is the host's and whose work is done when the call returns.
+#pragma once
+
+#include <sys/mman.h>
+
+#include <cstdlib>
+#include <cstring>
+
+#include "kernels/backend/device.hpp"
+
+namespace sheaf {
+
+class HostMemoryDevice final : public Device {
+ public:
+  explicit HostMemoryDevice(DeviceProperties properties) : Device(std::move(properties)) {}
+  ~HostMemoryDevice() override { close(); }
+
+  void copy(void* to, const void* from, std::size_t bytes) override {
+    if (bytes != 0 && to != from) std::memcpy(to, from, bytes);
+  }
+  void fence() override {}
+
+ private:
+  void* obtain(const char* /*label*/, std::size_t bytes, Memory /*memory*/) override {
+    constexpr std::size_t cache_line = 64;
+    void* pointer = std::aligned_alloc(cache_line, round_up(bytes, cache_line));
+#ifdef MADV_HUGEPAGE
+    // Large arrays are streamed, and huge pages spare them most TLB misses and page faults.
+    constexpr std::size_t huge_page = std::size_t{2} << 20;
+    void* first = pointer;
+    if (pointer != nullptr && bytes >= 2 * huge_page && std::align(huge_page, huge_page, first, bytes) != nullptr) {
+      madvise(first, bytes / huge_page * huge_page, MADV_HUGEPAGE);
+    }
+#endif
+    return pointer;
+  }
+  void give_back(void* pointer, Memory /*memory*/) noexcept override { std::free(pointer); }
+};
+
+}  // namespace sheaf

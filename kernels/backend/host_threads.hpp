@@ -1,0 +1,31 @@
+// Host work on Kokkos's host execution space, without Kokkos's headers: they cost seconds in each file that
+// includes them, and a CUDA Kokkos would force SIMD code through nvcc.
+#pragma once
+
+#include <algorithm>
+
+#include "kernels/backend/types.hpp"
+
+namespace sheaf {
+
+/// Calls task(context, 0) to task(context, count - 1), in any order, and returns when all have.
+void run_host_tasks(const char* label, Offset count, void (*task)(const void*, Offset), const void* context);
+
+/// Calls body(begin, end) on consecutive ranges of `grain` items. The ranges do not depend on the thread count, so
+/// neither do results. The body must not throw.
+template <class Body>
+void for_each_range(const char* label, Offset count, Offset grain, const Body& body) {
+  if (count <= grain) {
+    if (count > 0) body(Offset{0}, count);
+    return;
+  }
+  const auto task = [&](Offset index) { body(index * grain, std::min(count, (index + 1) * grain)); };
+  run_host_tasks(
+      label, divide_up(count, grain),
+      [](const void* context, Offset index) { (*static_cast<decltype(&task)>(context))(index); }, &task);
+}
+
+/// The threads that run_host_tasks() uses.
+int host_thread_count();
+
+}  // namespace sheaf

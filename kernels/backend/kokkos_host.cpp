@@ -1,0 +1,59 @@
+// Kokkos's lifetime, and its host execution space.
+#include <Kokkos_Core.hpp>
+#include <cstdlib>
+
+#include "kernels/backend/error.hpp"
+#include "kernels/backend/host_threads.hpp"
+#include "kernels/backend/open.hpp"
+
+namespace sheaf {
+namespace {
+
+using HostSpace = Kokkos::DefaultHostExecutionSpace;
+
+bool started_here = false;
+bool seen_running = false;
+
+[[noreturn]] void throw_finalised() {
+  throw Error(Error::Cause::device, "Kokkos has been finalised; finalise it after the last use of Sheaf");
+}
+
+}  // namespace
+
+void start_kokkos(const DeviceRequest& request) {
+  if (!Kokkos::is_initialized()) {
+    // Left to itself, every rank of a node would start a thread on every core.
+    const bool share_cores = request.node_ranks > 1 && std::getenv("OMP_NUM_THREADS") == nullptr;
+#if KOKKOS_VERSION >= 30700
+    if (Kokkos::is_finalized()) throw_finalised();
+    Kokkos::InitializationSettings settings;
+    settings.set_disable_warnings(true);
+    if (share_cores) settings.set_num_threads(1);
+#else
+    if (seen_running) throw_finalised();
+    Kokkos::InitArguments settings;
+    settings.disable_warnings = true;
+    if (share_cores) settings.num_threads = 1;
+#endif
+    Kokkos::initialize(settings);
+    started_here = true;
+  }
+  seen_running = true;
+}
+
+void stop_kokkos() {
+  if (started_here && Kokkos::is_initialized()) Kokkos::finalize();
+  started_here = false;
+}
+
+int host_thread_count() { return HostSpace().concurrency(); }
+
+void run_host_tasks(const char* label, Offset count, void (*task)(const void*, Offset), const void* context) {
+  if (!Kokkos::is_initialized()) throw_finalised();
+  const HostSpace space;
+  Kokkos::parallel_for(label, Kokkos::RangePolicy<HostSpace, Kokkos::IndexType<Offset>>(space, 0, count),
+                       [=](Offset index) { task(context, index); });
+  space.fence();
+}
+
+}  // namespace sheaf

@@ -1,0 +1,87 @@
+#include "kernels/sparse/csr.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <string_view>
+
+#include "kernels/backend/error.hpp"
+#include "kernels/backend/host_threads.hpp"
+
+namespace sheaf {
+namespace {
+
+[[noreturn]] void reject(const std::string& why) { throw Error(Error::Cause::bad_input, why); }
+
+std::uint64_t hash_of(const auto* data, std::size_t count) {
+  return std::hash<std::string_view>{}({reinterpret_cast<const char*>(data), count * sizeof *data});
+}
+
+std::uint64_t hash_in_parallel(const Index* data, Offset count) {
+  constexpr Offset grain = 1 << 16;
+  std::vector<std::uint64_t> parts(divide_up(count, grain));
+  for_each_range("sheaf::csr::fingerprint", count, grain,
+                 [&](Offset begin, Offset end) { parts[begin / grain] = hash_of(data + begin, end - begin); });
+  return hash_of(parts.data(), parts.size());
+}
+
+}  // namespace
+
+void Csr::end_row() { row_starts.push_back(narrow(values.size(), "matrix entries")); }
+
+void check_row_starts(const CsrView& matrix) {
+  if (matrix.rows < 0 || matrix.columns < 0) reject("a matrix has a negative size");
+  if (matrix.rows == 0) return;
+  if (matrix.row_starts[0] != 0) reject("row 0 does not start at entry 0");
+  const Index* end = matrix.row_starts + matrix.rows + 1;
+  if (const Index* fall = std::is_sorted_until(matrix.row_starts, end); fall != end) {
+    reject("row " + std::to_string(fall - matrix.row_starts - 1) + " ends before it starts");
+  }
+}
+
+void check_columns(const CsrView& matrix) {
+  const Index* end = matrix.column_indices + matrix.entries();
+  const Index* bad =
+      std::find_if(matrix.column_indices, end, [&](Index column) { return column < 0 || column >= matrix.columns; });
+  if (bad == end) return;
+  const Index* next = std::upper_bound(matrix.row_starts, matrix.row_starts + matrix.rows, bad - matrix.column_indices);
+  reject("row " + std::to_string(next - matrix.row_starts - 1) + " names column " + std::to_string(*bad) +
+         " of a matrix with " + std::to_string(matrix.columns) + " columns");
+}
+
+std::uint64_t pattern_fingerprint(const CsrView& matrix) {
+  check_row_starts(matrix);
+  const std::uint64_t parts[] = {std::uint64_t(matrix.rows), std::uint64_t(matrix.columns),
+                                 hash_in_parallel(matrix.row_starts, matrix.rows == 0 ? 0 : Offset{matrix.rows} + 1),
+                                 hash_in_parallel(matrix.column_indices, matrix.entries())};
+  return hash_of(parts, std::size(parts));
+}
+
+Csr transpose(const CsrView& matrix) {
+  Csr result{matrix.rows, std::vector<Index>(std::size_t(matrix.columns) + 1), std::vector<Index>(matrix.entries()),
+             std::vector<Scalar>(matrix.entries())};
+  for (Index k = 0; k < matrix.entries(); ++k) ++result.row_starts[matrix.column_indices[k] + 1];
+  std::partial_sum(result.row_starts.begin(), result.row_starts.end(), result.row_starts.begin());
+  std::vector<Index> next = result.row_starts;
+  for (Index row = 0; row < matrix.rows; ++row) {
+    for (Index k = matrix.row_starts[row]; k < matrix.row_starts[row + 1]; ++k) {
+      const Index place = next[matrix.column_indices[k]]++;
+      result.column_indices[place] = row;
+      result.values[place] = matrix.values[k];
+    }
+  }
+  return result;
+}
+
+std::vector<Scalar> diagonal(const CsrView& matrix) {
+  std::vector<Scalar> result(matrix.rows);
+  for_each_range("sheaf::csr::diagonal", matrix.rows, 4096, [&](Offset begin, Offset end) {
+    for (Offset row = begin; row < end; ++row) {
+      for (Index k = matrix.row_starts[row]; k < matrix.row_starts[row + 1]; ++k) {
+        if (matrix.column_indices[k] == row) result[row] += matrix.values[k];
+      }
+    }
+  });
+  return result;
+}
+
+}  // namespace sheaf

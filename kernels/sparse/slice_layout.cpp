@@ -1,0 +1,255 @@
+#include "kernels/sparse/slice_layout.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <map>
+#include <numeric>
+
+#include "kernels/backend/error.hpp"
+
+namespace sheaf {
+namespace {
+
+constexpr int max_steps = 1024;
+
+/// Whether the pattern is made of dense, aligned blocks of this size, in rows of at most `limit` blocks.
+bool has_blocks(const CsrView& matrix, int size, Index limit) {
+  if (matrix.entries() == 0 || matrix.rows % size != 0 || matrix.columns % size != 0) return false;
+  for (Index row = 0; row < matrix.rows; row += size) {
+    const auto columns = matrix.columns_of(row);
+    if (columns.size() % size != 0 || std::ssize(columns) / size > limit) return false;
+    for (std::size_t k = 0; k < columns.size(); k += size) {
+      if (columns[k] % size != 0) return false;
+      for (int j = 1; j < size; ++j) {
+        if (columns[k + j] != columns[k] + j) return false;
+      }
+    }
+    for (int i = 1; i < size; ++i) {
+      if (!std::ranges::equal(columns, matrix.columns_of(row + i))) return false;
+    }
+  }
+  return true;
+}
+
+class Inspector {
+ public:
+  Inspector(const CsrView& matrix, const SliceOptions& options) : matrix_(matrix), options_(options) {
+    const Offset mean = matrix.entries() / std::max(1, matrix.rows);
+    const bool few_rows = matrix.rows < options.concurrency / 8;
+    longest_in_lane_ = few_rows ? options.height : static_cast<Index>(std::clamp<Offset>(2 * mean, 64, max_steps));
+    if (options.skip_empty_rows || matrix.rows < options.concurrency / 2) return;
+    for (block_ = max_block_size; block_ > 1 && !has_blocks(matrix, block_, longest_in_lane_);) --block_;
+  }
+
+  Inspection run() {
+    std::vector<Index> rows;
+    rows.reserve(matrix_.rows / block_);
+    Offset steps = 0;
+    for (Index row = 0; row < matrix_.rows / block_; ++row) {
+      if (length(row) > longest_in_lane_) {
+        long_rows_.push_back(row);
+      } else if (length(row) > 0 || !options_.skip_empty_rows) {
+        rows.push_back(row);
+        steps += length(row);
+      }
+    }
+    const auto padding_within = [&](double share) { return double(padded_steps(rows)) <= (1 + share) * double(steps); };
+    constexpr double small_share = 0.06;
+    // Sorting rows by length removes padding but breaks diagonals, which need no indices; so they may pad more.
+    if (!padding_within(small_share) && padding_within(0.25) && block_ == 1) {
+      Inspection unsorted = lay_out(rows);
+      if (Offset(unsorted.indices.indices.size() + unsorted.indices.short_indices.size()) < steps / 4) return unsorted;
+    }
+    // The smallest window that will do keeps the most locality in x and y.
+    for (Offset window = 8 * Offset{options_.height}; !padding_within(small_share); window *= 4) {
+      for (Offset first = 0; first < std::ssize(rows); first += window) {
+        std::stable_sort(rows.begin() + first, rows.begin() + std::min(first + window, Offset(rows.size())),
+                         [&](Index a, Index b) { return length(a) > length(b); });
+      }
+      if (window >= std::ssize(rows)) break;
+    }
+    return lay_out(rows);
+  }
+
+ private:
+  Index length(Index block_row) const { return matrix_.length(block_row * block_) / block_; }
+  Index column(Index block_row, Index step) const {
+    const Index index = matrix_.column_indices[matrix_.row_starts[block_row * block_] + step * block_];
+    return block_ == 1 ? index : index / block_;
+  }
+  std::span<const Index> slice_of(const std::vector<Index>& rows, std::size_t first) const {
+    return std::span(rows).subspan(first, std::min<std::size_t>(options_.height, rows.size() - first));
+  }
+  Index longest(std::span<const Index> rows) const {
+    Index most = 0;
+    for (const Index row : rows) most = std::max(most, length(row));
+    return most;
+  }
+  Offset padded_steps(const std::vector<Index>& rows) const {
+    Offset total = 0;
+    for (std::size_t first = 0; first < rows.size(); first += options_.height) {
+      const auto slice = slice_of(rows, first);
+      total += longest(slice) * std::ssize(slice);
+    }
+    return total;
+  }
+
+  Inspection lay_out(const std::vector<Index>& rows) {
+    result_ = {};
+    known_diagonals_.clear();
+    SliceLayout& layout = result_.layout;
+    layout.height = options_.height;
+    layout.block_size = block_;
+    layout.block_rows = matrix_.rows / block_;
+    if (std::ssize(rows) != layout.block_rows || !std::ranges::is_sorted(rows)) {
+      layout.lane_rows = rows;
+      layout.lane_rows.resize(round_up<std::size_t>(rows.size(), layout.height), -1);
+    }
+    for (std::size_t first = 0; first < rows.size(); first += layout.height) {
+      const auto slice = slice_of(rows, first);
+      if (!try_diagonals(slice)) add_columns(slice);
+    }
+    layout.lane_slices = static_cast<Index>(layout.slices.size());
+    for (const Index row : long_rows_) add_long_row(row);
+    return std::move(result_);
+  }
+
+  void add_slice(SliceKind kind, std::size_t first_index, Index base, Index steps) {
+    SliceLayout& layout = result_.layout;
+    if (!std::in_range<std::uint32_t>(first_index)) {
+      throw Error(Error::Cause::unsupported, "the padded matrix on one rank exceeds 32-bit indices");
+    }
+    layout.slices.push_back({static_cast<std::uint32_t>(layout.value_count / layout.height),
+                             static_cast<std::uint32_t>(first_index), base, static_cast<std::uint16_t>(steps), kind});
+    layout.value_count += Offset{steps} * layout.height * block_ * block_;
+  }
+
+  bool try_diagonals(std::span<const Index> rows) {
+    if (block_ != 1) return false;
+    const Index steps = longest(rows);
+    offsets_.clear();
+    for (std::size_t lane = 0; lane < rows.size(); ++lane) {
+      const Index row = rows[lane];
+      if (row != rows[0] + Index(lane)) return false;
+      std::size_t place = 0;
+      for (const Index index : matrix_.columns_of(row)) {
+        const Index offset = index - row;
+        if (place > 0 && offsets_[place - 1] >= offset) return false;
+        while (place < offsets_.size() && offsets_[place] < offset) ++place;
+        if (place == offsets_.size() || offsets_[place] != offset) {
+          if (std::ssize(offsets_) >= steps + steps / 4) return false;
+          offsets_.insert(offsets_.begin() + Offset(place), offset);
+        }
+        ++place;
+      }
+    }
+    // Every lane loads x at every step, whether it has an entry there or not.
+    if (offsets_.empty() || rows[0] + offsets_.front() < 0 ||
+        Offset{rows[0]} + offsets_.back() + options_.height > matrix_.columns) {
+      return false;
+    }
+    std::vector<Index>& diagonals = result_.layout.diagonals;
+    const auto [known, is_new] = known_diagonals_.try_emplace(offsets_, diagonals.size());
+    if (is_new) diagonals.insert(diagonals.end(), offsets_.begin(), offsets_.end());
+    add_slice(SliceKind::diagonals, known->second, rows[0], static_cast<Index>(offsets_.size()));
+    return true;
+  }
+
+  void add_columns(std::span<const Index> rows) {
+    const Index steps = longest(rows);
+    Index lowest = matrix_.columns;
+    Index highest = 0;
+    for (const Index row : rows) {
+      for (Index step = 0; step < length(row); ++step) {
+        lowest = std::min(lowest, column(row, step));
+        highest = std::max(highest, column(row, step));
+      }
+    }
+    const auto write = [&](SliceKind kind, auto& indices, Index base) {
+      const std::size_t first = indices.size();
+      add_slice(kind, first, base, steps);
+      indices.resize(first + std::size_t(steps) * options_.height);
+      for (std::size_t lane = 0; lane < rows.size(); ++lane) {
+        for (Index step = 0; step < length(rows[lane]); ++step) {
+          indices[first + std::size_t(step) * options_.height + lane] = column(rows[lane], step) - base;
+        }
+      }
+    };
+    if (highest - lowest <= std::numeric_limits<std::uint16_t>::max()) {
+      write(SliceKind::short_columns, result_.indices.short_indices, steps == 0 ? 0 : lowest);
+    } else {
+      write(SliceKind::columns, result_.indices.indices, 0);
+    }
+  }
+
+  void add_long_row(Index row) {
+    SliceLayout& layout = result_.layout;
+    std::vector<Index>& indices = result_.indices.indices;
+    constexpr Index piece_length = 1024;
+    const Index pieces = divide_up(length(row), piece_length);
+    if (pieces > 1) layout.split_rows.push_back({row, layout.pieces, pieces});
+    for (Index piece = 0; piece < pieces; ++piece) {
+      const Index first = matrix_.row_starts[row] + piece * piece_length;
+      const Index count = std::min(piece_length, matrix_.row_starts[row + 1] - first);
+      add_slice(pieces > 1 ? SliceKind::row_piece : SliceKind::whole_row, indices.size(),
+                pieces > 1 ? layout.pieces++ : row, divide_up(count, layout.height));
+      layout.row_entries.emplace_back(first, first + count);
+      indices.insert(indices.end(), matrix_.column_indices + first, matrix_.column_indices + first + count);
+      indices.resize(round_up<std::size_t>(indices.size(), layout.height));
+    }
+  }
+
+  CsrView matrix_;
+  SliceOptions options_;
+  int block_ = 1;
+  Index longest_in_lane_;
+  std::vector<Index> long_rows_;
+  Inspection result_;
+  std::vector<Index> offsets_;
+  std::map<std::vector<Index>, std::size_t> known_diagonals_;
+};
+
+}  // namespace
+
+SliceOptions slice_options(const Device& device, bool skip_empty_rows) {
+  if (!device.is_gpu()) return {cpu_slice_height, 0, skip_empty_rows};
+  constexpr Offset threads_per_processor = 1024;
+  return {device.properties().lanes, device.properties().processors * threads_per_processor, skip_empty_rows};
+}
+
+Inspection inspect(const CsrView& matrix, const SliceOptions& options) { return Inspector(matrix, options).run(); }
+
+void pack_slice(const SliceLayout& layout, Offset slice, const CsrView& matrix, Scalar* values) {
+  if (slice >= layout.lane_slices) {
+    const auto [first, end] = layout.row_entries[slice - layout.lane_slices];
+    std::copy(matrix.values + first, matrix.values + end, values);
+    return;
+  }
+  const Slice& shape = layout.slices[slice];
+  const Offset height = layout.height;
+  const int block = layout.block_size;
+  for (int lane = 0; lane < height; ++lane) {
+    const Index row = layout.row_at(slice, lane);
+    if (row < 0) break;
+    Scalar* target = values + lane;
+    if (block > 1) {
+      for (int i = 0; i < block; ++i) {
+        const auto source = matrix.values_of(row * block + i);
+        for (std::size_t k = 0; k < source.size(); k += block) {
+          for (int j = 0; j < block; ++j) target[((k + i) * block + j) * height] = source[k + j];
+        }
+      }
+    } else if (shape.kind == SliceKind::diagonals && matrix.length(row) < shape.steps) {
+      const Index* offsets = &layout.diagonals[shape.first_index];
+      for (Index k = matrix.row_starts[row], step = 0; k < matrix.row_starts[row + 1]; ++k) {
+        while (offsets[step] != matrix.column_indices[k] - row) ++step;
+        target[step * height] = matrix.values[k];
+      }
+    } else {
+      const auto source = matrix.values_of(row);
+      for (std::size_t k = 0; k < source.size(); ++k) target[k * height] = source[k];
+    }
+  }
+}
+
+}  // namespace sheaf

@@ -1,0 +1,63 @@
+// The product kernels' interface: a slice layout on the device, and one product's operands.
+#pragma once
+
+#include <array>
+
+#include "kernels/sparse/slice_layout.hpp"
+
+namespace sheaf {
+
+/// y = A x + addend, on device pointers. y may be the addend but not x.
+struct Product {
+  const Scalar* x = nullptr;
+  Scalar* y = nullptr;
+  const Scalar* addend = nullptr;
+  /// If set, partial sums of dot_with . y and y . y go to `dots`, in pairs.
+  const Scalar* dot_with = nullptr;
+  Scalar* dots = nullptr;
+  /// If set, the product may be skipped when this is not 0 at the time it would run.
+  const int* skip = nullptr;
+
+  SHEAF_INLINE bool is_skipped() const { return skip != nullptr && *skip != 0; }
+};
+
+struct SliceView {
+  const Slice* slices;
+  Index slice_count;
+  Index block_rows;
+  int block_size;
+  const Index* lane_rows;
+  const Index* diagonals;
+  const Index* indices;
+  const std::uint16_t* short_indices;
+  const Scalar* values;
+  const SplitRow* split_rows;
+  Index split_row_count;
+  Scalar* piece_sums;
+  /// Teams or host tasks; each writes one pair of dots.
+  Index parts;
+};
+
+/// Dots leave out split rows.
+void multiply_slices(Cpu, Device& device, const SliceView& matrix, const Product& product);
+void multiply_slices(Gpu, Device& device, const SliceView& matrix, const Product& product);
+
+/// Stores one row's result and adds its share of the dots.
+SHEAF_INLINE void finish_row(const Product& product, Offset row, Scalar sum, std::array<Scalar, 2>& dots) {
+  if (product.addend != nullptr) sum += product.addend[row];
+  product.y[row] = sum;
+  if (product.dot_with == nullptr) return;
+  dots[0] += product.dot_with[row] * sum;
+  dots[1] += sum * sum;
+}
+
+SHEAF_INLINE void finish_split_row(const SliceView& matrix, const Product& product, Offset index) {
+  if (product.is_skipped()) return;
+  const SplitRow split = matrix.split_rows[index];
+  Scalar sum = 0;
+  for (Index piece = 0; piece < split.pieces; ++piece) sum += matrix.piece_sums[split.first_piece + piece];
+  std::array<Scalar, 2> unused{};
+  finish_row(product, split.row, sum, unused);
+}
+
+}  // namespace sheaf

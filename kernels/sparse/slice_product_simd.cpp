@@ -1,0 +1,115 @@
+// The product in its wide-SIMD shape: a slice is a few packs.
+#include "kernels/backend/cpu_loops.hpp"
+#include "kernels/backend/pack.hpp"
+#include "kernels/sparse/slice_product.hpp"
+
+namespace sheaf {
+namespace {
+
+constexpr Offset height = cpu_slice_height;
+constexpr int packs = height / pack_lanes;
+
+template <int Block>
+using SliceSums = std::array<std::array<Pack, packs>, Block>;
+
+/// load_x(step, pack, j) gives component j of x for the lanes of one pack.
+template <int Block, class LoadX>
+SHEAF_INLINE SliceSums<Block> sum_steps(const Scalar* values, int steps, const LoadX& load_x) {
+  // One core's hardware prefetcher keeps too few lines in flight to reach the memory's bandwidth.
+  constexpr Offset prefetch_distance = 512;
+  SliceSums<Block> sums;
+  for (auto& component : sums) component.fill(0);
+  for (int step = 0; step < steps; ++step, values += height * Block * Block) {
+    SHEAF_UNROLL
+    for (int j = 0; j < Block; ++j) {
+      SHEAF_UNROLL
+      for (int pack = 0; pack < packs; ++pack) {
+        const Pack x = load_x(step, pack, j);
+        SHEAF_UNROLL
+        for (int i = 0; i < Block; ++i) {
+          const Scalar* at = values + (i * Block + j) * height + Offset{pack} * pack_lanes;
+          if (pack == 0) __builtin_prefetch(at + prefetch_distance);
+          const Pack value = load_pack(at);
+          Pack used = 0;
+          where(value != 0, used) = x;
+          sums[i][pack] += value * used;
+        }
+      }
+    }
+  }
+  return sums;
+}
+
+template <int Block>
+SHEAF_INLINE SliceSums<Block> multiply_slice(const SliceView& matrix, const Slice& slice, const Scalar* x) {
+  const Scalar* values = matrix.values + Offset{slice.first_value} * height;
+  const auto gathered = [&](const auto* indices, const Scalar* from) __attribute__((always_inline)) {
+    return sum_steps<Block>(values, slice.steps, [=](int step, int pack, int j) __attribute__((always_inline)) {
+      return gather_pack(from + j, indices + step * height + pack * pack_lanes, Block);
+    });
+  };
+  if (Block == 1 && slice.kind == SliceKind::diagonals) {
+    const Index* offsets = matrix.diagonals + slice.first_index;
+    const Scalar* from = x + slice.base;
+    return sum_steps<Block>(values, slice.steps, [=](int step, int pack, int /*j*/) __attribute__((always_inline)) {
+      return load_pack(from + offsets[step] + pack * pack_lanes);
+    });
+  }
+  if (slice.kind == SliceKind::short_columns) {
+    return gathered(matrix.short_indices + slice.first_index, x + Offset{slice.base} * Block);
+  }
+  return gathered(matrix.indices + slice.first_index, x);
+}
+
+template <int Block>
+void multiply_range(const SliceView matrix, const Product product, Offset begin, Offset end, Offset part) {
+  std::array<Scalar, 2> dots{};
+  std::array<Pack, 2> pack_dots{0, 0};
+  for (Offset index = begin; index < end; ++index) {
+    const Slice slice = matrix.slices[index];
+    const SliceSums<Block> sums = multiply_slice<Block>(matrix, slice, product.x);
+    const Offset first = index * height;
+    if (slice.kind >= SliceKind::whole_row) {
+      Scalar sum = 0;
+      for (const Pack& pack : sums[0]) sum += sum_lanes(pack);
+      if (slice.kind == SliceKind::whole_row) finish_row(product, slice.base, sum, dots);
+      if (slice.kind == SliceKind::row_piece) matrix.piece_sums[slice.base] = sum;
+    } else if (Block == 1 && matrix.lane_rows == nullptr && first + height <= matrix.block_rows) {
+      SHEAF_UNROLL
+      for (int pack = 0; pack < packs; ++pack) {
+        const Offset row = first + Offset{pack} * pack_lanes;
+        const Pack sum = product.addend != nullptr ? sums[0][pack] + load_pack(product.addend + row) : sums[0][pack];
+        store_pack(product.y + row, sum);
+        if (product.dot_with == nullptr) continue;
+        pack_dots[0] += load_pack(product.dot_with + row) * sum;
+        pack_dots[1] += sum * sum;
+      }
+    } else {
+      std::array<Scalar, Block * height> lanes;
+      for (int i = 0; i < Block * packs; ++i) store_pack(&lanes[i * pack_lanes], sums[i / packs][i % packs]);
+      for (int lane = 0; lane < height; ++lane) {
+        const Offset row = matrix.lane_rows != nullptr ? matrix.lane_rows[first + lane] : first + lane;
+        if (row < 0 || row >= matrix.block_rows) break;
+        for (int i = 0; i < Block; ++i) finish_row(product, row * Block + i, lanes[i * height + lane], dots);
+      }
+    }
+  }
+  if (product.dot_with == nullptr) return;
+  for (int k = 0; k < 2; ++k) product.dots[2 * part + k] = dots[k] + sum_lanes(pack_dots[k]);
+}
+
+}  // namespace
+
+void multiply_slices(Cpu /*tag*/, Device& device, const SliceView& matrix, const Product& product) {
+  if (product.is_skipped()) return;
+  with_constant<1, max_block_size>(matrix.block_size, [&]<int Block>() {
+    for_each_range("sheaf::spmv::execute", matrix.parts, 1, [&](Offset part, Offset next) {
+      multiply_range<Block>(matrix, product, part * matrix.slice_count / matrix.parts,
+                            next * matrix.slice_count / matrix.parts, part);
+    });
+  });
+  cpu::for_each(device, "sheaf::spmv::split_rows", matrix.split_row_count,
+                [=](Offset index) { finish_split_row(matrix, product, index); });
+}
+
+}  // namespace sheaf
