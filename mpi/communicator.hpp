@@ -1,0 +1,50 @@
+// A private copy of an MPI communicator, and the collectives that the library needs.
+#pragma once
+
+#include <mpi.h>
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "kernels/backend/types.hpp"
+
+namespace sheaf {
+
+class Communicator {
+ public:
+  /// One rank alone, which needs no MPI_Init.
+  Communicator() = default;
+  /// Collective.
+  explicit Communicator(MPI_Comm communicator);
+
+  int rank() const { return rank_; }
+  int size() const { return size_; }
+  /// Null when size() is 1.
+  MPI_Comm get() const { return handle_ ? *handle_ : MPI_COMM_NULL; }
+
+  // The rest are collective.
+  bool any(bool condition) const;
+  void sum(std::span<Scalar> values) const;
+  void sum(std::span<Offset> values) const;
+  void maximum(std::span<Offset> values) const;
+  /// Every rank's values, in rank order.
+  std::vector<Offset> gather(std::span<const Offset> values) const;
+  /// `text` as it is on rank `root`.
+  std::string broadcast(std::string text, int root) const;
+
+  /// Runs `work`, which must not communicate. If it throws on any rank, all throw the lowest such rank's Error.
+  void together(const std::function<void()>& work) const;
+
+ private:
+  std::shared_ptr<MPI_Comm> handle_;
+  int rank_ = 0;
+  int size_ = 1;
+};
+
+/// Whether the MPI library says that it can read GPU memory.
+bool mpi_is_gpu_aware();
+
+}  // namespace sheaf

@@ -1,0 +1,62 @@
+// A sparse matrix whose rows are split over ranks, and its products. Vectors are device pointers to each rank's part.
+#pragma once
+
+#include "kernels/dense/vector_kernels.hpp"
+#include "kernels/sparse/sparse_matrix.hpp"
+#include "mpi/halo_pattern.hpp"
+#include "mpi/row_block.hpp"
+
+namespace sheaf {
+
+struct DistributedOptions {
+  /// Products are with the transpose of the rows given.
+  bool transposed = false;
+  /// MPI is handed device memory. Otherwise ghosts are staged through pinned host memory.
+  bool gpu_aware_mpi = false;
+};
+
+class DistributedMatrix {
+ public:
+  DistributedMatrix(Device& device, Communicator ranks, DistributedOptions options = {});
+
+  /// Collective, and errors are too. Copies the rows; plans are rebuilt only where the pattern has changed.
+  void assign(const RowBlockView& block);
+  /// Not collective. Like assign(), for a block whose ghosts are the same as before.
+  void assign_local(const RowBlockView& block);
+
+  /// Collective. The exchange runs while the owned part is multiplied. The host waits for the device once, before
+  /// the exchange, and not at all on a rank without neighbours.
+  void multiply(const Product& product);
+  void multiply(const Scalar* x, Scalar* y) { multiply({.x = x, .y = y}); }
+
+  /// Whether products on this rank only queue kernels.
+  bool is_isolated() const { return halo_.ghost_count() == 0 && halo_.exports().empty(); }
+  /// As SparseMatrix::dot_parts(), for this rank's rows.
+  Index dot_parts() const { return is_isolated() ? owned_.dot_parts() : 0; }
+  std::size_t device_bytes() const;
+  const SparseMatrix& owned() const { return owned_; }
+
+ private:
+  void prepare_exchange(const RowBlockView& block);
+
+  std::shared_ptr<Device> device_;
+  Communicator ranks_;
+  DistributedOptions options_;
+  std::unique_ptr<VectorKernels> vectors_;
+  SparseMatrix owned_;
+  SparseMatrix remote_;
+  /// For the transpose: adds what neighbours send to the entries that it is for, in a fixed order.
+  SparseMatrix collect_;
+
+  HaloPattern halo_;
+  /// What the halo was built for; -1 owned columns before that.
+  Index halo_columns_ = -1;
+  std::vector<Offset> ghosts_;
+  Array<Index> exports_;
+  Array<Scalar> outgoing_;
+  Array<Scalar> incoming_;
+  /// Where staged values go on the device, since the product reads them many times.
+  Array<Scalar> landed_;
+};
+
+}  // namespace sheaf
