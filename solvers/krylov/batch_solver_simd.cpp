@@ -1,0 +1,134 @@
+// The batch solver in its wide-SIMD shape.
+#include "kernels/backend/packed_upload.hpp"
+#include "solvers/krylov/batch_solver.hpp"
+#include "solvers/krylov/methods.hpp"
+#include "solvers/krylov/pack_space.hpp"
+
+namespace sheaf {
+namespace {
+
+/// Larger members gain more from the whole-device solver's vectorised rows and threads.
+constexpr Index max_rows = 4096;
+/// A pack of members with more entries than this would not stay in cache.
+constexpr Index max_packed_entries = 32768;
+
+Scalar lane_of(Scalar value, int /*lane*/) { return value; }
+Scalar lane_of(int value, int /*lane*/) { return value; }
+Scalar lane_of(const Pack& value, int lane) { return value[lane]; }
+
+class SimdBatchSolver final : public BatchSolver {
+ public:
+  SimdBatchSolver(Device& device, const Members& members, const CsrView& matrix)
+      : device_(device), members_(members), groups_(group_by_pattern(members, matrix, max_rows)) {
+    Offset size = 0;
+    for (const PatternGroup& group : groups_) {
+      const MemberPattern& pattern = group.pattern;
+      for (std::span<const Index> left = group.members; !left.empty();) {
+        const bool packed = 2 * std::ssize(left) > pack_lanes && pattern.entries() <= max_packed_entries;
+        const int lanes = packed ? pack_lanes : 1;
+        jobs_.push_back({&pattern, left.first(std::min<std::size_t>(lanes, left.size())), size, lanes});
+        left = left.subspan(jobs_.back().members.size());
+        size += round_up<Offset>(Offset{pattern.entries() + pattern.rows()} * lanes, pack_lanes);
+      }
+      taken_.insert(taken_.end(), group.members.begin(), group.members.end());
+    }
+    values_ = {device, "sheaf::batch::values", std::size_t(size)};
+  }
+
+  void set_values(const CsrView& matrix, bool jacobi) override {
+    const Offset count = std::ssize(jobs_);
+    upload_packed(
+        device_, "sheaf::batch::pack", values_.data(), count,
+        [&](Offset job) { return job == count ? Offset(values_.size()) : jobs_[job].first_value; },
+        [&](Offset index, Scalar* values) {
+          const Job& job = jobs_[index];
+          const Offset lanes = job.lanes;
+          Scalar* weights = values + job.pattern->entries() * lanes;
+          for (int lane = 0; lane < std::ssize(job.members); ++lane) {
+            read_member(
+                members_.rows_of(job.members[lane]), matrix, jacobi,
+                [&](Index k, Scalar value) { values[k * lanes + lane] = value; },
+                [&](Index i, Scalar weight) { weights[i * lanes + lane] = weight; });
+          }
+        });
+  }
+
+  void solve(Method method, const KrylovSettings& settings, const Scalar* b, Scalar* x,
+             MemberResult* results) override {
+    constexpr Offset values_per_task = 65536;
+    const Offset count = std::ssize(jobs_);
+    const Offset grain = 1 + values_per_task * count / Offset(values_.size() + 1);
+    krylov::with_method(method, [&]<class Steps>(Steps /*method*/) {
+      for_each_range("sheaf::batch::solve", count, grain, [&](Offset begin, Offset end) {
+        std::vector<Pack> packs;
+        std::vector<Scalar> scalars;
+        for (const Job& job : std::span(jobs_).subspan(begin, end - begin)) {
+          job.lanes > 1 ? run<Steps>(job, packs, settings, b, x, results)
+                        : run<Steps>(job, scalars, settings, b, x, results);
+        }
+      });
+    });
+  }
+
+  std::size_t device_bytes() const override { return values_.bytes(); }
+
+ private:
+  /// Lanes beyond its members hold a zero right-hand side, which is solved at once.
+  struct Job {
+    const MemberPattern* pattern;
+    std::span<const Index> members;
+    Offset first_value;
+    int lanes;
+  };
+
+  template <class Steps, class Real>
+  void run(const Job& job, std::vector<Real>& work, const KrylovSettings& settings, const Scalar* b, Scalar* x,
+           MemberResult* results) const {
+    constexpr Offset lanes = std::is_same_v<Real, Pack> ? pack_lanes : 1;
+    const Index rows = job.pattern->rows();
+    work.resize(std::max(work.size(), std::size_t(rows) * Steps::vectors));
+    krylov::PackSpace<Steps, Real> space(*job.pattern, reinterpret_cast<const Real*>(values_.data() + job.first_value),
+                                         work.data(), settings);
+    const int count = static_cast<int>(job.members.size());
+    std::array<const Index*, lanes> rows_of{};
+    for (int lane = 0; lane < count; ++lane) rows_of[lane] = members_.rows_of(job.members[lane]).data();
+    const auto load = [&](int which, const Scalar* from) {
+      for (Index i = 0; i < rows; ++i) {
+        const auto at = [&](int lane) { return lane < count ? from[rows_of[lane][i]] : 0; };
+        if constexpr (lanes > 1) {
+          space.vector(which)[i] = Real(at);
+        } else {
+          space.vector(which)[i] = at(0);
+        }
+      }
+    };
+    load(krylov::b, b);
+    if (settings.use_guess) load(krylov::x, x);
+
+    krylov::solve<Steps>(space);
+
+    const auto& state = space.state();
+    for (int lane = 0; lane < count; ++lane) {
+      for (Index i = 0; i < rows; ++i) x[rows_of[lane][i]] = lane_of(space.vector(krylov::x)[i], lane);
+      results[job.members[lane]] = krylov::result_of({.scale = lane_of(state.scale, lane),
+                                                      .residual = lane_of(state.residual, lane),
+                                                      .outcome = static_cast<int>(lane_of(state.outcome, lane)),
+                                                      .iterations = static_cast<int>(lane_of(state.iterations, lane))});
+    }
+  }
+
+  Device& device_;
+  const Members& members_;
+  std::vector<PatternGroup> groups_;
+  std::vector<Job> jobs_;
+  Array<Scalar> values_;
+};
+
+}  // namespace
+
+std::unique_ptr<BatchSolver> make_batch_solver(Cpu /*tag*/, Device& device, const Members& members,
+                                               const CsrView& matrix) {
+  return std::make_unique<SimdBatchSolver>(device, members, matrix);
+}
+
+}  // namespace sheaf

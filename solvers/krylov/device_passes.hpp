@@ -1,0 +1,161 @@
+// The kernels of the whole-device space: a pass over rows that leaves partial sums, and a pass that totals them and
+// finishes the step. Both are shaped for backend::sum_spans().
+#pragma once
+
+#include "solvers/krylov/steps.hpp"
+
+namespace sheaf::krylov {
+
+/// Consecutive rows of one member.
+struct Segment {
+  Index member;
+  Index begin;
+  Index end;
+};
+
+inline constexpr int max_sums = 2;
+
+template <class Method>
+struct DeviceVectors {
+  std::array<Scalar*, Method::vectors> vectors;
+  const Scalar* weights;
+};
+
+/// Remembers what it has written, which the compiler could not do since vectors might overlap.
+template <class Method>
+struct DeviceRow {
+  using Real = Scalar;
+  const DeviceVectors<Method>& all;
+  Offset row;
+  std::array<Scalar, Method::vectors> written{};
+  unsigned is_written = 0;
+
+  SHEAF_INLINE Scalar operator[](int which) const {
+    return (is_written >> which & 1) != 0 ? written[which] : all.vectors[which][row];
+  }
+  SHEAF_INLINE Scalar weight() const { return all.weights != nullptr ? all.weights[row] : 1; }
+  SHEAF_INLINE void set(int which, Scalar value) {
+    written[which] = value;
+    is_written |= 1U << which;
+  }
+  /// Stores come last, so that all of a row's loads can be in flight together.
+  SHEAF_INLINE void store() const {
+    SHEAF_UNROLL
+    for (int which = 0; which < Method::vectors; ++which) {
+      if ((is_written >> which & 1) != 0) all.vectors[which][row] = written[which];
+    }
+  }
+};
+
+enum class Part { whole, before_preconditioner, after_preconditioner };
+
+template <class Method, class S, Part Which>
+struct RowPass {
+  using State = typename Method::template State<Scalar>;
+  static constexpr int sums = Which == Part::before_preconditioner ? 0 : S::sums;
+
+  DeviceVectors<Method> all;
+  const Segment* segments;
+  /// Passes take turns in direction, so that each begins where the last one left the cache.
+  Index last_if_backwards;
+  const State* states;
+  Scalar* partials;
+  KrylovSettings settings;
+
+  struct Cursor {
+    Offset begin;
+    Offset end;
+    DeviceVectors<Method> all;
+    State state;
+    KrylovSettings settings;
+
+    SHEAF_INLINE std::array<Scalar, sums> operator()(Offset i) const {
+      DeviceRow<Method> row{all, i};
+      std::array<Scalar, sums> terms{};
+      if constexpr (is_product<S>) {
+        terms = measure_product<S>(row);
+      } else if constexpr (Which == Part::whole) {
+        terms = visit<S>(row, state, settings);
+      } else if constexpr (Which == Part::before_preconditioner) {
+        S::update(row, state, settings);
+      } else {
+        terms = S::measure(row);
+      }
+      row.store();
+      return terms;
+    }
+  };
+
+  SHEAF_INLINE Offset segment_of(Offset span) const { return last_if_backwards > 0 ? last_if_backwards - span : span; }
+
+  SHEAF_INLINE Cursor open(Offset span) const {
+    const Segment segment = segments[segment_of(span)];
+    const State& state = states[segment.member];
+    return {segment.begin, state.phase == S::phase ? segment.end : segment.begin, all, state, settings};
+  }
+
+  SHEAF_INLINE void close([[maybe_unused]] Offset span, const std::array<Scalar, sums>& totals) const {
+    if constexpr (sums > 0) {
+      for (int k = 0; k < sums; ++k) partials[segment_of(span) * max_sums + k] = totals[k];
+    }
+  }
+};
+
+template <class Method, class S>
+struct FinishPass {
+  using State = typename Method::template State<Scalar>;
+
+  State* states;
+  /// Member m has the partial sums from starts[m] to starts[m + 1]; or, if `product_parts` is not 0, the one member
+  /// has that many.
+  const Index* starts;
+  Index product_parts;
+  const Scalar* partials;
+  /// The first `deferred` members leave their totals here, for the ranks to add up.
+  Index deferred;
+  Scalar* shared_totals;
+  KrylovSettings settings;
+
+  struct Cursor {
+    Offset begin;
+    Offset end;
+    const Scalar* partials;
+    SHEAF_INLINE std::array<Scalar, S::sums> operator()([[maybe_unused]] Offset i) const {
+      std::array<Scalar, S::sums> terms{};
+      if constexpr (S::sums > 0) {
+        for (int k = 0; k < S::sums; ++k) terms[k] = partials[i * max_sums + k];
+      }
+      return terms;
+    }
+  };
+
+  SHEAF_INLINE Cursor open(Offset member) const {
+    if (product_parts > 0) return {0, product_parts, partials};
+    return {starts[member], starts[member + 1], partials};
+  }
+
+  SHEAF_INLINE void close(Offset member, const std::array<Scalar, S::sums>& totals) const {
+    if (member >= deferred) return finish(member, totals);
+    if constexpr (S::sums > 0) {
+      for (int k = 0; k < S::sums; ++k) shared_totals[member * S::sums + k] = totals[k];
+    }
+  }
+
+  /// Finishes a deferred member.
+  SHEAF_INLINE void operator()(Offset member) const {
+    std::array<Scalar, S::sums> totals{};
+    if constexpr (S::sums > 0) {
+      for (int k = 0; k < S::sums; ++k) totals[k] = shared_totals[member * S::sums + k];
+    }
+    finish(member, totals);
+  }
+
+  SHEAF_INLINE void finish(Offset member, const std::array<Scalar, S::sums>& totals) const {
+    State state = states[member];
+    if (state.phase != S::phase) return;
+    S::finish(state, totals, settings);
+    states[member] = state;
+  }
+};
+
+}  // namespace sheaf::krylov

@@ -1,0 +1,13 @@
+#include "solvers/krylov/device_space.hpp"
+#include "solvers/krylov/methods.hpp"
+
+namespace sheaf {
+
+std::unique_ptr<WideSolver> make_wide_solver(Backend /*tag*/, Device& device, Communicator ranks, Method method,
+                                             WideLayout layout) {
+  return krylov::with_method(method, [&]<class Steps>(Steps /*method*/) -> std::unique_ptr<WideSolver> {
+    return std::make_unique<krylov::DeviceSpace<Steps>>(device, std::move(ranks), std::move(layout));
+  });
+}
+
+}  // namespace sheaf

@@ -1,0 +1,105 @@
+#include "solvers/krylov/wide_system.hpp"
+
+#include <algorithm>
+
+namespace sheaf {
+
+WideSystem::WideSystem(Device& device, const Communicator& ranks, Method method, bool gpu_aware_mpi,
+                       const RowBlockView& block, const Members& members, const std::vector<Index>& chosen,
+                       bool coupled, bool single)
+    : device_(device),
+      ranks_(ranks),
+      gpu_aware_mpi_(gpu_aware_mpi),
+      all_rows_(block.owned.rows),
+      vectors_(make_vector_kernels(device)) {
+  const bool in_place = !ranks.any(std::ssize(chosen) < members.count() ||
+                                   !std::ranges::all_of(chosen, [&](Index m) { return members.is_contiguous(m); }));
+  WideLayout layout{.members = {}, .spanning = members.spanning, .coupled = coupled, .single = single};
+  std::vector<Index> order;
+  for (const Index member : chosen) {
+    const auto rows = members.rows_of(member);
+    const Index first = in_place && !rows.empty() ? rows.front() : layout.rows;
+    layout.members.push_back({first, first + static_cast<Index>(rows.size()), member});
+    layout.rows += static_cast<Index>(rows.size());
+    if (!in_place) order.insert(order.end(), rows.begin(), rows.end());
+  }
+  if (!in_place) part_.emplace(ranks, block, std::move(order));
+  ranks.together([&] {
+    if (part_) {
+      part_rows_ = {device, "sheaf::krylov::part_rows", part_->rows()};
+      part_vectors_ = {device, "sheaf::krylov::part_vectors", 2 * part_rows_.size()};
+    }
+    make_solver(method, std::move(layout));
+  });
+}
+
+WideSystem::WideSystem(Device& device, const Communicator& ranks, Method method, Index rows, LinearMap multiply)
+    : device_(device), ranks_(ranks), all_rows_(rows) {
+  const bool spans = ranks.size() > 1;
+  ranks.together([&] {
+    make_solver(method, {rows, {{0, rows, 0}}, spans ? 1 : 0, spans, true});
+    solver_->set_operators({.multiply = [multiply](const Product& product) { multiply(product.x, product.y); }});
+  });
+}
+
+void WideSystem::make_solver(Method method, WideLayout layout) {
+  solver_ = on_backend(
+      device_, [&](auto backend) { return make_wide_solver(backend, device_, ranks_, method, std::move(layout)); });
+}
+
+void WideSystem::set_values(const RowBlockView& block, bool jacobi, const MatrixSource& source) {
+  RowBlock extracted;
+  ranks_.together([&] {
+    if (part_) extracted = part_->extract(block);
+  });
+  const RowBlockView rows = part_ ? RowBlockView(extracted) : block;
+  if (source && !part_) {
+    matrix_ = source();
+    owns_matrix_ = false;
+  } else {
+    if (!std::exchange(owns_matrix_, true)) {
+      matrix_ = std::make_shared<DistributedMatrix>(device_, ranks_, DistributedOptions{false, gpu_aware_mpi_});
+    }
+    matrix_->assign(rows);
+  }
+  ranks_.together([&] {
+    weights_ = {};
+    if (jacobi) {
+      std::vector<Scalar> weights = diagonal(rows.owned);
+      std::ranges::transform(weights, weights.begin(), jacobi_weight);
+      weights_ = {device_, "sheaf::krylov::weights", weights};
+    }
+    solver_->set_operators({[matrix = matrix_](const Product& product) { matrix->multiply(product); },
+                            matrix_->dot_parts(), matrix_->is_isolated(), weights_.data()});
+  });
+}
+
+void WideSystem::solve(const KrylovSettings& settings, const Scalar* b, Scalar* x, MemberResult* results,
+                       const LinearMap& preconditioner, const Observer& observer) {
+  if (!part_) return solver_->solve(settings, b, x, results, preconditioner, observer);
+  const Index rows = static_cast<Index>(part_rows_.size());
+  Scalar* part_b = part_vectors_.data();
+  Scalar* part_x = part_b + rows;
+  vectors_->gather(rows, part_b, b, part_rows_.data());
+  if (settings.use_guess) vectors_->gather(rows, part_x, x, part_rows_.data());
+  LinearMap reordered;
+  if (preconditioner) {
+    ranks_.together([&] {
+      if (whole_vectors_.size() == 0) whole_vectors_ = {device_, "sheaf::krylov::reordered", 2 * std::size_t(all_rows_)};
+    });
+    reordered = [&](const Scalar* from, Scalar* to) {
+      vectors_->scatter(rows, whole_vectors_.data(), from, part_rows_.data());
+      preconditioner(whole_vectors_.data(), whole_vectors_.data() + all_rows_);
+      vectors_->gather(rows, to, whole_vectors_.data() + all_rows_, part_rows_.data());
+    };
+  }
+  solver_->solve(settings, part_b, part_x, results, reordered, observer);
+  vectors_->scatter(rows, x, part_x, part_rows_.data());
+}
+
+std::size_t WideSystem::device_bytes() const {
+  return solver_->device_bytes() + (owns_matrix_ && matrix_ ? matrix_->device_bytes() : 0) + weights_.bytes() +
+         part_rows_.bytes() + part_vectors_.bytes() + whole_vectors_.bytes();
+}
+
+}  // namespace sheaf

@@ -1,0 +1,174 @@
+#include "solvers/krylov_solver.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <numeric>
+
+#include "kernels/backend/error.hpp"
+
+namespace sheaf {
+namespace {
+
+[[noreturn]] void reject(const std::string& why) { throw Error(Error::Cause::bad_input, why); }
+
+}  // namespace
+
+KrylovSolver::KrylovSolver(Device& device, Communicator ranks, Method method, bool gpu_aware_mpi)
+    : device_(device.shared_from_this()),
+      ranks_(std::move(ranks)),
+      method_(method),
+      gpu_aware_mpi_(gpu_aware_mpi),
+      tally_(on_backend(device, [&](auto backend) { return make_tally(backend, device); })) {}
+
+void KrylovSolver::forget() {
+  ready_ = solved_ = false;
+  fingerprint_.reset();
+  external_.reset();
+  batch_.reset();
+  wide_.reset();
+  results_ = {};
+}
+
+void KrylovSolver::set_matrix(const RowBlockView& block, Preconditioner preconditioner, const MatrixSource& source) {
+  const bool external = preconditioner == Preconditioner::external;
+  std::uint64_t fingerprint = 0;
+  ranks_.together([&] {
+    if (block.owned.rows != block.owned.columns) {
+      reject("a Krylov solve needs a square matrix with its columns split as its rows are, but here are " +
+             std::to_string(block.owned.rows) + " rows and " + std::to_string(block.owned.columns) + " columns");
+    }
+    check_sizes(block);
+    fingerprint = pattern_fingerprint(block);
+    if (fingerprint == fingerprint_) return;
+    check_columns(block.owned);
+    check_columns(block.remote);
+  });
+  ready_ = false;
+  if (ranks_.any(fingerprint != fingerprint_ || external != external_)) {
+    forget();
+    plan(block, external);
+    fingerprint_ = fingerprint;
+    external_ = external;
+  }
+  const bool jacobi = preconditioner == Preconditioner::jacobi;
+  ranks_.together([&] {
+    if (batch_) batch_->set_values(block.owned, jacobi);
+  });
+  if (wide_) wide_->set_values(block, jacobi, source);
+  ready_ = true;
+}
+
+void KrylovSolver::plan(const RowBlockView& block, bool external) {
+  members_ = std::make_unique<Members>(find_members(ranks_, block));
+  const Members& members = *members_;
+  Offset own = members.count() - members.spanning;
+  ranks_.sum(std::span(&own, 1));
+  counts_ = {own + members.spanning, 0, members.spanning};
+
+  std::vector<Index> wide(members.count());
+  std::iota(wide.begin(), wide.end(), 0);
+  ranks_.together([&] {
+    results_ = {*device_, "sheaf::krylov::results", wide.size()};
+    // A lone member goes to the wide solver, which can show its iterations.
+    if (external || counts_.all == 1) return;
+    batch_ = on_backend(*device_,
+                        [&](auto backend) { return make_batch_solver(backend, *device_, members, block.owned); });
+    for (const Index member : batch_->taken()) wide[member] = -1;
+    counts_.batched = Offset(std::erase(wide, -1));
+  });
+  ranks_.sum(std::span(&counts_.batched, 1));
+  if (counts_.batched == counts_.all) return;
+  wide_ = std::make_unique<WideSystem>(*device_, ranks_, method_, gpu_aware_mpi_, block, members, wide,
+                                       ranks_.size() > 1 && (external || members.spanning > 0), counts_.all == 1);
+}
+
+void KrylovSolver::set_operator(Index rows, const LinearMap& multiply) {
+  forget();
+  const Offset own = rows;
+  const std::vector<Offset> sizes = ranks_.gather({&own, 1});
+  members_ = std::make_unique<Members>();
+  members_->list = {{0, std::accumulate(sizes.begin(), sizes.end(), Offset{0})}};
+  members_->spanning = ranks_.size() > 1 ? 1 : 0;
+  members_->first_row = std::accumulate(sizes.begin(), sizes.begin() + ranks_.rank(), Offset{0});
+  members_->starts = {0, rows};
+  members_->rows.resize(rows);
+  std::iota(members_->rows.begin(), members_->rows.end(), 0);
+  counts_ = {1, 0, members_->spanning};
+  ranks_.together([&] { results_ = {*device_, "sheaf::krylov::results", 1}; });
+  wide_ = std::make_unique<WideSystem>(*device_, ranks_, method_, rows, multiply);
+  ready_ = true;
+}
+
+SolveSummary KrylovSolver::solve(const KrylovSettings& settings, const Scalar* b, Scalar* x,
+                                 const LinearMap& preconditioner, const Observer& observer) {
+  if (!ready_) reject("a solve needs a matrix that has been set");
+  if (external_ && *external_ != static_cast<bool>(preconditioner)) {
+    reject("a solve takes a preconditioner exactly when its matrix was set with Preconditioner::external");
+  }
+  if (!(settings.relative_tolerance >= 0 && settings.absolute_tolerance >= 0 && settings.divergence_tolerance >= 1 &&
+        settings.max_iterations >= 0)) {
+    reject("tolerances and the iteration limit cannot be negative, nor the divergence tolerance below 1");
+  }
+  if (b == x && !members_->rows.empty()) reject("a solve cannot overwrite its right-hand side");
+  solved_ = false;
+  if (batch_) batch_->solve(method_, settings, b, x, results_.data());
+  if (wide_) {
+    // Ranks that hold none of a lone member do not see its iterations, so they could not observe together.
+    const bool observable = counts_.all == 1 && (ranks_.size() == 1 || counts_.spanning == 1);
+    wide_->solve(settings, b, x, results_.data(), preconditioner, observable ? observer : Observer{});
+  }
+  solved_ = true;
+  return summarise();
+}
+
+SolveSummary KrylovSolver::summarise() {
+  const Tally tally = tally_(results_.data(), members_->count());
+  // Numbers without a sign order as their bits do, with NaN above all.
+  std::array<Offset, 4> most{tally.most_iterations, std::bit_cast<Offset>(std::fabs(tally.largest_residual)),
+                             tally.any_failed, tally.any_relative};
+  ranks_.maximum(most);
+  SolveSummary summary{most[3] != 0 ? Outcome::converged_relative : Outcome::converged_absolute,
+                       static_cast<int>(most[0]), std::bit_cast<Scalar>(most[1])};
+  if (most[2] != 0) find_first_failure(summary);
+  return summary;
+}
+
+void KrylovSolver::find_first_failure(SolveSummary& summary) const {
+  const std::vector<MemberReport> own = reports();
+  const auto failed = [](const MemberReport& report) { return !is_converged(report.outcome); };
+  const auto first = std::ranges::find_if(own, failed);
+  const MemberReport report = first != own.end() ? *first : MemberReport{};
+  const std::array<Offset, 6> mine{std::ssize(own),  std::ranges::count_if(own, failed),
+                                   first - own.begin(), report.first_row,
+                                   report.rows,      static_cast<Offset>(report.outcome)};
+  const std::vector<Offset> all = ranks_.gather(mine);
+  Offset earlier = 0;
+  for (std::size_t at = 0; at < all.size(); at += mine.size()) {
+    if (summary.failed_members == 0 && all[at + 1] > 0) {
+      summary.first_failed_index = earlier + all[at + 2];
+      summary.first_failed = {all[at + 3], all[at + 4]};
+      summary.outcome = static_cast<Outcome>(all[at + 5]);
+    }
+    earlier += all[at];
+    summary.failed_members += all[at + 1];
+  }
+}
+
+std::vector<MemberReport> KrylovSolver::reports() const {
+  if (!solved_) return {};
+  const std::vector<MemberResult> results = results_.to_host();
+  std::vector<MemberReport> reports;
+  for (Index member = 0; member < members_->count(); ++member) {
+    if (members_->leads(member)) reports.push_back({members_->list[member], results[member]});
+  }
+  if (members_->spanning > 0) std::ranges::sort(reports, {}, &Member::first_row);
+  return reports;
+}
+
+std::size_t KrylovSolver::device_bytes() const {
+  return (batch_ ? batch_->device_bytes() : 0) + (wide_ ? wide_->device_bytes() : 0) + results_.bytes();
+}
+
+}  // namespace sheaf

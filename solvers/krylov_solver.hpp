@@ -1,0 +1,83 @@
+// Solves A x = b member by member: each connected component of A converges, or fails, on its own.
+#pragma once
+
+#include "solvers/krylov/batch_solver.hpp"
+#include "solvers/krylov/result_tally.hpp"
+#include "solvers/krylov/wide_system.hpp"
+
+namespace sheaf {
+
+enum class Preconditioner {
+  none,
+  jacobi,
+  /// A LinearMap given to each solve. It should not couple members.
+  external,
+};
+
+struct MemberReport : Member, MemberResult {};
+
+/// The same on every rank.
+struct SolveSummary {
+  /// That of the failed member with the lowest first row, if there is one.
+  Outcome outcome = Outcome::converged_absolute;
+  int most_iterations = 0;
+  Scalar largest_residual = 0;
+  Offset failed_members = 0;
+  /// The first failed member, and its number among all members in order of first row.
+  Member first_failed{-1, 0};
+  Offset first_failed_index = -1;
+};
+
+/// How the members are being solved, over all ranks.
+struct MemberCounts {
+  Offset all = 0;
+  Offset batched = 0;
+  Offset spanning = 0;
+};
+
+/// Construction, set_matrix(), set_operator() and solve() are collective.
+class KrylovSolver {
+ public:
+  KrylovSolver(Device& device, Communicator ranks, Method method, bool gpu_aware_mpi = false);
+
+  /// Copies what it needs of a square matrix. Members and layouts are found again only for a new pattern.
+  void set_matrix(const RowBlockView& block, Preconditioner preconditioner, const MatrixSource& source = {});
+  /// For a matrix known only by its product, which counts as one member.
+  void set_operator(Index rows, const LinearMap& multiply);
+
+  /// b and x are distinct device arrays. A member that fails is reported, not thrown. The observer is used only if
+  /// there is one member.
+  SolveSummary solve(const KrylovSettings& settings, const Scalar* b, Scalar* x, const LinearMap& preconditioner = {},
+                     const Observer& observer = {});
+
+  /// After a solve: the members whose first row is on this rank, in row order.
+  std::vector<MemberReport> reports() const;
+  const MemberCounts& counts() const { return counts_; }
+  std::size_t device_bytes() const;
+
+ private:
+  void forget();
+  void plan(const RowBlockView& block, bool external);
+  SolveSummary summarise();
+  void find_first_failure(SolveSummary& summary) const;
+
+  std::shared_ptr<Device> device_;
+  Communicator ranks_;
+  Method method_;
+  bool gpu_aware_mpi_;
+  TallyResults tally_;
+
+  std::optional<std::uint64_t> fingerprint_;
+  /// Nothing when an operator is set, which may or may not be given one.
+  std::optional<bool> external_;
+  bool ready_ = false;
+  bool solved_ = false;
+  /// On the heap, since the batch solver refers to it.
+  std::unique_ptr<Members> members_;
+  MemberCounts counts_;
+  std::unique_ptr<BatchSolver> batch_;
+  std::unique_ptr<WideSystem> wide_;
+  Array<MemberResult> results_;
+};
+
+}  // namespace sheaf
