@@ -1,0 +1,18 @@
+add_library(sheaf SHARED
+    aij_access.cpp
+    errors.cpp
+    krylov_binding.cpp
+    krylov_type.cpp
+    matrix_type.cpp
+    operands.cpp
+    register.cpp
+    runtime.cpp
+    vector_arithmetic.cpp
+    vector_ghosts.cpp
+    vector_mirror.cpp
+    vector_type.cpp)
+target_include_directories(sheaf INTERFACE ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR})
+target_link_libraries(sheaf PUBLIC Sheaf::petsc PRIVATE sheaf_core)
+target_compile_options(sheaf PRIVATE -O2 ${sheaf_warnings})
+# PetscFinalize() may unload the plugin while MPI still holds its callbacks.
+target_link_options(sheaf PRIVATE LINKER:-z,nodelete LINKER:--no-undefined)

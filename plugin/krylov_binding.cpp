@@ -1,0 +1,137 @@
+#include "plugin/krylov_binding.hpp"
+
+#include <algorithm>
+
+#include "plugin/operands.hpp"
+#include "plugin/runtime.hpp"
+#include "plugin/types.hpp"
+
+namespace sheaf::plugin {
+namespace {
+
+bool has_rows(Mat matrix) {
+  return is_aij(matrix) || derives_from(matrix, MATSEQBAIJ, MATMPIBAIJ, MATSEQSBAIJ, MATMPISBAIJ);
+}
+
+Preconditioner classify(PC pc) {
+  // PETSc removes a null space as part of preconditioning.
+  if (pc->mat->nullsp != nullptr || pc->mat->transnullsp != nullptr) return Preconditioner::external;
+  if (derives_from(pc, PCNONE)) return Preconditioner::none;
+  if (!derives_from(pc, PCJACOBI) || pc->mat != pc->pmat || !has_rows(pc->mat)) return Preconditioner::external;
+  PCJacobiType type = PC_JACOBI_DIAGONAL;
+  PetscBool magnitudes = PETSC_FALSE;
+  PetscBool fixes_zeros = PETSC_FALSE;
+  check(PCJacobiGetType(pc, &type));
+  check(PCJacobiGetUseAbs(pc, &magnitudes));
+  check(PCJacobiGetFixDiagonal(pc, &fixes_zeros));
+  return type == PC_JACOBI_DIAGONAL && !magnitudes && fixes_zeros ? Preconditioner::jacobi : Preconditioner::external;
+}
+
+}  // namespace
+
+KrylovBinding::KrylovBinding(KSP ksp, Method method, bool transposed)
+    : transposed_(transposed), ranks_(ranks_of(as_object(ksp))) {
+  ranks_.together([&] {
+    Device& where = device();
+    solver_.emplace(where, ranks_, method, gpu_aware_mpi());
+  });
+}
+
+template <class Apply>
+LinearMap KrylovBinding::through_vectors(Apply apply) {
+  return [this, apply](const Scalar* from, Scalar* to) {
+    const std::size_t bytes = input_.get()->map->n * sizeof(Scalar);
+    {
+      Operands operands;
+      device().copy(operands.overwrite(input_.get()), from, bytes);
+      operands.commit();
+    }
+    check(apply(input_.get(), output_.get()));
+    Operands operands;
+    device().copy(to, operands.read(output_.get()), bytes);
+  };
+}
+
+Mat KrylovBinding::rows_of(Mat matrix) const {
+  return converted_.get() != nullptr ? converted_.get() : is_aij(matrix) ? matrix : nullptr;
+}
+
+void KrylovBinding::update(KSP ksp) {
+  Mat matrix = ksp->pc->mat;
+  const Preconditioner preconditioner = classify(ksp->pc);
+  MatrixVersion version = version_of(matrix);
+  if (!has_rows(matrix)) version.values = {};
+  // Only AIJ has versions that move with every change, so other formats are read again for each solve.
+  const bool may_differ = version != version_ || (has_rows(matrix) && !is_aij(matrix));
+  if (!ranks_.any(may_differ || preconditioner != preconditioner_)) return;
+
+  const Logged logged(Event::solver_set_up);
+  version_.reset();
+  converted_.reset();
+  input_.reset();
+  output_.reset();
+  if (preconditioner == Preconditioner::external || !has_rows(matrix)) {
+    check(MatCreateVecs(matrix, output_.out(), input_.out()));
+  }
+  if (has_rows(matrix) && !is_aij(matrix)) check(MatConvert(matrix, MATAIJ, MAT_INITIAL_MATRIX, converted_.out()));
+  if (has_rows(matrix) && transposed_) {
+    // Its rows are not read below, but its changes must still be counted.
+    if (is_aij(matrix)) static_cast<void>(AijRows(matrix));
+    Mat transpose = nullptr;
+    check(MatTranspose(rows_of(matrix), MAT_INITIAL_MATRIX, &transpose));
+    *converted_.out() = transpose;
+  }
+  if (Mat rows = rows_of(matrix)) {
+    MatrixSource source;
+    if (rows == matrix && is_sheaf_matrix(matrix)) source = [&] { return device_matrix(matrix, false); };
+    solver_->set_matrix(AijRows(rows).view(), preconditioner, source);
+  } else {
+    const auto multiply = transposed_ ? MatMultTranspose : MatMult;
+    solver_->set_operator(matrix->rmap->n, through_vectors([=](Vec x, Vec y) { return multiply(ksp->pc->mat, x, y); }));
+  }
+  version_ = version;
+  preconditioner_ = preconditioner;
+}
+
+SolveSummary KrylovBinding::solve(KSP ksp, const KrylovSettings& settings, const Observer& observer) {
+  const Logged logged(Event::solve);
+  Operands operands;
+  const Scalar* b = operands.read(ksp->vec_rhs);
+  Scalar* x = settings.use_guess ? operands.update(ksp->vec_sol) : operands.overwrite(ksp->vec_sol);
+  LinearMap precondition;
+  if (!preconditions_in_kernel()) precondition = through_vectors([=](Vec r, Vec z) { return KSP_PCApply(ksp, r, z); });
+  Observer with_solution;
+  if (observer) {
+    with_solution = [&](int iteration, Scalar residual_norm) {
+      operands.commit();
+      observer(iteration, residual_norm);
+      // A monitor that took the host array for writing has marked the device copy stale.
+      if (VectorMirror* mirror = VectorMirror::of(ksp->vec_sol)) mirror->on_device(false);
+    };
+  }
+  const SolveSummary summary = solver_->solve(settings, b, x, precondition, with_solution);
+  operands.commit();
+  return summary;
+}
+
+Offset KrylovBinding::first_impossible_row(KSP ksp) const {
+  Mat matrix = rows_of(ksp->pc->mat);
+  if (matrix == nullptr) return -1;
+  const AijRows rows(matrix);
+  const auto is_empty = [](const CsrView& part, Index row) {
+    return row >= part.rows || std::ranges::all_of(part.values_of(row), [](Scalar value) { return value == 0; });
+  };
+  const Scalar* b = nullptr;
+  check(VecGetArrayRead(ksp->vec_rhs, &b));
+  Offset from_end = 0;
+  for (Index row = 0; row < rows.view().owned.rows && from_end == 0; ++row) {
+    if (b[row] != 0 && is_empty(rows.view().owned, row) && is_empty(rows.view().remote, row)) {
+      from_end = matrix->rmap->N - (matrix->rmap->rstart + row);
+    }
+  }
+  check(VecRestoreArrayRead(ksp->vec_rhs, &b));
+  ranks_.maximum({&from_end, 1});
+  return from_end > 0 ? matrix->rmap->N - from_end : -1;
+}
+
+}  // namespace sheaf::plugin

@@ -1,0 +1,197 @@
+// Mat aijsheaf: PETSc's AIJ matrix, whose products use a device copy. The host values are always current.
+#include <cstring>
+#include <optional>
+
+#include "kernels/backend/error.hpp"
+#include "plugin/aij_access.hpp"
+#include "plugin/handles.hpp"
+#include "plugin/operands.hpp"
+#include "plugin/runtime.hpp"
+#include "plugin/types.hpp"
+
+namespace sheaf::plugin {
+namespace {
+
+struct Family {
+  std::string parent;
+  std::string name;
+  decltype(_MatOps::destroy) parent_destroy = nullptr;
+  decltype(_MatOps::getdiagonal) parent_diagonal = nullptr;
+};
+Family sequential{MATSEQAIJ, MATSEQAIJSHEAF};
+Family parallel{MATMPIAIJ, MATMPIAIJSHEAF};
+
+template <class T>
+struct Cached {
+  T copy;
+  std::optional<MatrixVersion> version;
+};
+
+/// Each part is made when first needed.
+struct DeviceCopies {
+  Cached<std::shared_ptr<DistributedMatrix>> forward;
+  Cached<std::shared_ptr<DistributedMatrix>> transposed;
+  Cached<Array<Scalar>> diagonal;
+  PetscLogDouble entries = 0;
+};
+constexpr const char* copies_name = "SheafDeviceCopies";
+
+DeviceCopies& copies_of(Mat matrix) { return attached<DeviceCopies>(as_object(matrix), copies_name); }
+
+template <bool Transposed>
+PetscErrorCode multiply_add(Mat matrix, Vec x, Vec addend, Vec y) {
+  return guarded("MatMult_Sheaf", [&] {
+    const auto copy = device_matrix(matrix, Transposed);
+    const Logged logged(Event::multiply);
+    Operands operands;
+    Product product{.x = operands.read(x), .addend = addend != nullptr ? operands.read(addend) : nullptr};
+    product.y = operands.overwrite(y);
+    copy->multiply(product);
+    operands.commit();
+    check(PetscLogFlops(2 * copies_of(matrix).entries));
+  });
+}
+
+template <Family& Of>
+PetscErrorCode MatGetDiagonal_Sheaf(Mat matrix, Vec result) {
+  return guarded(__func__, [&] {
+    if (matrix->factortype != MAT_FACTOR_NONE || VectorMirror::of(result) == nullptr || device().shares_host_memory() ||
+        matrix->rmap->N != matrix->cmap->N || matrix->rmap->n != matrix->cmap->n ||
+        matrix->rmap->rstart != matrix->cmap->rstart || result->map->n != matrix->rmap->n) {
+      return check(Of.parent_diagonal(matrix, result));
+    }
+    auto& cached = copies_of(matrix).diagonal;
+    if (const MatrixVersion version = version_of(matrix); version != cached.version) {
+      cached.copy = {device(), "sheaf::matrix::diagonal", diagonal(AijRows(matrix).view().owned)};
+      cached.version = version;
+    }
+    Operands operands;
+    device().copy(operands.overwrite(result), cached.copy.data(), cached.copy.bytes());
+    operands.commit();
+  });
+}
+
+std::vector<std::string> composed_names(Mat matrix) {
+  const char** names = nullptr;
+  int count = 0;
+  check(PetscFunctionListGet(as_object(matrix)->qlist, &names, &count));
+  std::vector<std::string> result;
+  for (int k = 0; k < count; ++k) {
+    if (names[k] != nullptr) result.emplace_back(names[k]);
+  }
+  check(PetscFree(names));
+  return result;
+}
+
+using AnyFunction = PetscErrorCode (*)();
+
+/// PETSc finds converters and products by exact type names, so the parent's are offered under this type's too.
+void alias_parent_functions(Mat matrix, const Family& family) {
+  const std::string from = "_" + family.parent + "_";
+  const std::string to = "_" + family.name + "_";
+  for (const std::string& name : composed_names(matrix)) {
+    if (!name.starts_with("MatConvert" + from) && !name.starts_with("MatProductSetFromOptions_")) continue;
+    AnyFunction function = nullptr;
+    check(PetscObjectQueryFunction(as_object(matrix), name.c_str(), &function));
+    std::vector<std::string> aliases{name};
+    for (std::size_t at = name.rfind(from); at != std::string::npos; at = name.rfind(from, at - 1)) {
+      for (std::size_t k = 0, count = aliases.size(); k < count; ++k) {
+        aliases.push_back(std::string(aliases[k]).replace(at, from.size(), to));
+      }
+    }
+    for (const std::string& alias : aliases)
+      check(PetscObjectComposeFunction(as_object(matrix), alias.c_str(), function));
+  }
+}
+
+template <Family& Of>
+PetscErrorCode MatDestroy_Sheaf(Mat matrix) {
+  return guarded(__func__, [&] {
+    check(PetscObjectCompose(as_object(matrix), copies_name, nullptr));
+    for (const std::string& name : composed_names(matrix)) {
+      if (name.find(Of.name) == std::string::npos) continue;
+      check(PetscObjectComposeFunction(as_object(matrix), name.c_str(), AnyFunction{}));
+    }
+    check(Of.parent_destroy(matrix));
+  });
+}
+
+template <Family& Of>
+PetscErrorCode MatConvert_AIJ_Sheaf(Mat source, MatType /*type*/, MatReuse reuse, Mat* target) {
+  return guarded(__func__, [&] {
+    if (reuse == MAT_INITIAL_MATRIX) check(MatDuplicate(source, MAT_COPY_VALUES, target));
+    if (reuse == MAT_REUSE_MATRIX) check(MatCopy(source, *target, SAME_NONZERO_PATTERN));
+    Mat matrix = *target;
+    if (is_sheaf_matrix(matrix)) return;
+    _MatOps& operations = *matrix->ops;
+    Of.parent_destroy = std::exchange(operations.destroy, MatDestroy_Sheaf<Of>);
+    Of.parent_diagonal = std::exchange(operations.getdiagonal, MatGetDiagonal_Sheaf<Of>);
+    operations.mult = [](Mat a, Vec x, Vec y) { return multiply_add<false>(a, x, nullptr, y); };
+    operations.multtranspose = [](Mat a, Vec x, Vec y) { return multiply_add<true>(a, x, nullptr, y); };
+    operations.multadd = multiply_add<false>;
+    operations.multtransposeadd = multiply_add<true>;
+    alias_parent_functions(matrix, Of);
+    const std::string converter = "MatConvert_" + Of.parent + "_" + Of.name + "_C";
+    check(PetscObjectComposeFunction(as_object(matrix), converter.c_str(), MatConvert_AIJ_Sheaf<Of>));
+    check(MatSetVecType(matrix, VECSHEAF));
+    check(PetscObjectChangeTypeName(as_object(matrix), Of.name.c_str()));
+  });
+}
+
+template <Family& Of>
+PetscErrorCode MatCreate_Sheaf(Mat matrix) {
+  PetscFunctionBegin;
+  PetscCall(PetscObjectChangeTypeName(as_object(matrix), nullptr));
+  PetscCall(MatSetType(matrix, Of.parent.c_str()));
+  PetscCall(MatConvert_AIJ_Sheaf<Of>(matrix, nullptr, MAT_INPLACE_MATRIX, &matrix));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+}  // namespace
+
+bool is_sheaf_matrix(Mat matrix) { return derives_from(matrix, MATSEQAIJSHEAF, MATMPIAIJSHEAF); }
+
+std::shared_ptr<DistributedMatrix> device_matrix(Mat matrix, bool transposed) {
+  DeviceCopies& copies = copies_of(matrix);
+  auto& cached = transposed ? copies.transposed : copies.forward;
+  const MatrixVersion version = version_of(matrix);
+  if (version == cached.version) return cached.copy;
+
+  const Logged logged(Event::matrix_to_device);
+  const AijRows rows(matrix);
+  const Communicator& ranks = ranks_of(as_object(matrix));
+  if (!cached.version || version.structure != cached.version->structure || ranks.size() == 1) {
+    cached.version.reset();
+    ranks.together([&] {
+      if (cached.copy) return;
+      Device& where = device();
+      cached.copy = std::make_shared<DistributedMatrix>(where, ranks, DistributedOptions{transposed, gpu_aware_mpi()});
+    });
+    cached.copy->assign(rows.view());
+  } else {
+    cached.copy->assign_local(rows.view());
+  }
+  cached.version = version;
+  copies.entries = PetscLogDouble(rows.view().owned.entries()) + rows.view().remote.entries();
+  return cached.copy;
+}
+
+void register_matrix_types() {
+  check(MatRegisterRootName(MATAIJSHEAF, MATSEQAIJSHEAF, MATMPIAIJSHEAF));
+  check(MatRegister(MATSEQAIJSHEAF, MatCreate_Sheaf<sequential>));
+  check(MatRegister(MATMPIAIJSHEAF, MatCreate_Sheaf<parallel>));
+}
+
+}  // namespace sheaf::plugin
+
+PetscErrorCode MatSheafGetDeviceBytes(Mat matrix, PetscInt64* bytes) {
+  using namespace sheaf::plugin;
+  return guarded(__func__, [&] {
+    if (!is_sheaf_matrix(matrix)) throw sheaf::Error(sheaf::Error::Cause::bad_input, "the matrix is not an aijsheaf");
+    const DeviceCopies& copies = copies_of(matrix);
+    *bytes = PetscInt64(copies.diagonal.copy.bytes());
+    for (const auto& copy : {copies.forward.copy, copies.transposed.copy}) {
+      if (copy) *bytes += PetscInt64(copy->device_bytes());
+    }
+  });
+}

@@ -1,0 +1,48 @@
+#include "plugin/operands.hpp"
+
+#include "plugin/handles.hpp"
+#include "plugin/runtime.hpp"
+
+namespace sheaf::plugin {
+
+Scalar* Operands::open(Vec vector, Access access) {
+  if (VectorMirror* mirror = VectorMirror::of(vector)) {
+    if (access != Access::read) opened_.push_back({vector, access, mirror, nullptr, {}});
+    return mirror->on_device(access == Access::overwrite);
+  }
+  Scalar* host = nullptr;
+  check(access == Access::read ? VecGetArrayRead(vector, const_cast<const Scalar**>(&host))
+                               : VecGetArray(vector, &host));
+  Opened& foreign = opened_.emplace_back(Opened{vector, access, nullptr, host, {}});
+  if (device().shares_host_memory()) return host;
+  foreign.copy = {device(), "sheaf::vector::foreign", std::size_t(vector->map->n)};
+  if (access != Access::overwrite) {
+    const Logged logged(Event::vector_to_device);
+    foreign.copy.upload(host);
+  }
+  return foreign.copy.data();
+}
+
+void Operands::commit() {
+  for (Opened& operand : opened_) {
+    if (operand.access == Access::read) continue;
+    if (operand.mirror != nullptr) {
+      operand.mirror->device_changed();
+    } else if (operand.copy.size() > 0) {
+      const Logged logged(Event::vector_to_host);
+      operand.copy.download(operand.host);
+    }
+    check(PetscObjectStateIncrease(as_object(operand.vector)));
+  }
+}
+
+Operands::~Operands() {
+  for (Opened& operand : opened_) {
+    if (operand.mirror != nullptr) continue;
+    static_cast<void>(operand.access == Access::read
+                          ? VecRestoreArrayRead(operand.vector, const_cast<const Scalar**>(&operand.host))
+                          : VecRestoreArray(operand.vector, &operand.host));
+  }
+}
+
+}  // namespace sheaf::plugin

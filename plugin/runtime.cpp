@@ -1,0 +1,132 @@
+#include "plugin/runtime.hpp"
+
+#include <array>
+#include <optional>
+
+#include "kernels/backend/error.hpp"
+
+namespace sheaf::plugin {
+namespace {
+
+constexpr std::array event_names{"SheafVecToDevice", "SheafVecToHost", "SheafMatToDevice",
+                                 "SheafMatMult",     "SheafKSPSetUp",  "SheafKSPSolve"};
+constexpr const char* device_choices[] = {"auto", "cpu", "gpu", "SheafDevice", "SHEAF_DEVICE_", nullptr};
+
+struct Runtime {
+  DeviceRequest request;
+  PetscBool gpu_aware_mpi = PETSC_FALSE;
+  std::array<PetscLogEvent, event_names.size()> events{};
+  std::shared_ptr<Device> device;
+  std::unique_ptr<VectorKernels> vector_kernels;
+};
+
+// Never destroyed at exit: a program that skips PetscFinalize() may have lost its GPU context by then.
+Runtime* current = nullptr;
+
+Runtime& runtime() {
+  if (current == nullptr) throw Error(Error::Cause::bad_input, "Sheaf is not registered; call SheafRegister()");
+  return *current;
+}
+
+PetscErrorCode read_options(MPI_Comm communicator, Runtime& into) {
+  PetscInt kind = 0;
+  PetscBool poison = PETSC_FALSE;
+  PetscFunctionBegin;
+  into.gpu_aware_mpi = mpi_is_gpu_aware() ? PETSC_TRUE : PETSC_FALSE;
+  PetscOptionsBegin(communicator, nullptr, "Sheaf options", nullptr);
+  PetscCall(PetscOptionsEList("-sheaf_device", "Where Sheaf computes; auto takes a GPU if there is one", nullptr,
+                              device_choices, 3, device_choices[kind], &kind, nullptr));
+  PetscCall(PetscOptionsBool("-sheaf_gpu_aware_mpi", "Hand device memory to MPI; the default is what MPI reports",
+                             nullptr, into.gpu_aware_mpi, &into.gpu_aware_mpi, nullptr));
+  PetscCall(PetscOptionsBool("-sheaf_poison", "Keep device copies apart even on a CPU, and fill stale ones with NaN",
+                             nullptr, poison, &poison, nullptr));
+  PetscOptionsEnd();
+  into.request.kind = static_cast<DeviceKind>(kind);
+  into.request.poison = poison;
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode stop_runtime() {
+  if (current->device) current->device->close();
+  delete std::exchange(current, nullptr);
+  return PETSC_SUCCESS;
+}
+
+/// Kokkos cannot restart, and PETSc can; so it stops with MPI.
+void stop_kokkos_with_mpi() {
+  static int key = MPI_KEYVAL_INVALID;
+  if (key != MPI_KEYVAL_INVALID) return;
+  const auto stop = [](MPI_Comm, int, void*, void*) {
+    stop_kokkos();
+    return MPI_SUCCESS;
+  };
+  MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, stop, &key, nullptr);
+  MPI_Comm_set_attr(MPI_COMM_SELF, key, nullptr);
+}
+
+}  // namespace
+
+bool start_runtime() {
+  if (current != nullptr) return false;
+  auto started = std::make_unique<Runtime>();
+  check(read_options(PETSC_COMM_WORLD, *started));
+  MPI_Comm node = MPI_COMM_NULL;
+  MPI_Comm_split_type(PETSC_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+  MPI_Comm_rank(node, &started->request.node_rank);
+  MPI_Comm_size(node, &started->request.node_ranks);
+  MPI_Comm_free(&node);
+  PetscClassId sheaf_class = 0;
+  check(PetscClassIdRegister("Sheaf", &sheaf_class));
+  for (std::size_t k = 0; k < event_names.size(); ++k) {
+    check(PetscLogEventRegister(event_names[k], sheaf_class, &started->events[k]));
+  }
+  check(PetscRegisterFinalize(stop_runtime));
+  current = started.release();
+  return true;
+}
+
+Device& device() {
+  Runtime& state = runtime();
+  if (!state.device) {
+    // A program may have set options since it started.
+    check(read_options(PETSC_COMM_SELF, state));
+    stop_kokkos_with_mpi();
+    state.device = open_device(state.request);
+  }
+  return *state.device;
+}
+
+VectorKernels& vector_kernels() {
+  Runtime& state = runtime();
+  if (!state.vector_kernels) state.vector_kernels = make_vector_kernels(device());
+  return *state.vector_kernels;
+}
+
+bool gpu_aware_mpi() { return runtime().gpu_aware_mpi; }
+
+const Communicator& ranks_of(PetscObject object) {
+  static int key = MPI_KEYVAL_INVALID;
+  if (key == MPI_KEYVAL_INVALID) {
+    const auto forget = [](MPI_Comm, int, void* ranks, void*) {
+      delete static_cast<Communicator*>(ranks);
+      return MPI_SUCCESS;
+    };
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, forget, &key, nullptr);
+  }
+  Communicator* ranks = nullptr;
+  int found = 0;
+  MPI_Comm_get_attr(object->comm, key, static_cast<void*>(&ranks), &found);
+  if (found == 0) {
+    ranks = new Communicator(object->comm);
+    MPI_Comm_set_attr(object->comm, key, ranks);
+  }
+  return *ranks;
+}
+
+Logged::Logged(Event event) : event_(runtime().events[static_cast<std::size_t>(event)]) {
+  check(PetscLogEventBegin(event_, nullptr, nullptr, nullptr, nullptr));
+}
+
+Logged::~Logged() { static_cast<void>(PetscLogEventEnd(event_, nullptr, nullptr, nullptr, nullptr)); }
+
+}  // namespace sheaf::plugin

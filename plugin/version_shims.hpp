@@ -1,0 +1,47 @@
+// Everything that differs between PETSc 3.18 and 3.26.
+#pragma once
+
+#include <petsc/private/kspimpl.h>
+#include <petsc/private/matimpl.h>
+#include <petsc/private/pcimpl.h>
+#include <petsc/private/vecimpl.h>
+
+#include <type_traits>
+
+#include "kernels/backend/types.hpp"
+#include "plugin/petscsheaf.h"
+
+static_assert(std::is_same_v<PetscScalar, sheaf::Scalar> && std::is_same_v<PetscInt, sheaf::Index>,
+              "Sheaf needs a PETSc with real double-precision scalars and 32-bit indices");
+
+#if PETSC_VERSION_LT(3, 19, 0)
+#define PETSC_SUCCESS 0
+#endif
+
+namespace sheaf::plugin {
+
+/// Whether VecSetType() keeps a vector's values.
+inline constexpr bool retyping_keeps_values = PETSC_VERSION_GE(3, 19, 0);
+
+template <class T>
+PetscErrorCode delete_with_container(PetscContainer container) {
+#if PETSC_VERSION_LT(3, 23, 0)
+  return PetscContainerSetUserDestroy(container, [](void* object) -> PetscErrorCode {
+    delete static_cast<T*>(object);
+    return PETSC_SUCCESS;
+  });
+#else
+  return PetscContainerSetCtxDestroy(container, [](auto pointer) -> PetscErrorCode {
+    delete *reinterpret_cast<T**>(pointer);
+    return PETSC_SUCCESS;
+  });
+#endif
+}
+
+/// Sets the operation that 3.20 added, where it exists.
+template <class Operations, class Function>
+void set_maxpby([[maybe_unused]] Operations& operations, [[maybe_unused]] Function function) {
+  if constexpr (requires { operations.maxpby; }) operations.maxpby = function;
+}
+
+}  // namespace sheaf::plugin

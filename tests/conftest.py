@@ -1,0 +1,62 @@
+"""Fixtures that find the build and run its programs."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+@pytest.fixture(scope="session")
+def build():
+    return ROOT / os.environ.get("SHEAF_BUILD_DIR", "build")
+
+
+@pytest.fixture(scope="session")
+def build_setting(build):
+    """Looks up a CMake cache entry of the build."""
+    lines = (build / "CMakeCache.txt").read_text().splitlines()
+    entries = (line.partition("=") for line in lines if not line.startswith(("#", "//")))
+    return {key.partition(":")[0]: value for key, _, value in entries}.get
+
+
+@pytest.fixture(scope="session")
+def run(build_setting):
+    environment = {
+        "OMPI_ALLOW_RUN_AS_ROOT": "1",
+        "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+        "OMPI_MCA_rmaps_base_oversubscribe": "1",
+        "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+        "OMPI_MCA_hwloc_base_binding_policy": "none",
+        "OMPI_MCA_mpi_yield_when_idle": "1",
+        # Every rank is on this node, so probing network fabrics would only slow each start.
+        "OMPI_MCA_pml": "ob1",
+        "OMPI_MCA_btl": "self,vader",
+        "OPENBLAS_NUM_THREADS": "1",
+    }
+
+    def run_program(program, *args, ranks=1, check=True, timeout=120, env=None):
+        command = [build_setting("MPIEXEC_EXECUTABLE"), "-n", ranks, program, *args]
+        result = subprocess.run(
+            [str(word) for word in command],
+            capture_output=True,
+            text=True,
+            timeout=timeout,
+            env=environment | dict(os.environ) | (env or {}),
+            stdin=subprocess.DEVNULL,
+            check=False,
+        )
+        assert not check or result.returncode == 0, f"{command}\n{result.stdout[-6000:]}\n{result.stderr[-6000:]}"
+        return result
+
+    return run_program
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    folder = ROOT.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("needs the reference data in ../shared/data")
+    return folder
