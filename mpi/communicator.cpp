@@ -1,5 +1,7 @@
 #include "mpi/communicator.hpp"
 
+#include <bit>
+#include <cmath>
 #include <numeric>
 #include <optional>
 
@@ -51,6 +53,13 @@ bool Communicator::any(bool condition) const {
 void Communicator::sum(std::span<Scalar> values) const { reduce_in_place(*this, values, MPI_DOUBLE, MPI_SUM); }
 void Communicator::sum(std::span<Offset> values) const { reduce_in_place(*this, values, MPI_INT64_T, MPI_SUM); }
 void Communicator::maximum(std::span<Offset> values) const { reduce_in_place(*this, values, MPI_INT64_T, MPI_MAX); }
+
+Scalar Communicator::largest_magnitude(Scalar value) const {
+  // Numbers without a sign order as their bits do, with NaN above all.
+  auto bits = std::bit_cast<Offset>(std::fabs(value));
+  maximum({&bits, 1});
+  return std::bit_cast<Scalar>(bits);
+}
 
 std::vector<Offset> Communicator::gather(std::span<const Offset> values) const {
   if (size_ == 1) return {values.begin(), values.end()};

@@ -30,6 +30,8 @@ class Communicator {
   void sum(std::span<Scalar> values) const;
   void sum(std::span<Offset> values) const;
   void maximum(std::span<Offset> values) const;
+  /// NaN if any is.
+  Scalar largest_magnitude(Scalar value) const;
   /// Every rank's values, in rank order.
   std::vector<Offset> gather(std::span<const Offset> values) const;
   /// `text` as it is on rank `root`.

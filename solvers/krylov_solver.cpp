@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
-#include <cmath>
 #include <numeric>
 
 #include "kernels/backend/error.hpp"
@@ -125,12 +123,10 @@ SolveSummary KrylovSolver::solve(const KrylovSettings& settings, const Scalar* b
 
 SolveSummary KrylovSolver::summarise() {
   const Tally tally = tally_(results_.data(), members_->count());
-  // Numbers without a sign order as their bits do, with NaN above all.
-  std::array<Offset, 4> most{tally.most_iterations, std::bit_cast<Offset>(std::fabs(tally.largest_residual)),
-                             tally.any_failed, tally.any_relative};
+  std::array<Offset, 3> most{tally.most_iterations, tally.any_relative, tally.any_failed};
   ranks_.maximum(most);
-  SolveSummary summary{most[3] != 0 ? Outcome::converged_relative : Outcome::converged_absolute,
-                       static_cast<int>(most[0]), std::bit_cast<Scalar>(most[1])};
+  SolveSummary summary{most[1] != 0 ? Outcome::converged_relative : Outcome::converged_absolute,
+                       static_cast<int>(most[0]), ranks_.largest_magnitude(tally.largest_residual)};
   if (most[2] != 0) find_first_failure(summary);
   return summary;
 }

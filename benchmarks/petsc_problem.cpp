@@ -1,0 +1,82 @@
+#include "benchmarks/petsc_problem.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <string_view>
+
+#include "benchmarks/problems.hpp"
+
+namespace sheaf::bench {
+
+const Communicator& world() {
+  static const Communicator ranks(PETSC_COMM_WORLD);
+  return ranks;
+}
+
+int rank() { return world().rank(); }
+int rank_count() { return world().size(); }
+
+Offset sum_over_ranks(Offset value) {
+  world().sum(std::span(&value, 1));
+  return value;
+}
+
+Rows share_of(Csr whole, int block_size) {
+  const auto start = [&](Index size, int part) {
+    return static_cast<Index>(Offset{size / block_size} * part / rank_count()) * block_size;
+  };
+  const Index first_column = start(whole.columns, rank());
+  const Index own_columns = start(whole.columns, rank() + 1) - first_column;
+  if (rank_count() > 1) whole = problems::rows_of(whole, start(whole.rows(), rank()), start(whole.rows(), rank() + 1));
+  return {std::move(whole), own_columns, first_column, block_size};
+}
+
+Owned<Mat> make_matrix(Rows& rows, MatType type) {
+  Csr& local = rows.local;
+  Mat matrix = nullptr;
+  if (rank_count() == 1) {
+    must(MatCreateSeqAIJWithArrays(PETSC_COMM_WORLD, local.rows(), local.columns, local.row_starts.data(),
+                                   local.column_indices.data(), local.values.data(), &matrix));
+  } else {
+    must(MatCreateMPIAIJWithArrays(PETSC_COMM_WORLD, local.rows(), rows.own_columns, PETSC_DETERMINE, PETSC_DETERMINE,
+                                   local.row_starts.data(), local.column_indices.data(), local.values.data(), &matrix));
+  }
+  if (std::string_view(type) == MATBAIJ) must(MatSetBlockSize(matrix, rows.block_size));
+  must(MatConvert(matrix, type, MAT_INPLACE_MATRIX, &matrix));
+  return Owned<Mat>(matrix);
+}
+
+Owned<Vec> make_vector(const std::vector<Scalar>& values, VecType type) {
+  Vec vector = nullptr;
+  Scalar* array = nullptr;
+  must(VecCreate(PETSC_COMM_WORLD, &vector));
+  must(VecSetSizes(vector, static_cast<PetscInt>(values.size()), PETSC_DETERMINE));
+  must(VecSetType(vector, type));
+  must(VecGetArrayWrite(vector, &array));
+  std::ranges::copy(values, array);
+  must(VecRestoreArrayWrite(vector, &array));
+  return Owned<Vec>(vector);
+}
+
+std::vector<Scalar> values_of(Vec vector) {
+  PetscInt size = 0;
+  const Scalar* array = nullptr;
+  must(VecGetLocalSize(vector, &size));
+  must(VecGetArrayRead(vector, &array));
+  std::vector<Scalar> values(array, array + size);
+  must(VecRestoreArrayRead(vector, &array));
+  return values;
+}
+
+double rounding_ratio(const std::vector<Scalar>& result, const std::vector<Scalar>& reference) {
+  double difference = 0;
+  double largest = PETSC_SMALL * PETSC_SMALL;
+  for (std::size_t i = 0; i < result.size(); ++i) {
+    difference = std::isfinite(result[i]) ? std::max(difference, std::fabs(result[i] - reference[i])) : INFINITY;
+    largest = std::max(largest, std::fabs(reference[i]));
+  }
+  constexpr double rounding = 1e-12;
+  return world().largest_magnitude(difference) / (rounding * world().largest_magnitude(largest));
+}
+
+}  // namespace sheaf::bench

@@ -1,0 +1,48 @@
+// A benchmark's matrix and vectors as PETSc objects.
+#pragma once
+
+#include <petscsheaf.h>
+
+#include <memory>
+
+#include "kernels/sparse/csr.hpp"
+#include "mpi/communicator.hpp"
+
+namespace sheaf::bench {
+
+/// Ends the program on all ranks if PETSc has raised an error.
+inline void must(PetscErrorCode code) { PetscCallAbort(PETSC_COMM_WORLD, code); }
+
+const Communicator& world();
+int rank();
+int rank_count();
+Offset sum_over_ranks(Offset value);
+
+template <class Object>
+struct Destroy {
+  void operator()(Object* object) const { must(PetscObjectDestroy(reinterpret_cast<PetscObject*>(&object))); }
+};
+template <class Handle>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroy<std::remove_pointer_t<Handle>>>;
+
+/// This rank's rows of a matrix, with global columns.
+struct Rows {
+  Csr local;
+  /// The columns that this rank owns, from `first_column`.
+  Index own_columns = 0;
+  Index first_column = 0;
+  int block_size = 1;
+};
+
+/// Keeps this rank's even share of a whole matrix.
+Rows share_of(Csr whole, int block_size = 1);
+
+/// On one rank the AIJ types use the arrays of `rows`, which must outlive them.
+Owned<Mat> make_matrix(Rows& rows, MatType type);
+Owned<Vec> make_vector(const std::vector<Scalar>& values, VecType type);
+std::vector<Scalar> values_of(Vec vector);
+
+/// The largest difference, over what rounding could explain.
+double rounding_ratio(const std::vector<Scalar>& result, const std::vector<Scalar>& reference);
+
+}  // namespace sheaf::bench

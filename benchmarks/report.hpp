@@ -1,0 +1,54 @@
+// Timing, and the table and JSON that measurements end in.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kernels/backend/types.hpp"
+
+namespace sheaf::bench {
+
+/// Collective; each waits for the device and gives the slowest rank's seconds.
+double time_once(const std::function<void()>& work);
+/// The median of several samples, after a warm-up.
+double time_repeatedly(const std::function<void()>& work);
+
+struct Measurement {
+  std::string implementation;
+  double seconds = 0;
+  /// The checked error over the largest allowed, so a result is right if this is at most 1.
+  std::optional<double> error_ratio = {};
+  std::optional<Offset> bytes = {};
+  std::optional<double> iterations = {};
+};
+
+/// Its first measurement is Sheaf's, with operands on the device.
+struct Case {
+  std::string work;
+  std::string problem;
+  Offset rows = 0;
+  Offset entries = 0;
+  std::vector<Measurement> measurements = {};
+};
+
+class Report {
+ public:
+  /// Collective: measures the copy bandwidth and prints the heading.
+  Report();
+
+  /// The least time in which the device could move this many bytes.
+  Measurement floor(double bytes) const { return {"floor", bytes / bytes_per_second_}; }
+  /// Prints the case at once.
+  void add(Case result);
+  void write_json(const std::string& path) const;
+  bool all_right() const { return all_right_; }
+
+ private:
+  double bytes_per_second_;
+  std::vector<Case> cases_;
+  bool all_right_ = true;
+};
+
+}  // namespace sheaf::bench

@@ -1,0 +1,76 @@
+// sheaf-bench: Sheaf beside its peers and the hardware's floor, with every result checked.
+#include <algorithm>
+#include <cstdio>
+#include <sstream>
+
+#include "benchmarks/petsc_problem.hpp"
+#include "benchmarks/suites.hpp"
+
+namespace sheaf::bench {
+namespace {
+
+constexpr const char* usage =
+    "Usage: sheaf-bench [-vec SIZES] [-spmv MATRICES] [-cg MATRICES] [-batch BATCHES] [-json FILE] [-host_peers BOOL]\n"
+    "Lists are separated by commas. With none of the first four, a standard set runs.\n"
+    "  matrix: p7:SIDE, p27:SIDE, b3:SIDE, rmat:SCALE, morton:POINTS, shuffled:POINTS or a Matrix Market file\n"
+    "  batch:  COUNTxp7:SIDE, COUNTxp27:SIDE or COUNTxFOLDER of A_*.mtx and b_*.mtx\n";
+
+struct Suite {
+  const char* option;
+  void (*measure)(Run&, const std::string&);
+  const char* on_cpu;
+  const char* on_gpu;
+};
+
+constexpr Suite suites[] = {
+    {"-vec", measure_vectors, "10000,4000000", "10000,16000000"},
+    {"-spmv", measure_product, "p7:20,p7:128,p27:80,b3:40,rmat:19,morton:1000000,shuffled:1000000",
+     "p7:32,p7:256,p27:128,b3:64,rmat:22,morton:2000000,shuffled:2000000"},
+    {"-cg", measure_cg, "p7:32,p7:80,p27:64", "p7:32,p7:160,p27:128"},
+    {"-batch", measure_batch, "8192xp7:4,512xp7:10", "131072xp7:4,16384xp7:10"},
+};
+
+std::optional<std::string> option(const char* name) {
+  std::vector<char> text(1 << 16);
+  PetscBool given = PETSC_FALSE;
+  must(PetscOptionsGetString(nullptr, nullptr, name, text.data(), text.size(), &given));
+  return given ? std::optional<std::string>(text.data()) : std::nullopt;
+}
+
+bool run_suites() {
+  const char* device = nullptr;
+  must(SheafGetDeviceName(&device));
+  const bool on_cpu = std::string_view(device).starts_with("CPU");
+  PetscBool host_peers = on_cpu ? PETSC_TRUE : PETSC_FALSE;
+  must(PetscOptionsGetBool(nullptr, nullptr, "-host_peers", &host_peers, nullptr));
+  const bool chosen = std::ranges::any_of(suites, [](const Suite& suite) { return option(suite.option).has_value(); });
+
+  Run run{{}, host_peers == PETSC_TRUE};
+  for (const Suite& suite : suites) {
+    std::istringstream names(option(suite.option).value_or(chosen ? "" : on_cpu ? suite.on_cpu : suite.on_gpu));
+    for (std::string name; std::getline(names, name, ',');) suite.measure(run, name);
+  }
+  if (const auto path = option("-json")) run.report.write_json(*path);
+  return run.report.all_right();
+}
+
+}  // namespace
+}  // namespace sheaf::bench
+
+int main(int argc, char** argv) {
+  using namespace sheaf::bench;
+  PetscCall(PetscInitialize(&argc, &argv, nullptr, usage));
+  PetscCall(SheafRegister());
+  PetscBool help = PETSC_FALSE;
+  PetscCall(PetscOptionsHasHelp(nullptr, &help));
+  bool right = true;
+  try {
+    right = help || run_suites();
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "sheaf-bench: %s\n", error.what());
+    if (rank_count() > 1) MPI_Abort(PETSC_COMM_WORLD, 1);
+    right = false;
+  }
+  PetscCall(PetscFinalize());
+  return right ? 0 : 1;
+}

@@ -1,0 +1,19 @@
+// The kinds of work that sheaf-bench measures. Each call is collective, and adds one problem's cases to the report.
+#pragma once
+
+#include "benchmarks/report.hpp"
+
+namespace sheaf::bench {
+
+struct Run {
+  Report report;
+  /// Whether to time PETSc's own types, which run on the CPU.
+  bool host_peers = true;
+};
+
+void measure_vectors(Run& run, const std::string& size);
+void measure_product(Run& run, const std::string& name);
+void measure_cg(Run& run, const std::string& name);
+void measure_batch(Run& run, const std::string& name);
+
+}  // namespace sheaf::bench

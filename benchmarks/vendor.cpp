@@ -1,0 +1,147 @@
+#include "benchmarks/vendor.hpp"
+
+#include <cublas_v2.h>
+#include <cuda_runtime_api.h>
+#include <cusparse.h>
+
+#include <utility>
+#include <source_location>
+#include <stdexcept>
+#include <string>
+
+#include "benchmarks/petsc_problem.hpp"
+
+namespace sheaf::bench::vendor {
+namespace {
+
+constexpr Scalar one = 1;
+constexpr Scalar zero = 0;
+
+void check(int status, std::source_location where = std::source_location::current()) {
+  if (status != 0) throw std::runtime_error("CUDA status " + std::to_string(status) + " in " + where.function_name());
+}
+
+template <class Handle, auto Create>
+Handle handle() {
+  static Handle made = nullptr;
+  if (made == nullptr) check(Create(&made));
+  return made;
+}
+const auto sparse = handle<cusparseHandle_t, cusparseCreate>;
+const auto blas = handle<cublasHandle_t, cublasCreate>;
+
+template <class T>
+using Buffer = std::shared_ptr<T>;
+
+template <class T>
+Buffer<T> upload(const T* host, std::size_t count) {
+  void* pointer = nullptr;
+  check(cudaMalloc(&pointer, count * sizeof(T) + 1));
+  if (host != nullptr) check(cudaMemcpy(pointer, host, count * sizeof(T), cudaMemcpyDefault));
+  return {static_cast<T*>(pointer), cudaFree};
+}
+Buffer<Scalar> upload(const std::vector<Scalar>& host) { return upload(host.data(), host.size()); }
+
+auto downloader(const Buffer<Scalar>& buffer, std::size_t count) {
+  return [=] {
+    std::vector<Scalar> host(count);
+    check(cudaMemcpy(host.data(), buffer.get(), count * sizeof(Scalar), cudaMemcpyDefault));
+    return host;
+  };
+}
+
+std::shared_ptr<cusparseDnVecDescr> describe(const Buffer<Scalar>& vector, Index size) {
+  cusparseDnVecDescr_t described = nullptr;
+  check(cusparseCreateDnVec(&described, size, vector.get(), CUDA_R_64F));
+  return {described, [vector](cusparseDnVecDescr_t done) { cusparseDestroyDnVec(done); }};
+}
+
+Peer product_into(const CsrView& matrix, const Buffer<Scalar>& x, const Buffer<Scalar>& y, cusparseSpMVAlg_t algorithm) {
+  const auto starts = upload(matrix.row_starts, matrix.rows + 1);
+  const auto columns = upload(matrix.column_indices, matrix.entries());
+  const auto values = upload(matrix.values, matrix.entries());
+  cusparseSpMatDescr_t raw = nullptr;
+  check(cusparseCreateCsr(&raw, matrix.rows, matrix.columns, matrix.entries(), starts.get(), columns.get(), values.get(),
+                          CUSPARSE_INDEX_32I, CUSPARSE_INDEX_32I, CUSPARSE_INDEX_BASE_ZERO, CUDA_R_64F));
+  const std::shared_ptr<cusparseSpMatDescr> a(
+      raw, [starts, columns, values](cusparseSpMatDescr_t done) { cusparseDestroySpMat(done); });
+  const auto call = [a, from = describe(x, matrix.columns), to = describe(y, matrix.rows), algorithm](auto function,
+                                                                                                      auto last) {
+    check(function(sparse(), CUSPARSE_OPERATION_NON_TRANSPOSE, &one, a.get(), from.get(), &zero, to.get(), CUDA_R_64F,
+                   algorithm, last));
+  };
+  std::size_t bytes = 0;
+  call(cusparseSpMV_bufferSize, &bytes);
+  const auto workspace = upload<char>(nullptr, bytes);
+  call(cusparseSpMV_preprocess, workspace.get());
+  return {[=] { call(cusparseSpMV, workspace.get()); }, downloader(y, matrix.rows), Offset(matrix.bytes() + bytes)};
+}
+
+}  // namespace
+
+bool applies() {
+  const char* name = nullptr;
+  must(SheafGetDeviceName(&name));
+  return rank_count() == 1 && std::string_view(name).ends_with("(CUDA)");
+}
+
+void synchronize() { check(cudaDeviceSynchronize()); }
+
+Peer product(const CsrView& matrix, const std::vector<Scalar>& x, int algorithm) {
+  return product_into(matrix, upload(x), upload<Scalar>(nullptr, matrix.rows),
+                      algorithm == 1 ? CUSPARSE_SPMV_CSR_ALG1 : CUSPARSE_SPMV_CSR_ALG2);
+}
+
+Peer conjugate_gradients(const CsrView& matrix, const std::vector<Scalar>& right_hand_side, Scalar tolerance) {
+  const Index n = matrix.rows;
+  std::vector<Scalar> inverse = diagonal(matrix);
+  for (Scalar& value : inverse) value = 1 / value;
+  const auto fresh = [&] { return upload<Scalar>(nullptr, n); };
+  const Buffer<Scalar> p = fresh();
+  const Buffer<Scalar> q = fresh();
+  const Buffer<Scalar> x = fresh();
+  const Peer multiply = product_into(matrix, p, q, CUSPARSE_SPMV_CSR_ALG1);
+  const auto iterations = std::make_shared<int>(0);
+  const auto run = [=, b = upload(right_hand_side), weights = upload(inverse), r = fresh(), z = fresh()] {
+    const auto dot_of = [&](const Buffer<Scalar>& u, const Buffer<Scalar>& v) {
+      Scalar result = 0;
+      check(cublasDdot(blas(), n, u.get(), 1, v.get(), 1, &result));
+      return result;
+    };
+    check(cudaMemsetAsync(x.get(), 0, n * sizeof(Scalar)));
+    check(cudaMemsetAsync(p.get(), 0, n * sizeof(Scalar)));
+    check(cublasDcopy(blas(), n, b.get(), 1, r.get(), 1));
+    const Scalar target = tolerance * tolerance * dot_of(b, b);
+    Scalar rho = 1;
+    for (*iterations = 0; *iterations < 10000 && dot_of(r, r) > target; ++*iterations) {
+      check(cublasDdgmm(blas(), CUBLAS_SIDE_LEFT, n, 1, r.get(), n, weights.get(), 1, z.get(), n));
+      const Scalar previous = std::exchange(rho, dot_of(r, z));
+      const Scalar beta = rho / previous;
+      check(cublasDgeam(blas(), CUBLAS_OP_N, CUBLAS_OP_N, n, 1, &one, z.get(), n, &beta, p.get(), n, p.get(), n));
+      multiply.run();
+      const Scalar alpha = rho / dot_of(p, q);
+      const Scalar negated = -alpha;
+      check(cublasDaxpy(blas(), n, &alpha, p.get(), 1, x.get(), 1));
+      check(cublasDaxpy(blas(), n, &negated, q.get(), 1, r.get(), 1));
+    }
+  };
+  return {run, downloader(x, n), multiply.bytes + 5 * Offset{n} * Offset{sizeof(Scalar)}, [=] { return *iterations; }};
+}
+
+Peer axpy(Scalar alpha, const std::vector<Scalar>& x, const std::vector<Scalar>& y) {
+  const Buffer<Scalar> sum = upload(y);
+  return {[=, n = Index(x.size()), addend = upload(x)] {
+            check(cublasDaxpy(blas(), n, &alpha, addend.get(), 1, sum.get(), 1));
+          },
+          downloader(sum, y.size())};
+}
+
+Peer dot(const std::vector<Scalar>& x, const std::vector<Scalar>& y) {
+  const auto result = std::make_shared<std::vector<Scalar>>(1);
+  return {[=, n = Index(x.size()), u = upload(x), v = upload(y)] {
+            check(cublasDdot(blas(), n, u.get(), 1, v.get(), 1, result->data()));
+          },
+          [=] { return *result; }};
+}
+
+}  // namespace sheaf::bench::vendor

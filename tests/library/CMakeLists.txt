@@ -1,0 +1,12 @@
+find_package(GTest REQUIRED)
+add_executable(sheaf-library-tests
+    distributed_test.cpp
+    krylov_failure_test.cpp
+    krylov_support.cpp
+    krylov_test.cpp
+    main.cpp
+    product_test.cpp
+    support.cpp
+    vector_test.cpp)
+target_link_libraries(sheaf-library-tests PRIVATE sheaf_problems GTest::gtest)
+target_compile_options(sheaf-library-tests PRIVATE -O1 ${sheaf_warnings})

@@ -1,0 +1,106 @@
+#include "tests/library/krylov_support.hpp"
+
+#include <bit>
+
+namespace sheaf::test {
+namespace {
+
+template <class T>
+std::vector<T> gather_all(const std::vector<T>& own) {
+  constexpr std::size_t words = sizeof(T) / sizeof(Offset);
+  std::vector<Offset> flat;
+  for (const T& item : own) {
+    for (const Offset word : std::bit_cast<std::array<Offset, words>>(item)) flat.push_back(word);
+  }
+  flat = world().gather(flat);
+  std::vector<T> all;
+  for (auto at = flat.begin(); at != flat.end(); at += words) {
+    std::array<Offset, words> item{};
+    std::copy_n(at, words, item.begin());
+    all.push_back(std::bit_cast<T>(item));
+  }
+  return all;
+}
+
+std::vector<std::vector<Index>> search_members(const CsrView& matrix) {
+  const Csr transposed = transpose(matrix);
+  std::vector<std::vector<Index>> members;
+  std::vector<bool> seen(matrix.rows);
+  for (Index start = 0; start < matrix.rows; ++start) {
+    if (seen[start]) continue;
+    seen[start] = true;
+    std::vector<Index>& rows = members.emplace_back(1, start);
+    for (std::size_t next = 0; next < rows.size(); ++next) {
+      for (const CsrView& side : {matrix, CsrView(transposed)}) {
+        for (const Index column : side.columns_of(rows[next])) {
+          if (!seen[column]) rows.push_back(column);
+          seen[column] = true;
+        }
+      }
+    }
+  }
+  return members;
+}
+
+}  // namespace
+
+Solved solve(const Csr& matrix, const Values& b, const Attempt& attempt) {
+  const auto [first, end] = own_range(matrix.rows(), attempt.split_seed);
+  const Index rows = end - first;
+  const RowBlock block = split_rows(problems::rows_of(matrix, first, end), first, rows);
+  KrylovSolver solver(device(), world(), attempt.method);
+  // Stale values must leave no trace.
+  RowBlock stale = block;
+  for (Scalar& value : stale.owned.values) value = NAN;
+  solver.set_matrix(stale, attempt.preconditioner);
+  solver.set_matrix(block, attempt.preconditioner);
+
+  KrylovSettings settings = attempt.settings;
+  settings.use_guess = !attempt.guess.empty();
+  const Array<Scalar> device_b = on_device({b.begin() + first, b.begin() + end});
+  const Array<Scalar> x = on_device(
+      settings.use_guess ? Values(attempt.guess.begin() + first, attempt.guess.begin() + end) : Values(rows, NAN));
+  const Array<Scalar> divisors = on_device(diagonal(block.owned));
+  const auto kernels = make_vector_kernels(device());
+  LinearMap outside;
+  if (attempt.preconditioner == Preconditioner::external) {
+    outside = [&](const Scalar* from, Scalar* to) { kernels->pointwise(Pointwise::divide, rows, to, from, divisors.data()); };
+  }
+  const SolveSummary summary = solver.solve(settings, device_b.data(), x.data(), outside);
+  return {summary, solver.counts(), gather_all(x.to_host()), gather_all(solver.reports())};
+}
+
+std::vector<Index> check_reports(const Csr& matrix, const Values& b, const Solved& solved, const Attempt& attempt) {
+  const auto members = search_members(matrix);
+  EXPECT_EQ(solved.counts.all, std::ssize(members));
+  EXPECT_EQ(solved.members.size(), members.size());
+  if (solved.members.size() != members.size()) return {-1};
+  const Values image = reference_product(matrix, solved.x);
+  std::vector<Index> failed;
+  for (Index member = 0; member < std::ssize(members); ++member) {
+    const MemberReport& report = solved.members[member];
+    EXPECT_EQ(report.first_row, members[member].front());
+    EXPECT_EQ(report.rows, std::ssize(members[member]));
+    if (!is_converged(report.outcome)) {
+      failed.push_back(member);
+      continue;
+    }
+    long double residual = 0;
+    long double norm = 0;
+    for (const Index row : members[member]) {
+      residual = std::hypot(residual, static_cast<long double>(b[row]) - image[row]);
+      norm = std::hypot(norm, static_cast<long double>(b[row]));
+    }
+    const long double rounding = 1e-13 * norm;
+    const long double allowed =
+        std::max<long double>(attempt.settings.relative_tolerance * norm, attempt.settings.absolute_tolerance);
+    EXPECT_LE(residual, allowed + rounding) << "member " << member;
+    EXPECT_LE(std::fabs(report.residual_norm - residual), rounding) << "member " << member;
+  }
+  EXPECT_EQ(solved.summary.failed_members, std::ssize(failed));
+  EXPECT_EQ(solved.summary.first_failed_index, failed.empty() ? -1 : failed.front());
+  EXPECT_EQ(is_converged(solved.summary.outcome), failed.empty());
+  return failed;
+}
+
+}  // namespace sheaf::test
