@@ -115,6 +115,18 @@ def test_more_ranks_than_rows(solve, tmp_path, output, below):
     np.testing.assert_allclose(read_vector(output), [1, 1])
 
 
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_zero_diagonal_gets_a_pivoted_factorisation(solve, build, run, tmp_path, output, ranks):
+    mumps = ["-ksp_type", "preonly", "-mat_type", "aij", "-pc_type", "lu", "-pc_factor_mat_solver_type", "mumps"]
+    if "mumps" in run(build / "bin/sheaf-solve", write(tmp_path / "A.mtx", chain(3)), *mumps, check=False).stderr:
+        pytest.skip("this PETSc has no MUMPS")
+    result = solve(
+        write(tmp_path / "A.mtx", chain(40, -0.5)[np.roll(np.arange(40), 7)]), "-solution", output, ranks=ranks
+    )
+    np.testing.assert_allclose(read_vector(output), 1)
+    assert "-pc_type lu" in line(result, "solver")
+
+
 @pytest.mark.parametrize("matrix_type", ["aij", "baij", "sell", "dense"])
 def test_options_override_the_defaults(solve, tmp_path, matrix_type):
     options = ["-mat_type", matrix_type, "-ksp_type", "gmres", "-pc_type", "jacobi", "-ksp_rtol", "1e-11"]

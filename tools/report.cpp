@@ -136,8 +136,7 @@ void explain_failure(const Outcome& outcome) {
   }
   std::fprintf(stderr,
                "sheaf-solve: the solve failed: %s\n"
-               "If the matrix is not singular, try another method or preconditioner, such as\n"
-               "  -ksp_type sheafbcgs -pc_type asm -sub_pc_factor_levels 2 -sub_pc_factor_shift_type nonzero\n",
+               "If the matrix is not singular, try -ksp_type gmres -ksp_gmres_restart 200, or -pc_type lu.\n",
                outcome.failure.empty() ? outcome.stop.reason : outcome.failure.c_str());
 }
 
