@@ -3,6 +3,7 @@ add_library(sheaf SHARED
     errors.cpp
     krylov_binding.cpp
     krylov_type.cpp
+    matrix_products.cpp
     matrix_type.cpp
     operands.cpp
     register.cpp

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <utility>
 
 #include "plugin/errors.hpp"
 
@@ -27,6 +28,7 @@ class Owned {
     reset();
     return &handle_;
   }
+  Handle release() { return std::exchange(handle_, nullptr); }
   void reset() { static_cast<void>(PetscObjectDestroy(reinterpret_cast<PetscObject*>(&handle_))); }
 
  private:

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/backend/error.hpp"
 #include "plugin/operands.hpp"
 #include "plugin/runtime.hpp"
 #include "plugin/types.hpp"
@@ -25,6 +26,23 @@ Preconditioner classify(PC pc) {
   check(PCJacobiGetUseAbs(pc, &magnitudes));
   check(PCJacobiGetFixDiagonal(pc, &fixes_zeros));
   return type == PC_JACOBI_DIAGONAL && !magnitudes && fixes_zeros ? Preconditioner::jacobi : Preconditioner::external;
+}
+
+void check_operator(Mat matrix) {
+  if (has_rows(matrix) && !matrix->assembled) throw Error(Error::Cause::bad_input, "the matrix is not assembled");
+  if (matrix->rmap->n == matrix->cmap->n) return;
+  throw Error(Error::Cause::bad_input,
+              "a Krylov solve needs a square matrix with its columns split as its rows are, but one rank has " +
+                  std::to_string(matrix->rmap->n) + " rows and " + std::to_string(matrix->cmap->n) + " columns");
+}
+
+/// Unlike KSP_PCApply(), this removes the null space on either side, which keeps it out of the solution.
+PetscErrorCode apply_preconditioner(PC pc, bool transposed, Vec residual, Vec result) {
+  PetscFunctionBegin;
+  PetscCall(transposed ? PCApplyTranspose(pc, residual, result) : PCApply(pc, residual, result));
+  if (MatNullSpace space = transposed ? pc->mat->transnullsp : pc->mat->nullsp)
+    PetscCall(MatNullSpaceRemove(space, result));
+  PetscFunctionReturn(PETSC_SUCCESS);
 }
 
 }  // namespace
@@ -62,11 +80,12 @@ void KrylovBinding::update(KSP ksp) {
   MatrixVersion version = version_of(matrix);
   if (!has_rows(matrix)) version.values = {};
   // Only AIJ has versions that move with every change, so other formats are read again for each solve.
-  const bool may_differ = version != version_ || (has_rows(matrix) && !is_aij(matrix));
+  const bool may_differ = version != version_ || (has_rows(matrix) && (!is_aij(matrix) || !matrix->assembled));
   if (!ranks_.any(may_differ || preconditioner != preconditioner_)) return;
 
   const Logged logged(Event::solver_set_up);
   version_.reset();
+  ranks_.together([&] { check_operator(matrix); });
   converted_.reset();
   input_.reset();
   output_.reset();
@@ -99,14 +118,17 @@ SolveSummary KrylovBinding::solve(KSP ksp, const KrylovSettings& settings, const
   const Scalar* b = operands.read(ksp->vec_rhs);
   Scalar* x = settings.use_guess ? operands.update(ksp->vec_sol) : operands.overwrite(ksp->vec_sol);
   LinearMap precondition;
-  if (!preconditions_in_kernel()) precondition = through_vectors([=](Vec r, Vec z) { return KSP_PCApply(ksp, r, z); });
+  if (!preconditions_in_kernel())
+    precondition = through_vectors([&](Vec r, Vec z) { return apply_preconditioner(ksp->pc, transposed_, r, z); });
   Observer with_solution;
   if (observer) {
     with_solution = [&](int iteration, Scalar residual_norm) {
       operands.commit();
       observer(iteration, residual_norm);
-      // A monitor that took the host array for writing has marked the device copy stale.
-      if (VectorMirror* mirror = VectorMirror::of(ksp->vec_sol)) mirror->on_device(false);
+      // A monitor that took a host array for writing, or a subvector, has marked the device copy stale.
+      for (Vec vector : {ksp->vec_sol, ksp->vec_rhs}) {
+        if (VectorMirror* mirror = VectorMirror::of(vector)) mirror->on_device(false);
+      }
     };
   }
   const SolveSummary summary = solver_->solve(settings, b, x, precondition, with_solution);

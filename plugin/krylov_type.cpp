@@ -14,7 +14,7 @@ struct Context {
   /// For the matrix, and for its transpose.
   std::array<std::optional<KrylovBinding>, 2> bindings = {};
   const KrylovBinding* last_used = nullptr;
-  bool fixed_iterations = false;
+  bool limit_is_success = false;
   std::vector<KSPSheafMember> members = {};
   std::string failure = {};
 };
@@ -39,8 +39,8 @@ struct Verdict {
   const char* words;
 };
 
-Verdict verdict_of(Outcome outcome, bool fixed_iterations) {
-  if (fixed_iterations && (outcome == Outcome::iteration_limit || outcome == Outcome::stagnated)) {
+Verdict verdict_of(Outcome outcome, bool limit_is_success) {
+  if (limit_is_success && (outcome == Outcome::iteration_limit || outcome == Outcome::stagnated)) {
     return {KSP_CONVERGED_ITS, ""};
   }
   switch (outcome) {
@@ -66,9 +66,15 @@ Verdict verdict_of(Outcome outcome, bool fixed_iterations) {
   return {KSP_DIVERGED_NANORINF, "met NaN or infinity"};
 }
 
+bool skips_test(KSP ksp) { return ksp->normtype == KSP_NORM_NONE || ksp->converged == KSPConvergedSkip; }
+
+bool accepts_limit(KSP ksp) {
+  return ksp->converged == KSPConvergedDefault && static_cast<KSPConvergedDefaultCtx*>(ksp->cnvP)->convmaxits;
+}
+
 KrylovSettings settings_of(KSP ksp) {
   KrylovSettings settings{ksp->rtol, ksp->abstol, ksp->divtol, ksp->max_it, !ksp->guess_zero};
-  if (ksp->normtype == KSP_NORM_NONE) {
+  if (skips_test(ksp)) {
     // A smoother takes all its iterations, unless only rounding is left.
     settings.relative_tolerance = std::numeric_limits<Scalar>::epsilon();
     settings.absolute_tolerance = 0;
@@ -95,7 +101,7 @@ PetscErrorCode KSPSolve_Sheaf(KSP ksp) {
     Context& context = context_of(ksp);
     context.members.clear();
     context.failure.clear();
-    context.fixed_iterations = ksp->normtype == KSP_NORM_NONE;
+    context.limit_is_success = skips_test(ksp) || accepts_limit(ksp);
     KrylovBinding& binding = updated_binding(ksp);
     const Communicator& ranks = ranks_of(as_object(ksp));
     bool observed = false;
@@ -112,7 +118,7 @@ PetscErrorCode KSPSolve_Sheaf(KSP ksp) {
     if (!observed) observer(summary.most_iterations, summary.largest_residual);
     ksp->its = summary.most_iterations;
     ksp->rnorm = summary.largest_residual;
-    ksp->reason = verdict_of(summary.outcome, context.fixed_iterations).reason;
+    ksp->reason = verdict_of(summary.outcome, context.limit_is_success).reason;
     if (ksp->reason > 0) return;
     if (!binding.preconditions_in_kernel() && ranks.any(ksp->pc->failedreason != PC_NOERROR)) {
       ksp->reason = KSP_DIVERGED_PC_FAILED;
@@ -129,7 +135,7 @@ PetscErrorCode KSPSolve_Sheaf(KSP ksp) {
 
 PetscErrorCode KSPSetUp_Sheaf(KSP ksp) {
   return guarded(__func__, [&] {
-    if (ksp->pc->mat->assembled && is_aij(ksp->pc->mat)) updated_binding(ksp);
+    if (is_aij(ksp->pc->mat) && !ranks_of(as_object(ksp)).any(!ksp->pc->mat->assembled)) updated_binding(ksp);
   });
 }
 
@@ -209,7 +215,7 @@ PetscErrorCode KSPSheafGetMembers(KSP ksp, PetscInt* count, const KSPSheafMember
     if (context.members.empty() && context.last_used != nullptr) {
       for (const sheaf::MemberReport& report : context.last_used->solver().reports()) {
         context.members.push_back({PetscInt(report.first_row), PetscInt(report.rows), report.iterations,
-                                   sheaf::plugin::verdict_of(report.outcome, context.fixed_iterations).reason,
+                                   sheaf::plugin::verdict_of(report.outcome, context.limit_is_success).reason,
                                    report.residual_norm});
       }
     }

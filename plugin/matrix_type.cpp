@@ -85,22 +85,15 @@ std::vector<std::string> composed_names(Mat matrix) {
 
 using AnyFunction = PetscErrorCode (*)();
 
-/// PETSc finds converters and products by exact type names, so the parent's are offered under this type's too.
-void alias_parent_functions(Mat matrix, const Family& family) {
-  const std::string from = "_" + family.parent + "_";
-  const std::string to = "_" + family.name + "_";
+/// PETSc finds converters by exact type names, so the parent's are offered under this type's too.
+void alias_parent_converters(Mat matrix, const Family& family) {
+  const std::string prefix = "MatConvert_" + family.parent + "_";
   for (const std::string& name : composed_names(matrix)) {
-    if (!name.starts_with("MatConvert" + from) && !name.starts_with("MatProductSetFromOptions_")) continue;
+    if (!name.starts_with(prefix)) continue;
     AnyFunction function = nullptr;
     check(PetscObjectQueryFunction(as_object(matrix), name.c_str(), &function));
-    std::vector<std::string> aliases{name};
-    for (std::size_t at = name.rfind(from); at != std::string::npos; at = name.rfind(from, at - 1)) {
-      for (std::size_t k = 0, count = aliases.size(); k < count; ++k) {
-        aliases.push_back(std::string(aliases[k]).replace(at, from.size(), to));
-      }
-    }
-    for (const std::string& alias : aliases)
-      check(PetscObjectComposeFunction(as_object(matrix), alias.c_str(), function));
+    const std::string alias = "MatConvert_" + family.name + "_" + name.substr(prefix.size());
+    check(PetscObjectComposeFunction(as_object(matrix), alias.c_str(), function));
   }
 }
 
@@ -108,11 +101,36 @@ template <Family& Of>
 PetscErrorCode MatDestroy_Sheaf(Mat matrix) {
   return guarded(__func__, [&] {
     check(PetscObjectCompose(as_object(matrix), copies_name, nullptr));
+    withdraw_matrix_products(matrix);
     for (const std::string& name : composed_names(matrix)) {
       if (name.find(Of.name) == std::string::npos) continue;
       check(PetscObjectComposeFunction(as_object(matrix), name.c_str(), AnyFunction{}));
     }
     check(Of.parent_destroy(matrix));
+  });
+}
+
+/// Other formats know how to become aij, but not aijsheaf.
+PetscErrorCode MatConvert_Any_Sheaf(Mat source, MatType type, MatReuse reuse, Mat* target) {
+  return guarded(__func__, [&] {
+    Owned<Mat> result;
+    if (is_aij(source)) {
+      // Asked for aij, another kind of it would stay as it is.
+      check(MatCreate(as_object(source)->comm, result.out()));
+      check(MatSetLayouts(result.get(), source->rmap, source->cmap));
+      check(MatSetType(result.get(), derives_from(source, MATSEQAIJ) ? MATSEQAIJ : MATMPIAIJ));
+      check(MatSetUp(result.get()));
+      check(MatAssemblyBegin(result.get(), MAT_FINAL_ASSEMBLY));
+      check(MatAssemblyEnd(result.get(), MAT_FINAL_ASSEMBLY));
+      check(MatAXPY(result.get(), 1, source, DIFFERENT_NONZERO_PATTERN));
+    } else {
+      check(MatConvert(source, MATAIJ, MAT_INITIAL_MATRIX, result.out()));
+    }
+    check(MatSetType(result.get(), type));
+    if (reuse == MAT_REUSE_MATRIX) return check(MatCopy(result.get(), *target, DIFFERENT_NONZERO_PATTERN));
+    Mat made = result.release();
+    if (reuse == MAT_INPLACE_MATRIX) return check(MatHeaderReplace(source, &made));
+    *target = made;
   });
 }
 
@@ -124,13 +142,16 @@ PetscErrorCode MatConvert_AIJ_Sheaf(Mat source, MatType /*type*/, MatReuse reuse
     Mat matrix = *target;
     if (is_sheaf_matrix(matrix)) return;
     _MatOps& operations = *matrix->ops;
-    Of.parent_destroy = std::exchange(operations.destroy, MatDestroy_Sheaf<Of>);
-    Of.parent_diagonal = std::exchange(operations.getdiagonal, MatGetDiagonal_Sheaf<Of>);
+    // The results of MatCreateSubMatrices() have a destructor of their own, and must keep it.
+    if (operations.destroy == Of.parent_destroy) operations.destroy = MatDestroy_Sheaf<Of>;
+    operations.getdiagonal = MatGetDiagonal_Sheaf<Of>;
+    operations.convertfrom = MatConvert_Any_Sheaf;
     operations.mult = [](Mat a, Vec x, Vec y) { return multiply_add<false>(a, x, nullptr, y); };
     operations.multtranspose = [](Mat a, Vec x, Vec y) { return multiply_add<true>(a, x, nullptr, y); };
     operations.multadd = multiply_add<false>;
     operations.multtransposeadd = multiply_add<true>;
-    alias_parent_functions(matrix, Of);
+    alias_parent_converters(matrix, Of);
+    offer_matrix_products(matrix);
     const std::string converter = "MatConvert_" + Of.parent + "_" + Of.name + "_C";
     check(PetscObjectComposeFunction(as_object(matrix), converter.c_str(), MatConvert_AIJ_Sheaf<Of>));
     check(MatSetVecType(matrix, VECSHEAF));
@@ -143,6 +164,8 @@ PetscErrorCode MatCreate_Sheaf(Mat matrix) {
   PetscFunctionBegin;
   PetscCall(PetscObjectChangeTypeName(as_object(matrix), nullptr));
   PetscCall(MatSetType(matrix, Of.parent.c_str()));
+  Of.parent_destroy = matrix->ops->destroy;
+  Of.parent_diagonal = matrix->ops->getdiagonal;
   PetscCall(MatConvert_AIJ_Sheaf<Of>(matrix, nullptr, MAT_INPLACE_MATRIX, &matrix));
   PetscFunctionReturn(PETSC_SUCCESS);
 }

@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::array event_names{"SheafVecToDevice", "SheafVecToHost", "SheafMatToDevice",
                                  "SheafMatMult",     "SheafKSPSetUp",  "SheafKSPSolve"};
-constexpr const char* device_choices[] = {"auto", "cpu", "gpu", "SheafDevice", "SHEAF_DEVICE_", nullptr};
+constexpr const char* device_choices[] = {"auto", "cpu", "gpu"};
 
 struct Runtime {
   DeviceRequest request;
@@ -28,22 +28,36 @@ Runtime& runtime() {
   return *current;
 }
 
-PetscErrorCode read_options(MPI_Comm communicator, Runtime& into) {
+constexpr const char* device_option = "-sheaf_device";
+constexpr const char* gpu_aware_option = "-sheaf_gpu_aware_mpi";
+constexpr const char* poison_option = "-sheaf_poison";
+
+/// Lists the options under -help, and rejects bad values at start-up. Collective on PETSC_COMM_WORLD.
+PetscErrorCode describe_options() {
+  PetscInt kind = 0;
+  PetscBool flag = PETSC_FALSE;
+  PetscFunctionBegin;
+  PetscOptionsBegin(PETSC_COMM_WORLD, nullptr, "Sheaf options", nullptr);
+  PetscCall(PetscOptionsEList(device_option, "Where Sheaf computes; auto takes a GPU if there is one", nullptr,
+                              device_choices, std::size(device_choices), device_choices[kind], &kind, nullptr));
+  PetscCall(PetscOptionsBool(gpu_aware_option, "Hand device memory to MPI; the default is what MPI reports", nullptr,
+                             mpi_is_gpu_aware() ? PETSC_TRUE : PETSC_FALSE, &flag, nullptr));
+  PetscCall(PetscOptionsBool(poison_option, "Keep device copies apart even on a CPU, and fill stale ones with NaN",
+                             nullptr, PETSC_FALSE, &flag, nullptr));
+  PetscOptionsEnd();
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+void read_options(Runtime& into) {
   PetscInt kind = 0;
   PetscBool poison = PETSC_FALSE;
-  PetscFunctionBegin;
   into.gpu_aware_mpi = mpi_is_gpu_aware() ? PETSC_TRUE : PETSC_FALSE;
-  PetscOptionsBegin(communicator, nullptr, "Sheaf options", nullptr);
-  PetscCall(PetscOptionsEList("-sheaf_device", "Where Sheaf computes; auto takes a GPU if there is one", nullptr,
-                              device_choices, 3, device_choices[kind], &kind, nullptr));
-  PetscCall(PetscOptionsBool("-sheaf_gpu_aware_mpi", "Hand device memory to MPI; the default is what MPI reports",
-                             nullptr, into.gpu_aware_mpi, &into.gpu_aware_mpi, nullptr));
-  PetscCall(PetscOptionsBool("-sheaf_poison", "Keep device copies apart even on a CPU, and fill stale ones with NaN",
-                             nullptr, poison, &poison, nullptr));
-  PetscOptionsEnd();
+  check(
+      PetscOptionsGetEList(nullptr, nullptr, device_option, device_choices, std::size(device_choices), &kind, nullptr));
+  check(PetscOptionsGetBool(nullptr, nullptr, gpu_aware_option, &into.gpu_aware_mpi, nullptr));
+  check(PetscOptionsGetBool(nullptr, nullptr, poison_option, &poison, nullptr));
   into.request.kind = static_cast<DeviceKind>(kind);
   into.request.poison = poison;
-  PetscFunctionReturn(PETSC_SUCCESS);
 }
 
 PetscErrorCode stop_runtime() {
@@ -69,7 +83,7 @@ void stop_kokkos_with_mpi() {
 bool start_runtime() {
   if (current != nullptr) return false;
   auto started = std::make_unique<Runtime>();
-  check(read_options(PETSC_COMM_WORLD, *started));
+  check(describe_options());
   MPI_Comm node = MPI_COMM_NULL;
   MPI_Comm_split_type(PETSC_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
   MPI_Comm_rank(node, &started->request.node_rank);
@@ -89,7 +103,7 @@ Device& device() {
   Runtime& state = runtime();
   if (!state.device) {
     // A program may have set options since it started.
-    check(read_options(PETSC_COMM_SELF, state));
+    read_options(state);
     stop_kokkos_with_mpi();
     state.device = open_device(state.request);
   }
@@ -102,7 +116,10 @@ VectorKernels& vector_kernels() {
   return *state.vector_kernels;
 }
 
-bool gpu_aware_mpi() { return runtime().gpu_aware_mpi; }
+bool gpu_aware_mpi() {
+  device();
+  return runtime().gpu_aware_mpi;
+}
 
 const Communicator& ranks_of(PetscObject object) {
   static int key = MPI_KEYVAL_INVALID;

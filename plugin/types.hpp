@@ -13,9 +13,15 @@ void register_krylov_types();
 /// Points a vector's arithmetic at the device.
 void set_vector_arithmetic(_VecOps& operations);
 
+/// Whether `vector`, which is being given a new type, had a parallel one. That is possible on one rank too.
+bool was_parallel(Vec vector);
 /// Whether `vector`, which is being given a new type, had ghosts. If so, it is rebuilt as PETSc's own ghosted vector.
 /// Collective.
 bool keep_ghosts(Vec vector);
+
+/// For an AIJ matrix that is becoming an aijsheaf, and for one that is ceasing to be.
+void offer_matrix_products(Mat matrix);
+void withdraw_matrix_products(Mat matrix);
 
 bool is_sheaf_matrix(Mat matrix);
 /// The device copy of an aijsheaf matrix, brought up to date. Collective.

@@ -20,6 +20,9 @@ PetscErrorCode VecReplaceArray_Once(Vec vector, const PetscScalar* array) {
 
 }  // namespace
 
+// Only parallel vectors have a stash, and it keeps its communicator's size when it is emptied.
+bool was_parallel(Vec vector) { return vector->stash.size > 0; }
+
 // VecSetType() has destroyed the ghosts by now, but their numbers survive in the local-to-global mapping: the rank's
 // own entries in order, then the ghosts.
 bool keep_ghosts(Vec vector) {
@@ -27,7 +30,7 @@ bool keep_ghosts(Vec vector) {
   const ISLocalToGlobalMapping mapping = layout->mapping;
   PetscObject grid = nullptr;
   check(PetscObjectQuery(as_object(vector), "__PETSc_dm", &grid));
-  if (!vector->petscnative || mapping == nullptr || grid != nullptr) return false;
+  if (!was_parallel(vector) || mapping == nullptr || grid != nullptr) return false;
 
   PetscInt count = 0;
   const PetscInt* mapped = nullptr;
@@ -46,11 +49,19 @@ bool keep_ghosts(Vec vector) {
   Owned<ISLocalToGlobalMapping> kept;
   check(PetscObjectReference(as_object(mapping)));
   *kept.out() = mapping;
+  // A PETSc that hands the old values back has cleared the old name.
+  const bool values_follow = as_object(vector)->type_name == nullptr;
   check(PetscObjectChangeTypeName(as_object(vector), nullptr));
   check(VecSetType(vector, VECMPI));
   check(VecMPISetGhost(vector, count - layout->n, indices.data() + layout->n));
   check(VecSetLocalToGlobalMapping(vector, mapping));
-  if (retyping_keeps_values && layout->n > 0) {
+  Vec local_form = nullptr;
+  PetscInt block_size = 1;
+  check(ISLocalToGlobalMappingGetBlockSize(mapping, &block_size));
+  check(VecGhostGetLocalForm(vector, &local_form));
+  check(VecSetBlockSize(local_form, block_size));
+  check(VecGhostRestoreLocalForm(vector, &local_form));
+  if (values_follow && layout->n > 0) {
     parent_replace_array = std::exchange(vector->ops->replacearray, VecReplaceArray_Once);
   }
   return true;

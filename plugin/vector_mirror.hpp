@@ -28,13 +28,13 @@ class VectorMirror {
 
   /// While any of these holds, other code may use the host array unannounced, so it is kept current and the device
   /// copy is never trusted.
-  bool lent = false;
+  int loans = 0;
   bool placed = false;
   int subvectors = 0;
 
  private:
   explicit VectorMirror(Vec vector) : vector_(vector) {}
-  bool is_exposed() const { return lent || placed || subvectors > 0; }
+  bool is_exposed() const { return loans > 0 || placed || subvectors > 0; }
   Scalar* host() const { return *static_cast<Scalar**>(vector_->data); }
   Index size() const { return vector_->map->n; }
   void poison_host() const;

@@ -12,10 +12,7 @@ _VecOps sequential_parent;
 _VecOps parallel_parent;
 
 /// Values that outlive VecSetType() in a PETSc that would drop them even when the type stays sheaf.
-struct {
-  PetscObjectId id = 0;
-  std::vector<Scalar> values;
-} retyped;
+std::vector<Scalar> retyped;
 
 bool is_sequential(Vec vector) { return derives_from(vector, VECSEQ); }
 const _VecOps& parent(Vec vector) { return is_sequential(vector) ? sequential_parent : parallel_parent; }
@@ -28,12 +25,12 @@ PetscErrorCode VecGetArray_Sheaf(Vec vector, PetscScalar** array) {
   return guarded(__func__, [&] {
     *array = mirror(vector).on_host();
     mirror(vector).host_changed();
-    mirror(vector).lent = true;
+    ++mirror(vector).loans;
   });
 }
 
 PetscErrorCode VecRestoreArray_Sheaf(Vec vector, PetscScalar** /*array*/) {
-  mirror(vector).lent = false;
+  if (int& loans = mirror(vector).loans; loans > 0) --loans;
   return PETSC_SUCCESS;
 }
 
@@ -54,7 +51,9 @@ PetscErrorCode VecResetArray_Sheaf(Vec vector) {
   return guarded(__func__, [&] {
     if (!mirror(vector).placed) return;
     check(parent(vector).resetarray(vector));
-    mirror(vector).placed = mirror(vector).lent = false;
+    mirror(vector).placed = false;
+    // VecRestoreLocalVector() takes the placed array and never gives it back.
+    mirror(vector).loans = 0;
   });
 }
 
@@ -122,9 +121,10 @@ PetscErrorCode VecCreateLocalVector_Sheaf(Vec vector, Vec* local) {
 
 PetscErrorCode VecDestroy_Sheaf(Vec vector) {
   return guarded(__func__, [&] {
-    if (!retyping_keeps_values && as_object(vector)->refct > 0) {
+    if (retyping_may_drop_values && as_object(vector)->refct > 0) {
       const Scalar* values = mirror(vector).on_host();
-      retyped = {as_object(vector)->id, {values, values + vector->map->n}};
+      retyped.assign(values, values + vector->map->n);
+      check(PetscObjectStateIncrease(as_object(vector)));
     }
     VectorMirror::detach(vector);
     check(parent(vector).destroy(vector));
@@ -155,11 +155,14 @@ void make_sheaf(Vec vector, bool sequential) {
 
 PetscErrorCode create(Vec vector, bool sequential) {
   return guarded("VecCreate_Sheaf", [&] {
-    const auto before = std::exchange(retyped, {});
-    if (keep_ghosts(vector)) return;
+    const std::vector<Scalar> values = std::exchange(retyped, {});
+    // A PETSc that drops the values leaves the old name in place, and the norms that it has cached.
+    const bool was_sheaf = derives_from(vector, VECSEQSHEAF, VECMPISHEAF);
+    check(PetscObjectStateIncrease(as_object(vector)));
+    if (!was_sheaf && keep_ghosts(vector)) return;
     make_sheaf(vector, sequential);
-    if (before.id != as_object(vector)->id) return;
-    std::ranges::copy(before.values, mirror(vector).on_host());
+    if (!was_sheaf) return;
+    std::ranges::copy(values, mirror(vector).on_host());
     mirror(vector).host_changed();
   });
 }
@@ -172,7 +175,8 @@ void register_vector_types() {
   check(VecRegister(VECSHEAF, [](Vec vector) {
     int size = 1;
     MPI_Comm_size(as_object(vector)->comm, &size);
-    return create(vector, size == 1);
+    // A sequential vector is its own local form, which would hide the loss of any ghosts.
+    return create(vector, size == 1 && !was_parallel(vector));
   }));
 }
 

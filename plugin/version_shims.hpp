@@ -20,8 +20,8 @@ static_assert(std::is_same_v<PetscScalar, sheaf::Scalar> && std::is_same_v<Petsc
 
 namespace sheaf::plugin {
 
-/// Whether VecSetType() keeps a vector's values.
-inline constexpr bool retyping_keeps_values = PETSC_VERSION_GE(3, 19, 0);
+/// False where VecSetType() is known to keep a vector's values.
+inline constexpr bool retyping_may_drop_values = PETSC_VERSION_LT(3, 25, 0);
 
 template <class T>
 PetscErrorCode delete_with_container(PetscContainer container) {
