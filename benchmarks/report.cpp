@@ -98,9 +98,8 @@ void Report::add(Case result) {
 void Report::write_json(const std::string& path) const {
   if (rank() != 0) return;
   using Json = nlohmann::ordered_json;
-  Json json{{"device", device_name()},  {"ranks", rank_count()},
-            {"petsc", petsc_version()}, {"sheaf", SHEAF_VERSION},
-            {"compiler", __VERSION__},  {"bytes_per_second", bytes_per_second_},
+  Json json{{"device", device_name()}, {"ranks", rank_count()},   {"petsc", petsc_version()},
+            {"sheaf", SHEAF_VERSION},  {"compiler", __VERSION__}, {"bytes_per_second", bytes_per_second_},
             {"cases", Json::array()}};
   for (const Case& result : cases_) {
     Json measurements = Json::array();

@@ -57,7 +57,8 @@ class Solves {
     const auto judge = [&](std::array<double, 2> sums) {
       if (sums[0] != 0) worst = std::isfinite(sums[0]) ? std::max(worst, sums[0] / sums[1]) : INFINITY;
     };
-    for (std::size_t member = 1; member < starts_.size(); ++member) judge(squares(starts_[member - 1], starts_[member]));
+    for (std::size_t member = 1; member < starts_.size(); ++member)
+      judge(squares(starts_[member - 1], starts_[member]));
     if (starts_.empty()) {
       std::array<double, 2> sums = squares(0, rows_.local.rows());
       world().sum(sums);

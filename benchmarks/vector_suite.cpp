@@ -56,7 +56,8 @@ void measure_vectors(Run& run, const std::string& size) {
     }
     vendor::if_available([&] {
       if (operation.vectors_moved > 3) return;
-      const auto peer = operation.gives_numbers ? vendor::dot(input(0), input(1)) : vendor::axpy(alpha, input(1), input(0));
+      const auto peer =
+          operation.gives_numbers ? vendor::dot(input(0), input(1)) : vendor::axpy(alpha, input(1), input(0));
       peer.run();
       const double error = rounding_ratio(peer.result(), reference);
       result.measurements.push_back({"cuBLAS", time_repeatedly(peer.run), error});

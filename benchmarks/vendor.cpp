@@ -4,10 +4,10 @@
 #include <cuda_runtime_api.h>
 #include <cusparse.h>
 
-#include <utility>
 #include <source_location>
 #include <stdexcept>
 #include <string>
+#include <utility>
 
 #include "benchmarks/petsc_problem.hpp"
 
@@ -56,13 +56,14 @@ std::shared_ptr<cusparseDnVecDescr> describe(const Buffer<Scalar>& vector, Index
   return {described, [vector](cusparseDnVecDescr_t done) { cusparseDestroyDnVec(done); }};
 }
 
-Peer product_into(const CsrView& matrix, const Buffer<Scalar>& x, const Buffer<Scalar>& y, cusparseSpMVAlg_t algorithm) {
+Peer product_into(const CsrView& matrix, const Buffer<Scalar>& x, const Buffer<Scalar>& y,
+                  cusparseSpMVAlg_t algorithm) {
   const auto starts = upload(matrix.row_starts, matrix.rows + 1);
   const auto columns = upload(matrix.column_indices, matrix.entries());
   const auto values = upload(matrix.values, matrix.entries());
   cusparseSpMatDescr_t raw = nullptr;
-  check(cusparseCreateCsr(&raw, matrix.rows, matrix.columns, matrix.entries(), starts.get(), columns.get(), values.get(),
-                          CUSPARSE_INDEX_32I, CUSPARSE_INDEX_32I, CUSPARSE_INDEX_BASE_ZERO, CUDA_R_64F));
+  check(cusparseCreateCsr(&raw, matrix.rows, matrix.columns, matrix.entries(), starts.get(), columns.get(),
+                          values.get(), CUSPARSE_INDEX_32I, CUSPARSE_INDEX_32I, CUSPARSE_INDEX_BASE_ZERO, CUDA_R_64F));
   const std::shared_ptr<cusparseSpMatDescr> a(
       raw, [starts, columns, values](cusparseSpMatDescr_t done) { cusparseDestroySpMat(done); });
   const auto call = [a, from = describe(x, matrix.columns), to = describe(y, matrix.rows), algorithm](auto function,

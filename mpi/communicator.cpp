@@ -96,7 +96,8 @@ void Communicator::together(const std::function<void()>& work) const {
   if (from_last == 0) return;
   if (error && size_ == 1) throw Error(*error);
   const int root = size_ - static_cast<int>(from_last);
-  const std::string report = broadcast(error ? static_cast<char>(error->cause()) + std::string(error->what()) : "", root);
+  const std::string report =
+      broadcast(error ? static_cast<char>(error->cause()) + std::string(error->what()) : "", root);
   throw Error(static_cast<Error::Cause>(report[0]), "rank " + std::to_string(root) + ": " + report.substr(1));
 }
 

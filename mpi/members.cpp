@@ -50,7 +50,9 @@ Members find_members(const Communicator& ranks, const RowBlockView& block) {
 
   std::vector<Offset> parts = links;
   sort_unique(parts);
-  const auto part_of = [&](Offset row) { return static_cast<Index>(std::ranges::lower_bound(parts, row) - parts.begin()); };
+  const auto part_of = [&](Offset row) {
+    return static_cast<Index>(std::ranges::lower_bound(parts, row) - parts.begin());
+  };
   DisjointSets sets(static_cast<Index>(parts.size()));
   for (std::size_t k = 0; k < links.size(); k += 2) sets.join(part_of(links[k]), part_of(links[k + 1]));
 

@@ -10,7 +10,8 @@ RowBlock split_rows(const CsrView& rows, Offset first_column, Index columns) {
   check_row_starts(rows);
   const auto owns = [&](Offset column) { return column >= first_column && column < first_column + columns; };
   RowBlock block;
-  std::remove_copy_if(rows.column_indices, rows.column_indices + rows.entries(), std::back_inserter(block.ghosts), owns);
+  std::remove_copy_if(rows.column_indices, rows.column_indices + rows.entries(), std::back_inserter(block.ghosts),
+                      owns);
   std::ranges::sort(block.ghosts);
   block.ghosts.erase(std::unique(block.ghosts.begin(), block.ghosts.end()), block.ghosts.end());
   block.owned.columns = columns;

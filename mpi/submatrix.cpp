@@ -42,7 +42,8 @@ RowBlock Submatrix::extract(const RowBlockView& block) const {
     }
     return to;
   };
-  return {copy_rows(block.owned, new_column_, rows_.size()), copy_rows(block.remote, new_ghost_, ghosts_.size()), ghosts_};
+  return {copy_rows(block.owned, new_column_, rows_.size()), copy_rows(block.remote, new_ghost_, ghosts_.size()),
+          ghosts_};
 }
 
 }  // namespace sheaf

@@ -71,8 +71,8 @@ void KrylovSolver::plan(const RowBlockView& block, bool external) {
     results_ = {*device_, "sheaf::krylov::results", wide.size()};
     // A lone member goes to the wide solver, which can show its iterations.
     if (external || counts_.all == 1) return;
-    batch_ = on_backend(*device_,
-                        [&](auto backend) { return make_batch_solver(backend, *device_, members, block.owned); });
+    batch_ =
+        on_backend(*device_, [&](auto backend) { return make_batch_solver(backend, *device_, members, block.owned); });
     for (const Index member : batch_->taken()) wide[member] = -1;
     counts_.batched = Offset(std::erase(wide, -1));
   });
@@ -136,9 +136,9 @@ void KrylovSolver::find_first_failure(SolveSummary& summary) const {
   const auto failed = [](const MemberReport& report) { return !is_converged(report.outcome); };
   const auto first = std::ranges::find_if(own, failed);
   const MemberReport report = first != own.end() ? *first : MemberReport{};
-  const std::array<Offset, 6> mine{std::ssize(own),  std::ranges::count_if(own, failed),
+  const std::array<Offset, 6> mine{std::ssize(own),     std::ranges::count_if(own, failed),
                                    first - own.begin(), report.first_row,
-                                   report.rows,      static_cast<Offset>(report.outcome)};
+                                   report.rows,         static_cast<Offset>(report.outcome)};
   const std::vector<Offset> all = ranks_.gather(mine);
   Offset earlier = 0;
   for (std::size_t at = 0; at < all.size(); at += mine.size()) {

@@ -115,9 +115,9 @@ std::shared_ptr<Device> open_gpu(const DeviceRequest& request, std::string& why_
   start_kokkos(request);  // Plans are packed on its host threads.
   cudaDeviceProp card;
   gpu::check_cuda(cudaGetDeviceProperties(&card, ordinal), "describing the GPU");
-  return std::make_shared<gpu::CudaDevice>(ordinal, DeviceProperties{DeviceKind::gpu, card.name + std::string(" (CUDA)"),
-                                                                     gpu::lanes, card.multiProcessorCount,
-                                                                     request.poison});
+  return std::make_shared<gpu::CudaDevice>(
+      ordinal, DeviceProperties{DeviceKind::gpu, card.name + std::string(" (CUDA)"), gpu::lanes,
+                                card.multiProcessorCount, request.poison});
 }
 
 }  // namespace sheaf

@@ -45,9 +45,9 @@ class KokkosDevice final : public Device {
 std::shared_ptr<Device> open_gpu(const DeviceRequest& request, std::string& /*why_not*/) {
   start_kokkos(request);
   constexpr int threads_per_processor = 2048;
-  return std::make_shared<KokkosDevice>(DeviceProperties{
-      DeviceKind::gpu, std::string("GPU (Kokkos ") + Space::name() + ")", gpu::lanes,
-      std::max(1, Space().concurrency() / threads_per_processor), request.poison});
+  return std::make_shared<KokkosDevice>(
+      DeviceProperties{DeviceKind::gpu, std::string("GPU (Kokkos ") + Space::name() + ")", gpu::lanes,
+                       std::max(1, Space().concurrency() / threads_per_processor), request.poison});
 }
 
 }  // namespace sheaf

@@ -12,24 +12,26 @@ template <int Count>
 void combine_terms(Device& device, Index size, Scalar* result, const Term* first, Scalar constant) {
   std::array<Term, Count> terms;
   std::copy_n(first, Count, terms.begin());
-  backend::for_each(device, "sheaf::vector::combine", size, SHEAF_LAMBDA(Offset i) {
-    Scalar sum = constant;
-    SHEAF_UNROLL
-    for (int k = 0; k < Count; ++k) sum += terms[k].coefficient * terms[k].vector[i];
-    result[i] = sum;
-  });
+  backend::for_each(
+      device, "sheaf::vector::combine", size, SHEAF_LAMBDA(Offset i) {
+        Scalar sum = constant;
+        SHEAF_UNROLL
+        for (int k = 0; k < Count; ++k) sum += terms[k].coefficient * terms[k].vector[i];
+        result[i] = sum;
+      });
 }
 
 template <int Count>
 void dot_products(backend::Reducer& reducer, Index size, const Scalar* x, const Scalar* const* first, Scalar* results) {
   std::array<const Scalar*, Count> others;
   std::copy_n(first, Count, others.begin());
-  const auto sums = reducer.reduce<Count, Sum>("sheaf::vector::dots", size, SHEAF_LAMBDA(Offset i) {
-    std::array<Scalar, Count> products;
-    SHEAF_UNROLL
-    for (int k = 0; k < Count; ++k) products[k] = x[i] * others[k][i];
-    return products;
-  });
+  const auto sums = reducer.reduce<Count, Sum>(
+      "sheaf::vector::dots", size, SHEAF_LAMBDA(Offset i) {
+        std::array<Scalar, Count> products;
+        SHEAF_UNROLL
+        for (int k = 0; k < Count; ++k) products[k] = x[i] * others[k][i];
+        return products;
+      });
   std::copy(sums.begin(), sums.end(), results);
 }
 
@@ -41,7 +43,8 @@ class Kernels final : public VectorKernels {
     std::array<Term, fused> pass;
     int count = 0;
     const auto flush = [&] {
-      with_constant<1, fused>(count, [&]<int Count>() { combine_terms<Count>(*device_, size, result, pass.data(), constant); });
+      with_constant<1, fused>(
+          count, [&]<int Count>() { combine_terms<Count>(*device_, size, result, pass.data(), constant); });
       pass[0] = {1, result};
       count = 1;
       constant = 0;
@@ -52,7 +55,8 @@ class Kernels final : public VectorKernels {
       pass[count++] = term;
     }
     if (count > 0) return flush();
-    backend::for_each(*device_, "sheaf::vector::fill", size, SHEAF_LAMBDA(Offset i) { result[i] = constant; });
+    backend::for_each(
+        *device_, "sheaf::vector::fill", size, SHEAF_LAMBDA(Offset i) { result[i] = constant; });
   }
 
   void pointwise(Pointwise operation, Index size, Scalar* result, const Scalar* x, const Scalar* y) override {
@@ -78,17 +82,19 @@ class Kernels final : public VectorKernels {
   }
 
   void swap(Index size, Scalar* x, Scalar* y) override {
-    backend::for_each(*device_, "sheaf::vector::swap", size, SHEAF_LAMBDA(Offset i) {
-      const Scalar kept = x[i];
-      x[i] = y[i];
-      y[i] = kept;
-    });
+    backend::for_each(
+        *device_, "sheaf::vector::swap", size, SHEAF_LAMBDA(Offset i) {
+          const Scalar kept = x[i];
+          x[i] = y[i];
+          y[i] = kept;
+        });
   }
 
   void dots(Index size, const Scalar* x, std::span<const Scalar* const> others, Scalar* results) override {
     for (std::size_t first = 0; first < others.size(); first += fused) {
       const int count = static_cast<int>(std::min<std::size_t>(fused, others.size() - first));
-      with_constant<1, fused>(count, [&]<int Count>() { dot_products<Count>(reducer_, size, x, &others[first], results + first); });
+      with_constant<1, fused>(
+          count, [&]<int Count>() { dot_products<Count>(reducer_, size, x, &others[first], results + first); });
     }
   }
 
@@ -115,18 +121,19 @@ class Kernels final : public VectorKernels {
   }
 
   Index find(Index size, const Scalar* x, Scalar value) override {
-    const Scalar from_end = reducer_.reduce<1, Maximum>("sheaf::vector::find", size, SHEAF_LAMBDA(Offset i) {
-      return One{x[i] == value ? Scalar(size - i) : 0};
-    })[0];
+    const Scalar from_end = reducer_.reduce<1, Maximum>(
+        "sheaf::vector::find", size, SHEAF_LAMBDA(Offset i) { return One{x[i] == value ? Scalar(size - i) : 0}; })[0];
     return from_end > 0 ? size - static_cast<Index>(from_end) : -1;
   }
 
   void gather(Index size, Scalar* result, const Scalar* x, const Index* indices) override {
-    backend::for_each(*device_, "sheaf::vector::gather", size, SHEAF_LAMBDA(Offset i) { result[i] = x[indices[i]]; });
+    backend::for_each(
+        *device_, "sheaf::vector::gather", size, SHEAF_LAMBDA(Offset i) { result[i] = x[indices[i]]; });
   }
 
   void scatter(Index size, Scalar* result, const Scalar* x, const Index* indices) override {
-    backend::for_each(*device_, "sheaf::vector::scatter", size, SHEAF_LAMBDA(Offset i) { result[indices[i]] = x[i]; });
+    backend::for_each(
+        *device_, "sheaf::vector::scatter", size, SHEAF_LAMBDA(Offset i) { result[indices[i]] = x[i]; });
   }
 
  private:

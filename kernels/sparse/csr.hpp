@@ -22,7 +22,9 @@ struct CsrView {
   std::span<const Index> columns_of(Index row) const {
     return {column_indices + row_starts[row], column_indices + row_starts[row + 1]};
   }
-  std::span<const Scalar> values_of(Index row) const { return {values + row_starts[row], values + row_starts[row + 1]}; }
+  std::span<const Scalar> values_of(Index row) const {
+    return {values + row_starts[row], values + row_starts[row + 1]};
+  }
   std::size_t bytes() const {
     return std::size_t(entries()) * (sizeof(Index) + sizeof(Scalar)) + (std::size_t(rows) + 1) * sizeof(Index);
   }

@@ -44,16 +44,18 @@ template <int Block>
 SHEAF_INLINE SliceSums<Block> multiply_slice(const SliceView& matrix, const Slice& slice, const Scalar* x) {
   const Scalar* values = matrix.values + Offset{slice.first_value} * height;
   const auto gathered = [&](const auto* indices, const Scalar* from) __attribute__((always_inline)) {
-    return sum_steps<Block>(values, slice.steps, [=](int step, int pack, int j) __attribute__((always_inline)) {
-      return gather_pack(from + j, indices + step * height + pack * pack_lanes, Block);
-    });
+    return sum_steps<Block>(
+        values, slice.steps, [=](int step, int pack, int j) __attribute__((always_inline)) {
+          return gather_pack(from + j, indices + step * height + pack * pack_lanes, Block);
+        });
   };
   if (Block == 1 && slice.kind == SliceKind::diagonals) {
     const Index* offsets = matrix.diagonals + slice.first_index;
     const Scalar* from = x + slice.base;
-    return sum_steps<Block>(values, slice.steps, [=](int step, int pack, int /*j*/) __attribute__((always_inline)) {
-      return load_pack(from + offsets[step] + pack * pack_lanes);
-    });
+    return sum_steps<Block>(
+        values, slice.steps, [=](int step, int pack, int /*j*/) __attribute__((always_inline)) {
+          return load_pack(from + offsets[step] + pack * pack_lanes);
+        });
   }
   if (slice.kind == SliceKind::short_columns) {
     return gathered(matrix.short_indices + slice.first_index, x + Offset{slice.base} * Block);

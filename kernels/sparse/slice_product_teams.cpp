@@ -101,8 +101,9 @@ void multiply_slices(Gpu /*tag*/, Device& device, const SliceView& matrix, const
         device, "sheaf::spmv::execute", {teams, gpu::loop_threads, 2 * sizeof(Scalar) * gpu::loop_groups},
         MultiplySlices<Block>{matrix, product});
   });
-  gpu::for_each(device, "sheaf::spmv::split_rows", matrix.split_row_count,
-                SHEAF_LAMBDA(Offset index) { finish_split_row(matrix, product, index); });
+  gpu::for_each(
+      device, "sheaf::spmv::split_rows", matrix.split_row_count,
+      SHEAF_LAMBDA(Offset index) { finish_split_row(matrix, product, index); });
 }
 
 }  // namespace sheaf

@@ -60,7 +60,8 @@ class TeamBatchSolver final : public BatchSolver {
           const Index* places = layout.places.data();
           Scalar* weights = values + Offset{layout.steps} * layout.slots;
           read_member(
-              members_.rows_of(taken_[index]), matrix, jacobi, [&](Index k, Scalar value) { values[places[k]] += value; },
+              members_.rows_of(taken_[index]), matrix, jacobi,
+              [&](Index k, Scalar value) { values[places[k]] += value; },
               [&](Index i, Scalar weight) { weights[i] = weight; });
         });
   }

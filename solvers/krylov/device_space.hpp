@@ -60,17 +60,20 @@ class DeviceSpace final : public WideSolver {
     observer_ = &observer;
     observed_ = -1;
     State* states = states_.data();
-    backend::for_each(device_, "sheaf::krylov::reset", count(), SHEAF_LAMBDA(Offset m) { states[m] = State{}; });
+    backend::for_each(
+        device_, "sheaf::krylov::reset", count(), SHEAF_LAMBDA(Offset m) { states[m] = State{}; });
     // Products and preconditioners also read the rows of members that never start.
     if (!layout_.single) {
       Scalar* work = work_.data();
-      backend::for_each(device_, "sheaf::krylov::clear", Offset(work_.size()), SHEAF_LAMBDA(Offset i) { work[i] = 0; });
+      backend::for_each(
+          device_, "sheaf::krylov::clear", Offset(work_.size()), SHEAF_LAMBDA(Offset i) { work[i] = 0; });
     }
     krylov::solve<Method>(*this);
     observe();
     const Index* places = result_places_.data();
-    backend::for_each(device_, "sheaf::krylov::results", count(),
-                      SHEAF_LAMBDA(Offset m) { results[places[m]] = result_of(states[m]); });
+    backend::for_each(
+        device_, "sheaf::krylov::results", count(),
+        SHEAF_LAMBDA(Offset m) { results[places[m]] = result_of(states[m]); });
   }
 
   std::size_t device_bytes() const override {
@@ -140,10 +143,11 @@ class DeviceSpace final : public WideSolver {
   const Seen& look() {
     if (seen_) return *seen_;
     const State* states = states_.data();
-    const auto most = reducer_.template reduce<4, Maximum>("sheaf::krylov::look", count(), SHEAF_LAMBDA(Offset m) {
-      return std::array<Scalar, 4>{Scalar(states[m].phase == running), Scalar(states[m].phase == verifying),
-                                   Scalar(states[m].iterations), result_of(states[m]).residual_norm};
-    });
+    const auto most = reducer_.template reduce<4, Maximum>(
+        "sheaf::krylov::look", count(), SHEAF_LAMBDA(Offset m) {
+          return std::array<Scalar, 4>{Scalar(states[m].phase == running), Scalar(states[m].phase == verifying),
+                                       Scalar(states[m].iterations), result_of(states[m]).residual_norm};
+        });
     std::array<Offset, 2> flags{most[0] > 0, most[1] > 0};
     if (layout_.coupled && !(layout_.single && layout_.spanning == 1)) ranks_.maximum(flags);
     return seen_.emplace(Seen{flags[0] != 0, flags[1] != 0, static_cast<int>(std::max(most[2], 0.0)), most[3]});

@@ -73,7 +73,8 @@ struct Progress {
     set_outcome(squared_norm <= absolute * absolute, Outcome::converged_absolute);
     set_outcome(!is_finite(squared_norm), Outcome::not_finite);
     phase = int{done};
-    assign_where((has(Outcome::stagnated) || has(Outcome::breakdown)) && stalls < max_stalls, phase, Count(int{running}));
+    assign_where((has(Outcome::stagnated) || has(Outcome::breakdown)) && stalls < max_stalls, phase,
+                 Count(int{running}));
   }
 };
 

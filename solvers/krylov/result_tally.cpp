@@ -7,11 +7,13 @@ namespace {
 
 Tally tally(backend::Reducer& reducer, const MemberResult* results, Index count) {
   if (count == 0) return {};
-  const auto most = reducer.reduce<4, Maximum>("sheaf::krylov::tally", count, SHEAF_LAMBDA(Offset member) {
-    const MemberResult result = results[member];
-    return std::array<Scalar, 4>{Scalar(result.iterations), result.residual_norm, Scalar(!is_converged(result.outcome)),
-                                 Scalar(result.outcome == Outcome::converged_relative)};
-  });
+  const auto most = reducer.reduce<4, Maximum>(
+      "sheaf::krylov::tally", count, SHEAF_LAMBDA(Offset member) {
+        const MemberResult result = results[member];
+        return std::array<Scalar, 4>{Scalar(result.iterations), result.residual_norm,
+                                     Scalar(!is_converged(result.outcome)),
+                                     Scalar(result.outcome == Outcome::converged_relative)};
+      });
   return {static_cast<int>(most[0]), most[1], most[2] > 0, most[3] > 0};
 }
 

@@ -19,7 +19,8 @@ struct TeamShape {
   /// Scalars of scratch for a member with this many threads: a product's input, its further slots' sums, and two
   /// buffers for reductions. Two more keep neighbouring members in different banks.
   SHEAF_INLINE static constexpr int scratch(int threads) {
-    return threads * slots * (holding == Holding::dense ? 1 : 2) + (group > 0 ? 2 : 2 * max_sums * threads / gpu::lanes);
+    return threads * slots * (holding == Holding::dense ? 1 : 2) +
+           (group > 0 ? 2 : 2 * max_sums * threads / gpu::lanes);
   }
 };
 

@@ -85,7 +85,8 @@ void WideSystem::solve(const KrylovSettings& settings, const Scalar* b, Scalar* 
   LinearMap reordered;
   if (preconditioner) {
     ranks_.together([&] {
-      if (whole_vectors_.size() == 0) whole_vectors_ = {device_, "sheaf::krylov::reordered", 2 * std::size_t(all_rows_)};
+      if (whole_vectors_.size() == 0)
+        whole_vectors_ = {device_, "sheaf::krylov::reordered", 2 * std::size_t(all_rows_)};
     });
     reordered = [&](const Scalar* from, Scalar* to) {
       vectors_->scatter(rows, whole_vectors_.data(), from, part_rows_.data());

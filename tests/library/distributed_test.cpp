@@ -18,7 +18,8 @@ TEST(Distributed, ProductsMatchTheWholeMatrixUnderAnySplit) {
     for (std::uint32_t trial = 0; trial < 30; ++trial) {
       const auto rows = static_cast<Index>(trial == 0 ? 3 : 1 + random() % 400);
       const auto columns = static_cast<Index>(trial == 0 ? 3 : 1 + random() % 400);
-      Csr whole = random_matrix(rows, columns, [&](Index) { return Index(random() % (1 + trial % 6)); }, random);
+      Csr whole = random_matrix(
+          rows, columns, [&](Index) { return Index(random() % (1 + trial % 6)); }, random);
       const auto own_rows = own_range(rows, trial);
       const auto own_columns = own_range(columns, trial + 100);
       const auto block = [&] {

@@ -64,7 +64,9 @@ Solved solve(const Csr& matrix, const Values& b, const Attempt& attempt) {
   const auto kernels = make_vector_kernels(device());
   LinearMap outside;
   if (attempt.preconditioner == Preconditioner::external) {
-    outside = [&](const Scalar* from, Scalar* to) { kernels->pointwise(Pointwise::divide, rows, to, from, divisors.data()); };
+    outside = [&](const Scalar* from, Scalar* to) {
+      kernels->pointwise(Pointwise::divide, rows, to, from, divisors.data());
+    };
   }
   const SolveSummary summary = solver.solve(settings, device_b.data(), x.data(), outside);
   return {summary, solver.counts(), gather_all(x.to_host()), gather_all(solver.reports())};

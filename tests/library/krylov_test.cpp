@@ -158,7 +158,9 @@ TEST(Batches, OfAnyCountAreSolvedToTheLast) {
 /// The textbook method, in long double.
 int reference_cg_iterations(const Csr& matrix, const Values& b) {
   const Values d = diagonal(matrix);
-  const auto dot = [](const Values& u, const Values& v) { return std::inner_product(u.begin(), u.end(), v.begin(), 0.0L); };
+  const auto dot = [](const Values& u, const Values& v) {
+    return std::inner_product(u.begin(), u.end(), v.begin(), 0.0L);
+  };
   Values r = b;
   Values p(b.size());
   Values z(b.size());

@@ -78,7 +78,8 @@ TEST(Product, RandomShapesWithShuffledAndRepeatedColumns) {
     const auto columns = static_cast<Index>(1 + random() % (trial % 3 == 0 ? 200000 : 300));
     const auto longest = static_cast<Index>(1 + random() % 40);
     const Csr csr = random_matrix(
-        rows, columns, [&](Index) { return Index(random() % 200 == 0 ? random() % 3000 : random() % longest); }, random);
+        rows, columns, [&](Index) { return Index(random() % 200 == 0 ? random() % 3000 : random() % longest); },
+        random);
     SCOPED_TRACE(trial);
     expect_products(SparseMatrix(device(), csr), csr);
   }
@@ -86,8 +87,12 @@ TEST(Product, RandomShapesWithShuffledAndRepeatedColumns) {
 
 TEST(Product, EmptyRowsGiveZerosAndNaNReachesOnlyItsOwnRows) {
   std::mt19937 random(6);
-  Csr sparse = random_matrix(101, 101, [](Index row) { return row % 50 == 0 ? 0 : 1 + row % 4; }, random);
-  for (const Csr& rows : {sparse, random_matrix(77, 77, [](Index) { return 0; }, random), problems::grid(9, 7)}) {
+  Csr sparse = random_matrix(
+      101, 101, [](Index row) { return row % 50 == 0 ? 0 : 1 + row % 4; }, random);
+  for (const Csr& rows : {sparse,
+                          random_matrix(
+                              77, 77, [](Index) { return 0; }, random),
+                          problems::grid(9, 7)}) {
     Values x = random_vector(rows.columns, 1);
     x[0] = x[rows.columns / 2] = NAN;
     const Array<Scalar> y = on_device(Values(rows.rows(), NAN));
@@ -105,7 +110,8 @@ TEST(Product, ArrowWithARowOf100000Entries) {
   Csr arrow;
   arrow.columns = 100000;
   for (Index row = 0; row < arrow.columns; ++row) {
-    for (Index column = 0; column < (row == 0 ? arrow.columns : 1); ++column) arrow.add(column, problems::uniform(column));
+    for (Index column = 0; column < (row == 0 ? arrow.columns : 1); ++column)
+      arrow.add(column, problems::uniform(column));
     if (row > 0) arrow.add(row, 2 + problems::uniform(row));
     arrow.end_row();
   }
