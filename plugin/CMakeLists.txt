@@ -1,5 +1,6 @@
 add_library(sheaf SHARED
     aij_access.cpp
+    coupling.cpp
     errors.cpp
     krylov_binding.cpp
     krylov_type.cpp

@@ -42,6 +42,30 @@ void count_retrievals(Mat block) {
 
 bool is_aij(Mat matrix) { return derives_from(matrix, MATSEQAIJ, MATMPIAIJ); }
 
+void copy_as_aij(Mat source, Mat* copy) {
+  if (!is_aij(source) && !derives_from(source, MATSEQBAIJ, MATMPIBAIJ)) {
+    return check(MatConvert(source, MATAIJ, MAT_INITIAL_MATRIX, copy));
+  }
+  std::vector<PetscInt> starts{0};
+  std::vector<PetscInt> columns;
+  std::vector<PetscScalar> values;
+  for (PetscInt row = source->rmap->rstart; row < source->rmap->rend; ++row) {
+    PetscInt count = 0;
+    const PetscInt* row_columns = nullptr;
+    const PetscScalar* row_values = nullptr;
+    check(MatGetRow(source, row, &count, &row_columns, &row_values));
+    columns.insert(columns.end(), row_columns, row_columns + count);
+    values.insert(values.end(), row_values, row_values + count);
+    check(MatRestoreRow(source, row, &count, &row_columns, &row_values));
+    starts.push_back(PetscInt(columns.size()));
+  }
+  check(MatCreate(as_object(source)->comm, copy));
+  check(MatSetLayouts(*copy, source->rmap, source->cmap));
+  check(MatSetType(*copy, derives_from(source, MATSEQAIJ, MATSEQBAIJ) ? MATSEQAIJ : MATMPIAIJ));
+  check(MatSeqAIJSetPreallocationCSR(*copy, starts.data(), columns.data(), values.data()));
+  check(MatMPIAIJSetPreallocationCSR(*copy, starts.data(), columns.data(), values.data()));
+}
+
 MatrixVersion version_of(Mat matrix) {
   const Parts parts = parts_of(matrix);
   Mat remote = parts.remote != nullptr ? parts.remote : matrix;

@@ -10,6 +10,10 @@ namespace sheaf::plugin {
 
 bool is_aij(Mat matrix);
 
+/// A plain AIJ copy of any matrix. Unlike MatConvert(), it never leaves another kind of AIJ as it is, and never takes
+/// the source apart, as older PETScs do to a parallel BAIJ matrix. Collective.
+void copy_as_aij(Mat source, Mat* copy);
+
 /// Equal versions mean equal contents. No one counter of PETSc's moves with every change, so this holds several.
 struct MatrixVersion {
   /// Moves on all ranks together, whenever ghosts may have changed.

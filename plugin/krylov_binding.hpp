@@ -20,7 +20,10 @@ class KrylovBinding {
   /// The first row that has no nonzero although the right-hand side does, or -1.
   Offset first_impossible_row(KSP ksp) const;
 
-  const KrylovSolver& solver() const { return *solver_; }
+  const MemberCounts& counts() const { return solver_->counts(); }
+  std::vector<MemberReport> reports() const;
+  std::size_t device_bytes() const { return solver_->device_bytes() + (whole_ ? whole_->device_bytes() : 0); }
+  bool preconditioner_couples_members() const { return whole_.has_value(); }
   bool preconditions_in_kernel() const { return preconditioner_ != Preconditioner::external; }
 
  private:
@@ -28,10 +31,22 @@ class KrylovBinding {
   Mat rows_of(Mat matrix) const;
   template <class Apply>
   LinearMap through_vectors(Apply apply);
+  LinearMap product_with(KSP ksp);
+  /// Needs a preconditioner that has been set up.
+  void look_for_coupling(KSP ksp);
+  SolveSummary solve_coupled(KrylovSettings settings, const Scalar* b, Scalar* x, const LinearMap& precondition,
+                             const Observer& observer);
 
+  Method method_;
   bool transposed_;
   Communicator ranks_;
   std::optional<KrylovSolver> solver_;
+  /// Members cannot iterate on their own under a preconditioner that couples them. This then solves them as one system,
+  /// and `solver_` finishes with Jacobi any that are left short of their own tolerance.
+  std::optional<KrylovSolver> whole_;
+  int shared_iterations_ = 0;
+  /// What identified the operators and the preconditioner at the last look for coupling.
+  std::string inspected_;
   std::optional<MatrixVersion> version_;
   Preconditioner preconditioner_ = Preconditioner::none;
   Owned<Mat> converted_;

@@ -85,7 +85,7 @@ KrylovSettings settings_of(KSP ksp) {
 
 std::string describe_failure(KSP ksp, const KrylovBinding& binding, const SolveSummary& summary) {
   using std::to_string;
-  std::string text = to_string(summary.failed_members) + " of " + to_string(binding.solver().counts().all) +
+  std::string text = to_string(summary.failed_members) + " of " + to_string(binding.counts().all) +
                      " members failed; the first is member " + to_string(summary.first_failed_index) + " (" +
                      to_string(summary.first_failed.rows) + " rows from row " +
                      to_string(summary.first_failed.first_row) + "), which " + verdict_of(summary.outcome, false).words;
@@ -150,12 +150,15 @@ PetscErrorCode KSPView_Sheaf(KSP ksp, PetscViewer viewer) {
     const Context& context = context_of(ksp);
     if (!derives_from(viewer, PETSCVIEWERASCII) || context.last_used == nullptr) return;
     const auto print = [&](const std::string& line) { check(PetscViewerASCIIPrintf(viewer, "  %s\n", line.c_str())); };
-    const MemberCounts& counts = context.last_used->solver().counts();
+    const MemberCounts& counts = context.last_used->counts();
     print("device: " + device().properties().name);
     print("members: " + std::to_string(counts.all) + " (" + std::to_string(counts.batched) + " batched, " +
           std::to_string(counts.spanning) + " across ranks)");
     print(context.last_used->preconditions_in_kernel() ? "preconditioner applied inside Sheaf's kernels"
                                                        : "preconditioner applied through PCApply()");
+    if (context.last_used->preconditioner_couples_members()) {
+      print("it couples members, so they are solved together, and each is then finished with Jacobi");
+    }
     if (!context.failure.empty()) print(context.failure);
   });
 }
@@ -213,7 +216,7 @@ PetscErrorCode KSPSheafGetMembers(KSP ksp, PetscInt* count, const KSPSheafMember
   return guarded(__func__, [&] {
     auto& context = context_of(ksp);
     if (context.members.empty() && context.last_used != nullptr) {
-      for (const sheaf::MemberReport& report : context.last_used->solver().reports()) {
+      for (const sheaf::MemberReport& report : context.last_used->reports()) {
         context.members.push_back({PetscInt(report.first_row), PetscInt(report.rows), report.iterations,
                                    sheaf::plugin::verdict_of(report.outcome, context.limit_is_success).reason,
                                    report.residual_norm});
@@ -232,7 +235,7 @@ PetscErrorCode KSPSheafGetDeviceBytes(KSP ksp, PetscInt64* bytes) {
   return guarded(__func__, [&] {
     *bytes = 0;
     for (const auto& binding : context_of(ksp).bindings) {
-      if (binding) *bytes += PetscInt64(binding->solver().device_bytes());
+      if (binding) *bytes += PetscInt64(binding->device_bytes());
     }
   });
 }

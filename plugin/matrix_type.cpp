@@ -114,18 +114,7 @@ PetscErrorCode MatDestroy_Sheaf(Mat matrix) {
 PetscErrorCode MatConvert_Any_Sheaf(Mat source, MatType type, MatReuse reuse, Mat* target) {
   return guarded(__func__, [&] {
     Owned<Mat> result;
-    if (is_aij(source)) {
-      // Asked for aij, another kind of it would stay as it is.
-      check(MatCreate(as_object(source)->comm, result.out()));
-      check(MatSetLayouts(result.get(), source->rmap, source->cmap));
-      check(MatSetType(result.get(), derives_from(source, MATSEQAIJ) ? MATSEQAIJ : MATMPIAIJ));
-      check(MatSetUp(result.get()));
-      check(MatAssemblyBegin(result.get(), MAT_FINAL_ASSEMBLY));
-      check(MatAssemblyEnd(result.get(), MAT_FINAL_ASSEMBLY));
-      check(MatAXPY(result.get(), 1, source, DIFFERENT_NONZERO_PATTERN));
-    } else {
-      check(MatConvert(source, MATAIJ, MAT_INITIAL_MATRIX, result.out()));
-    }
+    copy_as_aij(source, result.out());
     check(MatSetType(result.get(), type));
     if (reuse == MAT_REUSE_MATRIX) return check(MatCopy(result.get(), *target, DIFFERENT_NONZERO_PATTERN));
     Mat made = result.release();
