@@ -1,0 +1,39 @@
+find_package(GTest REQUIRED)
+
+add_executable(sheaf-plugin-tests
+    krylov_batch_test.cpp
+    krylov_interface_test.cpp
+    main.cpp
+    matrix_conversion_test.cpp
+    matrix_multiply_test.cpp
+    residency_test.cpp
+    stale_data_test.cpp
+    support.cpp
+    systems.cpp
+    vector_access_test.cpp
+    vector_arithmetic_test.cpp
+    vector_type_test.cpp)
+target_link_libraries(sheaf-plugin-tests PRIVATE sheaf GTest::gtest)
+target_compile_options(sheaf-plugin-tests PRIVATE -O0 ${sheaf_warnings})
+
+# Kokkos's flags may send a file through nvcc, so they reach only the one that needs them.
+add_library(sheaf_application_kokkos OBJECT application_kokkos.cpp)
+target_link_libraries(sheaf_application_kokkos PRIVATE sheaf_kokkos)
+target_include_directories(sheaf_application_kokkos PRIVATE ${PROJECT_SOURCE_DIR})
+add_executable(sheaf-plugin-lifetime lifetime.cpp)
+target_link_libraries(sheaf-plugin-lifetime PRIVATE sheaf sheaf_application_kokkos)
+target_compile_options(sheaf-plugin-lifetime PRIVATE -O0 ${sheaf_warnings})
+
+# PETSc's tutorials, unmodified and linked to PETSc alone.
+set(SHEAF_PETSC_TUTORIALS "$ENV{SHEAF_PETSC_TUTORIALS}" CACHE PATH
+    "The src folder of PETSc's sources or examples; empty looks in the installation")
+foreach(tutorial ksp/ksp/tutorials/ex2 ksp/ksp/tutorials/ex45 ksp/ksp/tutorials/ex56 snes/tutorials/ex19)
+  find_file(source_of_${tutorial} ${tutorial}.c NO_CACHE NO_DEFAULT_PATH
+            PATHS ${SHEAF_PETSC_TUTORIALS} ${petsc_prefix}/share/petsc/examples/src ${PETSC_DIR}/src)
+  if(source_of_${tutorial})
+    string(REGEX REPLACE "/.*/" "-" name ${tutorial})
+    add_executable(petsc-${name} ${source_of_${tutorial}})
+    target_link_libraries(petsc-${name} PRIVATE Sheaf::petsc m)
+    target_compile_options(petsc-${name} PRIVATE -O1 -w)
+  endif()
+endforeach()

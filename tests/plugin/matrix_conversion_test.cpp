@@ -1,0 +1,291 @@
+// Matrices made from an aijsheaf matrix, or turned into one: conversions, copies, parts, products and factors.
+#include "tests/plugin/systems.hpp"
+
+namespace sheaf::test {
+namespace {
+
+void expect_sheaf_products(Mat matrix, const Sparse& entries) {
+  EXPECT_TRUE(is_sheaf(matrix)) << type_of(matrix);
+  const int before = count_of("SheafMatMult");
+  EXPECT_TRUE(acts_as(matrix, entries));
+  EXPECT_EQ(count_of("SheafMatMult") - before, 6);
+}
+
+const Sparse sample = blocked(grid(4, 3), 2);
+constexpr Layout in_pairs{.block_size = 2};
+
+TEST(MatrixConversion, ToSheaf) {
+  for (const MatType type : {MATAIJ, MATBAIJ, MATDENSE, MATSELL, MATAIJPERM, MATAIJSHEAF}) {
+    SCOPED_TRACE(type);
+    Held<Mat> source = make_matrix(MATAIJ, sample, in_pairs);
+    ok(MatConvert(source, type, MAT_INPLACE_MATRIX, source.address()));
+    Held<Mat> copy;
+    ok(MatConvert(source, MATAIJSHEAF, MAT_INITIAL_MATRIX, copy.address()));
+    expect_sheaf_products(copy, sample);
+    ok(MatScale(source, 2));
+    const Sparse doubled = Sparse{}.append(sample, 2);
+    ok(MatConvert(source, MATAIJSHEAF, MAT_REUSE_MATRIX, copy.address()));
+    expect_sheaf_products(copy, doubled);
+    ok(MatConvert(source, MATAIJSHEAF, MAT_INPLACE_MATRIX, source.address()));
+    expect_sheaf_products(source, doubled);
+  }
+}
+
+TEST(MatrixConversion, ToSheafFromFormatsWithoutRows) {
+  Held<Mat> part = make_matrix(MATAIJSHEAF, sample);
+  std::vector<Held<Mat>> sources(2);
+  ok(MatCreateMAIJ(part, 2, sources[0].address()));
+  ok(MatCreateNest(PETSC_COMM_WORLD, 1, nullptr, 1, nullptr, part.address(), sources[1].address()));
+  for (const Held<Mat>& source : sources) {
+    Held<Mat> actual;
+    Held<Mat> expected;
+    ok(MatConvert(source, MATAIJSHEAF, MAT_INITIAL_MATRIX, actual.address()));
+    ok(MatConvert(source, MATAIJ, MAT_INITIAL_MATRIX, expected.address()));
+    expect_sheaf_products(actual, entries_of(expected));
+  }
+}
+
+TEST(MatrixConversion, FromSheaf) {
+  for (const MatType type : {MATAIJ, MATBAIJ, MATSBAIJ, MATDENSE}) {
+    SCOPED_TRACE(type);
+    Held<Mat> source = make_matrix(MATAIJSHEAF, sample, in_pairs);
+    ok(MatSetOption(source, MAT_SYMMETRIC, PETSC_TRUE));
+    expect_sheaf_products(source, sample);
+    Held<Mat> copy;
+    ok(MatConvert(source, type, MAT_INITIAL_MATRIX, copy.address()));
+    EXPECT_TRUE(acts_as(copy, sample));
+    ok(MatConvert(source, type, MAT_INPLACE_MATRIX, source.address()));
+    EXPECT_TRUE(contains(type_of(source), type));
+    EXPECT_TRUE(acts_as(source, sample));
+  }
+}
+
+TEST(MatrixConversion, SettingTheTypeOfAnAssembledMatrixKeepsItsEntries) {
+  const Held<Mat> matrix = make_matrix(MATAIJ, sample);
+  const Options options("-mat_type aijsheaf");
+  for (int time = 0; time < 2; ++time) {
+    ok(MatSetFromOptions(matrix));
+    expect_sheaf_products(matrix, sample);
+  }
+}
+
+TEST(MatrixConversion, AnotherTypeMayFollow) {
+  const Held<Mat> matrix = make_matrix(MATAIJSHEAF, identity(sample.rows));
+  expect_sheaf_products(matrix, identity(sample.rows));
+  for (const MatType type : {MATAIJ, MATBAIJ, MATAIJSHEAF}) {
+    ok(MatSetType(matrix, type));
+    ok(MatSetUp(matrix));
+    add_entries(matrix, sample);
+    EXPECT_EQ(is_sheaf(matrix), type == std::string(MATAIJSHEAF));
+    EXPECT_TRUE(acts_as(matrix, sample)) << type;
+  }
+}
+
+TEST(MatrixConversion, DuplicatesAreIndependent) {
+  const Held<Mat> matrix = make_matrix(MATAIJSHEAF, sample, in_pairs);
+  expect_sheaf_products(matrix, sample);
+  for (const MatDuplicateOption option : {MAT_COPY_VALUES, MAT_DO_NOT_COPY_VALUES, MAT_SHARE_NONZERO_PATTERN}) {
+    Held<Mat> copy;
+    ok(MatDuplicate(matrix, option, copy.address()));
+    ok(MatAXPY(copy, 2, matrix, SAME_NONZERO_PATTERN));
+    expect_sheaf_products(copy, Sparse{}.append(sample, option == MAT_COPY_VALUES ? 3 : 2));
+  }
+  expect_sheaf_products(matrix, sample);
+}
+
+/// Compares what `derive` makes of an aijsheaf matrix with what it makes of an aij one, before and after new values.
+void expect_same_derived(const std::function<void(Mat, MatReuse, Mat*)>& derive, bool stays_sheaf = true) {
+  const Sparse entries = grid(6, 5, 0.5);
+  const Held<Mat> ours = make_matrix(MATAIJSHEAF, entries);
+  const Held<Mat> stock = make_matrix(MATAIJ, entries);
+  Held<Mat> actual;
+  Held<Mat> expected;
+  for (const MatReuse reuse : {MAT_INITIAL_MATRIX, MAT_REUSE_MATRIX}) {
+    derive(ours, reuse, actual.address());
+    derive(stock, reuse, expected.address());
+    if (stays_sheaf) {
+      expect_sheaf_products(actual, entries_of(expected));
+    } else {
+      EXPECT_TRUE(acts_as(actual, entries_of(expected)));
+    }
+    ok(MatShift(ours, 1));
+    ok(MatShift(stock, 1));
+  }
+}
+
+Held<IS> every_other_row(Mat matrix) {
+  PetscInt first = 0;
+  PetscInt end = 0;
+  Held<IS> rows;
+  ok(MatGetOwnershipRange(matrix, &first, &end));
+  ok(ISCreateStride(PETSC_COMM_WORLD, (end - first) / 2, first, 2, rows.address()));
+  return rows;
+}
+
+TEST(MatrixConversion, Transpose) {
+  expect_same_derived([](Mat a, MatReuse reuse, Mat* result) { ok(MatTranspose(a, reuse, result)); });
+}
+
+TEST(MatrixConversion, Submatrix) {
+  expect_same_derived(
+      [](Mat a, MatReuse reuse, Mat* result) {
+        const Held<IS> rows = every_other_row(a);
+        ok(MatCreateSubMatrix(a, rows, rows, reuse, result));
+      },
+      false);
+}
+
+TEST(MatrixConversion, ConvertingASequentialPartLeavesOtherMatricesAlone) {
+  Held<Mat> bystander;
+  ok(MatCreate(PETSC_COMM_SELF, bystander.address()));
+  ok(MatSetSizes(bystander, 3, 3, 3, 3));
+  ok(MatSetType(bystander, MATAIJSHEAF));
+  ok(MatSetUp(bystander));
+  add_entries(bystander, identity(3));
+  const Held<Mat> whole = make_matrix(MATAIJ, sample);
+  Held<IS> all;
+  Mat* parts = nullptr;
+  ok(ISCreateStride(PETSC_COMM_SELF, sample.rows, 0, 1, all.address()));
+  ok(MatCreateSubMatrices(whole, 1, all.address(), all.address(), MAT_INITIAL_MATRIX, &parts));
+  ok(MatConvert(parts[0], MATAIJSHEAF, MAT_INPLACE_MATRIX, parts));
+  expect_sheaf_products(parts[0], sample);
+  ok(MatDestroy(bystander.address()));
+  ok(MatDestroySubMatrices(1, &parts));
+}
+
+TEST(MatrixConversion, LocalRows) {
+  const Held<Mat> matrix = make_matrix(MATAIJSHEAF, sample);
+  const Held<Mat> stock = make_matrix(MATAIJ, sample);
+  if (ranks() == 1) GTEST_SKIP() << "only a parallel matrix has parts";
+  Held<Mat> actual;
+  Held<Mat> expected;
+  PetscBool equal = PETSC_FALSE;
+  ok(MatMPIAIJGetLocalMat(matrix, MAT_INITIAL_MATRIX, actual.address()));
+  ok(MatMPIAIJGetLocalMat(stock, MAT_INITIAL_MATRIX, expected.address()));
+  ok(MatEqual(actual, expected, &equal));
+  EXPECT_TRUE(equal);
+}
+
+using MultiplyMatrices = PetscErrorCode (*)(Mat, Mat, MatReuse, PetscReal, Mat*);
+
+void expect_same_product(MultiplyMatrices multiply, MatType left_type, const Sparse& left, MatType right_type,
+                         const Sparse& right) {
+  SCOPED_TRACE(std::string(left_type) + " and " + right_type);
+  const auto stock = [](MatType type) { return type == std::string(MATAIJSHEAF) ? MATAIJ : type; };
+  const Held<Mat> a = make_matrix(left_type, left);
+  const Held<Mat> b = make_matrix(right_type, right);
+  const Held<Mat> stock_a = make_matrix(stock(left_type), left);
+  const Held<Mat> stock_b = make_matrix(stock(right_type), right);
+  Held<Mat> actual;
+  Held<Mat> expected;
+  for (const MatReuse reuse : {MAT_INITIAL_MATRIX, MAT_REUSE_MATRIX}) {
+    ok(multiply(stock_a, stock_b, reuse, PETSC_DEFAULT, expected.address()));
+    ok(multiply(a, b, reuse, PETSC_DEFAULT, actual.address()));
+    EXPECT_TRUE(acts_as(actual, entries_of(expected)));
+    ok(MatScale(a, 2));
+    ok(MatScale(stock_a, 2));
+  }
+  if (is_sheaf(a) && is_sheaf(b)) {
+    EXPECT_TRUE(is_sheaf(actual)) << type_of(actual);
+  }
+}
+
+const Sparse square = grid(5, 4, 0.5);
+const Sparse tall = random_sparse(20, 7, 2, 1);
+
+void expect_sparse_products(MultiplyMatrices multiply, const Sparse& right) {
+  expect_same_product(multiply, MATAIJSHEAF, square, MATAIJSHEAF, right);
+  expect_same_product(multiply, MATAIJSHEAF, square, MATAIJ, right);
+  expect_same_product(multiply, MATAIJ, square, MATAIJSHEAF, right);
+}
+
+TEST(MatrixProduct, AB) { expect_sparse_products(MatMatMult, tall); }
+TEST(MatrixProduct, AtB) { expect_sparse_products(MatTransposeMatMult, tall); }
+TEST(MatrixProduct, PtAP) { expect_sparse_products(MatPtAP, tall); }
+TEST(MatrixProduct, RARt) { expect_sparse_products(MatRARt, tall.transposed()); }
+
+TEST(MatrixProduct, ABt) {
+  if (ranks() > 1) GTEST_SKIP() << "aij has this product on one rank only";
+  expect_sparse_products(MatMatTransposeMult, tall.transposed());
+}
+
+TEST(MatrixProduct, ABC) {
+  expect_sparse_products([](Mat a, Mat b, MatReuse reuse, PetscReal fill,
+                            Mat* result) { return MatMatMatMult(a, b, a, reuse, fill, result); },
+                         grid(4, 5, 1));
+}
+
+TEST(MatrixProduct, WithDenseMatrices) {
+  expect_same_product(MatMatMult, MATAIJSHEAF, square, MATDENSE, tall);
+  expect_same_product(MatTransposeMatMult, MATAIJSHEAF, square, MATDENSE, tall);
+  expect_same_product(MatMatMult, MATDENSE, tall.transposed(), MATAIJSHEAF, square);
+  expect_same_product(MatPtAP, MATAIJSHEAF, square, MATDENSE, tall);
+}
+
+TEST(MatrixProduct, WithAnImplicitTranspose) {
+  const Held<Mat> a = make_matrix(MATAIJSHEAF, square);
+  const Held<Mat> b = make_matrix(MATAIJSHEAF, tall);
+  Held<Mat> transpose;
+  Held<Mat> product;
+  Held<Mat> expected;
+  ok(MatCreateTranspose(b, transpose.address()));
+  ok(MatMatMult(transpose, a, MAT_INITIAL_MATRIX, PETSC_DEFAULT, product.address()));
+  ok(MatMatMult(make_matrix(MATAIJ, tall.transposed()), make_matrix(MATAIJ, square), MAT_INITIAL_MATRIX, PETSC_DEFAULT,
+                expected.address()));
+  EXPECT_TRUE(acts_as(product, entries_of(expected)));
+}
+
+TEST(MatrixProduct, ColumnsOfADenseResultAreUsable) {
+  const Held<Mat> a = make_matrix(MATAIJSHEAF, square);
+  const Held<Mat> b = make_matrix(MATDENSE, tall);
+  Held<Mat> product;
+  ok(MatMatMult(a, b, MAT_INITIAL_MATRIX, PETSC_DEFAULT, product.address()));
+  Values unit(tall.columns);
+  unit[2] = 1;
+  Vec column = nullptr;
+  ok(MatDenseGetColumnVecRead(product, 2, &column));
+  EXPECT_TRUE(close(values_of(column), square.times(tall.times(unit))));
+  ok(MatDenseRestoreColumnVecRead(product, 2, &column));
+}
+
+TEST(MatrixProduct, WithAnInterpolationOfSeveralUnknowns) {
+  std::vector<Sparse> results;
+  for (const MatType type : {MATAIJSHEAF, MATAIJ}) {
+    const Sparse scalar = random_sparse(6 * ranks(), 2 * ranks(), 2, 1);
+    const Held<Mat> a = make_matrix(type, blocked(grid(6, ranks()), 2), in_pairs);
+    Held<Mat> interpolation;
+    Held<Mat> coarse;
+    ok(MatCreateMAIJ(make_matrix(type, scalar), 2, interpolation.address()));
+    ok(MatPtAP(a, interpolation, MAT_INITIAL_MATRIX, PETSC_DEFAULT, coarse.address()));
+    results.push_back(entries_of(coarse));
+    EXPECT_TRUE(acts_as(coarse, results.back()));
+  }
+  const Values x = random_values(results[0].columns, 1);
+  EXPECT_TRUE(close(results[0].times(x), results[1].times(x)));
+}
+
+TEST(MatrixFactor, PreconditionersActAsOnAij) {
+  Sparse entries = grid(8, 7, 0.5);
+  const Values b = random_values(entries.rows, 1);
+  const Held<Mat> ours = make_matrix(MATAIJSHEAF, entries);
+  const Held<Mat> stock = make_matrix(MATAIJ, entries);
+  for (const std::string preconditioner :
+       {"jacobi", "jacobi -pc_jacobi_type rowmax", "pbjacobi", "sor", "bjacobi", "bjacobi -sub_pc_type icc",
+        "bjacobi -pc_bjacobi_local_blocks 2", "asm", "gasm", "redundant", "kaczmarz"}) {
+    const std::string options = "-ksp_type preonly -pc_type " + preconditioner;
+    EXPECT_TRUE(close(solve(make_solver(ours, options), b).x, solve(make_solver(stock, options), b).x, 1e-12))
+        << preconditioner;
+  }
+}
+
+TEST(MatrixFactor, InPlace) {
+  if (ranks() > 1) GTEST_SKIP() << "aij factors on one rank only";
+  const Values b = random_values(square.rows, 1);
+  const Held<Mat> matrix = make_matrix(MATAIJSHEAF, square);
+  expect_sheaf_products(matrix, square);
+  const Solved solved = solve(make_solver(matrix, "-ksp_type preonly -pc_type lu -pc_factor_in_place"), b);
+  EXPECT_TRUE(close(solved.x, direct_solution(square, b), 1e-12));
+}
+
+}  // namespace
+}  // namespace sheaf::test

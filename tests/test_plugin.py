@@ -1,0 +1,99 @@
+"""Runs the PETSc-level test programs of tests/plugin."""
+
+import re
+
+import pytest
+
+GROUPS = {
+    "vectors": "Vector*:*Residency*",
+    "matrices": "Matrix*:*Stale*:Cycles*",
+    "solvers": "*Batch*:Breakdown*:*Krylov.*",
+}
+# What only a large input can show, which does not depend on how it is split.
+LARGE = "*Arrow*:*MemberCounts*:*Among2000*:*SizesAround*:Cycles*"
+EMPTY_RANKS = "*EmptyRanks*:*RanksWithout*:*ThreeRows*:*NoEntries*:*OnOneRank*:*Interleaved*:Breakdown*"
+
+
+@pytest.fixture(scope="module")
+def has_gpu(build_setting, run, build):
+    return "device: CPU" not in run(build / "bin/sheaf-plugin-tests", "--gtest_filter=-*").stdout
+
+
+@pytest.fixture
+def run_tests(run, build):
+    def run_filtered(selection, *options, ranks):
+        program = build / "bin/sheaf-plugin-tests"
+        result = run(program, f"--gtest_filter={selection}", "--gtest_brief=1", *options, ranks=ranks, timeout=600)
+        assert re.search(r"\[  PASSED  \] [1-9]", result.stdout), result.stdout
+
+    return run_filtered
+
+
+@pytest.mark.device
+@pytest.mark.parametrize("group", GROUPS)
+@pytest.mark.parametrize(("ranks", "poison"), [(1, False), (1, True), (2, False), (2, True), (3, False), (3, True)])
+def test_on_the_default_device(run_tests, group, ranks, poison):
+    excluded = "" if (ranks, poison) in [(1, False), (2, True)] else f"-{LARGE}"
+    run_tests(GROUPS[group] + excluded, "-sheaf_poison", int(poison), ranks=ranks)
+
+
+@pytest.mark.device
+def test_more_ranks_than_rows(run_tests):
+    run_tests(EMPTY_RANKS, "-sheaf_poison", ranks=4)
+
+
+@pytest.mark.parametrize(("ranks", "poison"), [(1, True), (2, False)])
+def test_on_the_cpu_beside_a_gpu(run_tests, has_gpu, ranks, poison):
+    if not has_gpu:
+        pytest.skip("the CPU is the default device")
+    run_tests("*", "-sheaf_device", "cpu", "-sheaf_poison", int(poison), ranks=ranks)
+
+
+LIFETIMES = {
+    "application starts Kokkos first": (
+        "kokkos+ petsc+ solve petsc- kokkos? kokkos- kokkos?",
+        "solved running stopped",
+    ),
+    "application stops Kokkos before PETSc": ("petsc+ kokkos+ solve leak kokkos- petsc-", "solved solved"),
+    "Sheaf starts Kokkos": ("petsc+ kokkos? solve kokkos? petsc- kokkos?", "stopped solved running stopped"),
+    "loaded but unused": ("petsc+ kokkos? petsc- kokkos?", "stopped stopped"),
+    "PETSc starts twice": ("mpi+ petsc+ solve petsc- petsc+ solve petsc- mpi- kokkos?", "solved solved stopped"),
+    "objects leak": ("mpi+ petsc+ leak petsc- petsc+ solve leak petsc- mpi-", "solved solved solved"),
+    "PETSc destroys the objects": ("petsc+ defer petsc-", "solved"),
+}
+
+
+@pytest.mark.device
+@pytest.mark.parametrize("scenario", LIFETIMES)
+def test_lifetime(run, build, scenario):
+    steps, expected = LIFETIMES[scenario]
+    # Only the CPU back end is sure to use Kokkos.
+    device = "cpu" if scenario == "Sheaf starts Kokkos" else "auto"
+    result = run(build / "bin/sheaf-plugin-lifetime", steps, "-sheaf_device", device, "-sheaf_poison", ranks=2)
+    assert result.stdout.split() == expected.split()
+
+
+def test_linked_and_loaded_at_once(run, build):
+    steps = "mpi+ petsc+ solve petsc- petsc+ solve petsc- mpi-"
+    result = run(build / "bin/sheaf-plugin-lifetime", steps, "-dll_append", build / "lib/libsheaf.so")
+    assert result.stdout.split() == ["solved", "solved"]
+
+
+@pytest.mark.device
+def test_unknown_device_is_an_error(run, build):
+    result = run(build / "bin/sheaf-plugin-lifetime", "petsc+ solve petsc-", "-sheaf_device", "abacus", check=False)
+    assert result.returncode != 0
+    assert "abacus" in result.stderr
+    assert "sheaf_device" in result.stderr
+
+
+@pytest.mark.device
+def test_missing_gpu_is_an_error(run, build, build_setting):
+    if build_setting("SHEAF_GPU") in ("emulated", "kokkos"):
+        pytest.skip("this back end cannot run without its GPU")
+    program = build / "bin/sheaf-plugin-lifetime"
+    hidden = {"CUDA_VISIBLE_DEVICES": ""}
+    result = run(program, "petsc+ solve petsc-", "-sheaf_device", "gpu", ranks=2, check=False, env=hidden)
+    assert result.returncode != 0
+    assert "a GPU was asked for" in result.stderr
+    assert run(program, "petsc+ solve petsc-", env=hidden).stdout.split() == ["solved"]

@@ -1,0 +1,106 @@
+"""PETSc's tutorials, unmodified, behave on Sheaf's types as they do on PETSc's own."""
+
+import re
+
+import pytest
+
+TYPES = ["-mat_type", "aijsheaf", "-vec_type", "sheaf", "-dm_mat_type", "aijsheaf", "-dm_vec_type", "sheaf"]
+PROBLEMS = {
+    "ksp-ex2": "-m 14 -n 13",
+    "ksp-ex45": "-da_grid_x 9 -da_grid_y 9 -da_grid_z 9",
+    "ksp-ex56": "-ne 5",
+    "snes-ex19": "-da_refine 2",
+}
+PRECONDITIONERS = {
+    "jacobi": "-pc_type jacobi",
+    "sor": "-pc_type sor",
+    "ilu": "-pc_type bjacobi -sub_pc_type ilu",
+    "gamg": "-pc_type gamg",
+    "mg": "-pc_type mg -pc_mg_levels 2 -pc_mg_galerkin",
+    "hypre": "-pc_type hypre",
+}
+WITH_A_GRID = ["ksp-ex45", "snes-ex19"]
+ON_EVERY_BACK_END = [("ksp-ex2", "jacobi", 2), ("ksp-ex45", "mg", 2), ("ksp-ex56", "gamg", 1), ("snes-ex19", "ilu", 3)]
+
+
+def cases():
+    for name in PROBLEMS:
+        for preconditioner in PRECONDITIONERS:
+            for ranks in (1, 2, 3):
+                case = (name, preconditioner, ranks)
+                # ex56 needs two ranks or a cube.
+                if (preconditioner == "mg" and name not in WITH_A_GRID) or (name == "ksp-ex56" and ranks == 3):
+                    continue
+                yield pytest.param(*case, marks=[pytest.mark.device] * (case in ON_EVERY_BACK_END))
+
+
+@pytest.fixture
+def tutorial(run, build):
+    def run_tutorial(name, *options, sheaf=True, **settings):
+        program = build / "bin" / f"petsc-{name}"
+        if not program.exists():
+            pytest.skip("this PETSc has no tutorials; configure with SHEAF_PETSC_TUTORIALS set to PETSc's src folder")
+        plugin = ["-dll_append", build / "lib/libsheaf.so"] if sheaf else []
+        return run(program, *PROBLEMS[name].split(), *plugin, *options, **settings)
+
+    return run_tutorial
+
+
+def iteration_counts(output):
+    return re.findall(r"solve (converged|did not converge) due to \w+ iterations (\d+)", output)
+
+
+def event_count(output, event):
+    return sum(int(count) for count in re.findall(rf"^{event} +(\d+) ", output, re.MULTILINE))
+
+
+@pytest.mark.parametrize(("name", "preconditioner", "ranks"), list(cases()))
+def test_same_iterations_as_aij(tutorial, name, preconditioner, ranks):
+    options = [*PRECONDITIONERS[preconditioner].split(), "-ksp_converged_reason", "-snes_converged_reason"]
+    stock = tutorial(name, *options, sheaf=False, ranks=ranks, check=False)
+    if "Unable to find requested PC type hypre" in stock.stderr:
+        pytest.skip("this PETSc has no hypre")
+    expected = iteration_counts(stock.stdout)
+    assert {verdict for verdict, _ in expected} == {"converged"}, stock.stdout + stock.stderr
+
+    output = tutorial(name, *options, *TYPES, "-sheaf_poison", "-ksp_view", "-log_view", ranks=ranks).stdout
+    assert iteration_counts(output) == expected
+    assert f"type: {'seq' if ranks == 1 else 'mpi'}aijsheaf" in output
+    assert event_count(output, "SheafMatMult") >= int(expected[0][1])
+    assert event_count(output, "SheafVecToDevice") > 0
+
+
+@pytest.mark.device
+@pytest.mark.parametrize("types", [[], TYPES], ids=["aij", "aijsheaf"])
+def test_sheaf_solver_in_views_and_logs(tutorial, types):
+    options = ["-pc_type", "jacobi", "-ksp_norm_type", "unpreconditioned", "-ksp_converged_reason"]
+    stock = tutorial("ksp-ex2", *options, "-ksp_type", "cg", sheaf=False, ranks=2).stdout
+    output = tutorial("ksp-ex2", *options, *types, "-ksp_type", "sheafcg", "-ksp_view", "-log_view", ranks=2).stdout
+    assert iteration_counts(output) == iteration_counts(stock) != []
+    for line in ("type: sheafcg", "device: ", "members: 1 (0 batched, 1 across ranks)", "inside Sheaf's kernels"):
+        assert line in output
+    assert event_count(output, "SheafKSPSolve") == 1
+
+
+def test_newton_with_a_sheaf_solver(tutorial):
+    output = tutorial("snes-ex19", *TYPES, "-ksp_type", "sheafbcgs", "-snes_converged_reason", ranks=2).stdout
+    assert "Nonlinear solve converged" in output
+
+
+def test_iteration_limit_is_an_error_when_asked(tutorial):
+    options = ["-ksp_type", "sheafcg", "-ksp_max_it", 2, "-ksp_error_if_not_converged"]
+    result = tutorial("ksp-ex2", *options, ranks=2, check=False)
+    assert result.returncode != 0
+    assert "DIVERGED_ITS" in result.stderr
+
+
+def test_help_lists_types_and_options_once(tutorial):
+    output = tutorial("ksp-ex2", "-help", "-mat_type", "aijsheaf", ranks=2).stdout
+    for option, name in [("-mat_type", "mpiaijsheaf"), ("-vec_type", " sheaf "), ("-ksp_type", "sheafbcgs")]:
+        assert re.search(rf"{option} <.*{name}", output)
+    for option in ("-sheaf_device", "-sheaf_poison", "-sheaf_gpu_aware_mpi"):
+        assert len(re.findall(rf"^ *{option}\b", output, re.MULTILINE)) == 1
+
+
+def test_loading_the_plugin_changes_nothing(tutorial):
+    assert tutorial("ksp-ex2", "-ksp_monitor").stdout == tutorial("ksp-ex2", "-ksp_monitor", sheaf=False).stdout
