@@ -38,6 +38,7 @@ add_library(sheaf_core SHARED
     kernels/backend/cpu_device.cpp
     kernels/backend/device.cpp
     kernels/graph/components.cpp
+    kernels/graph/locality.cpp
     kernels/sparse/csr.cpp
     kernels/sparse/slice_layout.cpp
     kernels/sparse/slice_product_simd.cpp

@@ -86,8 +86,9 @@ void Report::add(Case result) {
   for (const Measurement& one : result.measurements) {
     const bool right = one.error_ratio.value_or(0) <= 1;
     // A peer that misses the tolerance is shown, but is no fault of the run.
-    all_right_ = all_right_ && (right || !one.implementation.starts_with("sheaf"));
-    const char* verdict = right ? "ok" : "WRONG";
+    const bool is_peer = !one.implementation.starts_with("sheaf");
+    all_right_ = all_right_ && (right || is_peer);
+    const char* verdict = right ? "ok" : is_peer ? "over tolerance" : "WRONG";
     must(PetscPrintf(PETSC_COMM_WORLD, "  %-26s %12.1f %8.2f %10s %9s  %s\n", one.implementation.c_str(),
                      one.seconds * 1e6, one.seconds / result.measurements[0].seconds, column(one.iterations, 1).data(),
                      column(one.bytes, 1e-6).data(), one.error_ratio ? verdict : ""));

@@ -25,6 +25,11 @@ class Team {
   void lane_barrier() const;
   Scalar shuffle_xor(Scalar value, int distance) const;
   bool any_lane(bool condition) const;
+  template <int Width>
+  Scalar sum_lanes(Scalar value) const {
+    for (int summed = 1; summed < Width; summed *= 2) value += shuffle_xor(value, summed);
+    return value;
+  }
 
  private:
   Scheduler& scheduler_;

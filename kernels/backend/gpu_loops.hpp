@@ -49,7 +49,7 @@ SHEAF_TEAM_INLINE std::array<Scalar, Count> reduce_strided(const Team& team, Off
     SHEAF_UNROLL
     for (int k = 0; k < Count; ++k) result[k] = Operation::combine(result[k], terms[k]);
   }
-  if constexpr (Count > 0) combine_team<Operation>(team, result, team.scratch());
+  if constexpr (Count > 0) combine_team<loop_threads, Operation>(team, result, team.scratch());
   return result;
 }
 

@@ -2,13 +2,15 @@
 //
 //   lanes                  threads that can shuffle among themselves
 //   Team                   index(), count(), rank(), size(), scratch(), barrier(), and for the lanes of one thread's
-//                          own group, all of which must call: lane_barrier(), shuffle_xor(), any_lane()
+//                          own group, all of which must call: lane_barrier(), shuffle_xor(), sum_lanes(),
+//                          any_lane()
 //   load_once()            a load that should not displace cached data
 //   launch_teams<MaxThreads, MinTeams>(device, label, shape, body)
 //                          queues body(team) on each thread, with registers for MinTeams teams on a processor
 #pragma once
 
 #include <array>
+#include <type_traits>
 
 #include "kernels/backend/device.hpp"
 #include "kernels/backend/lane.hpp"
@@ -40,17 +42,20 @@ template <int Width, class Operation = Sum, std::size_t Count>
 SHEAF_TEAM_INLINE void combine_lanes(const Team& team, std::array<Scalar, Count>& values) {
   static_assert(Width <= lanes);
   SHEAF_UNROLL
-  for (int distance = Width / 2; distance > 0; distance /= 2) {
-    SHEAF_UNROLL
-    for (std::size_t k = 0; k < Count; ++k) {
-      values[k] = Operation::combine(values[k], team.shuffle_xor(values[k], distance));
+  for (std::size_t k = 0; k < Count; ++k) {
+    if constexpr (std::is_same_v<Operation, Sum>) {
+      values[k] = team.template sum_lanes<Width>(values[k]);
+    } else {
+      for (int distance = 1; distance < Width; distance *= 2) {
+        values[k] = Operation::combine(values[k], team.shuffle_xor(values[k], distance));
+      }
     }
   }
 }
 
 /// Combines values over a team; every thread gets the same bits. `scratch` holds Count scalars for each group of
 /// lanes, and may be written again only after another barrier.
-template <class Operation = Sum, std::size_t Count>
+template <int MaxThreads, class Operation = Sum, std::size_t Count>
 SHEAF_TEAM_INLINE void combine_team(const Team& team, std::array<Scalar, Count>& values, Scalar* scratch) {
   combine_lanes<lanes, Operation>(team, values);
   const int groups = team.size() / lanes;
@@ -59,13 +64,18 @@ SHEAF_TEAM_INLINE void combine_team(const Team& team, std::array<Scalar, Count>&
     for (std::size_t k = 0; k < Count; ++k) scratch[team.rank() / lanes * Count + k] = values[k];
   }
   team.barrier();
+  // Each four lanes share out the groups' values.
+  constexpr int sharers = 4;
   SHEAF_UNROLL
-  for (std::size_t k = 0; k < Count; ++k) values[k] = scratch[k];
-  SHEAF_UNROLL_BY(4)
-  for (int group = 1; group < groups; ++group) {
+  for (std::size_t k = 0; k < Count; ++k) {
     SHEAF_UNROLL
-    for (std::size_t k = 0; k < Count; ++k) values[k] = Operation::combine(values[k], scratch[group * Count + k]);
+    for (int first = 0; first < divide_up(MaxThreads, lanes); first += sharers) {
+      const int group = first + team.rank() % sharers;
+      const Scalar value = group < groups ? scratch[group * Count + k] : Operation::identity;
+      values[k] = first == 0 ? value : Operation::combine(values[k], value);
+    }
   }
+  combine_lanes<sharers, Operation>(team, values);
 }
 
 }  // namespace sheaf::gpu

@@ -6,11 +6,13 @@
 #include <numeric>
 
 #include "kernels/backend/error.hpp"
+#include "kernels/graph/locality.hpp"
 
 namespace sheaf {
 namespace {
 
 constexpr int max_steps = 1024;
+constexpr Index window_mask = (1 << window_bits) - 1;
 
 /// Whether the pattern is made of dense, aligned blocks of this size, in rows of at most `limit` blocks.
 bool has_blocks(const CsrView& matrix, int size, Index limit) {
@@ -42,10 +44,26 @@ class Inspector {
   }
 
   Inspection run() {
+    LocalityOrder order = block_ == 1 && !options_.skip_empty_rows ? order_for_locality(matrix_) : LocalityOrder{};
+    std::vector<Index> renumbered;
+    if (!order.columns.empty()) {
+      renumbered = renumber_columns(matrix_, order.columns);
+      matrix_.column_indices = renumbered.data();
+      matrix_.columns = static_cast<Index>(order.columns.size());
+      is_renumbered_ = true;
+    }
+    Inspection result = arrange(order.rows);
+    result.indices.column_order = std::move(order.columns);
+    return result;
+  }
+
+ private:
+  Inspection arrange(const std::vector<Index>& row_order) {
     std::vector<Index> rows;
     rows.reserve(matrix_.rows / block_);
     Offset steps = 0;
-    for (Index row = 0; row < matrix_.rows / block_; ++row) {
+    for (Index k = 0; k < matrix_.rows / block_; ++k) {
+      const Index row = row_order.empty() ? k : row_order[k];
       if (length(row) > longest_in_lane_) {
         long_rows_.push_back(row);
       } else if (length(row) > 0 || !options_.skip_empty_rows) {
@@ -54,7 +72,7 @@ class Inspector {
       }
     }
     const auto padding_within = [&](double share) { return double(padded_steps(rows)) <= (1 + share) * double(steps); };
-    constexpr double small_share = 0.06;
+    constexpr double small_share = 0.04;
     // Sorting rows by length removes padding but breaks diagonals, which need no indices; so they may pad more.
     if (!padding_within(small_share) && padding_within(0.25) && block_ == 1) {
       Inspection unsorted = lay_out(rows);
@@ -71,7 +89,6 @@ class Inspector {
     return lay_out(rows);
   }
 
- private:
   Index length(Index block_row) const { return matrix_.length(block_row * block_) / block_; }
   Index column(Index block_row, Index step) const {
     const Index index = matrix_.column_indices[matrix_.row_starts[block_row * block_] + step * block_];
@@ -125,7 +142,8 @@ class Inspector {
   }
 
   bool try_diagonals(std::span<const Index> rows) {
-    if (block_ != 1) return false;
+    // Values are matched to diagonals by the caller's column numbers.
+    if (block_ != 1 || is_renumbered_) return false;
     const Index steps = longest(rows);
     offsets_.clear();
     for (std::size_t lane = 0; lane < rows.size(); ++lane) {
@@ -148,7 +166,7 @@ class Inspector {
         Offset{rows[0]} + offsets_.back() + options_.height > matrix_.columns) {
       return false;
     }
-    std::vector<Index>& diagonals = result_.layout.diagonals;
+    std::vector<Index>& diagonals = result_.layout.table;
     const auto [known, is_new] = known_diagonals_.try_emplace(offsets_, diagonals.size());
     if (is_new) diagonals.insert(diagonals.end(), offsets_.begin(), offsets_.end());
     add_slice(SliceKind::diagonals, known->second, rows[0], static_cast<Index>(offsets_.size()));
@@ -165,21 +183,43 @@ class Inspector {
         highest = std::max(highest, column(row, step));
       }
     }
-    const auto write = [&](SliceKind kind, auto& indices, Index base) {
+    const auto write = [&](SliceKind kind, auto& indices, Index base, const auto& encode) {
       const std::size_t first = indices.size();
       add_slice(kind, first, base, steps);
       indices.resize(first + std::size_t(steps) * options_.height);
       for (std::size_t lane = 0; lane < rows.size(); ++lane) {
         for (Index step = 0; step < length(rows[lane]); ++step) {
-          indices[first + std::size_t(step) * options_.height + lane] = column(rows[lane], step) - base;
+          indices[first + std::size_t(step) * options_.height + lane] = encode(column(rows[lane], step));
         }
       }
     };
     if (highest - lowest <= std::numeric_limits<std::uint16_t>::max()) {
-      write(SliceKind::short_columns, result_.indices.short_indices, steps == 0 ? 0 : lowest);
+      write(SliceKind::short_columns, result_.indices.short_indices, steps == 0 ? 0 : lowest,
+            [&](Index index) { return index - lowest; });
+    } else if (options_.windows && find_windows(rows)) {
+      std::vector<Index>& table = result_.layout.table;
+      write(SliceKind::windows, result_.indices.short_indices, static_cast<Index>(table.size()), [&](Index index) {
+        const auto window = std::ranges::find(windows_, index & ~window_mask);
+        return (window - windows_.begin()) << window_bits | (index & window_mask);
+      });
+      table.insert(table.end(), windows_.begin(), windows_.end());
     } else {
-      write(SliceKind::columns, result_.indices.indices, 0);
+      write(SliceKind::columns, result_.indices.indices, 0, [](Index index) { return index; });
     }
+  }
+
+  /// Lists the aligned windows that hold the rows' columns, if they are few enough.
+  bool find_windows(std::span<const Index> rows) {
+    windows_.clear();
+    for (const Index row : rows) {
+      for (Index step = 0; step < length(row); ++step) {
+        const Index base = column(row, step) & ~window_mask;
+        if (std::ranges::find(windows_, base) != windows_.end()) continue;
+        if (windows_.size() == 1 << (16 - window_bits)) return false;
+        windows_.push_back(base);
+      }
+    }
+    return true;
   }
 
   void add_long_row(Index row) {
@@ -205,16 +245,18 @@ class Inspector {
   Index longest_in_lane_;
   std::vector<Index> long_rows_;
   Inspection result_;
+  bool is_renumbered_ = false;
   std::vector<Index> offsets_;
+  std::vector<Index> windows_;
   std::map<std::vector<Index>, std::size_t> known_diagonals_;
 };
 
 }  // namespace
 
 SliceOptions slice_options(const Device& device, bool skip_empty_rows) {
-  if (!device.is_gpu()) return {cpu_slice_height, 0, skip_empty_rows};
+  if (!device.is_gpu()) return {cpu_slice_height, 0, skip_empty_rows, false};
   constexpr Offset threads_per_processor = 1024;
-  return {device.properties().lanes, device.properties().processors * threads_per_processor, skip_empty_rows};
+  return {device.properties().lanes, device.properties().processors * threads_per_processor, skip_empty_rows, true};
 }
 
 Inspection inspect(const CsrView& matrix, const SliceOptions& options) { return Inspector(matrix, options).run(); }
@@ -240,7 +282,7 @@ void pack_slice(const SliceLayout& layout, Offset slice, const CsrView& matrix, 
         }
       }
     } else if (shape.kind == SliceKind::diagonals && matrix.length(row) < shape.steps) {
-      const Index* offsets = &layout.diagonals[shape.first_index];
+      const Index* offsets = &layout.table[shape.first_index];
       for (Index k = matrix.row_starts[row], step = 0; k < matrix.row_starts[row + 1]; ++k) {
         while (offsets[step] != matrix.column_indices[k] - row) ++step;
         target[step * height] = matrix.values[k];

@@ -15,6 +15,7 @@ namespace sheaf {
 enum class SliceKind : std::uint16_t {
   diagonals,      ///< one index a step: every lane's column minus its row
   short_columns,  ///< a 16-bit column for each lane, counted from `base`
+  windows,        ///< as short_columns, but the top bits choose one of the bases listed from table[base]
   columns,        ///< a 32-bit column for each lane
   whole_row,      ///< 32-bit columns, all of row `base`
   row_piece,      ///< 32-bit columns of part of a row, whose sum is piece number `base`
@@ -23,7 +24,7 @@ enum class SliceKind : std::uint16_t {
 struct alignas(16) Slice {
   /// In units of `height` scalars.
   std::uint32_t first_value;
-  /// Into the diagonals, the short indices or the indices, as the kind says.
+  /// Into the table, the short indices or the indices, as the kind says.
   std::uint32_t first_index;
   Index base;
   std::uint16_t steps;
@@ -38,6 +39,7 @@ struct SplitRow {
 
 inline constexpr int cpu_slice_height = 8;
 inline constexpr int max_block_size = 5;
+inline constexpr int window_bits = 12;
 
 struct SliceOptions {
   int height;
@@ -45,6 +47,8 @@ struct SliceOptions {
   Offset concurrency;
   /// Leaves out rows without entries; the layout then only serves y += A x.
   bool skip_empty_rows;
+  /// Whether the kernel takes SliceKind::windows, which trades a look-up for bytes.
+  bool windows;
 };
 
 SliceOptions slice_options(const Device& device, bool skip_empty_rows);
@@ -65,8 +69,8 @@ struct SliceLayout {
   std::vector<SplitRow> split_rows;
   Index pieces = 0;
   Offset value_count = 0;
-  /// The steps of diagonals slices, shared among slices that agree.
-  std::vector<Index> diagonals;
+  /// The steps of diagonals slices, shared among slices that agree, and the bases of windows.
+  std::vector<Index> table;
 
   Offset value_start(Offset slice) const {
     return slice == std::ssize(slices) ? value_count : Offset{slices[slice].first_value} * height;
@@ -82,6 +86,8 @@ struct SliceLayout {
 struct SliceIndices {
   std::vector<Index> indices;
   std::vector<std::uint16_t> short_indices;
+  /// If not empty, the slices' column k is entry column_order[k] of x.
+  std::vector<Index> column_order;
 };
 
 struct Inspection {

@@ -27,7 +27,7 @@ struct SliceView {
   Index block_rows;
   int block_size;
   const Index* lane_rows;
-  const Index* diagonals;
+  const Index* table;
   const Index* indices;
   const std::uint16_t* short_indices;
   const Scalar* values;
@@ -36,11 +36,15 @@ struct SliceView {
   Scalar* piece_sums;
   /// Teams or host tasks; each writes one pair of dots.
   Index parts;
+  /// For a layout with renumbered columns: the entries of x to take, and where to put them.
+  const Index* column_order;
+  Index ordered_columns;
+  Scalar* ordered_x;
 };
 
 /// Dots leave out split rows.
-void multiply_slices(Cpu, Device& device, const SliceView& matrix, const Product& product);
-void multiply_slices(Gpu, Device& device, const SliceView& matrix, const Product& product);
+void multiply_slices(Cpu, Device& device, const SliceView& matrix, Product product);
+void multiply_slices(Gpu, Device& device, const SliceView& matrix, Product product);
 
 /// Stores one row's result and adds its share of the dots.
 SHEAF_INLINE void finish_row(const Product& product, Offset row, Scalar sum, std::array<Scalar, 2>& dots) {
@@ -49,6 +53,10 @@ SHEAF_INLINE void finish_row(const Product& product, Offset row, Scalar sum, std
   if (product.dot_with == nullptr) return;
   dots[0] += product.dot_with[row] * sum;
   dots[1] += sum * sum;
+}
+
+SHEAF_INLINE void reorder_x(const SliceView& matrix, const Scalar* x, Offset column) {
+  matrix.ordered_x[column] = x[matrix.column_order[column]];
 }
 
 SHEAF_INLINE void finish_split_row(const SliceView& matrix, const Product& product, Offset index) {

@@ -50,7 +50,7 @@ SHEAF_INLINE SliceSums<Block> multiply_slice(const SliceView& matrix, const Slic
         });
   };
   if (Block == 1 && slice.kind == SliceKind::diagonals) {
-    const Index* offsets = matrix.diagonals + slice.first_index;
+    const Index* offsets = matrix.table + slice.first_index;
     const Scalar* from = x + slice.base;
     return sum_steps<Block>(
         values, slice.steps, [=](int step, int pack, int /*j*/) __attribute__((always_inline)) {
@@ -102,8 +102,11 @@ void multiply_range(const SliceView matrix, const Product product, Offset begin,
 
 }  // namespace
 
-void multiply_slices(Cpu /*tag*/, Device& device, const SliceView& matrix, const Product& product) {
+void multiply_slices(Cpu /*tag*/, Device& device, const SliceView& matrix, Product product) {
   if (product.is_skipped()) return;
+  cpu::for_each(device, "sheaf::spmv::reorder", matrix.ordered_columns,
+                [=](Offset column) { reorder_x(matrix, product.x, column); });
+  if (matrix.ordered_columns > 0) product.x = matrix.ordered_x;
   with_constant<1, max_block_size>(matrix.block_size, [&]<int Block>() {
     for_each_range("sheaf::spmv::execute", matrix.parts, 1, [&](Offset part, Offset next) {
       multiply_range<Block>(matrix, product, part * matrix.slice_count / matrix.parts,

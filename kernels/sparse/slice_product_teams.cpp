@@ -16,8 +16,9 @@ struct MultiplySlices {
   static constexpr int batch = Block == 1 ? 8 : Block == 2 ? 2 : 1;
   using Sums = std::array<Scalar, Block>;
 
-  template <class Column>
-  SHEAF_TEAM_INLINE Sums sum_steps(const Scalar* values, int steps, const Column& column) const {
+  template <class Column, class Decode = std::identity>
+  SHEAF_TEAM_INLINE Sums sum_steps(const Scalar* values, int steps, const Column& column,
+                                   const Decode& decode = {}) const {
     Sums sums{};
     for (int first = 0; first < steps; first += batch, values += batch * Block * Block * lanes) {
       Index columns[batch];
@@ -35,7 +36,7 @@ struct MultiplySlices {
       SHEAF_UNROLL
       for (int k = 0; k < batch; ++k) {
         SHEAF_UNROLL
-        for (int j = 0; j < Block; ++j) x[k][j] = first + k < steps ? product.x[columns[k] * Block + j] : 0;
+        for (int j = 0; j < Block; ++j) x[k][j] = first + k < steps ? product.x[decode(columns[k]) * Block + j] : 0;
       }
       SHEAF_UNROLL
       for (int k = 0; k < batch; ++k) {
@@ -51,13 +52,20 @@ struct MultiplySlices {
   SHEAF_TEAM_INLINE Sums multiply(const Slice& slice, int lane) const {
     const Scalar* values = matrix.values + Offset{slice.first_value} * lanes + lane;
     if (Block == 1 && slice.kind == SliceKind::diagonals) {
-      const Index* offsets = matrix.diagonals + slice.first_index;
+      const Index* offsets = matrix.table + slice.first_index;
       return sum_steps(values, slice.steps, [&](int step) { return slice.base + lane + offsets[step]; });
     }
     if (slice.kind == SliceKind::short_columns) {
       const std::uint16_t* indices = matrix.short_indices + slice.first_index + lane;
       return sum_steps(values, slice.steps,
                        [&](int step) { return slice.base + gpu::load_once(indices + step * lanes); });
+    }
+    if (slice.kind == SliceKind::windows) {
+      const std::uint16_t* codes = matrix.short_indices + slice.first_index + lane;
+      const Index* bases = matrix.table + slice.base;
+      return sum_steps(
+          values, slice.steps, [&](int step) { return Index{gpu::load_once(codes + step * lanes)}; },
+          [&](Index code) { return bases[code >> window_bits] + (code & ((1 << window_bits) - 1)); });
     }
     const Index* indices = matrix.indices + slice.first_index + lane;
     return sum_steps(values, slice.steps, [&](int step) { return gpu::load_once(indices + step * lanes); });
@@ -84,7 +92,7 @@ struct MultiplySlices {
       for (int i = 0; i < Block; ++i) finish_row(product, row * Block + i, sums[i], dots);
     }
     if (product.dot_with == nullptr) return;
-    gpu::combine_team(team, dots, team.scratch());
+    gpu::combine_team<gpu::loop_threads>(team, dots, team.scratch());
     if (team.rank() != 0) return;
     product.dots[2 * team.index()] = dots[0];
     product.dots[2 * team.index() + 1] = dots[1];
@@ -93,7 +101,11 @@ struct MultiplySlices {
 
 }  // namespace
 
-void multiply_slices(Gpu /*tag*/, Device& device, const SliceView& matrix, const Product& product) {
+void multiply_slices(Gpu /*tag*/, Device& device, const SliceView& matrix, Product product) {
+  gpu::for_each(
+      device, "sheaf::spmv::reorder", matrix.ordered_columns,
+      SHEAF_LAMBDA(Offset column) { reorder_x(matrix, product.x, column); });
+  if (matrix.ordered_columns > 0) product.x = matrix.ordered_x;
   // Dots need few partial sums; a plain product balances best with a group for each slice.
   const Index teams = product.dot_with != nullptr ? matrix.parts : divide_up(matrix.slice_count, gpu::loop_groups);
   with_constant<1, max_block_size>(matrix.block_size, [&]<int Block>() {

@@ -9,7 +9,7 @@ namespace {
 Index count_parts(const Device& device, const SliceLayout& layout) {
   const Offset slices = std::ssize(layout.slices);
   constexpr Offset slices_per_team = 8;
-  constexpr Offset teams_per_processor = 16;
+  constexpr Offset teams_per_processor = 8;
   constexpr Offset values_per_task = 32768;
   const Offset parts = device.is_gpu() ? std::min(divide_up(slices, slices_per_team),
                                                   device.properties().processors * teams_per_processor)
@@ -40,25 +40,30 @@ void SparseMatrix::plan(const CsrView& matrix) {
   auto [layout, indices] = inspect(matrix, slice_options(device, use_ == Use::accumulate));
   storage_.slices = {device, "sheaf::spmv::slices", layout.slices};
   storage_.lane_rows = {device, "sheaf::spmv::lane_rows", layout.lane_rows};
-  storage_.diagonals = {device, "sheaf::spmv::diagonals", layout.diagonals};
+  storage_.table = {device, "sheaf::spmv::table", layout.table};
   storage_.indices = {device, "sheaf::spmv::indices", indices.indices};
   storage_.short_indices = {device, "sheaf::spmv::short_indices", indices.short_indices};
   storage_.values = {device, "sheaf::spmv::values", std::size_t(layout.value_count)};
   storage_.split_rows = {device, "sheaf::spmv::split_rows", layout.split_rows};
   storage_.piece_sums = {device, "sheaf::spmv::piece_sums", std::size_t(layout.pieces)};
+  storage_.column_order = {device, "sheaf::spmv::column_order", indices.column_order};
+  storage_.ordered_x = {device, "sheaf::spmv::ordered_x", indices.column_order.size()};
   view_ = {storage_.slices.data(),
            static_cast<Index>(layout.slices.size()),
            layout.block_rows,
            layout.block_size,
            storage_.lane_rows.data(),
-           storage_.diagonals.data(),
+           storage_.table.data(),
            storage_.indices.data(),
            storage_.short_indices.data(),
            storage_.values.data(),
            storage_.split_rows.data(),
            static_cast<Index>(layout.split_rows.size()),
            storage_.piece_sums.data(),
-           count_parts(device, layout)};
+           count_parts(device, layout),
+           storage_.column_order.data(),
+           static_cast<Index>(indices.column_order.size()),
+           storage_.ordered_x.data()};
   layout_ = std::move(layout);
   ++inspections_;
 }
@@ -74,9 +79,9 @@ void SparseMatrix::multiply(const Product& product) const {
 }
 
 std::size_t SparseMatrix::device_bytes() const {
-  return storage_.slices.bytes() + storage_.lane_rows.bytes() + storage_.diagonals.bytes() + storage_.indices.bytes() +
+  return storage_.slices.bytes() + storage_.lane_rows.bytes() + storage_.table.bytes() + storage_.indices.bytes() +
          storage_.short_indices.bytes() + storage_.values.bytes() + storage_.split_rows.bytes() +
-         storage_.piece_sums.bytes();
+         storage_.piece_sums.bytes() + storage_.column_order.bytes() + storage_.ordered_x.bytes();
 }
 
 }  // namespace sheaf

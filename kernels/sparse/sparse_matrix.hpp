@@ -37,12 +37,14 @@ class SparseMatrix {
   struct Storage {
     Array<Slice> slices;
     Array<Index> lane_rows;
-    Array<Index> diagonals;
+    Array<Index> table;
     Array<Index> indices;
     Array<std::uint16_t> short_indices;
     Array<Scalar> values;
     Array<SplitRow> split_rows;
     Array<Scalar> piece_sums;
+    Array<Index> column_order;
+    Array<Scalar> ordered_x;
   };
   void plan(const CsrView& matrix);
 

@@ -1,7 +1,8 @@
 #include "solvers/krylov/team_layout.hpp"
 
 #include <algorithm>
-#include <cstdlib>
+#include <array>
+#include <numeric>
 
 namespace sheaf {
 namespace {
@@ -31,20 +32,60 @@ TeamLayout dense_layout(const MemberPattern& pattern, int kernel) {
   return layout;
 }
 
+/// Scratch memory serves this many neighbouring threads at once, if their columns are equal or differ modulo it.
+constexpr Index banks = 16;
+
+/// Gives each entry of some neighbouring slots a step, so that few of those read in one step share a bank.
+void schedule(const MemberPattern& pattern, std::span<std::vector<Index>> waiting, Index first_slot,
+              TeamLayout& layout) {
+  std::vector<Index> lanes(waiting.size());
+  std::iota(lanes.begin(), lanes.end(), 0);
+  for (Index step = 0; step < layout.steps; ++step) {
+    std::ranges::sort(lanes, std::greater(), [&](Index lane) { return std::pair(waiting[lane].size(), -lane); });
+    std::array<Index, banks> in_bank;
+    std::array<Index, banks> column_of;
+    in_bank.fill(-1);
+    column_of.fill(-1);
+    for (const Index lane : lanes) {
+      std::vector<Index>& entries = waiting[lane];
+      auto chosen = std::ranges::find_if(entries, [&](Index k) {
+        const Index holder = in_bank[pattern.columns[k] % banks];
+        return holder < 0 || holder == pattern.columns[k];
+      });
+      if (chosen == entries.end() && std::ssize(entries) < layout.steps - step) continue;
+      if (chosen == entries.end()) chosen = entries.begin();
+      column_of[lane] = in_bank[pattern.columns[*chosen] % banks] = pattern.columns[*chosen];
+      layout.places[*chosen] = step * layout.slots + first_slot + lane;
+      entries.erase(chosen);
+    }
+    const Index already_read = std::max(0, std::ranges::max(column_of));
+    for (const Index lane : lanes) {
+      const Index column = column_of[lane] < 0 ? already_read : column_of[lane];
+      layout.table[layout.rows + step / 2 * layout.slots + first_slot + lane] |= column << step % 2 * 16;
+    }
+  }
+}
+
 TeamLayout sparse_layout(const MemberPattern& pattern, int kernel, Index steps) {
   const Index rows = pattern.rows();
   const Index slots = count_slots(pattern, steps);
-  TeamLayout layout{kernel, rows, slots, steps, {}, std::vector<std::uint32_t>(rows + divide_up(steps, 2) * slots)};
+  TeamLayout layout{kernel,
+                    rows,
+                    slots,
+                    steps,
+                    std::vector<Index>(pattern.entries()),
+                    std::vector<std::uint32_t>(rows + divide_up(steps, 2) * slots)};
+  std::vector<std::vector<Index>> entries_of(slots);
   for (Index row = 0, further = rows; row < rows; ++row) {
     const Index extra = std::max(1, divide_up(length(pattern, row), steps)) - 1;
     layout.table[row] = further | extra << 16;
     for (Index k = 0; k < length(pattern, row); ++k) {
-      const Index slot = k < steps ? row : further + k / steps - 1;
-      const Index step = k % steps;
-      layout.places.push_back(step * slots + slot);
-      layout.table[rows + step / 2 * slots + slot] |= pattern.columns[pattern.row_starts[row] + k] << step % 2 * 16;
+      entries_of[k < steps ? row : further + k / steps - 1].push_back(pattern.row_starts[row] + k);
     }
     further += extra;
+  }
+  for (Index first = 0; first < slots; first += banks) {
+    schedule(pattern, std::span(entries_of).subspan(first, std::min(banks, slots - first)), first, layout);
   }
   return layout;
 }
@@ -57,8 +98,7 @@ std::optional<TeamLayout> lay_out_for_team(const MemberPattern& pattern) {
   // One team would stream a larger member more slowly than the whole device.
   constexpr Index max_entries = 65536;
   if (pattern.entries() > max_entries) return std::nullopt;
-  const char* forced = std::getenv("SHEAF_TUNE_KERNEL");
-  for (int index = forced ? std::atoi(forced) : 0; index < team_kernel_count; ++index) {
+  for (int index = 0; index < team_kernel_count; ++index) {
     const TeamKernel& kernel = team_kernels[index];
     if (rows > kernel.capacity()) continue;
     if (kernel.holding == Holding::dense) {
@@ -70,6 +110,11 @@ std::optional<TeamLayout> lay_out_for_team(const MemberPattern& pattern) {
     Index steps = std::min(longest, kernel.holding == Holding::sparse ? kernel.width : 8);
     while (kernel.holding == Holding::streamed && count_slots(pattern, steps) > kernel.capacity()) steps += 2;
     if (count_slots(pattern, steps) > kernel.capacity()) continue;
+    // Whole teams come in several widths; a narrow one is for patterns whose rows nearly all fit it.
+    if (kernel.holding == Holding::sparse && steps < longest && steps <= 8 &&
+        2 * count_slots(pattern, steps) > 3 * rows && kernel.group == 0) {
+      continue;
+    }
     // A row's further slots are added up by one thread.
     constexpr Index max_slots_in_row = 8;
     if (kernel.holding == Holding::sparse && longest > max_slots_in_row * steps) continue;

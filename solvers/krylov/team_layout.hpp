@@ -32,7 +32,11 @@ struct TeamKernel {
 
 /// Each is compiled for each method. A pattern takes the first that suits it.
 inline constexpr TeamKernel team_kernels[] = {
-#include "solvers/krylov/team_kernels.inc"
+    {Holding::dense, 2, 2, 4, 128, 4},   {Holding::dense, 4, 2, 8, 128, 4},   {Holding::dense, 4, 3, 12, 128, 2},
+    {Holding::dense, 8, 2, 16, 128, 3},  {Holding::dense, 32, 1, 24, 64, 8},  {Holding::dense, 32, 1, 32, 64, 7},
+    {Holding::dense, 0, 1, 44, 64, 6},   {Holding::dense, 0, 1, 56, 64, 6},   {Holding::dense, 0, 1, 64, 64, 4},
+    {Holding::sparse, 16, 2, 8, 128, 3}, {Holding::sparse, 32, 2, 8, 128, 4}, {Holding::sparse, 0, 4, 8, 256, 1},
+    {Holding::sparse, 0, 2, 24, 256, 1}, {Holding::sparse, 0, 1, 32, 384, 1}, {Holding::streamed, 0, 4, 0, 512, 1},
 };
 inline constexpr int team_kernel_count = static_cast<int>(std::size(team_kernels));
 inline constexpr Index max_team_rows = team_kernels[team_kernel_count - 1].capacity();

@@ -14,6 +14,7 @@ struct TeamShape {
   static constexpr int group = team_kernels[Kernel].group;
   static constexpr int slots = team_kernels[Kernel].slots_per_thread;
   static constexpr int width = team_kernels[Kernel].width;
+  static constexpr int max_threads = team_kernels[Kernel].max_threads;
   static constexpr int max_sums = 2;
 
   /// Scalars of scratch for a member with this many threads: a product's input, its further slots' sums, and two
@@ -126,7 +127,8 @@ class TeamSpace {
     if constexpr (whole_team) {
       second_buffer_ = !second_buffer_;
       const int buffer = Shape::max_sums * (threads() / gpu::lanes);
-      gpu::combine_team(team_, sums, shared_ + Shape::scratch(threads()) - (second_buffer_ ? buffer : 2 * buffer));
+      gpu::combine_team<Shape::max_threads>(
+          team_, sums, shared_ + Shape::scratch(threads()) - (second_buffer_ ? buffer : 2 * buffer));
     } else {
       gpu::combine_lanes<Shape::group>(team_, sums);
     }

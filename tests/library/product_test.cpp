@@ -71,6 +71,20 @@ TEST(Product, IrregularMatricesAndTheirTransposesFitTheMemoryBound) {
   }
 }
 
+TEST(Product, ScatteredColumnsAreRenumbered) {
+  for (const Csr& rows : {problems::power_law(17), problems::nearest_neighbours(140000, true)}) {
+    EXPECT_FALSE(inspect(rows, slice_options(device(), false)).indices.column_order.empty());
+    expect_products(SparseMatrix(device(), rows), rows);
+  }
+}
+
+TEST(Product, FarNeighboursKeepShortIndicesOnAGpu) {
+  const Csr rows = problems::nearest_neighbours(140000, false);
+  const SparseMatrix matrix(device(), rows);
+  EXPECT_EQ(share_of(matrix, SliceKind::windows) > 0, device().is_gpu());
+  expect_products(matrix, rows);
+}
+
 TEST(Product, RandomShapesWithShuffledAndRepeatedColumns) {
   std::mt19937 random(5);
   for (int trial = 0; trial < 60; ++trial) {

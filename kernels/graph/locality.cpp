@@ -1,0 +1,110 @@
+#include "kernels/graph/locality.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+namespace sheaf {
+namespace {
+
+constexpr Index cluster_size = 512;
+
+std::vector<Index> inverse(const std::vector<Index>& order, Index size) {
+  std::vector<Index> place(size);
+  for (Index k = 0; k < std::ssize(order); ++k) place[order[k]] = k;
+  return place;
+}
+
+/// Cache lines of x touched for each entry, over a sample of runs of rows. An empty order is the old one.
+double lines_per_entry(const CsrView& matrix, const std::vector<Index>& order) {
+  constexpr Offset samples = 32;
+  constexpr Index scalars_per_line = 8;
+  constexpr Index most_from_a_row = 64;
+  const std::vector<Index> place = order.empty() ? order : inverse(order, matrix.columns);
+  double lines = 0;
+  double entries = 1;
+  std::vector<Index> touched;
+  for (Offset sample = 0; sample < samples; ++sample) {
+    touched.clear();
+    const Offset first = matrix.rows * sample / samples;
+    for (Offset k = first; k < std::min<Offset>(first + cluster_size, matrix.rows); ++k) {
+      const auto columns = matrix.columns_of(order.empty() ? static_cast<Index>(k) : order[k]);
+      for (const Index column : columns.first(std::min<std::size_t>(columns.size(), most_from_a_row))) {
+        touched.push_back((order.empty() ? column : place[column]) / scalars_per_line);
+      }
+    }
+    entries += double(touched.size());
+    std::ranges::sort(touched);
+    lines += double(std::unique(touched.begin(), touched.end()) - touched.begin());
+  }
+  return lines / entries;
+}
+
+/// The used columns, most used first to within a factor of two; empty unless a few hold most entries.
+std::vector<Index> by_popularity(const CsrView& matrix) {
+  std::vector<Index> uses(matrix.columns);
+  for (Index k = 0; k < matrix.entries(); ++k) ++uses[matrix.column_indices[k]];
+  std::array<std::vector<Index>, 32> classes;
+  for (Index column = 0; column < matrix.columns; ++column) {
+    if (uses[column] > 0) classes[std::countl_zero(static_cast<std::uint32_t>(uses[column]))].push_back(column);
+  }
+  std::vector<Index> order;
+  for (const auto& columns : classes) order.insert(order.end(), columns.begin(), columns.end());
+  Offset in_few = 0;
+  for (Index k = 0; k < std::min<Offset>(matrix.columns / 16, std::ssize(order)); ++k) in_few += uses[order[k]];
+  return 2 * in_few > matrix.entries() ? order : std::vector<Index>{};
+}
+
+/// Breadth-first clusters, each seeded from the rim of an earlier one.
+std::vector<Index> by_clusters(const CsrView& matrix) {
+  std::vector<Index> order;
+  order.reserve(matrix.rows);
+  std::vector<bool> placed(matrix.rows);
+  std::vector<bool> seeded(matrix.rows);
+  std::vector<Index> seeds;
+  std::size_t next_seed = 0;
+  for (Index unreached = 0; std::ssize(order) < matrix.rows;) {
+    const Index seed = next_seed < seeds.size() ? seeds[next_seed++] : unreached++;
+    if (placed[seed]) continue;
+    const std::size_t first = order.size();
+    order.push_back(seed);
+    placed[seed] = true;
+    for (std::size_t next = first; next < order.size(); ++next) {
+      for (const Index column : matrix.columns_of(order[next])) {
+        if (placed[column]) continue;
+        if (order.size() - first < cluster_size) {
+          order.push_back(column);
+          placed[column] = true;
+        } else if (!seeded[column]) {
+          seeds.push_back(column);
+          seeded[column] = true;
+        }
+      }
+    }
+  }
+  return order;
+}
+
+}  // namespace
+
+LocalityOrder order_for_locality(const CsrView& matrix) {
+  constexpr Index columns_in_cache = 65536;
+  constexpr Offset least_reuse = 6;
+  constexpr double scattered = 0.25;
+  if (matrix.columns <= columns_in_cache || matrix.entries() < least_reuse * matrix.columns) return {};
+  const double before = lines_per_entry(matrix, {});
+  if (before < scattered) return {};
+  if (std::vector<Index> columns = by_popularity(matrix); !columns.empty()) return {{}, std::move(columns)};
+  if (matrix.rows != matrix.columns) return {};
+  const std::vector<Index> order = by_clusters(matrix);
+  return 3 * lines_per_entry(matrix, order) < before ? LocalityOrder{order, order} : LocalityOrder{};
+}
+
+std::vector<Index> renumber_columns(const CsrView& matrix, const std::vector<Index>& order) {
+  const std::vector<Index> place = inverse(order, matrix.columns);
+  std::vector<Index> columns(matrix.entries());
+  for (Index k = 0; k < matrix.entries(); ++k) columns[k] = place[matrix.column_indices[k]];
+  return columns;
+}
+
+}  // namespace sheaf
