@@ -14,16 +14,12 @@ LARGE = "*Arrow*:*MemberCounts*:*Among2000*:*SizesAround*:Cycles*"
 EMPTY_RANKS = "*EmptyRanks*:*RanksWithout*:*ThreeRows*:*NoEntries*:*OnOneRank*:*Interleaved*:Breakdown*"
 
 
-@pytest.fixture(scope="module")
-def has_gpu(build_setting, run, build):
-    return "device: CPU" not in run(build / "bin/sheaf-plugin-tests", "--gtest_filter=-*").stdout
-
-
 @pytest.fixture
 def run_tests(run, build):
     def run_filtered(selection, *options, ranks):
         program = build / "bin/sheaf-plugin-tests"
-        result = run(program, f"--gtest_filter={selection}", "--gtest_brief=1", *options, ranks=ranks, timeout=600)
+        reporting = ["--gtest_brief=1", "--gtest_color=no"]
+        result = run(program, f"--gtest_filter={selection}", *reporting, *options, ranks=ranks, timeout=600)
         assert re.search(r"\[  PASSED  \] [1-9]", result.stdout), result.stdout
 
     return run_filtered
@@ -31,7 +27,7 @@ def run_tests(run, build):
 
 @pytest.mark.device
 @pytest.mark.parametrize("group", GROUPS)
-@pytest.mark.parametrize(("ranks", "poison"), [(1, False), (1, True), (2, False), (2, True), (3, False), (3, True)])
+@pytest.mark.parametrize(("ranks", "poison"), [(1, False), (1, True), (2, True), (3, False)])
 def test_on_the_default_device(run_tests, group, ranks, poison):
     excluded = "" if (ranks, poison) in [(1, False), (2, True)] else f"-{LARGE}"
     run_tests(GROUPS[group] + excluded, "-sheaf_poison", int(poison), ranks=ranks)
@@ -42,10 +38,9 @@ def test_more_ranks_than_rows(run_tests):
     run_tests(EMPTY_RANKS, "-sheaf_poison", ranks=4)
 
 
-@pytest.mark.parametrize(("ranks", "poison"), [(1, True), (2, False)])
-def test_on_the_cpu_beside_a_gpu(run_tests, has_gpu, ranks, poison):
-    if not has_gpu:
-        pytest.skip("the CPU is the default device")
+@pytest.mark.parametrize("poison", [False, True])
+@pytest.mark.parametrize("ranks", [1, 2, 3])
+def test_on_the_cpu(run_tests, ranks, poison):
     run_tests("*", "-sheaf_device", "cpu", "-sheaf_poison", int(poison), ranks=ranks)
 
 

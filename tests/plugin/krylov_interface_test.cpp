@@ -43,8 +43,9 @@ TEST_P(Krylov, TakesAsManyIterationsAsPetsc) {
 }
 
 TEST_P(Krylov, PreconditionerThatTransformsTheSystem) {
+  if (ranks() > 1) GTEST_SKIP() << "older PETScs have this preconditioner for aij on one rank only";
   const Held<Mat> matrix = make_matrix(MATAIJSHEAF, connected);
-  const Solved solved = solve(solver_for(matrix, "-pc_type eisenstat -pc_eisenstat_no_diagonal_scaling"), b);
+  const Solved solved = solve(solver_for(matrix, "-pc_type eisenstat"), b);
   EXPECT_GT(solved.reason, 0);
   EXPECT_LT(relative_residual(connected, solved.x, b), 1e-8);
 }
@@ -313,6 +314,30 @@ TEST_P(Krylov, FailedFactorisationIsReported) {
   const Solved solved = solve(solver, b);
   EXPECT_EQ(solved.reason, KSP_DIVERGED_PC_FAILED);
   EXPECT_TRUE(contains(solved.failure, "preconditioner failed"));
+}
+
+TEST_P(Krylov, ErrorInAShellPreconditionerPassesThrough) {
+  for (const Sparse& entries : {connected, several}) {
+    const Held<KSP> solver = solver_for(make_matrix(MATAIJSHEAF, entries), "-pc_type shell");
+    PC shell = nullptr;
+    int calls_left = 6;
+    ok(KSPGetPC(solver, &shell));
+    ok(PCShellSetContext(shell, &calls_left));
+    ok(PCShellSetApply(shell, [](PC self, Vec residual, Vec result) {
+      int* left = nullptr;
+      PetscCall(PCShellGetContext(self, &left));
+      PetscCheck(--*left != 0, PETSC_COMM_WORLD, PETSC_ERR_USER, "out of patience");
+      return VecCopy(residual, result);
+    }));
+    const Raised raised =
+        error_of([&] { return KSPSolve(solver, make_vector(VECSHEAF, b), make_vector(VECSTANDARD, b)); });
+    EXPECT_EQ(raised.code, PETSC_ERR_USER);
+    EXPECT_TRUE(contains(raised.message, "out of patience"));
+    ok(KSPReset(solver));
+    const Held<Mat> matrix = make_matrix(MATAIJSHEAF, entries);
+    ok(KSPSetOperators(solver, matrix, matrix));
+    EXPECT_TRUE(solves(solve(solver, b), entries, b));
+  }
 }
 
 Raised error_of_solving(Mat matrix, KSPType type) {

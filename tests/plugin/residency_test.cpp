@@ -100,7 +100,7 @@ PetscErrorCode nonlinear_residual(SNES /*solver*/, Vec x, Vec result, void* matr
 }
 
 TEST(ResidencyOf, NonlinearSolvers) {
-  for (const std::string method : {"newtonls", "newtonls -snes_mf_operator", "ngmres", "qn -snes_qn_m 3"}) {
+  for (const std::string method : {"newtonls", "newtonls -snes_mf_operator", "ngmres", "anderson"}) {
     SCOPED_TRACE(method);
     expect_resident([&](MatType type, int iterations) {
       const Options options(
