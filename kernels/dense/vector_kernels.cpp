@@ -66,6 +66,8 @@ class Kernels final : public VectorKernels {
         return each(SHEAF_LAMBDA(Offset i) { result[i] = x[i] * y[i]; });
       case Pointwise::divide:
         return each(SHEAF_LAMBDA(Offset i) { result[i] = y[i] != 0 ? x[i] / y[i] : 0; });
+      case Pointwise::divide_zero_by_zero_to_one:
+        return each(SHEAF_LAMBDA(Offset i) { result[i] = y[i] != 0 ? x[i] / y[i] : x[i] == 0 ? 1 : 0; });
       case Pointwise::maximum:
         return each(SHEAF_LAMBDA(Offset i) { result[i] = std::max(x[i], y[i]); });
       case Pointwise::maximum_magnitude:

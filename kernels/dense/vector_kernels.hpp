@@ -16,6 +16,7 @@ struct Term {
 enum class Pointwise {
   multiply,
   divide,  ///< 0 where y is 0
+  divide_zero_by_zero_to_one,  ///< as divide, but 1 where both are 0
   maximum,
   maximum_magnitude,
   minimum,
