@@ -12,6 +12,8 @@
 namespace sheaf::plugin {
 namespace {
 
+constexpr Pointwise division = zero_by_zero_is_one ? Pointwise::divide_zero_by_zero_to_one : Pointwise::divide;
+
 struct Summand {
   PetscScalar coefficient;
   Vec vector;
@@ -171,7 +173,7 @@ void set_vector_arithmetic(_VecOps& operations) {
   operations.swap = VecSwap_Sheaf;
 
   operations.pointwisemult = binary<Pointwise::multiply>;
-  operations.pointwisedivide = binary<Pointwise::divide>;
+  operations.pointwisedivide = binary<division>;
   operations.pointwisemax = binary<Pointwise::maximum>;
   operations.pointwisemaxabs = binary<Pointwise::maximum_magnitude>;
   operations.pointwisemin = binary<Pointwise::minimum>;

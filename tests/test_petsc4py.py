@@ -14,7 +14,8 @@ SCRIPT = Path(__file__).parent / "plugin" / "solve_with_petsc4py.py"
 def environment(build_setting):
     """What makes this interpreter import the petsc4py of the PETSc that Sheaf was built with."""
     prefix = build_setting("PETSC_PREFIX")
-    settings = {"PETSC_DIR": prefix}
+    folders = [f"{prefix}/lib/python3/dist-packages", f"{prefix}/lib", os.environ.get("PYTHONPATH")]
+    settings = {"PETSC_DIR": prefix, "PYTHONPATH": os.pathsep.join(filter(None, folders))}
     probe = "import petsc4py; from petsc4py import PETSc; print(*PETSc.Sys.getVersion(), sep='.')"
     command = [sys.executable, "-c", probe]
     found = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True, check=False)
