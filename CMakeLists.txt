@@ -24,9 +24,6 @@ include(cmake/Backends.cmake)
 add_library(sheaf_common INTERFACE)
 target_include_directories(sheaf_common INTERFACE ${PROJECT_SOURCE_DIR})
 target_link_libraries(sheaf_common INTERFACE sheaf_mpi)
-if(NOT sheaf_gpu STREQUAL "none")
-  target_compile_definitions(sheaf_common INTERFACE SHEAF_HAS_GPU)
-endif()
 
 # The library without PETSc. Kernel sources that serve both back ends are compiled once for each.
 set(sources_for_each_backend
@@ -60,6 +57,8 @@ endif()
 target_compile_options(sheaf_core PRIVATE ${cpu_flags} -fopenmp-simd -ffp-contract=fast -fno-math-errno
                                           -fno-trapping-math ${sheaf_warnings})
 target_link_libraries(sheaf_core PUBLIC sheaf_common)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+target_include_directories(sheaf_core SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_compile_features(sheaf_core PUBLIC cxx_std_20)
 
 # Only this file sees Kokkos's flags, which for a CUDA Kokkos send it through nvcc.
@@ -75,12 +74,14 @@ if(NOT sheaf_gpu STREQUAL "none")
       kernels/sparse/slice_product_teams.cpp
       solvers/krylov/batch_solver_teams.cpp)
   target_sources(sheaf_core PRIVATE solvers/krylov/team_layout.cpp)
+  target_compile_definitions(sheaf_core PRIVATE SHEAF_HAS_GPU)
 endif()
 
 add_subdirectory(plugin)
 add_subdirectory(tools)
 add_subdirectory(benchmarks)
 add_subdirectory(examples)
+include(cmake/Install.cmake)
 if(SHEAF_TESTS)
   add_subdirectory(tests/library)
   add_subdirectory(tests/plugin)

@@ -4,6 +4,7 @@
 #include <array>
 #include <numeric>
 
+#include "kernels/backend/dispatch.hpp"
 #include "kernels/backend/error.hpp"
 
 namespace sheaf {
@@ -112,11 +113,7 @@ SolveSummary KrylovSolver::solve(const KrylovSettings& settings, const Scalar* b
   if (b == x && !members_->rows.empty()) reject("a solve cannot overwrite its right-hand side");
   solved_ = false;
   if (batch_) batch_->solve(method_, settings, b, x, results_.data());
-  if (wide_) {
-    // Ranks that hold none of a lone member do not see its iterations, so they could not observe together.
-    const bool observable = counts_.all == 1 && (ranks_.size() == 1 || counts_.spanning == 1);
-    wide_->solve(settings, b, x, results_.data(), preconditioner, observable ? observer : Observer{});
-  }
+  if (wide_) wide_->solve(settings, b, x, results_.data(), preconditioner, observer);
   solved_ = true;
   return summarise();
 }

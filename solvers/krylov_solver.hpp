@@ -45,8 +45,8 @@ class KrylovSolver {
   /// For a matrix known only by its product, which counts as one member.
   void set_operator(Index rows, const LinearMap& multiply);
 
-  /// b and x are distinct device arrays. A member that fails is reported, not thrown. The observer is used only if
-  /// there is one member.
+  /// b and x are distinct device arrays. A member that fails is reported, not thrown. The observer sees only
+  /// members that are not batched, and is never called if all are.
   SolveSummary solve(const KrylovSettings& settings, const Scalar* b, Scalar* x, const LinearMap& preconditioner = {},
                      const Observer& observer = {});
 

@@ -7,12 +7,6 @@ add_executable(sheaf-solve
   command_line.cpp default_solver.cpp distribute.cpp failure.cpp problem.cpp report.cpp sheaf_solve.cpp solve.cpp)
 target_link_libraries(sheaf-solve PRIVATE sheaf sheaf_io)
 
-include(GNUInstallDirs)
-file(RELATIVE_PATH library_from_programs "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
-set_target_properties(sheaf-solve PROPERTIES
-  INSTALL_RPATH "$ORIGIN/${library_from_programs}" INSTALL_RPATH_USE_LINK_PATH ON)
-install(TARGETS sheaf-solve)
-
 if(SHEAF_TESTS)
   add_executable(sheaf-print-matrix print_matrix.cpp)
   target_link_libraries(sheaf-print-matrix PRIVATE sheaf_io)

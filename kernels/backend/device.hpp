@@ -101,13 +101,4 @@ void stop_kokkos();
 struct Cpu {};
 struct Gpu {};
 
-/// Calls `function` with the tag of the compilation that serves `device`.
-template <class Function>
-auto on_backend([[maybe_unused]] const Device& device, Function function) {
-#ifdef SHEAF_HAS_GPU
-  if (device.is_gpu()) return function(Gpu{});
-#endif
-  return function(Cpu{});
-}
-
 }  // namespace sheaf

@@ -41,6 +41,8 @@ T load_once(const T* from) {
   return *from;
 }
 
+inline void prefetch(const void* /*line*/) {}
+
 void emulate_teams(const char* label, TeamShape shape, int max_threads, const std::function<void(const Team&)>& body);
 
 template <int MaxThreads, int MinTeams = 1, class Body>

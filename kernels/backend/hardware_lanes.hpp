@@ -52,4 +52,6 @@ SHEAF_TEAM_INLINE T load_once(const T* from) {
   return __ldcs(from);
 }
 
+SHEAF_TEAM_INLINE void prefetch(const void* line) { asm volatile("prefetch.global.L2 [%0];" ::"l"(line)); }
+
 }  // namespace sheaf::gpu

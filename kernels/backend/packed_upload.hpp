@@ -27,8 +27,8 @@ void upload_packed(Device& device, const char* label, Scalar* target, Offset cou
   };
   if (!device.is_gpu()) return pack_items(0, count, target + start(0));
 
-  // One half of the staging area is packed while the other is copied.
-  Offset half = std::min<Offset>(total, Offset{1} << 19);
+  // One half of the staging area is packed, in cache, while the other is copied.
+  Offset half = std::min<Offset>(total, (Offset{1} << 17) * host_thread_count());
   for (Offset i = 0; i < count; ++i) half = std::max<Offset>(half, start(i + 1) - start(i));
   Scalar* staging = static_cast<Scalar*>(device.staging(2 * half * sizeof(Scalar)));
   for (Offset first = 0, last = 0, turn = 0; first < count; first = last, turn ^= 1) {

@@ -1,5 +1,6 @@
 #include "kernels/dense/vector_kernels.hpp"
 
+#include "kernels/backend/dispatch.hpp"
 #include "kernels/backend/loops.hpp"
 
 namespace sheaf {
@@ -148,5 +149,11 @@ class Kernels final : public VectorKernels {
 std::unique_ptr<VectorKernels> make_vector_kernels(Backend /*tag*/, Device& device) {
   return std::make_unique<Kernels>(device);
 }
+
+#ifndef SHEAF_FOR_GPU
+std::unique_ptr<VectorKernels> make_vector_kernels(Device& device) {
+  return on_backend(device, [&](auto backend) { return make_vector_kernels(backend, device); });
+}
+#endif
 
 }  // namespace sheaf

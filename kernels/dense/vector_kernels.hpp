@@ -15,7 +15,7 @@ struct Term {
 
 enum class Pointwise {
   multiply,
-  divide,  ///< 0 where y is 0
+  divide,                      ///< 0 where y is 0
   divide_zero_by_zero_to_one,  ///< as divide, but 1 where both are 0
   maximum,
   maximum_magnitude,
@@ -60,8 +60,6 @@ class VectorKernels {
 
 std::unique_ptr<VectorKernels> make_vector_kernels(Cpu, Device& device);
 std::unique_ptr<VectorKernels> make_vector_kernels(Gpu, Device& device);
-inline std::unique_ptr<VectorKernels> make_vector_kernels(Device& device) {
-  return on_backend(device, [&](auto backend) { return make_vector_kernels(backend, device); });
-}
+std::unique_ptr<VectorKernels> make_vector_kernels(Device& device);
 
 }  // namespace sheaf

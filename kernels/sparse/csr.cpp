@@ -1,8 +1,10 @@
 #include "kernels/sparse/csr.hpp"
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 #include <algorithm>
 #include <numeric>
-#include <string_view>
 
 #include "kernels/backend/error.hpp"
 #include "kernels/backend/host_threads.hpp"
@@ -12,9 +14,7 @@ namespace {
 
 [[noreturn]] void reject(const std::string& why) { throw Error(Error::Cause::bad_input, why); }
 
-std::uint64_t hash_of(const auto* data, std::size_t count) {
-  return std::hash<std::string_view>{}({reinterpret_cast<const char*>(data), count * sizeof *data});
-}
+std::uint64_t hash_of(const auto* data, std::size_t count) { return XXH3_64bits(data, count * sizeof *data); }
 
 std::uint64_t hash_in_parallel(const Index* data, Offset count) {
   constexpr Offset grain = 1 << 16;

@@ -47,10 +47,11 @@ void multiply_slices(Cpu, Device& device, const SliceView& matrix, Product produ
 void multiply_slices(Gpu, Device& device, const SliceView& matrix, Product product);
 
 /// Stores one row's result and adds its share of the dots.
+template <bool MayHaveDots = true>
 SHEAF_INLINE void finish_row(const Product& product, Offset row, Scalar sum, std::array<Scalar, 2>& dots) {
   if (product.addend != nullptr) sum += product.addend[row];
   product.y[row] = sum;
-  if (product.dot_with == nullptr) return;
+  if (!MayHaveDots || product.dot_with == nullptr) return;
   dots[0] += product.dot_with[row] * sum;
   dots[1] += sum * sum;
 }
@@ -65,7 +66,7 @@ SHEAF_INLINE void finish_split_row(const SliceView& matrix, const Product& produ
   Scalar sum = 0;
   for (Index piece = 0; piece < split.pieces; ++piece) sum += matrix.piece_sums[split.first_piece + piece];
   std::array<Scalar, 2> unused{};
-  finish_row(product, split.row, sum, unused);
+  finish_row<false>(product, split.row, sum, unused);
 }
 
 }  // namespace sheaf

@@ -7,7 +7,7 @@ namespace {
 
 using gpu::lanes;
 
-template <int Block>
+template <int Block, bool WithDots>
 struct MultiplySlices {
   SliceView matrix;
   Product product;
@@ -71,33 +71,72 @@ struct MultiplySlices {
     return sum_steps(values, slice.steps, [&](int step) { return gpu::load_once(indices + step * lanes); });
   }
 
+  /// Starts the slice's later batches on their way, since each would otherwise wait for memory in turn. Where x is so
+  /// scattered that it needs 32-bit columns, the cache is better spent on x.
+  SHEAF_TEAM_INLINE void prefetch(const Slice& slice, int lane) const {
+    if (Block > 1 || (slice.kind != SliceKind::short_columns && slice.kind != SliceKind::windows)) return;
+    const auto fetch = [&](const auto* data) {
+      constexpr int per_line = 128 / sizeof *data;
+      for (int k = batch * lanes + lane * per_line; k < slice.steps * lanes; k += lanes * per_line)
+        gpu::prefetch(data + k);
+    };
+    fetch(matrix.values + Offset{slice.first_value} * lanes);
+    fetch(matrix.short_indices + slice.first_index);
+  }
+
+  SHEAF_TEAM_INLINE void run_slice(const gpu::Team& team, Index index, std::array<Scalar, 2>& dots) const {
+    const int lane = team.rank() % lanes;
+    const Slice slice = matrix.slices[index];
+    const bool is_one_row = Block == 1 && slice.kind >= SliceKind::whole_row;
+    const Offset place = Offset{index} * lanes + lane;
+    Index row = place < matrix.block_rows ? static_cast<Index>(place) : -1;
+    if (matrix.lane_rows != nullptr && !is_one_row) row = gpu::load_once(matrix.lane_rows + place);
+    prefetch(slice, lane);
+    Sums sums = multiply(slice, lane);
+    if (is_one_row) {
+      gpu::combine_lanes<lanes>(team, sums);
+      if (lane == 0 && slice.kind == SliceKind::row_piece) matrix.piece_sums[slice.base] = sums[0];
+      row = lane == 0 && slice.kind == SliceKind::whole_row ? slice.base : -1;
+    }
+    if (row < 0) return;
+    SHEAF_UNROLL
+    for (int i = 0; i < Block; ++i) finish_row<WithDots>(product, Offset{row} * Block + i, sums[i], dots);
+  }
+
+  /// A plain product balances best with a group for each slice; dots need few teams, to leave few partial sums.
   SHEAF_TEAM_INLINE void operator()(const gpu::Team& team) const {
     if (product.is_skipped()) return;
-    const int lane = team.rank() % lanes;
+    const int groups = team.size() / lanes;
+    Index index = team.index() * groups + team.rank() / lanes;
     std::array<Scalar, 2> dots{};
-    for (Index index = team.index() * gpu::loop_groups + team.rank() / lanes; index < matrix.slice_count;
-         index += team.count() * gpu::loop_groups) {
-      const Slice slice = matrix.slices[index];
-      Sums sums = multiply(slice, lane);
-      if (Block == 1 && slice.kind >= SliceKind::whole_row) {
-        gpu::combine_lanes<lanes>(team, sums);
-        if (lane == 0 && slice.kind == SliceKind::whole_row) finish_row(product, slice.base, sums[0], dots);
-        if (lane == 0 && slice.kind == SliceKind::row_piece) matrix.piece_sums[slice.base] = sums[0];
-        continue;
-      }
-      const Offset place = Offset{index} * lanes + lane;
-      const Offset row = matrix.lane_rows != nullptr ? gpu::load_once(matrix.lane_rows + place) : place;
-      if (row < 0 || row >= matrix.block_rows) continue;
-      SHEAF_UNROLL
-      for (int i = 0; i < Block; ++i) finish_row(product, row * Block + i, sums[i], dots);
+    if constexpr (WithDots) {
+      for (; index < matrix.slice_count; index += team.count() * groups) run_slice(team, index, dots);
+      gpu::combine_team<gpu::loop_threads>(team, dots, team.scratch());
+      if (team.rank() != 0) return;
+      product.dots[2 * team.index()] = dots[0];
+      product.dots[2 * team.index() + 1] = dots[1];
+    } else if (index < matrix.slice_count) {
+      run_slice(team, index, dots);
     }
-    if (product.dot_with == nullptr) return;
-    gpu::combine_team<gpu::loop_threads>(team, dots, team.scratch());
-    if (team.rank() != 0) return;
-    product.dots[2 * team.index()] = dots[0];
-    product.dots[2 * team.index() + 1] = dots[1];
   }
 };
+
+template <int Block>
+void launch_product(Device& device, const SliceView& matrix, const Product& product) {
+  const char* label = "sheaf::spmv::execute";
+  if (product.dot_with != nullptr) {
+    return gpu::launch_teams<gpu::loop_threads, (Block <= 3 ? 4 : 2)>(
+        device, label, {matrix.parts, gpu::loop_threads, 2 * sizeof(Scalar) * gpu::loop_groups},
+        MultiplySlices<Block, true>{matrix, product});
+  }
+  // Small teams leave fewer lanes idle as they end. A power-law matrix is bound by cache hits on x instead, and
+  // measures faster with large ones.
+  constexpr int small_team = 128;
+  constexpr int large_team = Block == 1 ? 1024 : small_team;
+  const int threads = matrix.ordered_columns > 0 && matrix.split_row_count > 0 ? large_team : small_team;
+  gpu::launch_teams<large_team>(device, label, {divide_up(matrix.slice_count, threads / lanes), threads},
+                                MultiplySlices<Block, false>{matrix, product});
+}
 
 }  // namespace
 
@@ -106,13 +145,8 @@ void multiply_slices(Gpu /*tag*/, Device& device, const SliceView& matrix, Produ
       device, "sheaf::spmv::reorder", matrix.ordered_columns,
       SHEAF_LAMBDA(Offset column) { reorder_x(matrix, product.x, column); });
   if (matrix.ordered_columns > 0) product.x = matrix.ordered_x;
-  // Dots need few partial sums; a plain product balances best with a group for each slice.
-  const Index teams = product.dot_with != nullptr ? matrix.parts : divide_up(matrix.slice_count, gpu::loop_groups);
-  with_constant<1, max_block_size>(matrix.block_size, [&]<int Block>() {
-    gpu::launch_teams<gpu::loop_threads, (Block <= 3 ? 4 : 2)>(
-        device, "sheaf::spmv::execute", {teams, gpu::loop_threads, 2 * sizeof(Scalar) * gpu::loop_groups},
-        MultiplySlices<Block>{matrix, product});
-  });
+  with_constant<1, max_block_size>(matrix.block_size,
+                                   [&]<int Block>() { launch_product<Block>(device, matrix, product); });
   gpu::for_each(
       device, "sheaf::spmv::split_rows", matrix.split_row_count,
       SHEAF_LAMBDA(Offset index) { finish_split_row(matrix, product, index); });

@@ -1,5 +1,6 @@
 #include "kernels/sparse/sparse_matrix.hpp"
 
+#include "kernels/backend/dispatch.hpp"
 #include "kernels/backend/error.hpp"
 #include "kernels/backend/packed_upload.hpp"
 

@@ -46,7 +46,7 @@ class SimdBatchSolver final : public BatchSolver {
           Scalar* weights = values + job.pattern->entries() * lanes;
           for (int lane = 0; lane < std::ssize(job.members); ++lane) {
             read_member(
-                members_.rows_of(job.members[lane]), matrix, jacobi,
+                *job.pattern, members_.rows_of(job.members[lane]), matrix, jacobi,
                 [&](Index k, Scalar value) { values[k * lanes + lane] = value; },
                 [&](Index i, Scalar weight) { weights[i * lanes + lane] = weight; });
           }

@@ -19,6 +19,7 @@ class TeamBatchSolver final : public BatchSolver {
       if (!layout) continue;
       by_launch[{layout->kernel, team_threads(*layout)}].emplace_back(&group, layouts_.size());
       layouts_.push_back(std::move(*layout));
+      patterns_.push_back({group.pattern.row_starts, {}, group.pattern.diagonal_entries});
     }
 
     std::vector<TeamMember> placed;
@@ -60,7 +61,7 @@ class TeamBatchSolver final : public BatchSolver {
           const Index* places = layout.places.data();
           Scalar* weights = values + Offset{layout.steps} * layout.slots;
           read_member(
-              members_.rows_of(taken_[index]), matrix, jacobi,
+              patterns_[layout_of_[index]], members_.rows_of(taken_[index]), matrix, jacobi,
               [&](Index k, Scalar value) { values[places[k]] += value; },
               [&](Index i, Scalar weight) { weights[i] = weight; });
         });
@@ -99,6 +100,8 @@ class TeamBatchSolver final : public BatchSolver {
   Device& device_;
   const Members& members_;
   std::vector<TeamLayout> layouts_;
+  /// One for each layout, without the columns.
+  std::vector<MemberPattern> patterns_;
   /// These two are in the order of taken().
   std::vector<Index> layout_of_;
   std::vector<Offset> value_starts_{0};

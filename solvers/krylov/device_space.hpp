@@ -148,9 +148,14 @@ class DeviceSpace final : public WideSolver {
           return std::array<Scalar, 4>{Scalar(states[m].phase == running), Scalar(states[m].phase == verifying),
                                        Scalar(states[m].iterations), result_of(states[m]).residual_norm};
         });
-    std::array<Offset, 2> flags{most[0] > 0, most[1] > 0};
-    if (layout_.coupled && !(layout_.single && layout_.spanning == 1)) ranks_.maximum(flags);
-    return seen_.emplace(Seen{flags[0] != 0, flags[1] != 0, static_cast<int>(std::max(most[2], 0.0)), most[3]});
+    std::array<Offset, 3> counts{most[0] > 0, most[1] > 0, static_cast<Offset>(std::max(most[2], 0.0))};
+    Scalar residual_norm = count() > 0 ? most[3] : 0;
+    const bool same_everywhere = layout_.single && layout_.spanning == 1;
+    if ((layout_.coupled || *observer_) && !same_everywhere) {
+      ranks_.maximum(counts);
+      if (*observer_) residual_norm = ranks_.largest_magnitude(residual_norm);
+    }
+    return seen_.emplace(Seen{counts[0] != 0, counts[1] != 0, static_cast<int>(counts[2]), residual_norm});
   }
 
  private:

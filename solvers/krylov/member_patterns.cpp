@@ -17,7 +17,12 @@ std::vector<PatternGroup> group_by_pattern(const Members& members, const CsrView
     for (auto [match, end] = by_fingerprint.equal_range(fingerprint); match != end; ++match) {
       if (groups[match->second].pattern == pattern) return match->second;
     }
-    groups.push_back({pattern, {}});
+    MemberPattern& added = groups.emplace_back(PatternGroup{pattern, {}}).pattern;
+    for (Index row = 0; row < added.rows(); ++row) {
+      for (Index k = added.row_starts[row]; k < added.row_starts[row + 1]; ++k) {
+        if (added.columns[k] == row) added.diagonal_entries.push_back(k);
+      }
+    }
     return by_fingerprint.emplace(fingerprint, groups.size() - 1)->second;
   };
 

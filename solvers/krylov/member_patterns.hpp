@@ -10,10 +10,14 @@ namespace sheaf {
 struct MemberPattern {
   std::vector<Index> row_starts;
   std::vector<Index> columns;
+  /// Ascending. They spare a refresh of the values from reading any column.
+  std::vector<Index> diagonal_entries;
 
   Index rows() const { return static_cast<Index>(row_starts.size()) - 1; }
   Index entries() const { return row_starts.back(); }
-  bool operator==(const MemberPattern&) const = default;
+  bool operator==(const MemberPattern& other) const {
+    return row_starts == other.row_starts && columns == other.columns;
+  }
 };
 
 struct PatternGroup {
@@ -27,14 +31,17 @@ std::vector<PatternGroup> group_by_pattern(const Members& members, const CsrView
 /// Calls entry(k, value) for each of a member's entries, numbered as in its pattern, and weight(i, value) with the
 /// preconditioner's diagonal at each of its rows.
 template <class Entry, class Weight>
-void read_member(std::span<const Index> rows, const CsrView& matrix, bool jacobi, Entry entry, Weight weight) {
-  Index count = 0;
+void read_member(const MemberPattern& pattern, std::span<const Index> rows, const CsrView& matrix, bool jacobi,
+                 Entry entry, Weight weight) {
+  auto on_diagonal = pattern.diagonal_entries.begin();
   for (Index i = 0; i < std::ssize(rows); ++i) {
-    const Index row = rows[i];
+    const Scalar* values = matrix.values + matrix.row_starts[rows[i]];
+    const Index first = pattern.row_starts[i];
+    const Index end = pattern.row_starts[i + 1];
+    for (Index k = first; k < end; ++k) entry(k, values[k - first]);
     Scalar diagonal = 0;
-    for (Index k = matrix.row_starts[row]; k < matrix.row_starts[row + 1]; ++k) {
-      entry(count++, matrix.values[k]);
-      if (matrix.column_indices[k] == row) diagonal += matrix.values[k];
+    for (; on_diagonal != pattern.diagonal_entries.end() && *on_diagonal < end; ++on_diagonal) {
+      diagonal += values[*on_diagonal - first];
     }
     weight(i, jacobi ? jacobi_weight(diagonal) : 1);
   }

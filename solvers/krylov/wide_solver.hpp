@@ -12,7 +12,7 @@ namespace sheaf {
 
 /// Computes `to` from `from`, both device pointers to this rank's rows. Collective.
 using LinearMap = std::function<void(const Scalar* from, Scalar* to)>;
-/// Told of each iteration, from 0, with x up to date.
+/// Told of each iteration, from 0, and the largest member's residual, with x up to date. Give it on all ranks or none.
 using Observer = std::function<void(int iteration, Scalar residual_norm)>;
 
 /// A member's consecutive rows, which may be none, and its place among the results.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/backend/dispatch.hpp"
+
 namespace sheaf {
 
 WideSystem::WideSystem(Device& device, const Communicator& ranks, Method method, bool gpu_aware_mpi,
@@ -94,8 +96,13 @@ void WideSystem::solve(const KrylovSettings& settings, const Scalar* b, Scalar* 
       vectors_->gather(rows, to, whole_vectors_.data() + all_rows_, part_rows_.data());
     };
   }
-  solver_->solve(settings, part_b, part_x, results, reordered, observer);
-  vectors_->scatter(rows, x, part_x, part_rows_.data());
+  const auto publish = [&] { vectors_->scatter(rows, x, part_x, part_rows_.data()); };
+  const Observer with_solution = [&](int iteration, Scalar residual_norm) {
+    publish();
+    observer(iteration, residual_norm);
+  };
+  solver_->solve(settings, part_b, part_x, results, reordered, observer ? with_solution : Observer{});
+  publish();
 }
 
 std::size_t WideSystem::device_bytes() const {

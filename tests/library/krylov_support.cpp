@@ -68,7 +68,7 @@ Solved solve(const Csr& matrix, const Values& b, const Attempt& attempt) {
       kernels->pointwise(Pointwise::divide, rows, to, from, divisors.data());
     };
   }
-  const SolveSummary summary = solver.solve(settings, device_b.data(), x.data(), outside);
+  const SolveSummary summary = solver.solve(settings, device_b.data(), x.data(), outside, attempt.observer);
   return {summary, solver.counts(), gather_all(x.to_host()), gather_all(solver.reports())};
 }
 

@@ -21,6 +21,7 @@ struct Attempt {
   KrylovSettings settings = {};
   Values guess = {};
   std::uint32_t split_seed = 1;
+  Observer observer = {};
 };
 
 Solved solve(const Csr& matrix, const Values& b, const Attempt& attempt = {});

@@ -78,6 +78,21 @@ TEST_P(Solves, OneConnectedSystemRepeatsToTheBit) {
   EXPECT_EQ(solve(matrix, b, attempt).x, solved.x);
 }
 
+TEST_P(Solves, AnObserverSeesEachIterationOfALargeMemberAmongSmallOnes) {
+  const std::vector<Csr> members{member(1, 1, 0, 0), member(4200, 4, 1, 1), member(3, 3, 2, 2)};
+  const Csr matrix = block_diagonal(members, 3);
+  const Values b = random_vector(matrix.rows(), 1);
+  const Solved unobserved = solve(matrix, b, attempt);
+  Values history;
+  attempt.observer = [&](int iteration, Scalar residual_norm) {
+    EXPECT_EQ(iteration, std::ssize(history));
+    history.push_back(residual_norm);
+  };
+  EXPECT_EQ(solve(matrix, b, attempt).x, unobserved.x);
+  ASSERT_EQ(std::ssize(history), unobserved.members[1].iterations + 1);
+  EXPECT_LE(history.back(), 1e-8 * history.front());
+}
+
 TEST_P(Solves, ThreeRowsOnAnyNumberOfRanks) {
   for (attempt.split_seed = 0; attempt.split_seed < 8; ++attempt.split_seed) {
     EXPECT_TRUE(are_close(expect_solved(from_dense({{4, 0, 1}, {0, 4, 0}, {1, 0, 4}}), {7, 8, 13}).x, {1, 2, 3}, 1e-8));

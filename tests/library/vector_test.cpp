@@ -53,6 +53,7 @@ TEST_P(Vectors, PointwiseOperationsMatchPlainLoops) {
   const std::pair<Pointwise, Scalar (*)(Scalar, Scalar)> cases[] = {
       {Pointwise::multiply, [](Scalar a, Scalar b) { return a * b; }},
       {Pointwise::divide, [](Scalar a, Scalar b) { return b == 0 ? 0 : a / b; }},
+      {Pointwise::divide_zero_by_zero_to_one, [](Scalar a, Scalar b) { return b == 0 ? Scalar(a == 0) : a / b; }},
       {Pointwise::maximum, [](Scalar a, Scalar b) { return std::fmax(a, b); }},
       {Pointwise::maximum_magnitude, [](Scalar a, Scalar b) { return std::fmax(std::fabs(a), std::fabs(b)); }},
       {Pointwise::minimum, [](Scalar a, Scalar b) { return std::fmin(a, b); }},

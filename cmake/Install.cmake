@@ -1,0 +1,9 @@
+# Installs the plugin, its C header, the library and its headers, and the two programs.
+include(GNUInstallDirs)
+file(RELATIVE_PATH library_from_programs "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
+set(installed sheaf sheaf_core sheaf-solve sheaf-bench)
+set_target_properties(${installed} PROPERTIES
+    INSTALL_RPATH "$ORIGIN;$ORIGIN/${library_from_programs}" INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS ${installed})
+install(FILES plugin/petscsheaf.h TYPE INCLUDE)
+install(DIRECTORY kernels mpi solvers DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/sheaf FILES_MATCHING PATTERN "*.hpp")
