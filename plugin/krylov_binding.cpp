@@ -169,11 +169,16 @@ SolveSummary KrylovBinding::solve(KSP ksp, const KrylovSettings& settings, const
   shared_iterations_ = 0;
   const Logged logged(Event::solve);
   Operands operands;
-  const Scalar* b = operands.read(ksp->vec_rhs);
-  Scalar* x = settings.use_guess ? operands.update(ksp->vec_sol) : operands.overwrite(ksp->vec_sol);
+  const Scalar* b = nullptr;
+  Scalar* x = nullptr;
+  ranks_.together([&] {
+    b = operands.read(ksp->vec_rhs);
+    x = settings.use_guess ? operands.update(ksp->vec_sol) : operands.overwrite(ksp->vec_sol);
+  });
   LinearMap precondition;
-  if (!preconditions_in_kernel())
+  if (!preconditions_in_kernel()) {
     precondition = through_vectors([&](Vec r, Vec z) { return apply_preconditioner(ksp->pc, transposed_, r, z); });
+  }
   Observer with_solution;
   if (observer) {
     with_solution = [&](int iteration, Scalar residual_norm) {

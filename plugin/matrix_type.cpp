@@ -150,12 +150,16 @@ PetscErrorCode MatConvert_AIJ_Sheaf(Mat source, MatType /*type*/, MatReuse reuse
 
 template <Family& Of>
 PetscErrorCode MatCreate_Sheaf(Mat matrix) {
+  // A program may preallocate and then call MatSetFromOptions(). The change of type has dropped that storage.
+  // Each MatSetType(), this one included, has counted as a new pattern.
+  const bool had_storage = matrix->nonzerostate > 1 && matrix->rmap->setupcalled;
   PetscFunctionBegin;
   PetscCall(PetscObjectChangeTypeName(as_object(matrix), nullptr));
   PetscCall(MatSetType(matrix, Of.parent.c_str()));
   Of.parent_destroy = matrix->ops->destroy;
   Of.parent_diagonal = matrix->ops->getdiagonal;
   PetscCall(MatConvert_AIJ_Sheaf<Of>(matrix, nullptr, MAT_INPLACE_MATRIX, &matrix));
+  if (had_storage && !matrices_set_themselves_up) PetscCall(MatSetUp(matrix));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 

@@ -44,6 +44,20 @@ def test_on_the_cpu(run_tests, ranks, poison):
     run_tests("*", "-sheaf_device", "cpu", "-sheaf_poison", int(poison), ranks=ranks)
 
 
+def test_device_buffers_handed_to_mpi(run_tests):
+    options = ["-sheaf_device", "cpu", "-sheaf_poison", "-sheaf_gpu_aware_mpi"]
+    run_tests("MatrixMultiply*:*Interleaved*", *options, ranks=3)
+
+
+def test_petsc_finds_no_leak_or_overrun(run, build):
+    # PETSc itself leaks when an error unwinds a solve.
+    selection = f"--gtest_filter=-*Error*:*Rejected*:{LARGE}"
+    options = ["-sheaf_device", "cpu", "-sheaf_poison", "-malloc_debug", "-malloc_dump"]
+    output = run(build / "bin/sheaf-plugin-tests", selection, *options, ranks=2, timeout=600).stdout
+    assert "PASSED" in output
+    assert re.findall(r"^\[ *\d+\] *\d+ bytes.*", output, re.MULTILINE) == []
+
+
 LIFETIMES = {
     "application starts Kokkos first": (
         "kokkos+ petsc+ solve petsc- kokkos? kokkos- kokkos?",

@@ -69,6 +69,16 @@ TEST(MatrixConversion, SettingTheTypeOfAnAssembledMatrixKeepsItsEntries) {
   }
 }
 
+TEST(MatrixConversion, TypeMayFollowPreallocation) {
+  const Options options("-mat_type aijsheaf");
+  Held<Mat> matrix;
+  ok(MatCreateAIJ(PETSC_COMM_WORLD, PETSC_DECIDE, PETSC_DECIDE, sample.rows, sample.rows, 10, nullptr, 10, nullptr,
+                  matrix.address()));
+  ok(MatSetFromOptions(matrix));
+  add_entries(matrix, sample);
+  expect_sheaf_products(matrix, sample);
+}
+
 TEST(MatrixConversion, AnotherTypeMayFollow) {
   const Held<Mat> matrix = make_matrix(MATAIJSHEAF, identity(sample.rows));
   expect_sheaf_products(matrix, identity(sample.rows));
