@@ -15,8 +15,8 @@ namespace {
 struct Family {
   std::string parent;
   std::string name;
-  decltype(_MatOps::destroy) parent_destroy = nullptr;
-  decltype(_MatOps::getdiagonal) parent_diagonal = nullptr;
+  /// Those of a new matrix of the parent type.
+  _MatOps inherited = {};
 };
 Family sequential{MATSEQAIJ, MATSEQAIJSHEAF};
 Family parallel{MATMPIAIJ, MATMPIAIJSHEAF};
@@ -58,7 +58,7 @@ PetscErrorCode MatGetDiagonal_Sheaf(Mat matrix, Vec result) {
     if (matrix->factortype != MAT_FACTOR_NONE || VectorMirror::of(result) == nullptr || device().shares_host_memory() ||
         matrix->rmap->N != matrix->cmap->N || matrix->rmap->n != matrix->cmap->n ||
         matrix->rmap->rstart != matrix->cmap->rstart || result->map->n != matrix->rmap->n) {
-      return check(Of.parent_diagonal(matrix, result));
+      return check(Of.inherited.getdiagonal(matrix, result));
     }
     auto& cached = copies_of(matrix).diagonal;
     if (const MatrixVersion version = version_of(matrix); version != cached.version) {
@@ -97,16 +97,47 @@ void alias_parent_converters(Mat matrix, const Family& family) {
   }
 }
 
+void drop_attachments(Mat matrix, const Family& family) {
+  check(PetscObjectCompose(as_object(matrix), copies_name, nullptr));
+  withdraw_matrix_products(matrix);
+  for (const std::string& name : composed_names(matrix)) {
+    if (name.find(family.name) == std::string::npos) continue;
+    check(PetscObjectComposeFunction(as_object(matrix), name.c_str(), AnyFunction{}));
+  }
+}
+
 template <Family& Of>
 PetscErrorCode MatDestroy_Sheaf(Mat matrix) {
   return guarded(__func__, [&] {
-    check(PetscObjectCompose(as_object(matrix), copies_name, nullptr));
-    withdraw_matrix_products(matrix);
-    for (const std::string& name : composed_names(matrix)) {
-      if (name.find(Of.name) == std::string::npos) continue;
-      check(PetscObjectComposeFunction(as_object(matrix), name.c_str(), AnyFunction{}));
-    }
-    check(Of.parent_destroy(matrix));
+    drop_attachments(matrix, Of);
+    check(Of.inherited.destroy(matrix));
+  });
+}
+
+/// The matrix whose type a converter between a parent and its aijsheaf has to change.
+Mat copy_for_conversion(Mat source, MatReuse reuse, Mat* target) {
+  if (reuse == MAT_INITIAL_MATRIX) check(MatDuplicate(source, MAT_COPY_VALUES, target));
+  if (reuse == MAT_REUSE_MATRIX) check(MatCopy(source, *target, SAME_NONZERO_PATTERN));
+  return *target;
+}
+
+template <Family& Of>
+PetscErrorCode MatConvert_Sheaf_AIJ(Mat source, MatType /*type*/, MatReuse reuse, Mat* target) {
+  return guarded(__func__, [&] {
+    Mat matrix = copy_for_conversion(source, reuse, target);
+    if (!is_sheaf_matrix(matrix)) return;
+    drop_attachments(matrix, Of);
+    _MatOps& operations = *matrix->ops;
+    if (operations.destroy == MatDestroy_Sheaf<Of>) operations.destroy = Of.inherited.destroy;
+    operations.getdiagonal = Of.inherited.getdiagonal;
+    operations.convertfrom = Of.inherited.convertfrom;
+    operations.mult = Of.inherited.mult;
+    operations.multtranspose = Of.inherited.multtranspose;
+    operations.multadd = Of.inherited.multadd;
+    operations.multtransposeadd = Of.inherited.multtransposeadd;
+    operations.productsetfromoptions = Of.inherited.productsetfromoptions;
+    check(MatSetVecType(matrix, VECSTANDARD));
+    check(PetscObjectChangeTypeName(as_object(matrix), Of.parent.c_str()));
   });
 }
 
@@ -126,13 +157,11 @@ PetscErrorCode MatConvert_Any_Sheaf(Mat source, MatType type, MatReuse reuse, Ma
 template <Family& Of>
 PetscErrorCode MatConvert_AIJ_Sheaf(Mat source, MatType /*type*/, MatReuse reuse, Mat* target) {
   return guarded(__func__, [&] {
-    if (reuse == MAT_INITIAL_MATRIX) check(MatDuplicate(source, MAT_COPY_VALUES, target));
-    if (reuse == MAT_REUSE_MATRIX) check(MatCopy(source, *target, SAME_NONZERO_PATTERN));
-    Mat matrix = *target;
+    Mat matrix = copy_for_conversion(source, reuse, target);
     if (is_sheaf_matrix(matrix)) return;
     _MatOps& operations = *matrix->ops;
     // The results of MatCreateSubMatrices() have a destructor of their own, and must keep it.
-    if (operations.destroy == Of.parent_destroy) operations.destroy = MatDestroy_Sheaf<Of>;
+    if (operations.destroy == Of.inherited.destroy) operations.destroy = MatDestroy_Sheaf<Of>;
     operations.getdiagonal = MatGetDiagonal_Sheaf<Of>;
     operations.convertfrom = MatConvert_Any_Sheaf;
     operations.mult = [](Mat a, Vec x, Vec y) { return multiply_add<false>(a, x, nullptr, y); };
@@ -141,8 +170,10 @@ PetscErrorCode MatConvert_AIJ_Sheaf(Mat source, MatType /*type*/, MatReuse reuse
     operations.multtransposeadd = multiply_add<true>;
     alias_parent_converters(matrix, Of);
     offer_matrix_products(matrix);
-    const std::string converter = "MatConvert_" + Of.parent + "_" + Of.name + "_C";
-    check(PetscObjectComposeFunction(as_object(matrix), converter.c_str(), MatConvert_AIJ_Sheaf<Of>));
+    const std::string there = "MatConvert_" + Of.parent + "_" + Of.name + "_C";
+    const std::string back = "MatConvert_" + Of.name + "_" + Of.parent + "_C";
+    check(PetscObjectComposeFunction(as_object(matrix), there.c_str(), MatConvert_AIJ_Sheaf<Of>));
+    check(PetscObjectComposeFunction(as_object(matrix), back.c_str(), MatConvert_Sheaf_AIJ<Of>));
     check(MatSetVecType(matrix, VECSHEAF));
     check(PetscObjectChangeTypeName(as_object(matrix), Of.name.c_str()));
   });
@@ -156,8 +187,7 @@ PetscErrorCode MatCreate_Sheaf(Mat matrix) {
   PetscFunctionBegin;
   PetscCall(PetscObjectChangeTypeName(as_object(matrix), nullptr));
   PetscCall(MatSetType(matrix, Of.parent.c_str()));
-  Of.parent_destroy = matrix->ops->destroy;
-  Of.parent_diagonal = matrix->ops->getdiagonal;
+  Of.inherited = *matrix->ops;
   PetscCall(MatConvert_AIJ_Sheaf<Of>(matrix, nullptr, MAT_INPLACE_MATRIX, &matrix));
   if (had_storage && !matrices_set_themselves_up) PetscCall(MatSetUp(matrix));
   PetscFunctionReturn(PETSC_SUCCESS);

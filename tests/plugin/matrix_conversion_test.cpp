@@ -55,8 +55,24 @@ TEST(MatrixConversion, FromSheaf) {
     ok(MatConvert(source, type, MAT_INITIAL_MATRIX, copy.address()));
     EXPECT_TRUE(acts_as(copy, sample));
     ok(MatConvert(source, type, MAT_INPLACE_MATRIX, source.address()));
-    EXPECT_TRUE(contains(type_of(source), type));
+    EXPECT_EQ(type_of(source), (ranks() == 1 ? "seq" : "mpi") + std::string(type));
     EXPECT_TRUE(acts_as(source, sample));
+  }
+}
+
+TEST(MatrixConversion, ThereAndBackKeepsWhatIsAttached) {
+  Held<Mat> matrix = make_matrix(MATAIJ, sample);
+  Held<MatNullSpace> space;
+  ok(MatNullSpaceCreate(PETSC_COMM_WORLD, PETSC_TRUE, 0, nullptr, space.address()));
+  ok(MatSetNearNullSpace(matrix, space));
+  for (const std::string type : {MATAIJSHEAF, MATAIJ, MATAIJSHEAF, MATAIJ}) {
+    ok(MatConvert(matrix, type.c_str(), MAT_INPLACE_MATRIX, matrix.address()));
+    MatNullSpace kept = nullptr;
+    ok(MatGetNearNullSpace(matrix, &kept));
+    EXPECT_EQ(kept, MatNullSpace(space));
+    const int before = count_of("SheafMatMult");
+    EXPECT_TRUE(acts_as(matrix, sample));
+    EXPECT_EQ(count_of("SheafMatMult") - before, type == MATAIJ ? 0 : 6);
   }
 }
 
