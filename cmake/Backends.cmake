@@ -61,6 +61,8 @@ function(sheaf_add_gpu_sources library)
     target_sources(${objects} PRIVATE ${sources})
     target_link_libraries(${objects} PRIVATE sheaf_kokkos)
     target_compile_options(${objects} PRIVATE --expt-relaxed-constexpr)
+    # Kokkos needs the GPU's driver library, which a login node lacks.
+    target_link_options(${library} INTERFACE LINKER:--allow-shlib-undefined)
   else()
     target_sources(${objects} PRIVATE ${sources})
     target_compile_definitions(${objects} PRIVATE SHEAF_EMULATED_LANES=${SHEAF_EMULATED_LANES})

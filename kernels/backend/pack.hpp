@@ -1,6 +1,7 @@
 // A SIMD register of scalars, with the operations of lane.hpp. For CPU code only.
 #pragma once
 
+#include <bit>
 #include <experimental/simd>
 
 #include "kernels/backend/lane.hpp"
@@ -31,7 +32,11 @@ SHEAF_INLINE bool any_lane(const PackMask& condition) { return any_of(condition)
 SHEAF_INLINE PackMask is_finite(const Pack& value) { return abs(value) <= std::numeric_limits<Scalar>::max(); }
 
 SHEAF_INLINE Pack exponent_power(const Pack& value, int sign) {
-  return Pack([&](auto lane) { return exponent_power(Scalar{value[lane]}, sign); });
+  using Bits = std::experimental::rebind_simd_t<std::int64_t, Pack>;
+  constexpr std::int64_t unit = std::int64_t{1} << 52;
+  const Pack power = std::bit_cast<Pack>(std::bit_cast<Bits>(value) & 0x7ff * unit);
+  const Pack limited = min(max(power, Pack(0x1p-1021)), Pack(0x1p1021));
+  return sign > 0 ? limited : std::bit_cast<Pack>(2046 * unit - std::bit_cast<Bits>(limited));
 }
 
 }  // namespace sheaf

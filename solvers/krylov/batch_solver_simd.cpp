@@ -88,7 +88,7 @@ class SimdBatchSolver final : public BatchSolver {
     const Index rows = job.pattern->rows();
     work.resize(std::max(work.size(), std::size_t(rows) * Steps::vectors));
     krylov::PackSpace<Steps, Real> space(*job.pattern, reinterpret_cast<const Real*>(values_.data() + job.first_value),
-                                         work.data(), settings);
+                                         values_.data() + values_.size(), work.data(), settings);
     const int count = static_cast<int>(job.members.size());
     std::array<const Index*, lanes> rows_of{};
     for (int lane = 0; lane < count; ++lane) rows_of[lane] = members_.rows_of(job.members[lane]).data();

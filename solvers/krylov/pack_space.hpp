@@ -1,7 +1,7 @@
 // The space of members that share a pattern, one in each SIMD lane; or, when Real is a scalar, of one member.
 #pragma once
 
-#include <bit>
+#include <algorithm>
 
 #include "solvers/krylov/member_patterns.hpp"
 #include "solvers/krylov/steps.hpp"
@@ -16,13 +16,20 @@ class PackSpace {
   using Mask = typename State::Mask;
 
   /// `values` holds the entries and then the preconditioner's diagonal; `vectors` has room for all the method's.
-  PackSpace(const MemberPattern& pattern, const Real* values, Real* vectors, const KrylovSettings& settings)
-      : pattern_(pattern), rows_(pattern.rows()), values_(values), vectors_(vectors), settings_(settings) {}
+  SHEAF_INLINE PackSpace(const MemberPattern& pattern, const Real* values, const Scalar* values_end, Real* vectors,
+                         const KrylovSettings& settings)
+      : pattern_(pattern), rows_(pattern.rows()), values_(values), vectors_(vectors), settings_(settings) {
+    constexpr Offset passes = 6;
+    const Offset bytes = Offset{pattern.entries() + rows_} * Offset{sizeof(Real)};
+    ahead_ = reinterpret_cast<const char*>(values) + bytes;
+    ahead_end_ = std::min(ahead_ + bytes, reinterpret_cast<const char*>(values_end));
+    fetch_step_ = 1 + bytes / (passes * rows_);
+  }
 
   const State& state() const { return state_; }
-  Real* vector(int which) const { return vectors_ + Offset{which} * rows_; }
+  SHEAF_INLINE Real* vector(int which) const { return vectors_ + Offset{which} * rows_; }
 
-  bool any(Phase phase) const { return any_lane(state_.phase == int{phase}); }
+  SHEAF_INLINE bool any(Phase phase) const { return any_lane(state_.phase == int{phase}); }
 
   template <class List>
   SHEAF_INLINE void iterate(List steps) {
@@ -33,10 +40,9 @@ class PackSpace {
   SHEAF_INLINE void run(S /*step*/) {
     const Mask active = state_.phase == int{S::phase};
     if (!any_lane(active)) return;
-    State next = state_;
     std::array<Real, S::sums> sums;
     sums.fill(0);
-    if constexpr (is_product<S>) multiply(vector(S::product.from), vector(S::product.to));
+    if constexpr (is_product<S>) multiply(pattern_, values_, vector(S::product.from), vector(S::product.to));
     const Index rows = rows_;
     Row row{vectors_, values_ + pattern_.entries(), rows, active};
     for (Index i = 0; i < rows; ++i, ++row.vectors, ++row.weights) {
@@ -44,17 +50,17 @@ class PackSpace {
       if constexpr (is_product<S>) {
         terms = measure_product<S>(row);
       } else {
-        terms = visit<S>(row, next, settings_);
+        terms = visit<S>(row, state_, settings_);
       }
       for (int k = 0; k < S::sums; ++k) sums[k] += terms[k];
+      fetch_ahead();
     }
-    if constexpr (S::finishes) {
-      S::finish(next, sums, settings_);
-      keep(active, next);
-    }
+    if constexpr (S::finishes) finish<S>(active, sums);
   }
 
  private:
+  static constexpr Offset cache_line = 64;
+
   struct Row {
     using Real = RealType;
     Real* vectors;
@@ -66,25 +72,34 @@ class PackSpace {
     SHEAF_INLINE void set(int which, const Real& value) { assign_where(active, vectors[which * rows], value); }
   };
 
-  SHEAF_INLINE void keep(const Mask& active, const State& next) {
+  template <class S>
+  SHEAF_INLINE void finish(const Mask& active, const std::array<Real, S::sums>& sums) {
     if constexpr (std::is_same_v<Real, Scalar>) {
-      state_ = next;
+      S::finish(state_, sums, settings_);
     } else {
-      // Every field of a pack's state is a pack.
-      using Fields = std::array<Real, sizeof(State) / sizeof(Real)>;
-      auto fields = std::bit_cast<Fields>(state_);
-      const auto changed = std::bit_cast<Fields>(next);
+      // Every field of a pack's state is a pack. Once unrolled, those that the step leaves alone cost nothing.
+      constexpr int count = sizeof(State) / sizeof(Real);
+      Real* fields = reinterpret_cast<Real*>(&state_);
+      std::array<Real, count> before;
       SHEAF_UNROLL
-      for (std::size_t k = 0; k < fields.size(); ++k) assign_where(active, fields[k], changed[k]);
-      state_ = std::bit_cast<State>(fields);
+      for (int k = 0; k < count; ++k) before[k] = fields[k];
+      S::finish(state_, sums, settings_);
+      SHEAF_UNROLL
+      for (int k = 0; k < count; ++k) assign_where(!active, fields[k], before[k]);
     }
   }
 
-  [[gnu::noinline]] void multiply(const Real* from, Real* to) const {
-    const Index* starts = pattern_.row_starts.data();
-    const Index* columns = pattern_.columns.data();
-    const Real* values = values_;
-    for (Offset row = 0, k = 0; row < rows_; ++row) {
+  /// The next members' values lie after these. Fetching a little at each row hides their time behind this solve.
+  SHEAF_INLINE void fetch_ahead() {
+    const char* stop = std::min(ahead_ + fetch_step_, ahead_end_);
+    for (; ahead_ < stop; ahead_ += cache_line) __builtin_prefetch(ahead_, 0, 2);
+  }
+
+  [[gnu::noinline]] static void multiply(const MemberPattern& pattern, const Real* values, const Real* from, Real* to) {
+    const Index* starts = pattern.row_starts.data();
+    const Index* columns = pattern.columns.data();
+    const Index rows = pattern.rows();
+    for (Offset row = 0, k = 0; row < rows; ++row) {
       // Several sums, since one would wait on each multiply-add in turn.
       std::array<Real, 4> sums{0, 0, 0, 0};
       const Offset end = starts[row + 1];
@@ -107,6 +122,9 @@ class PackSpace {
   Real* vectors_;
   KrylovSettings settings_;
   State state_;
+  const char* ahead_;
+  const char* ahead_end_;
+  Offset fetch_step_;
 };
 
 }  // namespace sheaf::krylov
