@@ -115,7 +115,8 @@ PetscErrorCode KSPSolve_Sheaf(KSP ksp) {
     ksp->reason = KSP_CONVERGED_ITERATING;
     const bool watched = ranks.any(ksp->numbermonitors > 0 || ksp->res_hist != nullptr);
     const SolveSummary summary = binding.solve(ksp, settings_of(ksp), watched ? observer : Observer{});
-    if (!observed) observer(summary.most_iterations, summary.largest_residual);
+    // The iterations of a batch show only some members, so the last call speaks for all.
+    if (!observed || binding.counts().all > 1) observer(summary.most_iterations, summary.largest_residual);
     ksp->its = summary.most_iterations;
     ksp->rnorm = summary.largest_residual;
     ksp->reason = verdict_of(summary.outcome, context.limit_is_success).reason;

@@ -184,13 +184,14 @@ TEST_P(Krylov, SeveralRightHandSides) {
 }
 
 struct Watched {
+  std::vector<PetscInt> iterations;
   Values reported;
   Values computed;
 };
 
 PetscErrorCode watch(KSP solver, PetscInt iteration, PetscReal norm, void* context) {
   auto& watched = *static_cast<Watched*>(context);
-  EXPECT_TRUE(watched.reported.empty() || iteration == std::ssize(watched.reported));
+  watched.iterations.push_back(iteration);
   Held<Vec> residual;
   Vec right = nullptr;
   Vec part = nullptr;
@@ -218,6 +219,7 @@ TEST_P(Krylov, MonitorsAndHistorySeeEachIterateOfOneMember) {
       EXPECT_TRUE(solves(solved, connected, b));
       EXPECT_TRUE(close(solved.x, unwatched.x, 0));
       EXPECT_EQ(std::ssize(watched.reported), solved.iterations + 1);
+      for (int k = 0; k < std::ssize(watched.iterations); ++k) EXPECT_EQ(watched.iterations[k], k);
       EXPECT_TRUE(close(watched.reported, watched.computed, 1e-12));
       const PetscReal* history = nullptr;
       PetscInt count = 0;
@@ -235,7 +237,10 @@ TEST_P(Krylov, MonitorsSeeTheEndOfABatch) {
   EXPECT_TRUE(solves(solved, several, b));
   double largest = 0;
   for (const KSPSheafMember& member : solved.members) largest = std::max(largest, member.residual_norm);
-  EXPECT_TRUE(close(watched.reported, {largest}, 0));
+  ASSERT_FALSE(watched.reported.empty());
+  EXPECT_EQ(watched.reported.back(), largest);
+  EXPECT_GE(watched.computed.back(), largest - 1e-14);
+  EXPECT_LT(watched.computed.back(), 1e-9);
 }
 
 TEST_P(Krylov, Tolerances) {
