@@ -95,7 +95,7 @@ def test_iteration_limit_is_an_error_when_asked(tutorial):
 
 
 def test_help_lists_types_and_options_once(tutorial):
-    output = tutorial("ksp-ex2", "-help", "-mat_type", "aijsheaf", ranks=2).stdout
+    output = tutorial("ksp-ex2", "-help", "-mat_type", "aijsheaf").stdout
     for option, name in [("-mat_type", "mpiaijsheaf"), ("-vec_type", " sheaf "), ("-ksp_type", "sheafbcgs")]:
         assert re.search(rf"{option} <.*{name}", output)
     for option in ("-sheaf_device", "-sheaf_poison", "-sheaf_gpu_aware_mpi"):
