@@ -47,6 +47,7 @@ add_library(sheaf_core SHARED
     mpi/row_block.cpp
     mpi/submatrix.cpp
     solvers/krylov/batch_solver_simd.cpp
+    solvers/krylov/coupling.cpp
     solvers/krylov/member_patterns.cpp
     solvers/krylov/wide_system.cpp
     solvers/krylov_solver.cpp)

@@ -1,6 +1,5 @@
 add_library(sheaf SHARED
     aij_access.cpp
-    coupling.cpp
     errors.cpp
     krylov_binding.cpp
     krylov_type.cpp

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "kernels/backend/error.hpp"
-#include "plugin/coupling.hpp"
 #include "plugin/operands.hpp"
 #include "plugin/runtime.hpp"
 #include "plugin/types.hpp"
@@ -41,15 +40,15 @@ void check_operator(Mat matrix) {
 PetscErrorCode apply_preconditioner(PC pc, bool transposed, Vec residual, Vec result) {
   PetscFunctionBegin;
   PetscCall(transposed ? PCApplyTranspose(pc, residual, result) : PCApply(pc, residual, result));
-  if (MatNullSpace space = transposed ? pc->mat->transnullsp : pc->mat->nullsp)
-    PetscCall(MatNullSpaceRemove(space, result));
+  MatNullSpace space = transposed ? pc->mat->transnullsp : pc->mat->nullsp;
+  if (space != nullptr) PetscCall(MatNullSpaceRemove(space, result));
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
 }  // namespace
 
 KrylovBinding::KrylovBinding(KSP ksp, Method method, bool transposed)
-    : method_(method), transposed_(transposed), ranks_(ranks_of(as_object(ksp))) {
+    : transposed_(transposed), ranks_(ranks_of(as_object(ksp))) {
   ranks_.together([&] {
     Device& where = device();
     solver_.emplace(where, ranks_, method, gpu_aware_mpi());
@@ -82,7 +81,12 @@ Mat KrylovBinding::rows_of(Mat matrix) const {
 
 void KrylovBinding::update(KSP ksp) {
   Mat matrix = ksp->pc->mat;
-  const Preconditioner preconditioner = classify(ksp->pc);
+  Preconditioner preconditioner = classify(ksp->pc);
+  if (preconditioner != Preconditioner::external || !has_rows(matrix)) {
+    is_coupling_ = false;
+    inspected_.clear();
+  }
+  if (is_coupling_) preconditioner = Preconditioner::external_coupling;
   MatrixVersion version = version_of(matrix);
   if (!has_rows(matrix)) version.values = {};
   // Only AIJ has versions that move with every change, so other formats are read again for each solve.
@@ -92,14 +96,10 @@ void KrylovBinding::update(KSP ksp) {
   const Logged logged(Event::solver_set_up);
   version_.reset();
   ranks_.together([&] { check_operator(matrix); });
-  if (preconditioner != Preconditioner::external || !has_rows(matrix)) {
-    whole_.reset();
-    inspected_.clear();
-  }
   converted_.reset();
   input_.reset();
   output_.reset();
-  if (preconditioner == Preconditioner::external || !has_rows(matrix)) {
+  if (preconditioner >= Preconditioner::external || !has_rows(matrix)) {
     check(MatCreateVecs(matrix, output_.out(), input_.out()));
   }
   if (has_rows(matrix) && !is_aij(matrix)) copy_as_aij(matrix, converted_.out());
@@ -113,7 +113,7 @@ void KrylovBinding::update(KSP ksp) {
   if (Mat rows = rows_of(matrix)) {
     MatrixSource source;
     if (rows == matrix && is_sheaf_matrix(matrix)) source = [&] { return device_matrix(matrix, false); };
-    solver_->set_matrix(AijRows(rows).view(), whole_ ? Preconditioner::jacobi : preconditioner, source);
+    solver_->set_matrix(AijRows(rows).view(), preconditioner, source);
   } else {
     solver_->set_operator(matrix->rmap->n, product_with(ksp));
   }
@@ -124,49 +124,21 @@ void KrylovBinding::update(KSP ksp) {
 void KrylovBinding::look_for_coupling(KSP ksp) {
   PC pc = ksp->pc;
   Mat rows = rows_of(pc->mat);
-  if (preconditions_in_kernel() || rows == nullptr || (counts().all <= 1 && !whole_)) return;
+  if (preconditions_in_kernel() || rows == nullptr || (counts().all <= 1 && !is_coupling_)) return;
   std::string identity = as_object(pc)->type_name;
   for (const std::int64_t number : {as_object(pc)->id, as_object(pc->mat)->id, as_object(pc->pmat)->id,
                                     pc->mat->nonzerostate, pc->pmat->nonzerostate}) {
     identity += " " + std::to_string(number);
   }
   if (!ranks_.any(identity != inspected_)) return;
-  const Members members = find_members(ranks_, AijRows(rows).view());
-  const bool coupled = couples_members(ranks_, members, input_.get(), output_.get(), [&] {
-    check((transposed_ ? PCApplyTranspose : PCApply)(pc, input_.get(), output_.get()));
-  });
-  if (coupled != whole_.has_value()) version_.reset();
-  whole_.reset();
-  if (coupled) {
-    whole_.emplace(device(), ranks_, method_, gpu_aware_mpi());
-    whole_->set_operator(pc->mat->rmap->n, product_with(ksp));
-  }
+  is_coupling_ = solver_->couples_members(
+      through_vectors([&](Vec r, Vec z) { return (transposed_ ? PCApplyTranspose : PCApply)(pc, r, z); }));
   update(ksp);
   inspected_ = identity;
 }
 
-SolveSummary KrylovBinding::solve_coupled(KrylovSettings settings, const Scalar* b, Scalar* x,
-                                          const LinearMap& precondition, const Observer& observer) {
-  const SolveSummary shared = whole_->solve(settings, b, x, precondition, observer);
-  shared_iterations_ = shared.most_iterations;
-  settings.max_iterations -= shared_iterations_;
-  // Otherwise one member may have spoilt the iterate of all.
-  settings.use_guess = is_converged(shared.outcome) || shared.outcome == Outcome::iteration_limit ||
-                       shared.outcome == Outcome::stagnated;
-  SolveSummary summary = solver_->solve(settings, b, x);
-  summary.most_iterations += shared_iterations_;
-  return summary;
-}
-
-std::vector<MemberReport> KrylovBinding::reports() const {
-  std::vector<MemberReport> reports = solver_->reports();
-  for (MemberReport& report : reports) report.iterations += shared_iterations_;
-  return reports;
-}
-
 SolveSummary KrylovBinding::solve(KSP ksp, const KrylovSettings& settings, const Observer& observer) {
   look_for_coupling(ksp);
-  shared_iterations_ = 0;
   const Logged logged(Event::solve);
   Operands operands;
   const Scalar* b = nullptr;
@@ -190,8 +162,7 @@ SolveSummary KrylovBinding::solve(KSP ksp, const KrylovSettings& settings, const
       }
     };
   }
-  const SolveSummary summary = whole_ ? solve_coupled(settings, b, x, precondition, with_solution)
-                                      : solver_->solve(settings, b, x, precondition, with_solution);
+  const SolveSummary summary = solver_->solve(settings, b, x, precondition, with_solution);
   operands.commit();
   return summary;
 }

@@ -21,10 +21,10 @@ class KrylovBinding {
   Offset first_impossible_row(KSP ksp) const;
 
   const MemberCounts& counts() const { return solver_->counts(); }
-  std::vector<MemberReport> reports() const;
-  std::size_t device_bytes() const { return solver_->device_bytes() + (whole_ ? whole_->device_bytes() : 0); }
-  bool preconditioner_couples_members() const { return whole_.has_value(); }
-  bool preconditions_in_kernel() const { return preconditioner_ != Preconditioner::external; }
+  std::vector<MemberReport> reports() const { return solver_->reports(); }
+  std::size_t device_bytes() const { return solver_->device_bytes(); }
+  bool preconditioner_couples_members() const { return is_coupling_; }
+  bool preconditions_in_kernel() const { return preconditioner_ < Preconditioner::external; }
 
  private:
   /// The matrix as AIJ, or null if it is known only by its product.
@@ -34,17 +34,11 @@ class KrylovBinding {
   LinearMap product_with(KSP ksp);
   /// Needs a preconditioner that has been set up.
   void look_for_coupling(KSP ksp);
-  SolveSummary solve_coupled(KrylovSettings settings, const Scalar* b, Scalar* x, const LinearMap& precondition,
-                             const Observer& observer);
 
-  Method method_;
   bool transposed_;
   Communicator ranks_;
   std::optional<KrylovSolver> solver_;
-  /// Members cannot iterate on their own under a preconditioner that couples them. This then solves them as one system,
-  /// and `solver_` finishes with Jacobi any that are left short of their own tolerance.
-  std::optional<KrylovSolver> whole_;
-  int shared_iterations_ = 0;
+  bool is_coupling_ = false;
   /// What identified the operators and the preconditioner at the last look for coupling.
   std::string inspected_;
   std::optional<MatrixVersion> version_;

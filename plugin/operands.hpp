@@ -1,6 +1,8 @@
 // Device pointers for the vectors of one operation, whatever their type. Other types than sheaf go through the host.
 #pragma once
 
+#include <array>
+#include <memory_resource>
 #include <vector>
 
 #include "plugin/vector_mirror.hpp"
@@ -9,7 +11,7 @@ namespace sheaf::plugin {
 
 class Operands {
  public:
-  Operands() = default;
+  Operands() {}  // Unlike a defaulted one, never zeroes the buffer.
   Operands(const Operands&) = delete;
   Operands& operator=(const Operands&) = delete;
   ~Operands();
@@ -22,6 +24,9 @@ class Operands {
   /// Makes what kernels have written count. May be called more than once.
   void commit();
 
+  /// Memory for the operation's own short lists; the heap would cost a small vector more than its arithmetic.
+  std::pmr::memory_resource* arena() { return &arena_; }
+
  private:
   enum class Access { read, update, overwrite };
   struct Opened {
@@ -33,7 +38,9 @@ class Operands {
   };
   Scalar* open(Vec vector, Access access);
 
-  std::vector<Opened> opened_;
+  std::array<std::byte, 1024> buffer_;
+  std::pmr::monotonic_buffer_resource arena_{buffer_.data(), buffer_.size()};
+  std::pmr::vector<Opened> opened_{&arena_};
 };
 
 }  // namespace sheaf::plugin

@@ -35,7 +35,7 @@ PetscErrorCode combine(Vec result, std::initializer_list<Summand> first, PetscSc
                        const PetscScalar* coefficients = nullptr, Vec* vectors = nullptr) {
   return guarded("VecCombine_Sheaf", [&] {
     Operands operands;
-    std::vector<Term> terms;
+    std::pmr::vector<Term> terms(operands.arena());
     terms.reserve(first.size() + count);
     const auto add = [&](PetscScalar coefficient, Vec vector) {
       if (coefficient != 0) terms.push_back({coefficient, operands.read(vector)});
@@ -79,7 +79,7 @@ template <bool Global>
 PetscErrorCode dots(Vec x, PetscInt count, const Vec* others, PetscScalar* results) {
   return guarded("VecMDot_Sheaf", [&] {
     Operands operands;
-    std::vector<const Scalar*> pointers(count);
+    std::pmr::vector<const Scalar*> pointers(count, operands.arena());
     for (PetscInt k = 0; k < count; ++k) pointers[k] = operands.read(others[k]);
     vector_kernels().dots(x->map->n, operands.read(x), pointers, results);
     log_flops(x, 2.0 * count);

@@ -6,6 +6,7 @@
 
 #include "kernels/backend/dispatch.hpp"
 #include "kernels/backend/error.hpp"
+#include "solvers/krylov/coupling.hpp"
 
 namespace sheaf {
 namespace {
@@ -27,6 +28,7 @@ void KrylovSolver::forget() {
   external_.reset();
   batch_.reset();
   wide_.reset();
+  whole_.reset();
   results_ = {};
 }
 
@@ -51,12 +53,33 @@ void KrylovSolver::set_matrix(const RowBlockView& block, Preconditioner precondi
     fingerprint_ = fingerprint;
     external_ = external;
   }
-  const bool jacobi = preconditioner == Preconditioner::jacobi;
+  const bool coupling = preconditioner == Preconditioner::external_coupling;
+  const bool jacobi = preconditioner == Preconditioner::jacobi || coupling;
   ranks_.together([&] {
     if (batch_) batch_->set_values(block.owned, jacobi);
   });
   if (wide_) wide_->set_values(block, jacobi, source);
+  whole_.reset();
+  if (coupling) set_whole(block, source);
+  if (!coupling || source) own_matrix_.reset();
   ready_ = true;
+}
+
+void KrylovSolver::set_whole(const RowBlockView& block, const MatrixSource& source) {
+  if (!source) {
+    if (!own_matrix_) {
+      own_matrix_ = std::make_shared<DistributedMatrix>(*device_, ranks_, DistributedOptions{false, gpu_aware_mpi_});
+    }
+    own_matrix_->assign(block);
+  }
+  whole_ = std::make_unique<KrylovSolver>(*device_, ranks_, method_);
+  whole_->set_operator(block.owned.rows, [matrix = source ? source() : own_matrix_](const Scalar* from, Scalar* to) {
+    matrix->multiply(from, to);
+  });
+}
+
+bool KrylovSolver::couples_members(const LinearMap& preconditioner) const {
+  return ready_ && counts_.all > 1 && sheaf::couples_members(*device_, ranks_, *members_, preconditioner);
 }
 
 void KrylovSolver::plan(const RowBlockView& block, bool external) {
@@ -103,14 +126,51 @@ void KrylovSolver::set_operator(Index rows, const LinearMap& multiply) {
 SolveSummary KrylovSolver::solve(const KrylovSettings& settings, const Scalar* b, Scalar* x,
                                  const LinearMap& preconditioner, const Observer& observer) {
   if (!ready_) reject("a solve needs a matrix that has been set");
-  if (external_ && *external_ != static_cast<bool>(preconditioner)) {
-    reject("a solve takes a preconditioner exactly when its matrix was set with Preconditioner::external");
+  if (external_ && (*external_ || whole_) != static_cast<bool>(preconditioner)) {
+    reject("a solve takes a preconditioner exactly when its matrix was set for an external one");
   }
   if (!(settings.relative_tolerance >= 0 && settings.absolute_tolerance >= 0 && settings.divergence_tolerance >= 1 &&
         settings.max_iterations >= 0)) {
     reject("tolerances and the iteration limit cannot be negative, nor the divergence tolerance below 1");
   }
   if (b == x && !members_->rows.empty()) reject("a solve cannot overwrite its right-hand side");
+  shared_iterations_ = 0;
+  return whole_ ? solve_coupled(settings, b, x, preconditioner, observer)
+                : solve_members(settings, b, x, preconditioner, observer);
+}
+
+// The whole system's tolerance says too little of a member with a small right-hand side. A few steps of Jacobi settle
+// a loose boundary row; if some member needs more, the whole is solved more closely.
+SolveSummary KrylovSolver::solve_coupled(const KrylovSettings& settings, const Scalar* b, Scalar* x,
+                                         const LinearMap& preconditioner, const Observer& observer) {
+  constexpr int few_steps = 4;
+  constexpr int max_rounds = 4;
+  constexpr Scalar tightening = 0.01;
+  const Observer counting_on = [&](int iteration, Scalar norm) { observer(shared_iterations_ + iteration, norm); };
+  KrylovSettings together = settings;
+  KrylovSettings apart = settings;
+  for (int round = 1;; ++round) {
+    together.max_iterations = settings.max_iterations - shared_iterations_;
+    const SolveSummary whole = whole_->solve(together, b, x, preconditioner, observer ? counting_on : Observer{});
+    shared_iterations_ += whole.most_iterations;
+    const int left = settings.max_iterations - shared_iterations_;
+    const bool is_last = round == max_rounds || !is_converged(whole.outcome) || left <= few_steps;
+    // After any other end, one member may have spoilt the iterate of all.
+    apart.use_guess =
+        is_converged(whole.outcome) || whole.outcome == Outcome::iteration_limit || whole.outcome == Outcome::stagnated;
+    apart.max_iterations = is_last ? left : few_steps;
+    SolveSummary summary = solve_members(apart, b, x);
+    summary.most_iterations += shared_iterations_;
+    if (is_last || summary.failed_members == 0) return summary;
+    shared_iterations_ = summary.most_iterations;
+    together.use_guess = true;
+    together.relative_tolerance *= tightening;
+    together.absolute_tolerance *= tightening;
+  }
+}
+
+SolveSummary KrylovSolver::solve_members(const KrylovSettings& settings, const Scalar* b, Scalar* x,
+                                         const LinearMap& preconditioner, const Observer& observer) {
   solved_ = false;
   if (batch_) batch_->solve(method_, settings, b, x, results_.data());
   if (wide_) wide_->solve(settings, b, x, results_.data(), preconditioner, observer);
@@ -156,12 +216,14 @@ std::vector<MemberReport> KrylovSolver::reports() const {
   for (Index member = 0; member < members_->count(); ++member) {
     if (members_->leads(member)) reports.push_back({members_->list[member], results[member]});
   }
+  for (MemberReport& report : reports) report.iterations += shared_iterations_;
   if (members_->spanning > 0) std::ranges::sort(reports, {}, &Member::first_row);
   return reports;
 }
 
 std::size_t KrylovSolver::device_bytes() const {
-  return (batch_ ? batch_->device_bytes() : 0) + (wide_ ? wide_->device_bytes() : 0) + results_.bytes();
+  return (batch_ ? batch_->device_bytes() : 0) + (wide_ ? wide_->device_bytes() : 0) + results_.bytes() +
+         (whole_ ? whole_->device_bytes() : 0) + (own_matrix_ ? own_matrix_->device_bytes() : 0);
 }
 
 }  // namespace sheaf

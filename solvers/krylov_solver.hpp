@@ -10,8 +10,11 @@ namespace sheaf {
 enum class Preconditioner {
   none,
   jacobi,
-  /// A LinearMap given to each solve. It should not couple members.
+  /// A LinearMap given to each solve, which keeps members apart.
   external,
+  /// One that may carry a member's residual into another's rows. The members then iterate as one system, and any left
+  /// short of its own tolerance is finished with Jacobi.
+  external_coupling,
 };
 
 struct MemberReport : Member, MemberResult {};
@@ -50,6 +53,9 @@ class KrylovSolver {
   SolveSummary solve(const KrylovSettings& settings, const Scalar* b, Scalar* x, const LinearMap& preconditioner = {},
                      const Observer& observer = {});
 
+  /// Whether `preconditioner` needs Preconditioner::external_coupling for the matrix that has been set. Collective.
+  bool couples_members(const LinearMap& preconditioner) const;
+
   /// After a solve: the members whose first row is on this rank, in row order.
   std::vector<MemberReport> reports() const;
   const MemberCounts& counts() const { return counts_; }
@@ -58,6 +64,11 @@ class KrylovSolver {
  private:
   void forget();
   void plan(const RowBlockView& block, bool external);
+  void set_whole(const RowBlockView& block, const MatrixSource& source);
+  SolveSummary solve_members(const KrylovSettings& settings, const Scalar* b, Scalar* x,
+                             const LinearMap& preconditioner = {}, const Observer& observer = {});
+  SolveSummary solve_coupled(const KrylovSettings& settings, const Scalar* b, Scalar* x,
+                             const LinearMap& preconditioner, const Observer& observer);
   SolveSummary summarise();
   void find_first_failure(SolveSummary& summary) const;
 
@@ -78,6 +89,11 @@ class KrylovSolver {
   std::unique_ptr<BatchSolver> batch_;
   std::unique_ptr<WideSystem> wide_;
   Array<MemberResult> results_;
+
+  /// For Preconditioner::external_coupling: all members as one, and the iterations that they took so.
+  std::unique_ptr<KrylovSolver> whole_;
+  std::shared_ptr<DistributedMatrix> own_matrix_;
+  int shared_iterations_ = 0;
 };
 
 }  // namespace sheaf

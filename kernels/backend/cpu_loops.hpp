@@ -71,6 +71,7 @@ class Reducer {
 
   template <int Count, class Operation, class Body>
   std::array<Scalar, Count> reduce(const char* label, Offset count, Body body) {
+    if (count <= loop_grain) return reduce_range<Count, Operation>(0, count, body);
     const Offset ranges = divide_up(count, loop_grain);
     partials_.resize(ranges * Count);
     for_each_range(label, count, loop_grain, [&](Offset begin, Offset end) {

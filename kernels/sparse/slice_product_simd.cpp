@@ -13,7 +13,7 @@ template <int Block>
 using SliceSums = std::array<std::array<Pack, packs>, Block>;
 
 /// load_x(step, pack, j) gives component j of x for the lanes of one pack.
-template <int Block, class LoadX>
+template <int Block, bool SkipZeros, class LoadX>
 SHEAF_INLINE SliceSums<Block> sum_steps(const Scalar* values, int steps, const LoadX& load_x) {
   // One core's hardware prefetcher keeps too few lines in flight to reach the memory's bandwidth.
   constexpr Offset prefetch_distance = 512;
@@ -30,8 +30,8 @@ SHEAF_INLINE SliceSums<Block> sum_steps(const Scalar* values, int steps, const L
           const Scalar* at = values + (i * Block + j) * height + Offset{pack} * pack_lanes;
           if (pack == 0) __builtin_prefetch(at + prefetch_distance);
           const Pack value = load_pack(at);
-          Pack used = 0;
-          where(value != 0, used) = x;
+          Pack used = x;
+          if constexpr (SkipZeros) where(value == 0, used) = 0;
           sums[i][pack] += value * used;
         }
       }
@@ -40,11 +40,11 @@ SHEAF_INLINE SliceSums<Block> sum_steps(const Scalar* values, int steps, const L
   return sums;
 }
 
-template <int Block>
+template <int Block, bool SkipZeros>
 SHEAF_INLINE SliceSums<Block> multiply_slice(const SliceView& matrix, const Slice& slice, const Scalar* x) {
   const Scalar* values = matrix.values + Offset{slice.first_value} * height;
   const auto gathered = [&](const auto* indices, const Scalar* from) __attribute__((always_inline)) {
-    return sum_steps<Block>(
+    return sum_steps<Block, SkipZeros>(
         values, slice.steps, [=](int step, int pack, int j) __attribute__((always_inline)) {
           return gather_pack(from + j, indices + step * height + pack * pack_lanes, Block);
         });
@@ -52,7 +52,7 @@ SHEAF_INLINE SliceSums<Block> multiply_slice(const SliceView& matrix, const Slic
   if (Block == 1 && slice.kind == SliceKind::diagonals) {
     const Index* offsets = matrix.table + slice.first_index;
     const Scalar* from = x + slice.base;
-    return sum_steps<Block>(
+    return sum_steps<Block, SkipZeros>(
         values, slice.steps, [=](int step, int pack, int /*j*/) __attribute__((always_inline)) {
           return load_pack(from + offsets[step] + pack * pack_lanes);
         });
@@ -64,28 +64,68 @@ SHEAF_INLINE SliceSums<Block> multiply_slice(const SliceView& matrix, const Slic
 }
 
 template <int Block>
-void multiply_range(const SliceView matrix, const Product product, Offset begin, Offset end, Offset part) {
+[[gnu::noinline, gnu::cold]] SliceSums<Block> multiply_skipping_zeros(const SliceView& matrix, Offset index,
+                                                                      const Scalar* x) {
+  return multiply_slice<Block, true>(matrix, matrix.slices[index], x);
+}
+
+template <int Block>
+SHEAF_INLINE bool has_nan(const SliceSums<Block>& sums) {
+  Pack total = 0;
+  for (int i = 0; i < Block * packs; ++i) total += sums[i / packs][i % packs];
+  return any_of(isnan(total));
+}
+
+/// Stores the results of a slice that has a row in every lane. `rows` is null if they follow on from `first`.
+template <int Block>
+SHEAF_INLINE void finish_slice(const Product& product, const Index* rows, Offset first, const SliceSums<Block>& sums,
+                               std::array<Pack, 2>& dots) {
+  SHEAF_UNROLL
+  for (int k = 0; k < Block * packs; ++k) {
+    const int i = k / packs;
+    const int lane = k % packs * pack_lanes;
+    const auto place = [&](int l) __attribute__((always_inline)) {
+      return (rows != nullptr ? rows[lane + l] : first + lane + l) * Block + i;
+    };
+    const bool consecutive = Block == 1 && rows == nullptr;
+    const auto load = [&](const Scalar* from) __attribute__((always_inline)) {
+      return consecutive ? load_pack(from + place(0)) : Pack([&](auto l) { return from[place(l)]; });
+    };
+    Pack sum = sums[i][k % packs];
+    if (product.addend != nullptr) sum += load(product.addend);
+    if (product.dot_with != nullptr) {
+      dots[0] += load(product.dot_with) * sum;
+      dots[1] += sum * sum;
+    }
+    if (consecutive) {
+      store_pack(product.y + place(0), sum);
+    } else {
+      SHEAF_UNROLL
+      for (int l = 0; l < pack_lanes; ++l) product.y[place(l)] = sum[l];
+    }
+  }
+}
+
+template <int Block>
+void multiply_range(const SliceView& shared, const Product product, Offset begin, Offset end, Offset part) {
+  const SliceView matrix = shared;
   std::array<Scalar, 2> dots{};
   std::array<Pack, 2> pack_dots{0, 0};
   for (Offset index = begin; index < end; ++index) {
     const Slice slice = matrix.slices[index];
-    const SliceSums<Block> sums = multiply_slice<Block>(matrix, slice, product.x);
+    SliceSums<Block> sums = multiply_slice<Block, false>(matrix, slice, product.x);
+    // A zero can only have mattered by making a NaN.
+    if (has_nan<Block>(sums)) sums = multiply_skipping_zeros<Block>(shared, index, product.x);
     const Offset first = index * height;
     if (slice.kind >= SliceKind::whole_row) {
       Scalar sum = 0;
       for (const Pack& pack : sums[0]) sum += sum_lanes(pack);
       if (slice.kind == SliceKind::whole_row) finish_row(product, slice.base, sum, dots);
       if (slice.kind == SliceKind::row_piece) matrix.piece_sums[slice.base] = sum;
-    } else if (Block == 1 && matrix.lane_rows == nullptr && first + height <= matrix.block_rows) {
-      SHEAF_UNROLL
-      for (int pack = 0; pack < packs; ++pack) {
-        const Offset row = first + Offset{pack} * pack_lanes;
-        const Pack sum = product.addend != nullptr ? sums[0][pack] + load_pack(product.addend + row) : sums[0][pack];
-        store_pack(product.y + row, sum);
-        if (product.dot_with == nullptr) continue;
-        pack_dots[0] += load_pack(product.dot_with + row) * sum;
-        pack_dots[1] += sum * sum;
-      }
+    } else if (matrix.lane_rows == nullptr && first + height <= matrix.block_rows) {
+      finish_slice<Block>(product, nullptr, first, sums, pack_dots);
+    } else if (matrix.lane_rows != nullptr && matrix.lane_rows[first + height - 1] >= 0) {
+      finish_slice<Block>(product, matrix.lane_rows + first, first, sums, pack_dots);
     } else {
       std::array<Scalar, Block * height> lanes;
       for (int i = 0; i < Block * packs; ++i) store_pack(&lanes[i * pack_lanes], sums[i / packs][i % packs]);

@@ -28,7 +28,7 @@ class SimdBatchSolver final : public BatchSolver {
         const int lanes = packed ? pack_lanes : 1;
         jobs_.push_back({&pattern, left.first(std::min<std::size_t>(lanes, left.size())), size, lanes});
         left = left.subspan(jobs_.back().members.size());
-        size += round_up<Offset>(Offset{pattern.entries() + pattern.rows()} * lanes, pack_lanes);
+        size += round_up<Offset>((krylov::stored_entries(pattern) + pattern.rows()) * lanes, pack_lanes);
       }
       taken_.insert(taken_.end(), group.members.begin(), group.members.end());
     }
@@ -43,11 +43,15 @@ class SimdBatchSolver final : public BatchSolver {
         [&](Offset index, Scalar* values) {
           const Job& job = jobs_[index];
           const Offset lanes = job.lanes;
-          Scalar* weights = values + job.pattern->entries() * lanes;
+          Scalar* weights = values + krylov::stored_entries(*job.pattern) * lanes;
+          const Offset width = krylov::is_stored_dense(*job.pattern) ? job.pattern->rows() : 0;
+          const Index* columns = job.pattern->columns.data();
           for (int lane = 0; lane < std::ssize(job.members); ++lane) {
             read_member(
                 *job.pattern, members_.rows_of(job.members[lane]), matrix, jacobi,
-                [&](Index k, Scalar value) { values[k * lanes + lane] = value; },
+                [&](Index i, Index k, Scalar value) {
+                  values[(width > 0 ? i * width + columns[k] : k) * lanes + lane] += value;
+                },
                 [&](Index i, Scalar weight) { weights[i * lanes + lane] = weight; });
           }
         });

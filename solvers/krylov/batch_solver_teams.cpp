@@ -62,7 +62,7 @@ class TeamBatchSolver final : public BatchSolver {
           Scalar* weights = values + Offset{layout.steps} * layout.slots;
           read_member(
               patterns_[layout_of_[index]], members_.rows_of(taken_[index]), matrix, jacobi,
-              [&](Index k, Scalar value) { values[places[k]] += value; },
+              [&](Index /*row*/, Index k, Scalar value) { values[places[k]] += value; },
               [&](Index i, Scalar weight) { weights[i] = weight; });
         });
   }

@@ -28,8 +28,8 @@ struct PatternGroup {
 /// Covers the members that lie on this rank alone and have at most `max_rows` rows.
 std::vector<PatternGroup> group_by_pattern(const Members& members, const CsrView& matrix, Index max_rows);
 
-/// Calls entry(k, value) for each of a member's entries, numbered as in its pattern, and weight(i, value) with the
-/// preconditioner's diagonal at each of its rows.
+/// Calls entry(i, k, value) for each entry k of a member's row i, numbered as in its pattern, and weight(i, value) with
+/// the preconditioner's diagonal at each of its rows.
 template <class Entry, class Weight>
 void read_member(const MemberPattern& pattern, std::span<const Index> rows, const CsrView& matrix, bool jacobi,
                  Entry entry, Weight weight) {
@@ -38,7 +38,7 @@ void read_member(const MemberPattern& pattern, std::span<const Index> rows, cons
     const Scalar* values = matrix.values + matrix.row_starts[rows[i]];
     const Index first = pattern.row_starts[i];
     const Index end = pattern.row_starts[i + 1];
-    for (Index k = first; k < end; ++k) entry(k, values[k - first]);
+    for (Index k = first; k < end; ++k) entry(i, k, values[k - first]);
     Scalar diagonal = 0;
     for (; on_diagonal != pattern.diagonal_entries.end() && *on_diagonal < end; ++on_diagonal) {
       diagonal += values[*on_diagonal - first];

@@ -8,6 +8,15 @@
 
 namespace sheaf::krylov {
 
+/// A nearly full member is stored row by row with its zeros, so that products need no indices.
+inline bool is_stored_dense(const MemberPattern& pattern) {
+  return 5 * Offset{pattern.entries()} >= 4 * Offset{pattern.rows()} * pattern.rows();
+}
+
+inline Offset stored_entries(const MemberPattern& pattern) {
+  return is_stored_dense(pattern) ? Offset{pattern.rows()} * pattern.rows() : pattern.entries();
+}
+
 template <class Method, class RealType>
 class PackSpace {
  public:
@@ -18,12 +27,18 @@ class PackSpace {
   /// `values` holds the entries and then the preconditioner's diagonal; `vectors` has room for all the method's.
   SHEAF_INLINE PackSpace(const MemberPattern& pattern, const Real* values, const Scalar* values_end, Real* vectors,
                          const KrylovSettings& settings)
-      : pattern_(pattern), rows_(pattern.rows()), values_(values), vectors_(vectors), settings_(settings) {
+      : pattern_(pattern),
+        rows_(pattern.rows()),
+        values_(values),
+        weights_(values + stored_entries(pattern)),
+        vectors_(vectors),
+        settings_(settings) {
     constexpr Offset passes = 6;
-    const Offset bytes = Offset{pattern.entries() + rows_} * Offset{sizeof(Real)};
+    const Offset bytes = (stored_entries(pattern) + rows_) * Offset{sizeof(Real)};
     ahead_ = reinterpret_cast<const char*>(values) + bytes;
     ahead_end_ = std::min(ahead_ + bytes, reinterpret_cast<const char*>(values_end));
-    fetch_step_ = 1 + bytes / (passes * rows_);
+    is_large_ = bytes > passes * 16 * cache_line;
+    fetch_step_ = 1 + bytes / (is_large_ ? passes * rows_ : passes);
   }
 
   const State& state() const { return state_; }
@@ -44,7 +59,7 @@ class PackSpace {
     sums.fill(0);
     if constexpr (is_product<S>) multiply(pattern_, values_, vector(S::product.from), vector(S::product.to));
     const Index rows = rows_;
-    Row row{vectors_, values_ + pattern_.entries(), rows, active};
+    Row row{vectors_, weights_, rows, active};
     for (Index i = 0; i < rows; ++i, ++row.vectors, ++row.weights) {
       std::array<Real, S::sums> terms;
       if constexpr (is_product<S>) {
@@ -53,8 +68,9 @@ class PackSpace {
         terms = visit<S>(row, state_, settings_);
       }
       for (int k = 0; k < S::sums; ++k) sums[k] += terms[k];
-      fetch_ahead();
+      if (is_large_) fetch_ahead();
     }
+    if (!is_large_) fetch_ahead();
     if constexpr (S::finishes) finish<S>(active, sums);
   }
 
@@ -89,16 +105,36 @@ class PackSpace {
     }
   }
 
-  /// The next members' values lie after these. Fetching a little at each row hides their time behind this solve.
+  /// The next members' values lie after these. Fetching a little in each pass, or each row, hides their time behind
+  /// this solve.
   SHEAF_INLINE void fetch_ahead() {
     const char* stop = std::min(ahead_ + fetch_step_, ahead_end_);
     for (; ahead_ < stop; ahead_ += cache_line) __builtin_prefetch(ahead_, 0, 2);
+  }
+
+  template <int Count>
+  SHEAF_INLINE static void multiply_full_rows(const Real* values, Offset columns, const Real* from, Real* to) {
+    std::array<Real, Count> sums;
+    sums.fill(0);
+    for (Offset column = 0; column < columns; ++column) {
+      SHEAF_UNROLL
+      for (int i = 0; i < Count; ++i) sums[i] += values[i * columns + column] * from[column];
+    }
+    SHEAF_UNROLL
+    for (int i = 0; i < Count; ++i) to[i] = sums[i];
   }
 
   [[gnu::noinline]] static void multiply(const MemberPattern& pattern, const Real* values, const Real* from, Real* to) {
     const Index* starts = pattern.row_starts.data();
     const Index* columns = pattern.columns.data();
     const Index rows = pattern.rows();
+    if (is_stored_dense(pattern)) {
+      Offset row = 0;
+      for (; row + 5 <= rows; row += 5) multiply_full_rows<5>(values + row * rows, rows, from, to + row);
+      for (; row + 2 <= rows; row += 2) multiply_full_rows<2>(values + row * rows, rows, from, to + row);
+      if (row < rows) multiply_full_rows<1>(values + row * rows, rows, from, to + row);
+      return;
+    }
     for (Offset row = 0, k = 0; row < rows; ++row) {
       // Several sums, since one would wait on each multiply-add in turn.
       std::array<Real, 4> sums{0, 0, 0, 0};
@@ -119,12 +155,14 @@ class PackSpace {
   const MemberPattern& pattern_;
   Index rows_;
   const Real* values_;
+  const Real* weights_;
   Real* vectors_;
   KrylovSettings settings_;
   State state_;
   const char* ahead_;
   const char* ahead_end_;
   Offset fetch_step_;
+  bool is_large_;
 };
 
 }  // namespace sheaf::krylov

@@ -170,6 +170,38 @@ TEST(Batches, OfAnyCountAreSolvedToTheLast) {
   }
 }
 
+TEST(Coupling, IsFoundAndALargeMemberWithASmallShareOfBStillGainsFromThePreconditioner) {
+  const Csr matrix = block_diagonal(std::vector<Csr>{from_dense({{1}}), problems::grid(7, 7)}, 2);
+  const Index rows = matrix.rows();
+  // The inverse of the grid's part, and a little of the loose row mixed in.
+  KrylovSolver solver(device(), {}, Method::cg);
+  const auto host_device = open_device({DeviceKind::cpu});
+  KrylovSolver exact(*host_device, {}, Method::cg);
+  exact.set_matrix({matrix}, Preconditioner::jacobi);
+  const auto preconditioner = [&](Scalar mixing) -> LinearMap {
+    return [&, mixing](const Scalar* from, Scalar* to) {
+      Values r(rows);
+      Values z(rows);
+      device().transfer(r.data(), from, rows * sizeof(Scalar));
+      exact.solve({.relative_tolerance = 1e-13}, r.data(), z.data());
+      z[0] += mixing * r[1];
+      z[1] += mixing * r[0];
+      device().transfer(to, z.data(), rows * sizeof(Scalar));
+    };
+  };
+  solver.set_matrix({matrix}, Preconditioner::external);
+  EXPECT_FALSE(solver.couples_members(preconditioner(0)));
+  EXPECT_TRUE(solver.couples_members(preconditioner(0.1)));
+
+  solver.set_matrix({matrix}, Preconditioner::external_coupling);
+  Values b = random_vector(rows, 1);
+  b[0] = 1e6;
+  const Array<Scalar> x = on_device(Values(rows, NAN));
+  const SolveSummary summary = solver.solve({}, on_device(b).data(), x.data(), preconditioner(0.1));
+  EXPECT_EQ(check_reports(matrix, b, {summary, solver.counts(), x.to_host(), solver.reports()}), std::vector<Index>{});
+  EXPECT_LT(summary.most_iterations, exact.solve({}, b.data(), Values(rows).data()).most_iterations / 2);
+}
+
 /// The textbook method, in long double.
 int reference_cg_iterations(const Csr& matrix, const Values& b) {
   const Values d = diagonal(matrix);

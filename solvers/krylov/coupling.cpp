@@ -1,0 +1,46 @@
+#include "solvers/krylov/coupling.hpp"
+
+#include <cmath>
+#include <numeric>
+#include <random>
+
+#include "kernels/backend/array.hpp"
+
+namespace sheaf {
+
+bool couples_members(Device& device, const Communicator& ranks, const Members& members,
+                     const LinearMap& preconditioner) {
+  // Members are numbered across ranks, with the spanning ones first.
+  const Offset own = members.count() - members.spanning;
+  const std::vector<Offset> counts = ranks.gather({&own, 1});
+  const Offset earlier = std::accumulate(counts.begin(), counts.begin() + ranks.rank(), Offset{0});
+
+  std::vector<Scalar> probe(members.rows.size());
+  Array<Scalar> input;
+  Array<Scalar> output;
+  ranks.together([&] {
+    input = {device, "sheaf::krylov::probe", probe.size()};
+    output = {device, "sheaf::krylov::probe", probe.size()};
+  });
+  std::minstd_rand random;
+  // The first two trials part every member from its neighbours, and the others part those further apart.
+  for (int trial = 0; trial < 4; ++trial) {
+    for (Index member = 0; member < members.count(); ++member) {
+      const Offset number = member < members.spanning ? member : member + earlier;
+      const bool silent = (trial < 2 ? number + trial : number >> (trial - 1)) % 2 == 0;
+      for (const Index row : members.rows_of(member)) probe[row] = silent ? 0 : 1 + Scalar(random() % 1024);
+    }
+    input.upload(probe.data());
+    preconditioner(input.data(), output.data());
+    const std::vector<Scalar> result = output.to_host();
+    bool leaked = false;
+    // NaN and infinity come from a bad member or a failed factorisation, whatever the input.
+    for (std::size_t row = 0; row < probe.size(); ++row) {
+      leaked = leaked || (probe[row] == 0 && result[row] != 0 && std::isfinite(result[row]));
+    }
+    if (ranks.any(leaked)) return true;
+  }
+  return false;
+}
+
+}  // namespace sheaf
