@@ -53,7 +53,8 @@ add_library(sheaf_core SHARED
     solvers/krylov_solver.cpp)
 separate_arguments(cpu_flags NATIVE_COMMAND "${SHEAF_CPU_FLAGS}")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
-  list(APPEND cpu_flags -mprefer-vector-width=512)
+  # GCC 12 warns about its own AVX-512 intrinsics.
+  list(APPEND cpu_flags -mprefer-vector-width=512 $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 endif()
 target_compile_options(sheaf_core PRIVATE ${cpu_flags} -fopenmp-simd -ffp-contract=fast -fno-math-errno
                                           -fno-trapping-math ${sheaf_warnings})

@@ -247,6 +247,7 @@ def test_help(solve):
     assert "-solution FILE" in solve("--help").stdout
 
 
+@pytest.mark.device
 @pytest.mark.parametrize("ranks", [1, 2])
 @pytest.mark.parametrize(("name", "count"), [("lidryer", 99), ("drm19", 67), ("gri30", 90), ("isooctane", 72)])
 def test_pele_batches(solve, shared_data, tmp_path, output, name, count, ranks):
