@@ -54,10 +54,10 @@ add_library(sheaf_core SHARED
 separate_arguments(cpu_flags NATIVE_COMMAND "${SHEAF_CPU_FLAGS}")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
   # GCC 12 warns about its own AVX-512 intrinsics.
-  list(APPEND cpu_flags -mprefer-vector-width=512 $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+  list(APPEND cpu_flags -mprefer-vector-width=512 -Wno-uninitialized $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 endif()
-target_compile_options(sheaf_core PRIVATE ${cpu_flags} -fopenmp-simd -ffp-contract=fast -fno-math-errno
-                                          -fno-trapping-math ${sheaf_warnings})
+target_compile_options(sheaf_core PRIVATE ${sheaf_warnings} ${cpu_flags} -fopenmp-simd -ffp-contract=fast -fno-math-errno
+                                          -fno-trapping-math)
 target_link_libraries(sheaf_core PUBLIC sheaf_common)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 target_include_directories(sheaf_core SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
