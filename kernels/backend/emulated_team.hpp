@@ -41,6 +41,13 @@ T load_once(const T* from) {
   return *from;
 }
 
+inline Scalar load_fresh(const Scalar* from) { return *from; }
+
+inline bool arrives_last(Index* counter, Index expected) {
+  *counter = (*counter + 1) % expected;
+  return *counter == 0;
+}
+
 inline void prefetch(const void* /*line*/) {}
 
 void emulate_teams(const char* label, TeamShape shape, int max_threads, const std::function<void(const Team&)>& body);

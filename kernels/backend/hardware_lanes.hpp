@@ -52,6 +52,15 @@ SHEAF_TEAM_INLINE T load_once(const T* from) {
   return __ldcs(from);
 }
 
+SHEAF_TEAM_INLINE Scalar load_fresh(const Scalar* from) { return __ldcg(from); }
+
+SHEAF_TEAM_INLINE bool arrives_last(Index* counter, Index expected) {
+  __threadfence();
+  if (atomicInc(reinterpret_cast<unsigned*>(counter), expected - 1) != expected - 1) return false;
+  __threadfence();
+  return true;
+}
+
 SHEAF_TEAM_INLINE void prefetch(const void* line) { asm volatile("prefetch.global.L2 [%0];" ::"l"(line)); }
 
 }  // namespace sheaf::gpu

@@ -5,6 +5,7 @@
 //                          own group, all of which must call: lane_barrier(), shuffle_xor(), sum_lanes(),
 //                          any_lane()
 //   load_once()            a load that should not displace cached data
+//   arrives_last()         counts threads of any teams, and resets. The last sees the others' writes by load_fresh()
 //   prefetch()             a hint that a line will be loaded soon
 //   launch_teams<MaxThreads, MinTeams>(device, label, shape, body)
 //                          queues body(team) on each thread, with registers for MinTeams teams on a processor

@@ -38,7 +38,13 @@ class Inspector {
   Inspector(const CsrView& matrix, const SliceOptions& options) : matrix_(matrix), options_(options) {
     const Offset mean = matrix.entries() / std::max(1, matrix.rows);
     const bool few_rows = matrix.rows < options.concurrency / 8;
-    longest_in_lane_ = few_rows ? options.height : static_cast<Index>(std::clamp<Offset>(2 * mean, 64, max_steps));
+    // A small product takes as long as its longest slice, so its slices are kept short.
+    const bool is_small = matrix.entries() < 64 * options.concurrency;
+    longest_in_lane_ =
+        few_rows ? options.height : static_cast<Index>(std::clamp<Offset>(2 * mean, is_small ? 32 : 64, max_steps));
+    piece_length_ = is_small ? 256 : 1024;
+    // Whole steps load fastest, but would pad a small product's shorter rows too much.
+    row_multiple_ = is_small || few_rows ? value_unit : options.height;
     if (options.skip_empty_rows || matrix.rows < options.concurrency / 2) return;
     for (block_ = max_block_size; block_ > 1 && !has_blocks(matrix, block_, longest_in_lane_);) --block_;
   }
@@ -136,9 +142,9 @@ class Inspector {
     if (!std::in_range<std::uint32_t>(first_index)) {
       throw Error(Error::Cause::unsupported, "the padded matrix on one rank exceeds 32-bit indices");
     }
-    layout.slices.push_back({static_cast<std::uint32_t>(layout.value_count / layout.height),
+    layout.slices.push_back({static_cast<std::uint32_t>(layout.value_count / value_unit),
                              static_cast<std::uint32_t>(first_index), base, static_cast<std::uint16_t>(steps), kind});
-    layout.value_count += Offset{steps} * layout.height * block_ * block_;
+    layout.value_count += Offset{steps} * (kind >= SliceKind::whole_row ? value_unit : layout.height * block_ * block_);
   }
 
   bool try_diagonals(std::span<const Index> rows) {
@@ -225,17 +231,18 @@ class Inspector {
   void add_long_row(Index row) {
     SliceLayout& layout = result_.layout;
     std::vector<Index>& indices = result_.indices.indices;
-    constexpr Index piece_length = 1024;
-    const Index pieces = divide_up(length(row), piece_length);
-    if (pieces > 1) layout.split_rows.push_back({row, layout.pieces, pieces});
+    const Index pieces = divide_up(length(row), piece_length_);
+    if (pieces > 1) layout.split_rows.push_back({row, static_cast<Index>(layout.piece_owners.size()), pieces});
     for (Index piece = 0; piece < pieces; ++piece) {
-      const Index first = matrix_.row_starts[row] + piece * piece_length;
-      const Index count = std::min(piece_length, matrix_.row_starts[row + 1] - first);
+      const Index first = matrix_.row_starts[row] + piece * piece_length_;
+      const Index count = std::min(piece_length_, matrix_.row_starts[row + 1] - first);
       add_slice(pieces > 1 ? SliceKind::row_piece : SliceKind::whole_row, indices.size(),
-                pieces > 1 ? layout.pieces++ : row, divide_up(count, layout.height));
+                pieces > 1 ? static_cast<Index>(layout.piece_owners.size()) : row,
+                round_up(count, row_multiple_) / value_unit);
+      if (pieces > 1) layout.piece_owners.push_back(static_cast<Index>(layout.split_rows.size()) - 1);
       layout.row_entries.emplace_back(first, first + count);
       indices.insert(indices.end(), matrix_.column_indices + first, matrix_.column_indices + first + count);
-      indices.resize(round_up<std::size_t>(indices.size(), layout.height));
+      indices.resize(indices.size() + round_up(count, row_multiple_) - count);
     }
   }
 
@@ -243,6 +250,8 @@ class Inspector {
   SliceOptions options_;
   int block_ = 1;
   Index longest_in_lane_;
+  Index piece_length_;
+  Index row_multiple_;
   std::vector<Index> long_rows_;
   Inspection result_;
   bool is_renumbered_ = false;

@@ -22,11 +22,12 @@ enum class SliceKind : std::uint16_t {
 };
 
 struct alignas(16) Slice {
-  /// In units of `height` scalars.
+  /// In value units.
   std::uint32_t first_value;
   /// Into the table, the short indices or the indices, as the kind says.
   std::uint32_t first_index;
   Index base;
+  /// For a slice of one row, its length in value units.
   std::uint16_t steps;
   SliceKind kind;
 };
@@ -37,7 +38,9 @@ struct SplitRow {
   Index pieces;
 };
 
-inline constexpr int cpu_slice_height = 8;
+/// Scalars to which every slice is padded.
+inline constexpr int value_unit = 8;
+inline constexpr int cpu_slice_height = value_unit;
 inline constexpr int max_block_size = 5;
 inline constexpr int window_bits = 12;
 
@@ -67,13 +70,14 @@ struct SliceLayout {
   /// For each later slice, the first and the end of its CSR entries.
   std::vector<std::pair<Index, Index>> row_entries;
   std::vector<SplitRow> split_rows;
-  Index pieces = 0;
+  /// For each piece, its place in split_rows.
+  std::vector<Index> piece_owners;
   Offset value_count = 0;
   /// The steps of diagonals slices, shared among slices that agree, and the bases of windows.
   std::vector<Index> table;
 
   Offset value_start(Offset slice) const {
-    return slice == std::ssize(slices) ? value_count : Offset{slices[slice].first_value} * height;
+    return slice == std::ssize(slices) ? value_count : Offset{slices[slice].first_value} * value_unit;
   }
   /// The block row in a lane, or -1.
   Index row_at(Offset slice, int lane) const {

@@ -33,7 +33,11 @@ struct SliceView {
   const Scalar* values;
   const SplitRow* split_rows;
   Index split_row_count;
+  Index piece_count;
+  const Index* piece_owners;
   Scalar* piece_sums;
+  /// For each split row, its pieces done so far; 0 between products.
+  Index* arrivals;
   /// Teams or host tasks; each writes one pair of dots.
   Index parts;
   /// For a layout with renumbered columns: the entries of x to take, and where to put them.
@@ -42,7 +46,7 @@ struct SliceView {
   Scalar* ordered_x;
 };
 
-/// Dots leave out split rows.
+/// A matrix with split rows gives no dots.
 void multiply_slices(Cpu, Device& device, const SliceView& matrix, Product product);
 void multiply_slices(Gpu, Device& device, const SliceView& matrix, Product product);
 
@@ -58,15 +62,6 @@ SHEAF_INLINE void finish_row(const Product& product, Offset row, Scalar sum, std
 
 SHEAF_INLINE void reorder_x(const SliceView& matrix, const Scalar* x, Offset column) {
   matrix.ordered_x[column] = x[matrix.column_order[column]];
-}
-
-SHEAF_INLINE void finish_split_row(const SliceView& matrix, const Product& product, Offset index) {
-  if (product.is_skipped()) return;
-  const SplitRow split = matrix.split_rows[index];
-  Scalar sum = 0;
-  for (Index piece = 0; piece < split.pieces; ++piece) sum += matrix.piece_sums[split.first_piece + piece];
-  std::array<Scalar, 2> unused{};
-  finish_row<false>(product, split.row, sum, unused);
 }
 
 }  // namespace sheaf

@@ -1,4 +1,6 @@
 // The product in its wide-SIMD shape: a slice is a few packs.
+#include <numeric>
+
 #include "kernels/backend/cpu_loops.hpp"
 #include "kernels/backend/pack.hpp"
 #include "kernels/sparse/slice_product.hpp"
@@ -153,8 +155,11 @@ void multiply_slices(Cpu /*tag*/, Device& device, const SliceView& matrix, Produ
                             next * matrix.slice_count / matrix.parts, part);
     });
   });
-  cpu::for_each(device, "sheaf::spmv::split_rows", matrix.split_row_count,
-                [=](Offset index) { finish_split_row(matrix, product, index); });
+  std::array<Scalar, 2> unused{};
+  for (const SplitRow& split : std::span(matrix.split_rows, matrix.split_row_count)) {
+    const Scalar* sums = matrix.piece_sums + split.first_piece;
+    finish_row<false>(product, split.row, std::accumulate(sums, sums + split.pieces, Scalar{0}), unused);
+  }
 }
 
 }  // namespace sheaf

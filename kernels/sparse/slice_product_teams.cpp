@@ -7,7 +7,25 @@ namespace {
 
 using gpu::lanes;
 
-template <int Block, bool WithDots>
+/// A split row is added up by whichever of its pieces ends last, or else by a second kernel. The first saves a launch,
+/// but each piece's fence empties its processor's cache.
+bool last_piece_adds(const SliceView& matrix) { return matrix.piece_count > 0 && matrix.piece_count <= 512; }
+
+/// For one group of lanes. The order of the sum is fixed.
+SHEAF_TEAM_INLINE void add_pieces(const gpu::Team& team, const SliceView& matrix, const Product& product, Index index) {
+  const int lane = team.rank() % lanes;
+  const SplitRow split = matrix.split_rows[index];
+  Scalar sum = 0;
+  for (Index k = lane; k < split.pieces; k += lanes) sum += gpu::load_fresh(matrix.piece_sums + split.first_piece + k);
+  sum = team.sum_lanes<lanes>(sum);
+  std::array<Scalar, 2> unused{};
+  if (lane == 0) finish_row<false>(product, split.row, sum, unused);
+}
+
+/// Each costs registers, so a kernel has at most one.
+enum class Extra { none, dots, adding_pieces };
+
+template <int Block, Extra With>
 struct MultiplySlices {
   SliceView matrix;
   Product product;
@@ -50,7 +68,7 @@ struct MultiplySlices {
   }
 
   SHEAF_TEAM_INLINE Sums multiply(const Slice& slice, int lane) const {
-    const Scalar* values = matrix.values + Offset{slice.first_value} * lanes + lane;
+    const Scalar* values = matrix.values + Offset{slice.first_value} * value_unit + lane;
     if (Block == 1 && slice.kind == SliceKind::diagonals) {
       const Index* offsets = matrix.table + slice.first_index;
       return sum_steps(values, slice.steps, [&](int step) { return slice.base + lane + offsets[step]; });
@@ -68,7 +86,9 @@ struct MultiplySlices {
           [&](Index code) { return bases[code >> window_bits] + (code & ((1 << window_bits) - 1)); });
     }
     const Index* indices = matrix.indices + slice.first_index + lane;
-    return sum_steps(values, slice.steps, [&](int step) { return gpu::load_once(indices + step * lanes); });
+    const int steps =
+        slice.kind == SliceKind::columns ? slice.steps : (slice.steps * value_unit - lane + lanes - 1) / lanes;
+    return sum_steps(values, steps, [&](int step) { return gpu::load_once(indices + step * lanes); });
   }
 
   /// Starts the slice's later batches on their way, since each would otherwise wait for memory in turn. Where x is so
@@ -80,8 +100,18 @@ struct MultiplySlices {
       for (int k = batch * lanes + lane * per_line; k < slice.steps * lanes; k += lanes * per_line)
         gpu::prefetch(data + k);
     };
-    fetch(matrix.values + Offset{slice.first_value} * lanes);
+    fetch(matrix.values + Offset{slice.first_value} * value_unit);
     fetch(matrix.short_indices + slice.first_index);
+  }
+
+  SHEAF_TEAM_INLINE void finish_piece(const gpu::Team& team, Index piece, Scalar sum) const {
+    const bool leads = team.rank() % lanes == 0;
+    if (leads) matrix.piece_sums[piece] = sum;
+    if (With != Extra::adding_pieces) return;
+    const Index owner = matrix.piece_owners[piece];
+    if (!team.any_lane(leads && gpu::arrives_last(matrix.arrivals + owner, matrix.split_rows[owner].pieces))) return;
+    team.lane_barrier();
+    add_pieces(team, matrix, product, owner);
   }
 
   SHEAF_TEAM_INLINE void run_slice(const gpu::Team& team, Index index, std::array<Scalar, 2>& dots) const {
@@ -95,12 +125,12 @@ struct MultiplySlices {
     Sums sums = multiply(slice, lane);
     if (is_one_row) {
       gpu::combine_lanes<lanes>(team, sums);
-      if (lane == 0 && slice.kind == SliceKind::row_piece) matrix.piece_sums[slice.base] = sums[0];
+      if (With != Extra::dots && slice.kind == SliceKind::row_piece) finish_piece(team, slice.base, sums[0]);
       row = lane == 0 && slice.kind == SliceKind::whole_row ? slice.base : -1;
     }
     if (row < 0) return;
     SHEAF_UNROLL
-    for (int i = 0; i < Block; ++i) finish_row<WithDots>(product, Offset{row} * Block + i, sums[i], dots);
+    for (int i = 0; i < Block; ++i) finish_row<With == Extra::dots>(product, Offset{row} * Block + i, sums[i], dots);
   }
 
   /// A plain product balances best with a group for each slice; dots need few teams, to leave few partial sums.
@@ -109,7 +139,7 @@ struct MultiplySlices {
     const int groups = team.size() / lanes;
     Index index = team.index() * groups + team.rank() / lanes;
     std::array<Scalar, 2> dots{};
-    if constexpr (WithDots) {
+    if constexpr (With == Extra::dots) {
       for (; index < matrix.slice_count; index += team.count() * groups) run_slice(team, index, dots);
       gpu::combine_team<gpu::loop_threads>(team, dots, team.scratch());
       if (team.rank() != 0) return;
@@ -124,18 +154,25 @@ struct MultiplySlices {
 template <int Block>
 void launch_product(Device& device, const SliceView& matrix, const Product& product) {
   const char* label = "sheaf::spmv::execute";
-  if (product.dot_with != nullptr) {
+  if (product.dot_with != nullptr && matrix.split_row_count == 0) {
     return gpu::launch_teams<gpu::loop_threads, (Block <= 3 ? 4 : 2)>(
         device, label, {matrix.parts, gpu::loop_threads, 2 * sizeof(Scalar) * gpu::loop_groups},
-        MultiplySlices<Block, true>{matrix, product});
+        MultiplySlices<Block, Extra::dots>{matrix, product});
   }
   // Small teams leave fewer lanes idle as they end. A power-law matrix is bound by cache hits on x instead, and
   // measures faster with large ones.
   constexpr int small_team = 128;
   constexpr int large_team = Block == 1 ? 1024 : small_team;
-  const int threads = matrix.ordered_columns > 0 && matrix.split_row_count > 0 ? large_team : small_team;
+  if (last_piece_adds(matrix)) {
+    return gpu::launch_teams<small_team, 8>(device, label,
+                                            {divide_up(matrix.slice_count, small_team / lanes), small_team},
+                                            MultiplySlices<1, Extra::adding_pieces>{matrix, product});
+  }
+  const bool has_many_waves = matrix.slice_count > 1024 * device.properties().processors;
+  const int threads =
+      matrix.ordered_columns > 0 && matrix.split_row_count > 0 && has_many_waves ? large_team : small_team;
   gpu::launch_teams<large_team>(device, label, {divide_up(matrix.slice_count, threads / lanes), threads},
-                                MultiplySlices<Block, false>{matrix, product});
+                                MultiplySlices<Block, Extra::none>{matrix, product});
 }
 
 }  // namespace
@@ -147,9 +184,13 @@ void multiply_slices(Gpu /*tag*/, Device& device, const SliceView& matrix, Produ
   if (matrix.ordered_columns > 0) product.x = matrix.ordered_x;
   with_constant<1, max_block_size>(matrix.block_size,
                                    [&]<int Block>() { launch_product<Block>(device, matrix, product); });
-  gpu::for_each(
-      device, "sheaf::spmv::split_rows", matrix.split_row_count,
-      SHEAF_LAMBDA(Offset index) { finish_split_row(matrix, product, index); });
+  if (last_piece_adds(matrix)) return;
+  gpu::launch_teams<gpu::loop_threads>(
+      device, "sheaf::spmv::split_rows", {divide_up(matrix.split_row_count, gpu::loop_groups), gpu::loop_threads},
+      SHEAF_LAMBDA(const gpu::Team& team) {
+        const Index index = team.index() * gpu::loop_groups + team.rank() / lanes;
+        if (index < matrix.split_row_count && !product.is_skipped()) add_pieces(team, matrix, product, index);
+      });
 }
 
 }  // namespace sheaf

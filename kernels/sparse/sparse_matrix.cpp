@@ -46,7 +46,9 @@ void SparseMatrix::plan(const CsrView& matrix) {
   storage_.short_indices = {device, "sheaf::spmv::short_indices", indices.short_indices};
   storage_.values = {device, "sheaf::spmv::values", std::size_t(layout.value_count)};
   storage_.split_rows = {device, "sheaf::spmv::split_rows", layout.split_rows};
-  storage_.piece_sums = {device, "sheaf::spmv::piece_sums", std::size_t(layout.pieces)};
+  storage_.piece_sums = {device, "sheaf::spmv::piece_sums", layout.piece_owners.size()};
+  storage_.piece_owners = {device, "sheaf::spmv::piece_owners", layout.piece_owners};
+  storage_.arrivals = {device, "sheaf::spmv::arrivals", std::vector<Index>(layout.split_rows.size())};
   storage_.column_order = {device, "sheaf::spmv::column_order", indices.column_order};
   storage_.ordered_x = {device, "sheaf::spmv::ordered_x", indices.column_order.size()};
   view_ = {storage_.slices.data(),
@@ -60,7 +62,10 @@ void SparseMatrix::plan(const CsrView& matrix) {
            storage_.values.data(),
            storage_.split_rows.data(),
            static_cast<Index>(layout.split_rows.size()),
+           static_cast<Index>(layout.piece_owners.size()),
+           storage_.piece_owners.data(),
            storage_.piece_sums.data(),
+           storage_.arrivals.data(),
            count_parts(device, layout),
            storage_.column_order.data(),
            static_cast<Index>(indices.column_order.size()),
@@ -82,7 +87,8 @@ void SparseMatrix::multiply(const Product& product) const {
 std::size_t SparseMatrix::device_bytes() const {
   return storage_.slices.bytes() + storage_.lane_rows.bytes() + storage_.table.bytes() + storage_.indices.bytes() +
          storage_.short_indices.bytes() + storage_.values.bytes() + storage_.split_rows.bytes() +
-         storage_.piece_sums.bytes() + storage_.column_order.bytes() + storage_.ordered_x.bytes();
+         storage_.piece_owners.bytes() + storage_.piece_sums.bytes() + storage_.arrivals.bytes() +
+         storage_.column_order.bytes() + storage_.ordered_x.bytes();
 }
 
 }  // namespace sheaf

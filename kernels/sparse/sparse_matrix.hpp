@@ -42,7 +42,9 @@ class SparseMatrix {
     Array<std::uint16_t> short_indices;
     Array<Scalar> values;
     Array<SplitRow> split_rows;
+    Array<Index> piece_owners;
     Array<Scalar> piece_sums;
+    Array<Index> arrivals;
     Array<Index> column_order;
     Array<Scalar> ordered_x;
   };

@@ -134,6 +134,15 @@ TEST(Product, ArrowWithARowOf100000Entries) {
   expect_products(matrix, arrow);
 }
 
+TEST(Product, ManyLongRows) {
+  std::mt19937 random(8);
+  const Csr rows = random_matrix(
+      300, 5000, [](Index row) { return 1025 + row; }, random);
+  const SparseMatrix matrix(device(), rows);
+  EXPECT_GE(matrix.layout().piece_owners.size(), 600U);
+  expect_products(matrix, rows);
+}
+
 TEST(Product, NewValuesKeepThePlanAndANewPatternOfTheSameSizeDoesNot) {
   SparseMatrix matrix(device(), problems::grid(9, 7));
   Csr rows = problems::grid(9, 7, 1, 1);

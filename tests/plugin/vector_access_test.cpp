@@ -89,7 +89,7 @@ TEST(VectorAccess, ArithmeticWhileTheArrayIsOut) {
     ok(VecRestoreArray(x, &again));
     ok(VecScale(x, 2));
     array[1] += 5;
-    const Values seen(array, array + own);
+    Values seen(array, array + own);
     ok(VecRestoreArray(x, &array));
     return seen;
   });
