@@ -12,9 +12,11 @@ Values part_of(const Values& whole, std::pair<Index, Index> range) {
 
 TEST(Distributed, ProductsMatchTheWholeMatrixUnderAnySplit) {
   std::mt19937 random(7);
-  for (const bool transposed : {false, true}) {
+  const bool mpi_reads_device = !device().is_gpu() || is_slow() || mpi_is_gpu_aware();
+  for (const int variant : {0, 1, 2, 3}) {
+    const bool transposed = variant % 2 == 1;
     // One object throughout, so each trial also replaces the pattern and the halo.
-    DistributedMatrix matrix(device(), world(), {.transposed = transposed});
+    DistributedMatrix matrix(device(), world(), {transposed, variant >= 2 && mpi_reads_device});
     for (std::uint32_t trial = 0; trial < 30; ++trial) {
       const auto rows = static_cast<Index>(trial == 0 ? 3 : 1 + random() % 400);
       const auto columns = static_cast<Index>(trial == 0 ? 3 : 1 + random() % 400);
