@@ -27,6 +27,7 @@ class SimdBatchSolver final : public BatchSolver {
         const bool packed = 2 * std::ssize(left) > pack_lanes && pattern.entries() <= max_packed_entries;
         const int lanes = packed ? pack_lanes : 1;
         jobs_.push_back({&pattern, left.first(std::min<std::size_t>(lanes, left.size())), size, lanes});
+        jobs_.back().first_row = start_if_consecutive(jobs_.back().members, lanes);
         left = left.subspan(jobs_.back().members.size());
         size += round_up<Offset>((krylov::stored_entries(pattern) + pattern.rows()) * lanes, pack_lanes);
       }
@@ -83,6 +84,8 @@ class SimdBatchSolver final : public BatchSolver {
     std::span<const Index> members;
     Offset first_value;
     int lanes;
+    /// If every lane has a member and their rows follow one another, the first; otherwise -1.
+    Index first_row = -1;
   };
 
   template <class Steps, class Real>
@@ -93,32 +96,56 @@ class SimdBatchSolver final : public BatchSolver {
     work.resize(std::max(work.size(), std::size_t(rows) * Steps::vectors));
     krylov::PackSpace<Steps, Real> space(*job.pattern, reinterpret_cast<const Real*>(values_.data() + job.first_value),
                                          values_.data() + values_.size(), work.data(), settings);
-    const int count = static_cast<int>(job.members.size());
-    std::array<const Index*, lanes> rows_of{};
-    for (int lane = 0; lane < count; ++lane) rows_of[lane] = members_.rows_of(job.members[lane]).data();
-    const auto load = [&](int which, const Scalar* from) {
-      for (Index i = 0; i < rows; ++i) {
-        const auto at = [&](int lane) { return lane < count ? from[rows_of[lane][i]] : 0; };
-        if constexpr (lanes > 1) {
-          space.vector(which)[i] = Real(at);
-        } else {
-          space.vector(which)[i] = at(0);
+    const auto fetch = [&](int count, const auto& row_of) __attribute__((always_inline)) {
+      const auto load = [&](int which, const Scalar* from) __attribute__((always_inline)) {
+        for (Index i = 0; i < rows; ++i) {
+          const auto at = [&](int lane) __attribute__((always_inline)) {
+            return lane < count ? from[row_of(lane, i)] : 0;
+          };
+          if constexpr (lanes > 1) {
+            space.vector(which)[i] = Real(at);
+          } else {
+            space.vector(which)[i] = at(0);
+          }
         }
+      };
+      load(krylov::b, b);
+      if (settings.use_guess) load(krylov::x, x);
+    };
+    const auto store = [&](int count, const auto& row_of) __attribute__((always_inline)) {
+      for (Index i = 0; i < rows; ++i) {
+        const Real solution = space.vector(krylov::x)[i];
+        for (int lane = 0; lane < count; ++lane) x[row_of(lane, i)] = lane_of(solution, lane);
       }
     };
-    load(krylov::b, b);
-    if (settings.use_guess) load(krylov::x, x);
+    const int count = static_cast<int>(job.members.size());
+    const auto with_rows = [&](const auto& move) __attribute__((always_inline)) {
+      if (job.first_row >= 0)
+        return move(lanes, [first = job.first_row, rows](Offset lane, Offset i) { return first + lane * rows + i; });
+      move(count, [&](int lane, Index i) { return members_.rows_of(job.members[lane])[i]; });
+    };
 
+    with_rows(fetch);
     krylov::solve<Steps>(space);
+    with_rows(store);
 
     const auto& state = space.state();
+    const Real norms = krylov::residual_norm(state);
     for (int lane = 0; lane < count; ++lane) {
-      for (Index i = 0; i < rows; ++i) x[rows_of[lane][i]] = lane_of(space.vector(krylov::x)[i], lane);
-      results[job.members[lane]] = krylov::result_of({.scale = lane_of(state.scale, lane),
-                                                      .residual = lane_of(state.residual, lane),
-                                                      .outcome = static_cast<int>(lane_of(state.outcome, lane)),
-                                                      .iterations = static_cast<int>(lane_of(state.iterations, lane))});
+      results[job.members[lane]] = {lane_of(norms, lane), static_cast<int>(lane_of(state.iterations, lane)),
+                                    static_cast<Outcome>(static_cast<int>(lane_of(state.outcome, lane)))};
     }
+  }
+
+  /// Job::first_row for these members.
+  Index start_if_consecutive(std::span<const Index> chosen, int lanes) const {
+    const Index first = members_.rows_of(chosen[0]).front();
+    for (int lane = 0; lane < lanes; ++lane) {
+      if (lane >= std::ssize(chosen) || !members_.is_contiguous(chosen[lane])) return -1;
+      const auto rows = members_.rows_of(chosen[lane]);
+      if (rows.front() != first + lane * std::ssize(rows)) return -1;
+    }
+    return first;
   }
 
   Device& device_;

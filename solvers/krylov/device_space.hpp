@@ -146,16 +146,16 @@ class DeviceSpace final : public WideSolver {
     const auto most = reducer_.template reduce<4, Maximum>(
         "sheaf::krylov::look", count(), SHEAF_LAMBDA(Offset m) {
           return std::array<Scalar, 4>{Scalar(states[m].phase == running), Scalar(states[m].phase == verifying),
-                                       Scalar(states[m].iterations), result_of(states[m]).residual_norm};
+                                       Scalar(states[m].iterations), residual_norm(states[m])};
         });
     std::array<Offset, 3> counts{most[0] > 0, most[1] > 0, static_cast<Offset>(std::max(most[2], 0.0))};
-    Scalar residual_norm = count() > 0 ? most[3] : 0;
+    Scalar largest = count() > 0 ? most[3] : 0;
     const bool same_everywhere = layout_.single && layout_.spanning == 1;
     if ((layout_.coupled || *observer_) && !same_everywhere) {
       ranks_.maximum(counts);
-      if (*observer_) residual_norm = ranks_.largest_magnitude(residual_norm);
+      if (*observer_) largest = ranks_.largest_magnitude(largest);
     }
-    return seen_.emplace(Seen{counts[0] != 0, counts[1] != 0, static_cast<int>(counts[2]), residual_norm});
+    return seen_.emplace(Seen{counts[0] != 0, counts[1] != 0, static_cast<int>(counts[2]), largest});
   }
 
  private:

@@ -78,9 +78,14 @@ struct Progress {
   }
 };
 
+template <class Real>
+SHEAF_INLINE Real residual_norm(const Progress<Real>& progress) {
+  using std::sqrt;
+  return sqrt(progress.residual) * progress.unscale();
+}
+
 SHEAF_INLINE MemberResult result_of(const Progress<Scalar>& progress) {
-  return {std::sqrt(progress.residual) * progress.unscale(), progress.iterations,
-          static_cast<Outcome>(progress.outcome)};
+  return {residual_norm(progress), progress.iterations, static_cast<Outcome>(progress.outcome)};
 }
 
 }  // namespace sheaf::krylov
