@@ -9,7 +9,15 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 REAL_PROGRAMS = ["bash", "dirname", "env", "mkdir", "nproc", "rm", "sed"]
-BUILD_PACKAGES = {"g++", "cmake", "ninja-build", "pkg-config", "libpetsc-real-dev", "libxxhash-dev", "nlohmann-json3-dev"}
+BUILD_PACKAGES = {
+    "g++",
+    "cmake",
+    "ninja-build",
+    "pkg-config",
+    "libpetsc-real-dev",
+    "libxxhash-dev",
+    "nlohmann-json3-dev",
+}
 TEST_PACKAGES = {"libgtest-dev", "libboost-context-dev", "python3-pytest", "python3-scipy"}
 DEBIAN_PETSC_PACKAGES = {"python3-petsc4py-real", "libpetsc3.18-dev-examples"}
 
