@@ -54,6 +54,12 @@ void Communicator::sum(std::span<Scalar> values) const { reduce_in_place(*this, 
 void Communicator::sum(std::span<Offset> values) const { reduce_in_place(*this, values, MPI_INT64_T, MPI_SUM); }
 void Communicator::maximum(std::span<Offset> values) const { reduce_in_place(*this, values, MPI_INT64_T, MPI_MAX); }
 
+Offset Communicator::sum_before(Offset value) const {
+  Offset through = value;
+  if (size_ > 1) MPI_Scan(&value, &through, 1, MPI_INT64_T, MPI_SUM, get());
+  return through - value;
+}
+
 Scalar Communicator::largest_magnitude(Scalar value) const {
   // Numbers without a sign order as their bits do, with NaN above all.
   auto bits = std::bit_cast<Offset>(std::fabs(value));

@@ -29,6 +29,8 @@ class Communicator {
   bool any(bool condition) const;
   void sum(std::span<Scalar> values) const;
   void sum(std::span<Offset> values) const;
+  /// The sum over lower ranks.
+  Offset sum_before(Offset value) const;
   void maximum(std::span<Offset> values) const;
   /// NaN if any is.
   Scalar largest_magnitude(Scalar value) const;

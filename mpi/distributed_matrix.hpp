@@ -34,7 +34,6 @@ class DistributedMatrix {
   /// As SparseMatrix::dot_parts(), for this rank's rows.
   Index dot_parts() const { return is_isolated() ? owned_.dot_parts() : 0; }
   std::size_t device_bytes() const;
-  const SparseMatrix& owned() const { return owned_; }
 
  private:
   void prepare_exchange(const RowBlockView& block);

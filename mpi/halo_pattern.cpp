@@ -13,7 +13,6 @@ HaloPattern::HaloPattern(const Communicator& ranks, Index owned, std::span<const
   std::vector<Offset> ends = ranks.gather({&own, 1});
   std::partial_sum(ends.begin(), ends.end(), ends.begin());
   first_owned_ = ends[ranks.rank()] - owned;
-  global_size_ = ends.back();
 
   std::vector<int> wanted(ranks.size());
   ranks.together([&] {
@@ -60,6 +59,15 @@ void HaloPattern::start(Direction direction, void* export_buffer, void* ghost_bu
 
 void HaloPattern::finish() {
   if (!requests_.empty()) MPI_Waitall(static_cast<int>(requests_.size()), requests_.data(), MPI_STATUSES_IGNORE);
+}
+
+std::vector<Offset> HaloPattern::labels_of_ghosts(const std::function<Offset(Index owned_entry)>& label) {
+  std::vector<Offset> exported(exports_.size());
+  std::ranges::transform(exports_, exported.begin(), label);
+  std::vector<Offset> labels(ghost_count_);
+  start(Direction::to_ghosts, exported.data(), labels.data());
+  finish();
+  return labels;
 }
 
 }  // namespace sheaf

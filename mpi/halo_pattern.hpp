@@ -14,7 +14,6 @@ class HaloPattern {
   HaloPattern(const Communicator& ranks, Index owned, std::span<const Offset> ghosts);
 
   Offset first_owned() const { return first_owned_; }
-  Offset global_size() const { return global_size_; }
   Index ghost_count() const { return ghost_count_; }
   /// The owned entries that others need, neighbour by neighbour; an entry appears once for each.
   const std::vector<Index>& exports() const { return exports_; }
@@ -22,6 +21,9 @@ class HaloPattern {
   /// Starts moving 8-byte values between a buffer in the order of exports() and one in the order of the ghosts.
   void start(Direction direction, void* export_buffer, void* ghost_buffer);
   void finish();
+
+  /// Collective. For each ghost, what its owner's `label` gives for it.
+  std::vector<Offset> labels_of_ghosts(const std::function<Offset(Index owned_entry)>& label);
 
  private:
   struct Neighbour {
@@ -32,7 +34,6 @@ class HaloPattern {
 
   Communicator ranks_;
   Offset first_owned_ = 0;
-  Offset global_size_ = 0;
   Index ghost_count_ = 0;
   std::vector<Index> exports_;
   std::vector<Neighbour> owners_;

@@ -19,11 +19,8 @@ void sort_unique(std::vector<T>& values) {
 /// Every rank's couplings between one of its components and another rank's, as pairs of their lowest global rows.
 std::vector<Offset> gather_links(const Communicator& ranks, const RowBlockView& block, HaloPattern& halo,
                                  const std::vector<Index>& lowest) {
-  std::vector<Offset> exported;
-  for (const Index row : halo.exports()) exported.push_back(halo.first_owned() + lowest[row]);
-  std::vector<Offset> of_ghosts(block.ghosts.size());
-  halo.start(HaloPattern::Direction::to_ghosts, exported.data(), of_ghosts.data());
-  halo.finish();
+  const std::vector<Offset> of_ghosts =
+      halo.labels_of_ghosts([&](Index row) { return halo.first_owned() + lowest[row]; });
 
   std::vector<std::array<Offset, 2>> links;
   for (Index row = 0; row < block.remote.rows; ++row) {

@@ -1,7 +1,6 @@
 #include "mpi/submatrix.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 #include "mpi/halo_pattern.hpp"
 
@@ -11,15 +10,11 @@ Submatrix::Submatrix(const Communicator& ranks, const RowBlockView& block, std::
     : rows_(std::move(rows)), new_column_(block.owned.rows, -1) {
   const Offset count = std::ssize(rows_);
   for (Index k = 0; k < count; ++k) new_column_[rows_[k]] = k;
-  const std::vector<Offset> counts = ranks.gather({&count, 1});
-  const Offset first = std::accumulate(counts.begin(), counts.begin() + ranks.rank(), Offset{0});
+  const Offset first = ranks.sum_before(count);
 
   HaloPattern halo(ranks, block.owned.rows, block.ghosts);
-  std::vector<Offset> exported;
-  for (const Index row : halo.exports()) exported.push_back(new_column_[row] < 0 ? -1 : first + new_column_[row]);
-  std::vector<Offset> renumbered(block.ghosts.size());
-  halo.start(HaloPattern::Direction::to_ghosts, exported.data(), renumbered.data());
-  halo.finish();
+  const std::vector<Offset> renumbered =
+      halo.labels_of_ghosts([&](Index row) { return new_column_[row] < 0 ? -1 : first + new_column_[row]; });
 
   std::ranges::remove_copy(renumbered, std::back_inserter(ghosts_), -1);
   std::ranges::sort(ghosts_);

@@ -108,12 +108,12 @@ void KrylovSolver::plan(const RowBlockView& block, bool external) {
 
 void KrylovSolver::set_operator(Index rows, const LinearMap& multiply) {
   forget();
-  const Offset own = rows;
-  const std::vector<Offset> sizes = ranks_.gather({&own, 1});
+  Offset all_rows = rows;
+  ranks_.sum(std::span(&all_rows, 1));
   members_ = std::make_unique<Members>();
-  members_->list = {{0, std::accumulate(sizes.begin(), sizes.end(), Offset{0})}};
+  members_->list = {{0, all_rows}};
   members_->spanning = ranks_.size() > 1 ? 1 : 0;
-  members_->first_row = std::accumulate(sizes.begin(), sizes.begin() + ranks_.rank(), Offset{0});
+  members_->first_row = ranks_.sum_before(rows);
   members_->starts = {0, rows};
   members_->rows.resize(rows);
   std::iota(members_->rows.begin(), members_->rows.end(), 0);

@@ -5,7 +5,7 @@ target_compile_features(sheaf_io PUBLIC cxx_std_20)
 
 add_executable(sheaf-solve
   command_line.cpp default_solver.cpp distribute.cpp failure.cpp problem.cpp report.cpp sheaf_solve.cpp solve.cpp)
-target_link_libraries(sheaf-solve PRIVATE sheaf sheaf_io)
+target_link_libraries(sheaf-solve PRIVATE sheaf sheaf_core sheaf_io)
 
 if(SHEAF_TESTS)
   add_executable(sheaf-print-matrix print_matrix.cpp)

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <utility>
 
+#include "kernels/graph/components.hpp"
 #include "tools/batch_folder.hpp"
 #include "tools/matrix_market.hpp"
 #include "tools/petsc_binary.hpp"
@@ -16,25 +17,13 @@ namespace {
 namespace fs = std::filesystem;
 using std::to_string;
 
-// Union-find in which a set's root is its lowest row.
 void find_components(Problem& problem) {
   const io::Matrix& matrix = problem.matrix;
-  std::vector<int> parents(matrix.rows);
-  std::iota(parents.begin(), parents.end(), 0);
-  const auto root = [&](int row) {
-    while (parents[row] != row) row = parents[row] = parents[parents[row]];
-    return row;
-  };
-  for (int row = 0; row < matrix.rows; ++row) {
-    for (int entry = matrix.row_starts[row]; entry < matrix.row_starts[row + 1]; ++entry) {
-      const int one = root(row);
-      const int other = root(matrix.column_indices[entry]);
-      parents[std::max(one, other)] = std::min(one, other);
-    }
-  }
+  const std::vector<Index> lowest_rows =
+      connected_components({matrix.rows, matrix.columns, matrix.row_starts.data(), matrix.column_indices.data()});
   problem.member_of_row.resize(matrix.rows);
   for (int row = 0; row < matrix.rows; ++row) {
-    const int first_row = root(row);
+    const int first_row = lowest_rows[row];
     problem.member_of_row[row] = first_row == row ? problem.members() : problem.member_of_row[first_row];
     if (first_row == row) problem.member_first_rows.push_back(row);
   }

@@ -7,8 +7,8 @@ namespace sheaf::gpu {
 
 inline constexpr int lanes = 32;
 
-/// An 8 x 4 matrix times a 4 x 8 one. Lane l gives entries (l / 4, l % 4) and (l % 4, l / 4), and gets two from row l
-/// / 4.
+/// An 8 x 4 matrix times a 4 x 8 one. Lane l gives entries (l / 4, l % 4) and (l % 4, l / 4),
+/// and gets two entries of row l / 4.
 SHEAF_TEAM_INLINE double2 matrix_product(Scalar left, Scalar right) {
   double2 result;
   asm volatile("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%4, %4};"

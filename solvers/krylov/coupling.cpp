@@ -1,7 +1,6 @@
 #include "solvers/krylov/coupling.hpp"
 
 #include <cmath>
-#include <numeric>
 #include <random>
 
 #include "kernels/backend/array.hpp"
@@ -11,9 +10,7 @@ namespace sheaf {
 bool couples_members(Device& device, const Communicator& ranks, const Members& members,
                      const LinearMap& preconditioner) {
   // Members are numbered across ranks, with the spanning ones first.
-  const Offset own = members.count() - members.spanning;
-  const std::vector<Offset> counts = ranks.gather({&own, 1});
-  const Offset earlier = std::accumulate(counts.begin(), counts.begin() + ranks.rank(), Offset{0});
+  const Offset earlier = ranks.sum_before(members.count() - members.spanning);
 
   std::vector<Scalar> probe(members.rows.size());
   Array<Scalar> input;

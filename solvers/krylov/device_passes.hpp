@@ -13,8 +13,6 @@ struct Segment {
   Index end;
 };
 
-inline constexpr int max_sums = 2;
-
 template <class Method>
 struct DeviceVectors {
   std::array<Scalar*, Method::vectors> vectors;

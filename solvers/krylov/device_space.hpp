@@ -35,7 +35,7 @@ class DeviceSpace final : public WideSolver {
     result_places_ = {device, "sheaf::krylov::result_places", results};
     states_ = {device, "sheaf::krylov::states", results.size()};
     shared_totals_ = {device, "sheaf::krylov::totals", std::size_t(layout_.spanning) * max_sums, Memory::pinned};
-    // The odd number of cache lines keeps the vectors out of each other's cache sets.
+    // The extra cache lines keep the vectors out of each other's cache sets.
     const Offset stride = round_up<Offset>(layout_.rows, 512) + 96;
     work_ = {device, "sheaf::krylov::vectors", std::size_t(stride) * (Method::vectors - r)};
     for (int which = r; which < Method::vectors; ++which) all_.vectors[which] = work_.data() + (which - r) * stride;

@@ -42,6 +42,9 @@ struct Route {
   int with = -1;
 };
 
+/// The most that one step may have.
+inline constexpr int max_sums = 2;
+
 /// What a step does unless it says otherwise: nothing.
 struct Step {
   static constexpr Phase phase = running;

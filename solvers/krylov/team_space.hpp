@@ -15,7 +15,6 @@ struct TeamShape {
   static constexpr int slots = team_kernels[Kernel].slots_per_thread;
   static constexpr int width = team_kernels[Kernel].width;
   static constexpr int max_threads = team_kernels[Kernel].max_threads;
-  static constexpr int max_sums = 2;
 
   /// Scalars of scratch for a member with this many threads: a product's input, its further slots' sums, and two
   /// buffers for reductions. Two more keep neighbouring members in different banks.
@@ -123,10 +122,10 @@ class TeamSpace {
 
   template <std::size_t Count>
   SHEAF_TEAM_INLINE void combine(std::array<Scalar, Count>& sums) {
-    static_assert(Count <= Shape::max_sums);
+    static_assert(Count <= max_sums);
     if constexpr (whole_team) {
       second_buffer_ = !second_buffer_;
-      const int buffer = Shape::max_sums * (threads() / gpu::lanes);
+      const int buffer = max_sums * (threads() / gpu::lanes);
       gpu::combine_team<Shape::max_threads>(
           team_, sums, shared_ + Shape::scratch(threads()) - (second_buffer_ ? buffer : 2 * buffer));
     } else {

@@ -62,19 +62,11 @@ TEST(MatrixMultiply, RanksWithoutRowsColumnsOrGhosts) {
 TEST(MatrixMultiply, ShuffledAndRepeatedEntriesThroughCoordinates) {
   Sparse entries = random_sparse(30, 30, 20, 1);
   std::ranges::shuffle(entries.entries, std::mt19937(2));
-  std::vector<PetscInt> rows;
-  std::vector<PetscInt> columns;
-  Values values;
-  for (std::size_t k = rank(); k < entries.entries.size(); k += ranks()) {
-    rows.push_back(entries.entries[k].row);
-    columns.push_back(entries.entries[k].column);
-    values.push_back(entries.entries[k].value);
-  }
   Held<Mat> matrix;
   ok(MatCreate(PETSC_COMM_WORLD, matrix.address()));
   ok(MatSetSizes(matrix, PETSC_DECIDE, PETSC_DECIDE, 30, 30));
   ok(MatSetType(matrix, MATAIJSHEAF));
-  ok(MatSetPreallocationCOO(matrix, PetscCount(rows.size()), rows.data(), columns.data()));
+  const Values values = preallocate_coordinates(matrix, entries);
   ok(MatSetValuesCOO(matrix, values.data(), INSERT_VALUES));
   EXPECT_TRUE(is_sheaf(matrix));
   EXPECT_TRUE(acts_as(matrix, entries));

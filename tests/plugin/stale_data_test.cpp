@@ -32,15 +32,7 @@ Held<Vec> weights(Mat matrix) {
 }
 
 void set_coordinates(Mat matrix, const Sparse& entries, int fills) {
-  std::vector<PetscInt> rows;
-  std::vector<PetscInt> columns;
-  Values values;
-  for (std::size_t k = rank(); k < entries.entries.size(); k += ranks()) {
-    rows.push_back(entries.entries[k].row);
-    columns.push_back(entries.entries[k].column);
-    values.push_back(entries.entries[k].value);
-  }
-  ok(MatSetPreallocationCOO(matrix, PetscCount(rows.size()), rows.data(), columns.data()));
+  const Values values = preallocate_coordinates(matrix, entries);
   for (int fill = 0; fill < fills; ++fill) {
     ok(MatSetValuesCOO(matrix, values.data(), fill == 0 ? INSERT_VALUES : ADD_VALUES));
     EXPECT_TRUE(acts_as(matrix, Sparse{}.append(entries, fill + 1)));

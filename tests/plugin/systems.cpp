@@ -190,6 +190,19 @@ void add_entries(Mat target, const Sparse& matrix) {
   ok(MatAssemblyEnd(target, MAT_FINAL_ASSEMBLY));
 }
 
+Values preallocate_coordinates(Mat target, const Sparse& matrix) {
+  std::vector<PetscInt> rows;
+  std::vector<PetscInt> columns;
+  Values values;
+  for (std::size_t k = rank(); k < matrix.entries.size(); k += ranks()) {
+    rows.push_back(matrix.entries[k].row);
+    columns.push_back(matrix.entries[k].column);
+    values.push_back(matrix.entries[k].value);
+  }
+  ok(MatSetPreallocationCOO(target, PetscCount(rows.size()), rows.data(), columns.data()));
+  return values;
+}
+
 Sparse entries_of(Mat matrix) {
   Sparse result;
   PetscInt first = 0;

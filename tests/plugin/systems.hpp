@@ -47,6 +47,8 @@ Layout all_on(int owner, const Sparse& matrix);
 Held<Mat> make_matrix(MatType type, const Sparse& matrix, Layout layout = {});
 /// Adds the entries of this rank's rows, and assembles.
 void add_entries(Mat target, const Sparse& matrix);
+/// Deals the entries out to the ranks in turn as a COO pattern, and returns this rank's values.
+Values preallocate_coordinates(Mat target, const Sparse& matrix);
 /// The entries that PETSc holds on the host, from all ranks.
 Sparse entries_of(Mat matrix);
 
