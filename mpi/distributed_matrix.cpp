@@ -73,15 +73,16 @@ void DistributedMatrix::multiply(const Product& product) {
   } else {
     vectors_->gather(static_cast<Index>(exports_.size()), outgoing_.data(), product.x, exports_.data());
   }
-  // This also ends the last product's use of the incoming buffer.
-  device_->fence();
-  if (options_.transposed) {
-    halo_.start(HaloPattern::Direction::to_owners, incoming_.data(), outgoing_.data());
-  } else {
-    halo_.start(HaloPattern::Direction::to_ghosts, outgoing_.data(), incoming_.data());
-  }
-  owned_.multiply(product);
-  halo_.finish();
+  const auto start = [this] {
+    if (options_.transposed) {
+      halo_.start(HaloPattern::Direction::to_owners, incoming_.data(), outgoing_.data());
+    } else {
+      halo_.start(HaloPattern::Direction::to_ghosts, outgoing_.data(), incoming_.data());
+    }
+  };
+  // The start also follows the last product's use of the incoming buffer.
+  device_->relay(
+      start, [&] { owned_.multiply(product); }, [this] { halo_.finish(); });
   if (incoming_.size() == 0) return;
   device_->copy(landed_.data(), incoming_.data(), landed_.bytes());
   const Scalar* received = landed_.size() > 0 ? landed_.data() : incoming_.data();

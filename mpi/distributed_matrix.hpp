@@ -24,18 +24,19 @@ class DistributedMatrix {
   /// Not collective. Like assign(), for a block whose ghosts are the same as before.
   void assign_local(const RowBlockView& block);
 
-  /// Collective. The exchange runs while the owned part is multiplied. The host waits for the device once, before
-  /// the exchange, and not at all on a rank without neighbours.
+  /// Collective. The exchange runs while the owned part is multiplied. Outside a replay the host waits for the
+  /// device once, before the exchange, and not at all on a rank without neighbours.
   void multiply(const Product& product);
   void multiply(const Scalar* x, Scalar* y) { multiply({.x = x, .y = y}); }
 
-  /// Whether products on this rank only queue kernels.
-  bool is_isolated() const { return halo_.ghost_count() == 0 && halo_.exports().empty(); }
+  /// Whether Device::replay may hold its products. A GPU-aware MPI might wait for the queue that waits for it.
+  bool is_recordable() const { return is_isolated() || !options_.gpu_aware_mpi; }
   /// As SparseMatrix::dot_parts(), for this rank's rows.
   Index dot_parts() const { return is_isolated() ? owned_.dot_parts() : 0; }
   std::size_t device_bytes() const;
 
  private:
+  bool is_isolated() const { return halo_.ghost_count() == 0 && halo_.exports().empty(); }
   void prepare_exchange(const RowBlockView& block);
 
   std::shared_ptr<Device> device_;

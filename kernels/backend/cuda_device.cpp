@@ -1,5 +1,10 @@
 #include "kernels/backend/cuda_device.hpp"
 
+#include <cuda.h>
+
+#include <atomic>
+#include <vector>
+
 #include "kernels/backend/error.hpp"
 #include "kernels/backend/open.hpp"
 #include "kernels/backend/team.hpp"
@@ -15,6 +20,19 @@ namespace {
 
 __global__ void probe() {}
 
+/// Queues a write of, or a wait for, a word of pinned memory. The driver is found at run time, as a node may have none.
+void queue_word_operation(const char* name, cudaStream_t stream, void* word, std::uint32_t value, unsigned flags) {
+  decltype(&cuStreamWriteValue32) operation = nullptr;
+  check_cuda(cudaGetDriverEntryPointByVersion(name, reinterpret_cast<void**>(&operation), 12000, cudaEnableDefault),
+             name);
+  check_cuda(static_cast<cudaError_t>(operation(stream, reinterpret_cast<CUdeviceptr>(word), value, flags)), name);
+}
+
+struct Graph {
+  std::shared_ptr<void> executable;
+  std::vector<std::function<void()>> relays;
+};
+
 class CudaDevice final : public Device {
  public:
   CudaDevice(int ordinal, DeviceProperties properties) : Device(std::move(properties)), ordinal_(ordinal) {
@@ -26,10 +44,13 @@ class CudaDevice final : public Device {
     check_cuda(cudaMemPoolCreate(&pool_, &pool), "creating a memory pool");
     std::uint64_t kept_bytes = std::uint64_t{1} << 30;
     check_cuda(cudaMemPoolSetAttribute(pool_, cudaMemPoolAttrReleaseThreshold, &kept_bytes), "sizing the memory pool");
+    check_cuda(cudaMallocHost(&turn_, sizeof *turn_), "pinning a flag");
+    turn_->store(devices_turn);
   }
   ~CudaDevice() override {
     close();
     cudaStreamSynchronize(stream_);
+    cudaFreeHost(turn_);
     cudaMemPoolDestroy(pool_);
     cudaStreamDestroy(stream_);
   }
@@ -47,24 +68,56 @@ class CudaDevice final : public Device {
 
   void replay(Recording& recording, const std::function<void()>& launches) override {
     if (!recording) recording = record(launches);
-    check_cuda(cudaGraphLaunch(static_cast<cudaGraphExec_t>(recording.get()), stream()), "replaying launches");
+    const Graph& graph = *static_cast<Graph*>(recording.get());
+    check_cuda(cudaGraphLaunch(static_cast<cudaGraphExec_t>(graph.executable.get()), stream()), "replaying launches");
+    for (const auto& relay : graph.relays) {
+      wait_for_turn();
+      relay();
+      turn_->store(devices_turn);
+    }
+  }
+
+  // Only a graph may wait for the host. Any other launch can block, to load its kernel, and would never return.
+  void relay(const std::function<void()>& start, const std::function<void()>& meanwhile,
+             const std::function<void()>& finish) override {
+    if (!recording_) return Device::relay(start, meanwhile, finish);
+    queue_word_operation("cuStreamWriteValue32", stream_, turn_, hosts_turn, CU_STREAM_WRITE_VALUE_DEFAULT);
+    meanwhile();
+    queue_word_operation("cuStreamWaitValue32", stream_, turn_, devices_turn, CU_STREAM_WAIT_VALUE_EQ);
+    recording_->relays.emplace_back([=] {
+      start();
+      finish();
+    });
   }
 
  private:
+  enum Turn : std::uint32_t { devices_turn, hosts_turn };
+
+  void wait_for_turn() const {
+    for (unsigned spins = 1; turn_->load() != hosts_turn; ++spins) {
+      const cudaError_t status = spins % (1 << 20) == 0 ? cudaStreamQuery(stream_) : cudaErrorNotReady;
+      if (status != cudaErrorNotReady) check_cuda(status, "waiting for the GPU");
+    }
+  }
+
   Recording record(const std::function<void()>& launches) {
     cudaGraph_t graph = nullptr;
     check_cuda(cudaStreamBeginCapture(stream(), cudaStreamCaptureModeThreadLocal), "recording launches");
+    recording_ = std::make_shared<Graph>();
     try {
       launches();
     } catch (...) {
+      recording_.reset();
       if (cudaStreamEndCapture(stream_, &graph) == cudaSuccess) cudaGraphDestroy(graph);
       throw;
     }
+    const std::shared_ptr<Graph> recorded = std::move(recording_);
     check_cuda(cudaStreamEndCapture(stream_, &graph), "recording launches");
     const std::shared_ptr<void> owner(graph, cudaGraphDestroy);
     cudaGraphExec_t executable = nullptr;
     check_cuda(cudaGraphInstantiateWithFlags(&executable, graph, 0), "preparing recorded launches");
-    return {executable, cudaGraphExecDestroy};
+    recorded->executable = {executable, cudaGraphExecDestroy};
+    return recorded;
   }
 
   void* obtain(const char* label, std::size_t bytes, Memory memory) override {
@@ -91,6 +144,9 @@ class CudaDevice final : public Device {
   int ordinal_;
   cudaStream_t stream_ = nullptr;
   cudaMemPool_t pool_ = nullptr;
+  /// Set while launches are being recorded.
+  std::shared_ptr<Graph> recording_;
+  std::atomic<Turn>* turn_ = nullptr;
 };
 
 }  // namespace

@@ -65,8 +65,18 @@ class Device : public std::enable_shared_from_this<Device> {
   virtual void copy(void* to, const void* from, std::size_t bytes) = 0;
   virtual void fence() = 0;
   /// Queues what `launches` queues. A back end may call it once and repeat the recording afterwards, so it must
-  /// only launch kernels, with the same arguments each time.
+  /// only launch kernels, copy and relay, with the same arguments each time.
   virtual void replay(Recording& /*recording*/, const std::function<void()>& launches) { launches(); }
+  /// Puts host work in the queue: start() and finish() follow the work before, and later work follows them. What
+  /// `meanwhile` queues overlaps them. In a replay the queue runs ahead, and the calling thread serves each relay as
+  /// the device reaches it; so the two must be safe to keep, and must not use the device.
+  virtual void relay(const std::function<void()>& start, const std::function<void()>& meanwhile,
+                     const std::function<void()>& finish) {
+    fence();
+    start();
+    meanwhile();
+    finish();
+  }
 
   /// A copy that has finished on return.
   void transfer(void* to, const void* from, std::size_t bytes) {

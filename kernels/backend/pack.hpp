@@ -1,6 +1,7 @@
 // A SIMD register of scalars, with the operations of lane.hpp. For CPU code only.
 #pragma once
 
+#include <array>
 #include <bit>
 #include <experimental/simd>
 
@@ -18,7 +19,15 @@ SHEAF_INLINE void store_pack(Scalar* to, const Pack& pack) { pack.copy_to(to, st
 /// Lane l gets from[indices[l] * stride].
 template <class Integer>
 SHEAF_INLINE Pack gather_pack(const Scalar* from, const Integer* indices, Offset stride = 1) {
-  return Pack([&](auto lane) { return from[indices[lane] * stride]; });
+  // Loads are the limit, so indices come a word at a time.
+  static_assert(std::endian::native == std::endian::little);
+  constexpr int bits = 8 * sizeof(Integer);
+  constexpr int in_word = std::min(64 / bits, pack_lanes);
+  std::array<std::uint64_t, pack_lanes / in_word> words{};
+  SHEAF_UNROLL
+  for (std::size_t k = 0; k < words.size(); ++k) memcpy(&words[k], indices + k * in_word, in_word * sizeof(Integer));
+  return Pack(
+      [&](auto lane) { return from[static_cast<Integer>(words[lane / in_word] >> lane % in_word * bits) * stride]; });
 }
 
 SHEAF_INLINE Scalar sum_lanes(const Pack& pack) { return std::experimental::reduce(pack); }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <utility>
 
 namespace sheaf {
 namespace {
@@ -16,11 +17,12 @@ std::vector<Index> inverse(const std::vector<Index>& order, Index size) {
 }
 
 /// Cache lines of x touched for each entry, over a sample of runs of rows. An empty order is the old one.
-double lines_per_entry(const CsrView& matrix, const std::vector<Index>& order) {
+double lines_per_entry(const CsrView& matrix, const LocalityOrder& orders) {
   constexpr Offset samples = 32;
   constexpr Index scalars_per_line = 8;
   constexpr Index most_from_a_row = 64;
-  const std::vector<Index> place = order.empty() ? order : inverse(order, matrix.columns);
+  const std::vector<Index>& order = orders.rows;
+  const std::vector<Index> place = order.empty() ? order : inverse(orders.columns, matrix.columns);
   double lines = 0;
   double entries = 1;
   std::vector<Index> touched;
@@ -85,6 +87,23 @@ std::vector<Index> by_clusters(const CsrView& matrix) {
   return order;
 }
 
+/// For rows and columns that are numbered apart: clusters of the graph that has both as its vertices.
+LocalityOrder by_two_sided_clusters(const CsrView& matrix) {
+  if (!std::in_range<Index>(Offset{2} * matrix.entries())) return {};
+  Csr graph = transpose(matrix);
+  for (Index& row : graph.column_indices) row += matrix.columns;
+  for (Index row = 0; row < matrix.rows; ++row) {
+    graph.column_indices.insert(graph.column_indices.end(), matrix.columns_of(row).begin(),
+                                matrix.columns_of(row).end());
+    graph.end_row();
+  }
+  LocalityOrder order;
+  for (const Index vertex : by_clusters(graph)) {
+    vertex < matrix.columns ? order.columns.push_back(vertex) : order.rows.push_back(vertex - matrix.columns);
+  }
+  return order;
+}
+
 }  // namespace
 
 LocalityOrder order_for_locality(const CsrView& matrix) {
@@ -95,9 +114,13 @@ LocalityOrder order_for_locality(const CsrView& matrix) {
   const double before = lines_per_entry(matrix, {});
   if (before < scattered) return {};
   if (std::vector<Index> columns = by_popularity(matrix); !columns.empty()) return {{}, std::move(columns)};
-  if (matrix.rows != matrix.columns) return {};
-  const std::vector<Index> order = by_clusters(matrix);
-  return 3 * lines_per_entry(matrix, order) < before ? LocalityOrder{order, order} : LocalityOrder{};
+  const auto pays = [&](const LocalityOrder& order) { return 3 * lines_per_entry(matrix, order) < before; };
+  if (matrix.rows == matrix.columns) {
+    const std::vector<Index> order = by_clusters(matrix);
+    if (pays({order, order})) return {order, order};
+  }
+  const LocalityOrder order = by_two_sided_clusters(matrix);
+  return pays(order) ? order : LocalityOrder{};
 }
 
 std::vector<Index> renumber_columns(const CsrView& matrix, const std::vector<Index>& order) {

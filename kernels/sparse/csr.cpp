@@ -26,7 +26,7 @@ std::uint64_t hash_in_parallel(const Index* data, Offset count) {
 
 }  // namespace
 
-void Csr::end_row() { row_starts.push_back(narrow(values.size(), "matrix entries")); }
+void Csr::end_row() { row_starts.push_back(narrow(column_indices.size(), "matrix entries")); }
 
 void check_row_starts(const CsrView& matrix) {
   if (matrix.rows < 0 || matrix.columns < 0) reject("a matrix has a negative size");

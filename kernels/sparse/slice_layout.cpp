@@ -1,9 +1,11 @@
 #include "kernels/sparse/slice_layout.hpp"
 
 #include <algorithm>
+#include <array>
 #include <limits>
 #include <map>
 #include <numeric>
+#include <optional>
 
 #include "kernels/backend/error.hpp"
 #include "kernels/graph/locality.hpp"
@@ -14,23 +16,43 @@ namespace {
 constexpr int max_steps = 1024;
 constexpr Index window_mask = (1 << window_bits) - 1;
 
-/// Whether the pattern is made of dense, aligned blocks of this size, in rows of at most `limit` blocks.
-bool has_blocks(const CsrView& matrix, int size, Index limit) {
-  if (matrix.entries() == 0 || matrix.rows % size != 0 || matrix.columns % size != 0) return false;
-  for (Index row = 0; row < matrix.rows; row += size) {
-    const auto columns = matrix.columns_of(row);
-    if (columns.size() % size != 0 || std::ssize(columns) / size > limit) return false;
-    for (std::size_t k = 0; k < columns.size(); k += size) {
-      if (columns[k] % size != 0) return false;
-      for (int j = 1; j < size; ++j) {
-        if (columns[k + j] != columns[k] + j) return false;
-      }
-    }
-    for (int i = 1; i < size; ++i) {
-      if (!std::ranges::equal(columns, matrix.columns_of(row + i))) return false;
+/// Merges the rows of a block row. Calls block(column) for each block that has an entry, and then entry(i, j, k) for
+/// each entry k in it.
+template <int Size, class Block, class Entry>
+void for_each_block(const CsrView& matrix, Index block_row, const Block& block, const Entry& entry) {
+  constexpr Index none = std::numeric_limits<Index>::max();
+  const Index* starts = matrix.row_starts + Offset{block_row} * Size;
+  std::array<Index, Size> next;
+  std::copy_n(starts, Size, next.begin());
+  const auto head = [&](int i) { return next[i] < starts[i + 1] ? matrix.column_indices[next[i]] : none; };
+  while (true) {
+    Index lowest = none;
+    for (int i = 0; i < Size; ++i) lowest = std::min(lowest, head(i));
+    if (lowest == none) return;
+    block(lowest / Size);
+    const Index first = lowest / Size * Size;
+    for (int i = 0; i < Size; ++i) {
+      for (unsigned j = 0; (j = head(i) - first) < Size; ++next[i]) entry(i, j, next[i]);
     }
   }
-  return true;
+}
+
+/// The pattern of aligned blocks of this size, if they are nearly full and no row has over `limit` of them.
+template <int Size>
+std::optional<Csr> find_blocks(const CsrView& matrix, Index limit) {
+  constexpr double most_fill = 1.2;
+  if (matrix.entries() == 0 || matrix.rows % Size != 0 || matrix.columns % Size != 0) return {};
+  Csr blocks{.columns = matrix.columns / Size, .column_indices = {}, .values = {}};
+  for (Index row = 0; row < matrix.rows / Size; ++row) {
+    for_each_block<Size>(
+        matrix, row, [&](Index column) { blocks.column_indices.push_back(column); }, [](int, unsigned, Index) {});
+    blocks.end_row();
+    // The slack, which shrinks to nothing, lets most patterns fail early.
+    const Index seen = matrix.row_starts[Offset{row + 1} * Size];
+    const double allowed = most_fill * seen + 0.02 * (matrix.entries() - seen);
+    if (CsrView(blocks).length(row) > limit || double(blocks.column_indices.size()) * Size * Size > allowed) return {};
+  }
+  return blocks;
 }
 
 class Inspector {
@@ -46,11 +68,16 @@ class Inspector {
     // Whole steps load fastest, but would pad a small product's shorter rows too much.
     row_multiple_ = is_small || few_rows ? value_unit : options.height;
     if (options.skip_empty_rows || matrix.rows < options.concurrency / 2) return;
-    for (block_ = max_block_size; block_ > 1 && !has_blocks(matrix, block_, longest_in_lane_);) --block_;
+    for (block_ = max_block_size; block_ > 1; --block_) {
+      with_constant<2, max_block_size>(block_,
+                                       [&]<int Size>() { blocks_ = find_blocks<Size>(matrix, longest_in_lane_); });
+      if (blocks_) break;
+    }
+    if (blocks_) matrix_ = *blocks_;
   }
 
   Inspection run() {
-    LocalityOrder order = block_ == 1 && !options_.skip_empty_rows ? order_for_locality(matrix_) : LocalityOrder{};
+    LocalityOrder order = block_ == 1 ? order_for_locality(matrix_) : LocalityOrder{};
     std::vector<Index> renumbered;
     if (!order.columns.empty()) {
       renumbered = renumber_columns(matrix_, order.columns);
@@ -66,9 +93,9 @@ class Inspector {
  private:
   Inspection arrange(const std::vector<Index>& row_order) {
     std::vector<Index> rows;
-    rows.reserve(matrix_.rows / block_);
+    rows.reserve(matrix_.rows);
     Offset steps = 0;
-    for (Index k = 0; k < matrix_.rows / block_; ++k) {
+    for (Index k = 0; k < matrix_.rows; ++k) {
       const Index row = row_order.empty() ? k : row_order[k];
       if (length(row) > longest_in_lane_) {
         long_rows_.push_back(row);
@@ -95,11 +122,8 @@ class Inspector {
     return lay_out(rows);
   }
 
-  Index length(Index block_row) const { return matrix_.length(block_row * block_) / block_; }
-  Index column(Index block_row, Index step) const {
-    const Index index = matrix_.column_indices[matrix_.row_starts[block_row * block_] + step * block_];
-    return block_ == 1 ? index : index / block_;
-  }
+  Index length(Index block_row) const { return matrix_.length(block_row); }
+  Index column(Index block_row, Index step) const { return matrix_.columns_of(block_row)[step]; }
   std::span<const Index> slice_of(const std::vector<Index>& rows, std::size_t first) const {
     return std::span(rows).subspan(first, std::min<std::size_t>(options_.height, rows.size() - first));
   }
@@ -123,7 +147,7 @@ class Inspector {
     SliceLayout& layout = result_.layout;
     layout.height = options_.height;
     layout.block_size = block_;
-    layout.block_rows = matrix_.rows / block_;
+    layout.block_rows = matrix_.rows;
     if (std::ssize(rows) != layout.block_rows || !std::ranges::is_sorted(rows)) {
       layout.lane_rows = rows;
       layout.lane_rows.resize(round_up<std::size_t>(rows.size(), layout.height), -1);
@@ -246,7 +270,9 @@ class Inspector {
     }
   }
 
+  /// The pattern of the blocks, if there are any.
   CsrView matrix_;
+  std::optional<Csr> blocks_;
   SliceOptions options_;
   int block_ = 1;
   Index longest_in_lane_;
@@ -284,12 +310,12 @@ void pack_slice(const SliceLayout& layout, Offset slice, const CsrView& matrix, 
     if (row < 0) break;
     Scalar* target = values + lane;
     if (block > 1) {
-      for (int i = 0; i < block; ++i) {
-        const auto source = matrix.values_of(row * block + i);
-        for (std::size_t k = 0; k < source.size(); k += block) {
-          for (int j = 0; j < block; ++j) target[((k + i) * block + j) * height] = source[k + j];
-        }
-      }
+      with_constant<2, max_block_size>(block, [&]<int Size>() {
+        Offset step = -1;
+        for_each_block<Size>(
+            matrix, row, [&](Index /*column*/) { ++step; },
+            [&](int i, unsigned j, Index k) { target[((step * Size + i) * Size + j) * height] += matrix.values[k]; });
+      });
     } else if (shape.kind == SliceKind::diagonals && matrix.length(row) < shape.steps) {
       const Index* offsets = &layout.table[shape.first_index];
       for (Index k = matrix.row_starts[row], step = 0; k < matrix.row_starts[row + 1]; ++k) {

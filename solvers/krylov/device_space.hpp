@@ -86,8 +86,10 @@ class DeviceSpace final : public WideSolver {
   template <class List>
   void iterate(List steps) {
     constexpr int burst = 8;
-    const bool queue_ahead = device_.is_gpu() && operators_.recordable && layout_.spanning == 0 && !*preconditioner_ &&
-                             !*observer_ && settings_.max_iterations >= 2 * burst;
+    const bool plain = !*preconditioner_ && !*observer_ && settings_.max_iterations >= 2 * burst;
+    const bool can_queue = device_.is_gpu() && operators_.recordable;
+    // Idle iterations send messages too, so coupled ranks must agree.
+    const bool queue_ahead = plain && (layout_.coupled ? !ranks_.any(!can_queue) : can_queue);
     observe();
     if (!queue_ahead) {
       do {
@@ -171,7 +173,8 @@ class DeviceSpace final : public WideSolver {
   template <class S>
   Index multiply() {
     Product product{.x = all_.vectors[S::product.from], .y = all_.vectors[S::product.to]};
-    if (S::phase == running && count() == 1 && !layout_.coupled) product.skip = &states_.data()->phase;
+    if (S::phase == running && count() == 1 && (layout_.single || !layout_.coupled))
+      product.skip = &states_.data()->phase;
     if (S::sums > 0 && operators_.dot_parts > 0) {
       product.dot_with = all_.vectors[std::max(S::product.with, 0)];
       product.dots = partials_.data();
@@ -199,8 +202,8 @@ class DeviceSpace final : public WideSolver {
     backend::sum_spans<S::sums>(device_, "sheaf::krylov::finish", count(), Offset(segments_.size()), pass);
     seen_.reset();
     if (deferred == 0) return;
-    device_.fence();
-    ranks_.sum(std::span(shared_totals_.data(), std::size_t(deferred) * S::sums));
+    const std::span totals(shared_totals_.data(), std::size_t(deferred) * S::sums);
+    device_.relay([this, totals] { ranks_.sum(totals); }, [] {}, [] {});
     backend::for_each(device_, "sheaf::krylov::finish_shared", deferred, pass);
   }
 

@@ -37,7 +37,7 @@ struct WideOperators {
   std::function<void(const Product&)> multiply;
   /// As DistributedMatrix::dot_parts().
   Index dot_parts = 0;
-  /// Whether multiply only queues kernels.
+  /// As DistributedMatrix::is_recordable().
   bool recordable = false;
   /// A diagonal preconditioner on the device, or null.
   const Scalar* weights = nullptr;

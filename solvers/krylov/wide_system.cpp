@@ -72,7 +72,7 @@ void WideSystem::set_values(const RowBlockView& block, bool jacobi, const Matrix
       weights_ = {device_, "sheaf::krylov::weights", weights};
     }
     solver_->set_operators({[matrix = matrix_](const Product& product) { matrix->multiply(product); },
-                            matrix_->dot_parts(), matrix_->is_isolated(), weights_.data()});
+                            matrix_->dot_parts(), matrix_->is_recordable(), weights_.data()});
   });
 }
 

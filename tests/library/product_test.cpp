@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "kernels/sparse/sparse_matrix.hpp"
+#include "mpi/row_block.hpp"
 #include "tests/library/support.hpp"
 
 namespace sheaf::test {
@@ -60,6 +61,22 @@ TEST(Product, DenseBlocksAreFound) {
   }
 }
 
+TEST(Product, NearlyFullBlocksAreFilled) {
+  const Csr full = problems::grid(static_cast<int>(std::cbrt(many_rows() / 3)) + 1, 7, 3);
+  std::mt19937 random(7);
+  Csr rows{.columns = full.columns, .column_indices = {}, .values = {}};
+  for (Index row = 0; row < full.rows(); ++row) {
+    for (Index k = full.row_starts[row]; k < full.row_starts[row + 1]; ++k) {
+      if (row % 100 != 0 && random() % 20 != 0) rows.add(full.column_indices[k], full.values[k]);
+    }
+    if (row % 77 == 0) rows.add(row, 1);  // Out of order, and repeated.
+    rows.end_row();
+  }
+  const SparseMatrix matrix(device(), rows);
+  EXPECT_EQ(matrix.layout().block_size, 3);
+  expect_products(matrix, rows);
+}
+
 TEST(Product, IrregularMatricesAndTheirTransposesFitTheMemoryBound) {
   for (const Csr& rows : {problems::power_law(is_slow() ? 12 : 17), problems::nearest_neighbours(many_rows(), false),
                           problems::nearest_neighbours(is_slow() ? 3000 : 70000, true)}) {
@@ -72,7 +89,9 @@ TEST(Product, IrregularMatricesAndTheirTransposesFitTheMemoryBound) {
 }
 
 TEST(Product, ScatteredColumnsAreRenumbered) {
-  for (const Csr& rows : {problems::power_law(17), problems::nearest_neighbours(140000, true)}) {
+  const Csr mesh = problems::nearest_neighbours(170000, true);
+  const Csr off_rank = split_rows(problems::rows_of(mesh, 0, 85000), 0, 85000).remote;
+  for (const Csr& rows : {problems::power_law(17), mesh, off_rank}) {
     EXPECT_FALSE(inspect(rows, slice_options(device(), false)).indices.column_order.empty());
     expect_products(SparseMatrix(device(), rows), rows);
   }
