@@ -20,6 +20,7 @@ set(sheaf_warnings -Wall -Wextra -Wno-psabi)
 
 include(cmake/Petsc.cmake)
 include(cmake/Backends.cmake)
+include(cmake/Tuning.cmake)
 
 add_library(sheaf_common INTERFACE)
 target_include_directories(sheaf_common INTERFACE ${PROJECT_SOURCE_DIR})
@@ -27,6 +28,10 @@ target_link_libraries(sheaf_common INTERFACE sheaf_mpi)
 
 # The library without PETSc. Kernel sources that serve both back ends are compiled once for each.
 set(sources_for_each_backend
+    kernels/dense/instances/double.cpp
+    kernels/dense/instances/float.cpp
+    kernels/dense/instances/complex_double.cpp
+    kernels/dense/instances/complex_float.cpp
     kernels/dense/vector_kernels.cpp
     solvers/krylov/result_tally.cpp
     solvers/krylov/wide_solver.cpp)
@@ -34,6 +39,7 @@ add_library(sheaf_core SHARED
     ${sources_for_each_backend}
     kernels/backend/cpu_device.cpp
     kernels/backend/device.cpp
+    kernels/backend/tuning.cpp
     kernels/graph/components.cpp
     kernels/graph/locality.cpp
     kernels/sparse/csr.cpp
@@ -48,7 +54,7 @@ add_library(sheaf_core SHARED
     mpi/submatrix.cpp
     solvers/krylov/batch_solver_simd.cpp
     solvers/krylov/coupling.cpp
-    solvers/krylov/member_patterns.cpp
+    solvers/member_patterns.cpp
     solvers/krylov/wide_system.cpp
     solvers/krylov_solver.cpp)
 separate_arguments(cpu_flags NATIVE_COMMAND "${SHEAF_CPU_FLAGS}")
@@ -70,6 +76,8 @@ target_link_libraries(sheaf_core PRIVATE sheaf_kokkos_host)
 
 if(NOT sheaf_gpu STREQUAL "none")
   sheaf_add_gpu_sources(sheaf_core
+      kernels/dense/teams/register_lu.cpp
+      kernels/dense/teams/register_solve.cpp
       solvers/krylov/team_bicgstab.cpp
       solvers/krylov/team_cg.cpp
       ${sources_for_each_backend}

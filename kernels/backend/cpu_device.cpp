@@ -8,10 +8,10 @@ namespace sheaf {
 std::shared_ptr<Device> open_cpu(const DeviceRequest& request) {
   start_kokkos(request);
   const int threads = host_thread_count();
-  const std::string name = "CPU (" + std::to_string(threads) + (threads == 1 ? " thread, " : " threads, ") +
-                           std::to_string(64 * pack_lanes) + "-bit SIMD)";
+  const std::string simd = std::to_string(64 * pack_lanes) + "-bit SIMD";
+  const std::string name = "CPU (" + std::to_string(threads) + (threads == 1 ? " thread, " : " threads, ") + simd + ")";
   return std::make_shared<HostMemoryDevice>(
-      DeviceProperties{DeviceKind::cpu, name, pack_lanes, threads, request.poison});
+      DeviceProperties{DeviceKind::cpu, name, pack_lanes, threads, request.poison, "CPU with " + simd});
 }
 
 }  // namespace sheaf

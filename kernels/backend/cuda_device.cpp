@@ -173,7 +173,7 @@ std::shared_ptr<Device> open_gpu(const DeviceRequest& request, std::string& why_
   gpu::check_cuda(cudaGetDeviceProperties(&card, ordinal), "describing the GPU");
   return std::make_shared<gpu::CudaDevice>(
       ordinal, DeviceProperties{DeviceKind::gpu, card.name + std::string(" (CUDA)"), gpu::lanes,
-                                card.multiProcessorCount, request.poison});
+                                card.multiProcessorCount, request.poison, card.name, card.sharedMemPerBlockOptin});
 }
 
 }  // namespace sheaf

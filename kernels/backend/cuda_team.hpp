@@ -20,14 +20,20 @@ struct Team : HardwareLanes {
 };
 
 template <int MaxThreads, int MinTeams, class Body>
-__global__ void __launch_bounds__(MaxThreads, MinTeams) run_teams(const Body body) {
+__global__ void __launch_bounds__(MaxThreads, MinTeams) run_teams(const __grid_constant__ Body body) {
   body(Team{});
 }
 
 template <int MaxThreads, int MinTeams = 1, class Body>
 void launch_teams(Device& device, const char* label, TeamShape shape, const Body& body) {
   if (shape.teams == 0) return;
-  run_teams<MaxThreads, MinTeams><<<shape.teams, shape.threads, shape.scratch_bytes, cuda_stream(device)>>>(body);
+  const auto kernel = run_teams<MaxThreads, MinTeams, Body>;
+  const cudaStream_t stream = cuda_stream(device);
+  constexpr std::size_t granted_unasked = 48 << 10;
+  if (shape.scratch_bytes > granted_unasked) {
+    check_cuda(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shape.scratch_bytes), label);
+  }
+  kernel<<<shape.teams, shape.threads, shape.scratch_bytes, stream>>>(body);
   check_cuda(cudaGetLastError(), label);
 }
 

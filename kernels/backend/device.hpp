@@ -6,6 +6,7 @@
 #include <string>
 #include <unordered_map>
 
+#include "kernels/backend/tuning.hpp"
 #include "kernels/backend/types.hpp"
 
 namespace sheaf {
@@ -35,6 +36,10 @@ struct DeviceProperties {
   /// Multiprocessors on a GPU; threads on a CPU.
   int processors = 1;
   bool poison = false;
+  /// What a tuning table names it by.
+  std::string model = {};
+  /// The most that a team of a GPU may have.
+  std::size_t scratch_bytes = 40 << 10;
 };
 
 /// Launches kept for Device::replay. Reset it when any argument of theirs changes.
@@ -51,6 +56,9 @@ class Device : public std::enable_shared_from_this<Device> {
   bool is_gpu() const { return properties_.kind == DeviceKind::gpu; }
   /// Whether kernels can take host pointers.
   bool shares_host_memory() const { return !is_gpu() && !properties_.poison; }
+
+  /// Starts as the table that Sheaf ships for this model, if any.
+  Tuning& tuning() { return tuning_; }
 
   /// Prefer Array. Throws Error, naming the label and the bytes, when memory runs out.
   void* allocate(const char* label, std::size_t bytes, Memory memory);
@@ -85,7 +93,8 @@ class Device : public std::enable_shared_from_this<Device> {
   }
 
  protected:
-  explicit Device(DeviceProperties properties) : properties_(std::move(properties)) {}
+  explicit Device(DeviceProperties properties)
+      : properties_(std::move(properties)), tuning_(Tuning::shipped(properties_.model)) {}
   /// Returns null when memory runs out.
   virtual void* obtain(const char* label, std::size_t bytes, Memory memory) = 0;
   virtual void give_back(void* pointer, Memory memory) noexcept = 0;
@@ -96,6 +105,7 @@ class Device : public std::enable_shared_from_this<Device> {
     Memory memory;
   };
   DeviceProperties properties_;
+  Tuning tuning_;
   std::unordered_map<void*, Allocation> allocations_;
   std::size_t allocated_bytes_ = 0;
   void* staging_ = nullptr;

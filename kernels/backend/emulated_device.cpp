@@ -19,7 +19,7 @@ class Scheduler {
   };
 
   void run(const char* label, const std::function<void(const Team&)>& body) {
-    scratch.assign(shape.scratch_bytes / sizeof(Scalar), std::numeric_limits<Scalar>::quiet_NaN());
+    scratch.assign(divide_up(shape.scratch_bytes, sizeof(Scalar)), std::numeric_limits<Scalar>::quiet_NaN());
     mailbox.resize(shape.threads);
     lane_gates.assign(shape.threads / lanes, Gate{});
     team_gate = Gate{};
@@ -56,7 +56,7 @@ class Scheduler {
   TeamShape shape;
   int index = 0;
   std::vector<Scalar> scratch;
-  std::vector<Scalar> mailbox;
+  std::vector<const void*> mailbox;
   std::vector<Gate> lane_gates;
   Gate team_gate;
 
@@ -81,26 +81,16 @@ Scalar* Team::scratch() const { return scheduler_.scratch.data(); }
 void Team::barrier() const { scheduler_.wait(rank_, scheduler_.team_gate, size()); }
 void Team::lane_barrier() const { scheduler_.wait(rank_, scheduler_.lane_gates[rank_ / lanes], lanes); }
 
-Scalar Team::shuffle_xor(Scalar value, int distance) const {
+const void* const* Team::post(const void* value, int first) const {
   scheduler_.mailbox[rank_] = value;
   lane_barrier();
-  value = scheduler_.mailbox[rank_ ^ distance];
-  lane_barrier();
-  return value;
-}
-
-bool Team::any_lane(bool condition) const {
-  scheduler_.mailbox[rank_] = condition ? 1 : 0;
-  lane_barrier();
-  const auto first = scheduler_.mailbox.begin() + (rank_ - rank_ % lanes);
-  condition = std::find(first, first + lanes, 1) != first + lanes;
-  lane_barrier();
-  return condition;
+  return &scheduler_.mailbox[first];
 }
 
 void emulate_teams(const char* label, TeamShape shape, int max_threads, const std::function<void(const Team&)>& body) {
   if (shape.teams == 0) return;
-  if (shape.threads > max_threads || shape.threads % lanes != 0 || shape.scratch_bytes > (48 << 10)) {
+  if (shape.threads > max_threads || shape.threads % lanes != 0 ||
+      shape.scratch_bytes > DeviceProperties{}.scratch_bytes) {
     throw Error(Error::Cause::device, std::string(label) + ": no GPU could launch this shape");
   }
   static Scheduler scheduler;

@@ -1,6 +1,8 @@
 // The interface of team.hpp on CPU fibres: slow, but it lets the many-thread shapes be tested without a GPU.
 #pragma once
 
+#include <algorithm>
+#include <cstring>
 #include <functional>
 
 #ifndef SHEAF_EMULATED_LANES
@@ -23,8 +25,28 @@ class Team {
   Scalar* scratch() const;
   void barrier() const;
   void lane_barrier() const;
-  Scalar shuffle_xor(Scalar value, int distance) const;
-  bool any_lane(bool condition) const;
+  template <class T>
+  T shuffle(T value, int from, int width) const {
+    const T own = value;
+    memcpy(&value, *post(&own, rank_ - rank_ % width + from % width), sizeof value);
+    lane_barrier();
+    return value;
+  }
+  template <class T>
+  T shuffle_xor(T value, int distance) const {
+    return shuffle(value, rank_ ^ distance, lanes);
+  }
+  template <int Width>
+  int largest_lane(unsigned key, int lane) const {
+    const void* const* keys = post(&key, rank_ - lane);
+    const auto key_of = [](const void* posted) { return *static_cast<const unsigned*>(posted); };
+    const auto found = std::ranges::max_element(keys, keys + Width, {}, key_of) - keys;
+    lane_barrier();
+    return static_cast<int>(found);
+  }
+  bool any_lane(bool condition) const {
+    return shuffle(condition, largest_lane<lanes>(condition, rank_ % lanes), lanes);
+  }
   template <int Width>
   Scalar sum_lanes(Scalar value) const {
     for (int summed = 1; summed < Width; summed *= 2) value += shuffle_xor(value, summed);
@@ -32,6 +54,9 @@ class Team {
   }
 
  private:
+  /// Waits until each lane has shown a value. Returns the list of them from thread `first` on.
+  const void* const* post(const void* value, int first) const;
+
   Scheduler& scheduler_;
   int rank_;
 };
@@ -47,6 +72,13 @@ inline bool arrives_last(Index* counter, Index expected) {
   *counter = (*counter + 1) % expected;
   return *counter == 0;
 }
+
+template <class T>
+void start_copy(T* scratch, const T* from) {
+  *scratch = *from;
+}
+
+inline void finish_copies() {}
 
 inline void prefetch(const void* /*line*/) {}
 

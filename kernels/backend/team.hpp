@@ -2,8 +2,9 @@
 //
 //   lanes                  threads that can shuffle among themselves
 //   Team                   index(), count(), rank(), size(), scratch(), barrier(), and for the lanes of one thread's
-//                          own group, all of which must call: lane_barrier(), shuffle_xor(), sum_lanes(),
-//                          any_lane()
+//                          own group, all of which must call: lane_barrier(), shuffle(), shuffle_xor(),
+//                          sum_lanes(), largest_lane(), any_lane()
+//   start_copy()           copies a value into scratch in the background, until the thread calls finish_copies()
 //   load_once()            a load that should not displace cached data
 //   arrives_last()         counts threads of any teams, and resets. The last sees the others' writes by load_fresh()
 //   prefetch()             a hint that a line will be loaded soon
@@ -23,7 +24,7 @@ struct TeamShape {
   Offset teams = 0;
   /// A multiple of `lanes`.
   int threads = 0;
-  /// At most 48 KiB.
+  /// At most the device's `scratch_bytes`.
   std::size_t scratch_bytes = 0;
 };
 

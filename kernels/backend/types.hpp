@@ -6,12 +6,21 @@
 
 #if defined(__CUDACC__) || defined(__HIPCC__)
 #define SHEAF_INLINE __host__ __device__ __forceinline__
+#define SHEAF_FUNCTION __host__ __device__ inline
 #define SHEAF_TEAM_INLINE __device__ __forceinline__
 #define SHEAF_LAMBDA [=] __device__
 #else
 #define SHEAF_INLINE [[gnu::always_inline]] inline
+#define SHEAF_FUNCTION inline
 #define SHEAF_TEAM_INLINE inline
 #define SHEAF_LAMBDA [=]
+#endif
+
+// For a template that serves types of the host and types of the GPU; each use stays on one side.
+#ifdef __CUDACC__
+#define SHEAF_EITHER_SIDE _Pragma("nv_exec_check_disable")
+#else
+#define SHEAF_EITHER_SIDE
 #endif
 
 // SHEAF_UNROLL is for loops of constant length whose arrays must stay in registers.
@@ -46,8 +55,9 @@ SHEAF_INLINE constexpr Integer round_up(Integer value, Integer multiple) {
 }
 
 /// Calls function.operator()<value>(), if `value` is from First to Last.
+SHEAF_EITHER_SIDE
 template <int First, int Last, class Function>
-void with_constant(int value, const Function& function) {
+SHEAF_INLINE void with_constant(int value, const Function& function) {
   if constexpr (First <= Last) {
     value == First ? function.template operator()<First>() : with_constant<First + 1, Last>(value, function);
   }

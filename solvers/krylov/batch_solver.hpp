@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/backend/device.hpp"
-#include "solvers/krylov/member_patterns.hpp"
+#include "solvers/member_patterns.hpp"
 
 namespace sheaf {
 

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "solvers/krylov/member_patterns.hpp"
 #include "solvers/krylov/steps.hpp"
+#include "solvers/member_patterns.hpp"
 
 namespace sheaf::krylov {
 

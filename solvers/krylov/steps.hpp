@@ -23,13 +23,6 @@
 
 #include "solvers/krylov/progress.hpp"
 
-// solve() serves spaces that live on the host and spaces that live on the GPU; each use stays on one side.
-#ifdef __CUDACC__
-#define SHEAF_EITHER_SIDE _Pragma("nv_exec_check_disable")
-#else
-#define SHEAF_EITHER_SIDE
-#endif
-
 namespace sheaf::krylov {
 
 /// The vectors that every method has; its own are numbered from `common_vectors`. `r` is scaled, and `scratch` is

@@ -7,7 +7,7 @@
 
 #include <optional>
 
-#include "solvers/krylov/member_patterns.hpp"
+#include "solvers/member_patterns.hpp"
 
 namespace sheaf {
 

@@ -1,4 +1,4 @@
-#include "solvers/krylov/member_patterns.hpp"
+#include "solvers/member_patterns.hpp"
 
 #include <unordered_map>
 

@@ -1,0 +1,13 @@
+# Builds the tables of configs/tuning into the library, so that it needs no files at run time.
+file(GLOB tables CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/configs/tuning/*.txt)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${tables})
+set(shipped_tuning "")
+foreach(table IN LISTS tables)
+  file(RELATIVE_PATH name ${PROJECT_SOURCE_DIR} ${table})
+  file(READ ${table} text HEX)
+  string(HEX "${name}" name)
+  string(REGEX REPLACE "([0-9a-f][0-9a-f])" "\\\\x\\1" entry "{\"${name}\", \"${text}\"},\n")
+  string(APPEND shipped_tuning "${entry}")
+endforeach()
+file(CONFIGURE OUTPUT generated/shipped_tuning.inc CONTENT "@shipped_tuning@" @ONLY)
+set_source_files_properties(kernels/backend/tuning.cpp PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/generated)

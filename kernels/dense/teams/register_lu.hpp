@@ -1,0 +1,237 @@
+// LU with the whole member in registers. Rows never move: each remembers the place that the exchanges have given it,
+// and is stored there at the end. Pivots are compared on their leading 32 bits.
+#pragma once
+
+#include "kernels/dense/teams/staging.hpp"
+
+namespace sheaf::dense {
+
+/// A column lies across Lanes lanes. With several Groups of lanes, each has every Groups-th column of one member.
+template <class T, int Size, int Lanes, int Groups = 1>
+struct RegisterLu {
+  using Work = Job<LuKernel, T>;
+  static constexpr int size = Size;
+  static constexpr int crew_size = Lanes * Groups;
+  static constexpr int rows = divide_up(Size, Lanes);
+  static constexpr int columns = divide_up(Size, Groups);
+  static constexpr int threads = Groups > 1 ? crew_size : 128;
+  /// Short columns would make poor use of memory transactions.
+  static constexpr bool is_staged = Lanes <= 4;
+  static constexpr int registers = round_up<int>((rows * columns + rows + columns / 2) * sizeof(T) / 4 + 24, 8);
+  static constexpr int resident_teams = std::clamp(65536 / (threads * registers), 1, 2048 / threads);
+
+  JobList<Work> jobs;
+
+  /// Which of a lane's rows is the pivot row, where it stood, and in which lane.
+  struct Winner {
+    int bits;
+    SHEAF_INLINE int slot() const { return bits & 0xff; }
+    SHEAF_INLINE int lane() const { return bits >> 8 & 0xff; }
+    SHEAF_INLINE int place() const { return bits >> 16; }
+  };
+
+  /// What the group that holds the pivot column tells the others.
+  struct Message {
+    T multipliers[rows][Lanes];
+    Winner winner;
+  };
+
+  struct Thread {
+    T a[rows][columns];
+    /// Negative for a row beyond the matrix.
+    int place[rows];
+    int lane;
+    bool pivoting;
+    int failed_step = Size;
+
+    SHEAF_TEAM_INLINE Winner search(const gpu::Team& team, int c, int k) const {
+      unsigned best = 0;
+      int bits = 0;
+      SHEAF_UNROLL
+      for (int r = 0; r < rows; ++r) {
+        const ElementOf<T> size = magnitude(a[r][c]);
+        unsigned words[sizeof size / 4];
+        memcpy(words, &size, sizeof size);
+        const bool competes = pivoting ? place[r] >= k : place[r] == k;
+        const unsigned key = competes ? words[sizeof size / 4 - 1] | 1U << 31 : 0;
+        if (r == 0 || key > best) {
+          best = key;
+          bits = place[r] * 0x10000 + (lane << 8) + r;
+        }
+      }
+      return {from_lane(team, bits, team.largest_lane<Lanes>(best, lane))};
+    }
+
+    template <class Value>
+    SHEAF_TEAM_INLINE static Value from_lane(const gpu::Team& team, const Value& value, int lane) {
+      return Lanes == 1 ? value : team.shuffle(value, lane, Lanes);
+    }
+
+    SHEAF_TEAM_INLINE T pivot_row_at(const gpu::Team& team, Winner winner, int c) const {
+      T value = a[0][c];
+      SHEAF_UNROLL
+      for (int r = 1; r < rows; ++r) value = winner.slot() == r ? a[r][c] : value;
+      return from_lane(team, value, winner.lane());
+    }
+
+    SHEAF_TEAM_INLINE void exchange(Winner winner, int k) {
+      SHEAF_UNROLL
+      for (int& at : place) at = at == winner.place() ? k : at == k ? winner.place() : at;
+    }
+
+    SHEAF_TEAM_INLINE void divide(const T& pivot, int c, int k, T (&multipliers)[rows]) {
+      constexpr ElementOf<T> limit = largest_multiplier<T>;
+      bool sound = is_invertible(pivot);
+      const T inverse = sound ? reciprocal(pivot) : T(0);
+      SHEAF_UNROLL
+      for (int r = 0; r < rows; ++r) {
+        multipliers[r] = place[r] > k ? a[r][c] = quotient(a[r][c], pivot, inverse) : T(0);
+        sound = sound && !(magnitude(multipliers[r]) > limit);
+      }
+      if (!sound) failed_step = lesser(failed_step, k);
+    }
+
+    SHEAF_TEAM_INLINE void update(int c, const T (&multipliers)[rows], const T& above) {
+      SHEAF_UNROLL
+      for (int r = 0; r < rows; ++r) a[r][c] = minus_product(a[r][c], multipliers[r], above);
+    }
+  };
+
+  SHEAF_TEAM_INLINE static void factor_alone(const gpu::Team& team, Thread& thread, int n, const Pivots& pivots,
+                                             bool active) {
+    int exchanged[rows];
+    SHEAF_UNROLL
+    for (int k = 0; k < Size; ++k) {
+      if (k >= n) break;
+      const Winner winner = thread.search(team, k, k);
+      if (thread.lane == k % Lanes) exchanged[k / Lanes] = winner.place();
+      thread.exchange(winner, k);
+      T multipliers[rows];
+      thread.divide(thread.pivot_row_at(team, winner, k), k, k, multipliers);
+      SHEAF_UNROLL
+      for (int c = k + 1; c < Size; ++c) thread.update(c, multipliers, thread.pivot_row_at(team, winner, c));
+    }
+    SHEAF_UNROLL
+    for (int r = 0; r < rows; ++r) {
+      if (active && thread.pivoting && thread.place[r] >= 0) pivots(r * Lanes + thread.lane) = exchanged[r];
+    }
+  }
+
+  SHEAF_TEAM_INLINE static void factor_together(const gpu::Team& team, Thread& thread, int n, const Pivots& pivots) {
+    const int group = team.rank() / Lanes;
+    // Two messages in turn need only one barrier a step.
+    Message* messages = scratch_after_combine<Message>(team);
+    SHEAF_UNROLL
+    for (int c = 0; c < columns; ++c) {
+      SHEAF_UNROLL_BY(1)
+      for (int k = c * Groups; k < lesser((c + 1) * Groups, n); ++k) {
+        const int owner = k - c * Groups;
+        Message& message = messages[k & 1];
+        T multipliers[rows];
+        if (group == owner) {
+          const Winner winner = thread.search(team, c, k);
+          thread.exchange(winner, k);
+          thread.divide(thread.pivot_row_at(team, winner, c), c, k, multipliers);
+          SHEAF_UNROLL
+          for (int r = 0; r < rows; ++r) message.multipliers[r][thread.lane] = multipliers[r];
+          if (thread.lane == 0) message.winner = winner;
+          if (thread.lane == 0 && thread.pivoting) pivots(k) = winner.place();
+        }
+        team.barrier();
+        const Winner winner = message.winner;
+        if (group != owner) thread.exchange(winner, k);
+        SHEAF_UNROLL
+        for (int r = 0; r < rows; ++r) multipliers[r] = message.multipliers[r][thread.lane];
+        // All lanes agree on the slot, so a branch can choose the registers.
+        T above[columns];
+        with_constant<0, rows - 1>(winner.slot(), [&]<int Slot>() {
+          SHEAF_UNROLL
+          for (int j = c; j < columns; ++j) above[j] = team.shuffle(thread.a[Slot][j], winner.lane(), Lanes);
+        });
+        if (group > owner) thread.update(c, multipliers, above[c]);
+        SHEAF_UNROLL
+        for (int j = c + 1; j < columns; ++j) thread.update(j, multipliers, above[j]);
+      }
+    }
+  }
+
+  SHEAF_TEAM_INLINE void operator()(const gpu::Team& team) const {
+    const PlacedJob<Work>& placed = jobs.of(team);
+    const Work& job = placed.job;
+    const Operand<T>& operand = job.matrices[0];
+    const int n = operand.to.shape.rows;
+    const int crews = Groups > 1 ? 1 : team.size() / Lanes;
+    const Offset first = (team.index() - placed.first_team) * crews;
+    const int members = operand.to.count - first < crews ? static_cast<int>(operand.to.count - first) : crews;
+    const bool active = Groups > 1 || team.rank() / Lanes < members;
+    const int own = Groups > 1 ? 0 : lesser(team.rank() / Lanes, members - 1);
+    const int group = team.rank() / Lanes % Groups;
+    const auto stage = Stage<T>::at(scratch_after_combine<T>(team), operand.to.shape, false);
+    if constexpr (is_staged) {
+      stage.load(team, operand.from, first, members);
+      gpu::finish_copies();
+      team.barrier();
+    }
+
+    Thread thread;
+    thread.lane = team.rank() % Lanes;
+    thread.pivoting = job.pivots.to.exists();
+    const auto each_entry = [&](const MatrixView<T>& view, const auto& body) {
+      SHEAF_UNROLL
+      for (int c = 0; c < columns; ++c) {
+        const int j = c * Groups + group;
+        SHEAF_UNROLL
+        for (int r = 0; r < rows; ++r) body(thread.a[r][c], &view(thread.place[r], j), thread.place[r] >= 0 && j < n);
+      }
+    };
+    SHEAF_UNROLL
+    for (int r = 0; r < rows; ++r) thread.place[r] = r * Lanes + thread.lane < n ? r * Lanes + thread.lane : -1;
+    each_entry(is_staged ? stage[own] : operand.from[first + own],
+               [&](T& held, const T* entry, bool inside) { held = inside && active ? *entry : T(0); });
+
+    const Pivots pivots = thread.pivoting ? job.pivots.to[first + own] : Pivots{};
+    if constexpr (Groups > 1) {
+      factor_together(team, thread, n, pivots);
+    } else {
+      factor_alone(team, thread, n, pivots, active);
+    }
+
+    each_entry(is_staged ? stage[own] : operand.to[first + own], [&](const T& held, T* entry, bool inside) {
+      if (inside && active) *entry = held;
+    });
+    const int failed =
+        Crew<T>{team, crew_size, 0}.combine(thread.failed_step, [](int a, int b) { return lesser(a, b); });
+    if (job.status != nullptr && active && team.rank() % crew_size == 0)
+      job.status[first + own] = failed < n ? failed + 1 : 0;
+    if constexpr (is_staged) {
+      team.barrier();
+      stage.store(team, operand.to, first, members);
+    }
+  }
+
+  static void start(Device& device, gpu::TeamShape shape, const JobList<Work>& list) {
+    gpu::launch_teams<threads, resident_teams>(device, "sheaf::dense::register_lu", shape, RegisterLu{list});
+  }
+
+  static TeamPlan<Work> plan(const Work& job, int wished_threads) {
+    const int team_size = Groups > 1 ? threads : std::clamp(wished_threads, gpu::lanes, threads);
+    const int crews = team_size / crew_size;
+    const std::size_t bytes =
+        is_staged ? crews * (entries_of(job.matrices[0].to.shape) | 1) * sizeof(T) : 2 * sizeof(Message);
+    return {start, {crew_size, team_size, 0}, divide_up<Offset>(job.count(), crews), combine_bytes + bytes};
+  }
+};
+
+/// The first of the shapes that holds the job's members and has the lanes wished for, if any.
+template <class... Shapes, class Work>
+std::optional<TeamPlan<Work>> plan_first_of(const Work& job, const std::optional<Launch>& wish) {
+  std::optional<TeamPlan<Work>> plan;
+  const auto& shape = job.matrices[0].to.shape;
+  if (shape.rows != shape.columns || shape.rows == 0) return plan;
+  const auto fits = [&](int size, int lanes) { return shape.rows <= size && (!wish || wish->lanes == lanes); };
+  std::ignore =
+      ((fits(Shapes::size, Shapes::crew_size) && (plan = Shapes::plan(job, wish ? wish->threads : 128))) || ...);
+  return plan;
+}
+
+}  // namespace sheaf::dense

@@ -1,0 +1,35 @@
+#include "kernels/dense/teams/register_solve.hpp"
+
+#include "kernels/dense/teams/special.hpp"
+
+namespace sheaf::dense {
+
+template <class T>
+using Solve = Job<SubstitutionKernel<T>, T>;
+
+template <class T>
+std::optional<TeamPlan<Solve<T>>> plan_special(const Device& /*device*/, const Job<SubstitutionKernel<T>, T>& job,
+                                               const std::optional<Launch>& wish) {
+  constexpr int most_rows = std::is_same_v<T, double> ? 5 : 2;
+  const MatrixView<T>& x = job.matrices[1].to.shape;
+  std::optional<TeamPlan<Solve<T>>> plan;
+  // Each right-hand side reads the matrix anew, which blocks of a large one avoid.
+  if (entries_of(x) == 0 || magnitude(job.kernel.alpha) == 0 || (x.rows > 32 && x.columns > 8)) return plan;
+  const int lanes = std::min(gpu::lanes, wish ? wish->lanes : int(std::bit_ceil(unsigned(x.rows))));
+  const int threads = std::clamp(wish ? wish->threads : 128, gpu::lanes, RegisterSolve<T, 1>::threads);
+  with_constant<1, most_rows>(divide_up(x.rows, lanes), [&]<int Rows>() {
+    plan = {RegisterSolve<T, Rows>::start,
+            {lanes, threads, 0},
+            divide_up<Offset>(job.count() * x.columns, threads / lanes)};
+  });
+  return plan;
+}
+
+#define SHEAF_INSTANTIATE(T) \
+  template std::optional<TeamPlan<Solve<T>>> plan_special(const Device&, const Solve<T>&, const std::optional<Launch>&)
+SHEAF_INSTANTIATE(float);
+SHEAF_INSTANTIATE(double);
+SHEAF_INSTANTIATE(Complex<float>);
+SHEAF_INSTANTIATE(Complex<double>);
+
+}  // namespace sheaf::dense
