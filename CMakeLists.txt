@@ -33,6 +33,8 @@ set(sources_for_each_backend
     kernels/dense/instances/complex_double.cpp
     kernels/dense/instances/complex_float.cpp
     kernels/dense/vector_kernels.cpp
+    solvers/direct/any_nonzero.cpp
+    solvers/direct/instances.cpp
     solvers/krylov/result_tally.cpp
     solvers/krylov/wide_solver.cpp)
 add_library(sheaf_core SHARED
@@ -43,6 +45,7 @@ add_library(sheaf_core SHARED
     kernels/graph/components.cpp
     kernels/graph/locality.cpp
     kernels/sparse/csr.cpp
+    kernels/sparse/elimination.cpp
     kernels/sparse/slice_layout.cpp
     kernels/sparse/slice_product_simd.cpp
     kernels/sparse/sparse_matrix.cpp
@@ -52,6 +55,11 @@ add_library(sheaf_core SHARED
     mpi/members.cpp
     mpi/row_block.cpp
     mpi/submatrix.cpp
+    solvers/direct/form.cpp
+    solvers/direct/member_factors.cpp
+    solvers/direct/member_source.cpp
+    solvers/direct/split_members.cpp
+    solvers/direct_solver.cpp
     solvers/krylov/batch_solver_simd.cpp
     solvers/krylov/coupling.cpp
     solvers/member_patterns.cpp

@@ -39,6 +39,15 @@ void check_sizes(const RowBlockView& block) {
   }
 }
 
+void check_square(const RowBlockView& block, const std::string& purpose) {
+  if (block.owned.rows != block.owned.columns) {
+    throw Error(Error::Cause::bad_input,
+                purpose + " needs a square matrix with its columns split as its rows are, but here are " +
+                    std::to_string(block.owned.rows) + " rows and " + std::to_string(block.owned.columns) + " columns");
+  }
+  check_sizes(block);
+}
+
 std::uint64_t pattern_fingerprint(const RowBlockView& block) {
   constexpr std::uint64_t odd = 0x9e3779b97f4a7c15;
   std::uint64_t hash = pattern_fingerprint(block.owned) * odd + pattern_fingerprint(block.remote);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <span>
+#include <string>
 #include <vector>
 
 #include "kernels/sparse/csr.hpp"
@@ -30,6 +31,9 @@ RowBlock split_rows(const CsrView& rows, Offset first_column, Index columns);
 
 /// Throws Error unless the parts agree in size.
 void check_sizes(const RowBlockView& block);
+
+/// Also unless the owned part is square, as `purpose` needs.
+void check_square(const RowBlockView& block, const std::string& purpose);
 
 /// A hash of the sizes, patterns and ghosts.
 std::uint64_t pattern_fingerprint(const RowBlockView& block);

@@ -3,13 +3,16 @@
 
 #include <optional>
 
-#include "kernels/backend/device.hpp"
+#include "kernels/backend/array.hpp"
+#include "kernels/dense/vector_kernels.hpp"
 #include "kernels/sparse/batch_group.hpp"
 #include "solvers/direct/settings.hpp"
 
 namespace sheaf {
 
 class MemberFactors;
+class MemberSource;
+struct MemberValues;
 class SplitMembers;
 
 /// Construction, factor() and solve() are collective, and so are their errors.
@@ -52,7 +55,9 @@ class DirectSolver {
  private:
   const DirectSummary& factor_rows(const RowBlockView& block, const std::span<const Index>* block_sizes);
   void forget();
-  const DirectSummary& summarise();
+  void start_factors();
+  const DirectSummary& factor_own(const MemberValues& values);
+  void summarise();
 
   std::shared_ptr<Device> device_;
   Communicator ranks_;
@@ -66,10 +71,17 @@ class DirectSolver {
   std::shared_ptr<const std::vector<BatchGroup>> batch_groups_;
   int analyses_ = 0;
   bool ready_ = false;
-  Members members_;
+  std::unique_ptr<MemberSource> source_;
   std::unique_ptr<MemberFactors> own_;
   std::unique_ptr<SplitMembers> split_;
   DirectSummary summary_;
+
+  std::unique_ptr<VectorKernels> vectors_;
+  /// If members are interleaved: the rows member by member, and b and x in that order.
+  Array<Index> row_order_;
+  Array<Scalar> reordered_;
+  Array<Index> failed_rows_;
+  Array<Scalar> not_numbers_;
 };
 
 }  // namespace sheaf

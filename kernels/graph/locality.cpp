@@ -10,19 +10,13 @@ namespace {
 
 constexpr Index cluster_size = 512;
 
-std::vector<Index> inverse(const std::vector<Index>& order, Index size) {
-  std::vector<Index> place(size);
-  for (Index k = 0; k < std::ssize(order); ++k) place[order[k]] = k;
-  return place;
-}
-
 /// Cache lines of x touched for each entry, over a sample of runs of rows. An empty order is the old one.
 double lines_per_entry(const CsrView& matrix, const LocalityOrder& orders) {
   constexpr Offset samples = 32;
   constexpr Index scalars_per_line = 8;
   constexpr Index most_from_a_row = 64;
   const std::vector<Index>& order = orders.rows;
-  const std::vector<Index> place = order.empty() ? order : inverse(orders.columns, matrix.columns);
+  const std::vector<Index> place = order.empty() ? order : inverse_order(orders.columns, matrix.columns);
   double lines = 0;
   double entries = 1;
   std::vector<Index> touched;
@@ -106,6 +100,12 @@ LocalityOrder by_two_sided_clusters(const CsrView& matrix) {
 
 }  // namespace
 
+std::vector<Index> inverse_order(const std::vector<Index>& order, Index size) {
+  std::vector<Index> place(size);
+  for (Index k = 0; k < std::ssize(order); ++k) place[order[k]] = k;
+  return place;
+}
+
 LocalityOrder order_for_locality(const CsrView& matrix) {
   constexpr Index columns_in_cache = 65536;
   constexpr Offset least_reuse = 6;
@@ -124,7 +124,7 @@ LocalityOrder order_for_locality(const CsrView& matrix) {
 }
 
 std::vector<Index> renumber_columns(const CsrView& matrix, const std::vector<Index>& order) {
-  const std::vector<Index> place = inverse(order, matrix.columns);
+  const std::vector<Index> place = inverse_order(order, matrix.columns);
   std::vector<Index> columns(matrix.entries());
   for (Index k = 0; k < matrix.entries(); ++k) columns[k] = place[matrix.column_indices[k]];
   return columns;

@@ -18,6 +18,9 @@ struct LocalityOrder {
 /// a shuffled mesh. Keeps the old order unless the gain should repay copying x in each product.
 LocalityOrder order_for_locality(const CsrView& matrix);
 
+/// Where each of `size` numbers stands in `order`.
+std::vector<Index> inverse_order(const std::vector<Index>& order, Index size);
+
 /// The matrix's column indices under a new order of columns.
 std::vector<Index> renumber_columns(const CsrView& matrix, const std::vector<Index>& order);
 

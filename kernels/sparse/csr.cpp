@@ -56,6 +56,10 @@ std::uint64_t pattern_fingerprint(const CsrView& matrix) {
   return hash_of(parts, std::size(parts));
 }
 
+std::uint64_t hash_of_indices(std::span<const Index> indices) {
+  return hash_in_parallel(indices.data(), std::ssize(indices));
+}
+
 Csr transpose(const CsrView& matrix) {
   Csr result{matrix.rows, std::vector<Index>(std::size_t(matrix.columns) + 1), std::vector<Index>(matrix.entries()),
              std::vector<Scalar>(matrix.entries())};

@@ -54,6 +54,8 @@ void check_columns(const CsrView& matrix);
 /// A 64-bit hash of the sizes and the pattern, for telling new values from a new pattern. Checks the row starts.
 std::uint64_t pattern_fingerprint(const CsrView& matrix);
 
+std::uint64_t hash_of_indices(std::span<const Index> indices);
+
 Csr transpose(const CsrView& matrix);
 
 /// One for each row; 0 where none is stored.

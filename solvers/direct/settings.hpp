@@ -1,7 +1,6 @@
 // What a direct solve is asked for, and how it ends for each member.
 #pragma once
 
-#include <array>
 #include <vector>
 
 #include "mpi/members.hpp"
@@ -75,6 +74,8 @@ struct DirectSummary {
   /// The failed member with the lowest first row, and its number among all members in that order.
   DirectReport first_failed{{-1, 0}};
   Offset first_failed_index = -1;
+
+  Offset& with(Storage storage) { return storage == Storage::dense ? dense : storage == Storage::band ? band : sparse; }
 };
 
 }  // namespace sheaf
