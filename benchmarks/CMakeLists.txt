@@ -1,14 +1,21 @@
 add_library(sheaf_problems STATIC problems.cpp)
 target_link_libraries(sheaf_problems PUBLIC sheaf_core)
 
+# The dense problems need no PETSc, so that sheaf-tune can use them too.
+add_library(sheaf_dense_problems STATIC
+    dense/check.cpp dense/problem.cpp dense/sheaf_calls.cpp dense/task.cpp dense/trial.cpp)
+target_link_libraries(sheaf_dense_problems PUBLIC sheaf_problems)
+target_compile_options(sheaf_dense_problems PRIVATE -O1 ${sheaf_warnings})
+
 find_package(nlohmann_json REQUIRED)
 add_executable(sheaf-bench
-    catalogue.cpp petsc_problem.cpp product_suite.cpp report.cpp sheaf_bench.cpp solve_suite.cpp vector_suite.cpp)
-target_link_libraries(sheaf-bench PRIVATE sheaf sheaf_io sheaf_problems nlohmann_json::nlohmann_json)
+    catalogue.cpp dense/lapack_peer.cpp dense_suite.cpp petsc_problem.cpp product_suite.cpp report.cpp sheaf_bench.cpp
+    solve_suite.cpp vector_suite.cpp)
+target_link_libraries(sheaf-bench PRIVATE sheaf sheaf_io sheaf_dense_problems nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 target_compile_definitions(sheaf-bench PRIVATE SHEAF_VERSION="${PROJECT_VERSION}")
 target_compile_options(sheaf-bench PRIVATE -O1 ${sheaf_warnings})
 if(sheaf_gpu STREQUAL "cuda")
-  target_sources(sheaf-bench PRIVATE vendor.cpp)
+  target_sources(sheaf-bench PRIVATE dense/cublas_peer.cpp vendor.cpp)
   target_compile_definitions(sheaf-bench PRIVATE SHEAF_BENCH_CUDA)
   target_link_libraries(sheaf-bench PRIVATE CUDA::cudart CUDA::cusparse CUDA::cublas)
 endif()

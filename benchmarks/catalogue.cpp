@@ -1,8 +1,8 @@
 #include "benchmarks/catalogue.hpp"
 
 #include <algorithm>
-#include <charconv>
 
+#include "benchmarks/dense/task.hpp"
 #include "benchmarks/problems.hpp"
 #include "tools/batch_folder.hpp"
 #include "tools/matrix_market.hpp"
@@ -17,12 +17,7 @@ Csr to_csr(io::Matrix matrix) {
 /// The positive number that follows `prefix` and ends the name, or 0 if the name is of another form.
 int size_after(std::string_view name, std::string_view prefix, int limit) {
   if (!name.starts_with(prefix)) return 0;
-  int size = 0;
-  const auto [end, error] = std::from_chars(name.data() + prefix.size(), name.data() + name.size(), size);
-  if (error != std::errc{} || end != name.data() + name.size() || size < 1 || size > limit) {
-    throw io::InputError("'" + std::string(name) + "' needs a size from 1 to " + std::to_string(limit));
-  }
-  return size;
+  return whole_number(name.substr(prefix.size()), 1, limit, "'" + std::string(name) + "' needs a size");
 }
 
 std::optional<Csr> scalar_grid(const std::string& name, std::uint64_t seed) {

@@ -32,8 +32,10 @@ double measure_bandwidth() {
   const Index size = (Index{1} << 25) / rank_count();
   std::vector<Owned<Vec>> owners;
   std::vector<Vec> vectors;
-  for (int k = 0; k < 4; ++k) {
-    vectors.push_back(owners.emplace_back(make_vector(problems::random_vector(size, k), VECSHEAF)).get());
+  vectors.push_back(owners.emplace_back(make_vector(problems::random_vector(size, 0), VECSHEAF)).get());
+  for (int k = 1; k < 4; ++k) {
+    must(VecDuplicate(vectors[0], &vectors.emplace_back()));
+    must(VecCopy(vectors[0], owners.emplace_back(vectors[k]).get()));
   }
   std::array<Scalar, 3> dots{};
   const double copy = time_repeatedly([&] { must(VecCopy(vectors[0], vectors[1])); });
@@ -89,7 +91,7 @@ void Report::add(Case result) {
     const bool is_peer = !one.implementation.starts_with("sheaf");
     all_right_ = all_right_ && (right || is_peer);
     const char* verdict = right ? "ok" : is_peer ? "over tolerance" : "WRONG";
-    must(PetscPrintf(PETSC_COMM_WORLD, "  %-26s %12.1f %8.2f %10s %9s  %s\n", one.implementation.c_str(),
+    must(PetscPrintf(PETSC_COMM_WORLD, "  %-26s %12.2f %8.2f %10s %9s  %s\n", one.implementation.c_str(),
                      one.seconds * 1e6, one.seconds / result.measurements[0].seconds, column(one.iterations, 1).data(),
                      column(one.bytes, 1e-6).data(), one.error_ratio ? verdict : ""));
   }

@@ -10,10 +10,14 @@ namespace sheaf::bench {
 namespace {
 
 constexpr const char* usage =
-    "Usage: sheaf-bench [-vec SIZES] [-spmv MATRICES] [-cg MATRICES] [-batch BATCHES] [-json FILE] [-host_peers BOOL]\n"
-    "Lists are separated by commas. With none of the first four, a standard set runs.\n"
+    "Usage: sheaf-bench [-vec SIZES] [-spmv MATRICES] [-cg MATRICES] [-batch BATCHES] [-dense KERNELS]\n"
+    "                   [-dense_type TYPE] [-json FILE] [-host_peers BOOL]\n"
+    "Lists are separated by commas. With no list, a standard set runs.\n"
     "  matrix: p7:SIDE, p27:SIDE, b3:SIDE, rmat:SCALE, morton:POINTS, shuffled:POINTS or a Matrix Market file\n"
-    "  batch:  COUNTxp7:SIDE, COUNTxp27:SIDE or COUNTxFOLDER of A_*.mtx and b_*.mtx\n";
+    "  batch:  COUNTxp7:SIDE, COUNTxp27:SIDE or COUNTxFOLDER of A_*.mtx and b_*.mtx\n"
+    "  kernel: KIND:[COUNTx]SIZE, where KIND is lu, lu_nopivot, solve, inverse, cholesky, qr, qr_solve, gemm, gemv,\n"
+    "          syrk, trsm, pack or mixed; or KIND:[COUNTx]SIZE:BANDS, where it is band or band_dominant\n"
+    "  type:   float, double, complex_float or complex_double\n";
 
 struct Suite {
   const char* option;
@@ -28,6 +32,8 @@ constexpr Suite suites[] = {
      "p7:32,p7:256,p27:128,b3:64,rmat:22,morton:2000000,shuffled:2000000"},
     {"-cg", measure_cg, "p7:32,p7:80,p27:64", "p7:32,p7:160,p27:128"},
     {"-batch", measure_batch, "8192xp7:4,512xp7:10", "131072xp7:4,16384xp7:10"},
+    {"-dense", measure_dense, "lu:5,lu:15,lu:32,solve:15,gemm:5,gemm:15,trsm:15,band:64x992:33",
+     "lu:5,lu:15,lu:32,lu:100,solve:32,gemm:15,gemm:100,band:1000x992:33"},
 };
 
 std::optional<std::string> option(const char* name) {
@@ -45,7 +51,7 @@ bool run_suites() {
   must(PetscOptionsGetBool(nullptr, nullptr, "-host_peers", &host_peers, nullptr));
   const bool chosen = std::ranges::any_of(suites, [](const Suite& suite) { return option(suite.option).has_value(); });
 
-  Run run{{}, host_peers == PETSC_TRUE};
+  Run run{{}, host_peers == PETSC_TRUE, option("-dense_type").value_or("double")};
   for (const Suite& suite : suites) {
     std::istringstream names(option(suite.option).value_or(chosen ? "" : on_cpu ? suite.on_cpu : suite.on_gpu));
     for (std::string name; std::getline(names, name, ',');) suite.measure(run, name);

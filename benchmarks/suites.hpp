@@ -9,11 +9,13 @@ struct Run {
   Report report;
   /// Whether to time PETSc's own types, which run on the CPU.
   bool host_peers = true;
+  std::string dense_type = "double";
 };
 
 void measure_vectors(Run& run, const std::string& size);
 void measure_product(Run& run, const std::string& name);
 void measure_cg(Run& run, const std::string& name);
 void measure_batch(Run& run, const std::string& name);
+void measure_dense(Run& run, const std::string& item);
 
 }  // namespace sheaf::bench

@@ -4,11 +4,10 @@
 #include <cuda_runtime_api.h>
 #include <cusparse.h>
 
-#include <source_location>
-#include <stdexcept>
 #include <string>
 #include <utility>
 
+#include "benchmarks/cuda_status.hpp"
 #include "benchmarks/petsc_problem.hpp"
 
 namespace sheaf::bench::vendor {
@@ -16,10 +15,6 @@ namespace {
 
 constexpr Scalar one = 1;
 constexpr Scalar zero = 0;
-
-void check(int status, std::source_location where = std::source_location::current()) {
-  if (status != 0) throw std::runtime_error("CUDA status " + std::to_string(status) + " in " + where.function_name());
-}
 
 template <class Handle, auto Create>
 Handle handle() {

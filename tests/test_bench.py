@@ -23,9 +23,37 @@ def test_every_suite_reports_checked_results(build, run, tmp_path, ranks):
         assert any(name.startswith(("aij", "standard")) for name in by_name)
 
 
+@pytest.mark.parametrize(("number_type", "ranks"), [("double", 2), ("float", 1), ("complex_double", 1)])
+def test_dense_kernels_and_their_peers_are_checked(build, run, tmp_path, number_type, ranks):
+    path = tmp_path / "results.json"
+    kinds = ["lu", "lu_nopivot", "solve", "inverse", "cholesky", "qr", "qr_solve", "gemm", "gemv", "syrk", "trsm"]
+    items = [f"{kind}:37x7" for kind in kinds] + ["pack:37x7", "band:19x40:3", "band_dominant:5x9:0", "mixed:50x10"]
+    options = ["-dense", ",".join(items), "-dense_type", number_type, "-sheaf_device", "cpu", "-json", path]
+    run(build / "bin/sheaf-bench", *options, ranks=ranks)
+    cases = json.loads(path.read_text())["cases"]
+    bands = ["band_factor", "band_solve", "band"]
+    assert [case["work"] for case in cases] == [*kinds, "pack", "unpack", *bands, *bands, "lu"]
+    assert cases[0]["entries"] == ranks * 37 * 7 * 7
+    assert cases[-1]["problem"] == f"50x1..10 {number_type}"
+    for case in cases:
+        *checked, floor = case["measurements"]
+        names = [one["implementation"] for one in checked]
+        assert all(one["right"] for one in checked), case
+        assert floor["seconds"] > 0
+        assert ("sheaf, compact" in names) == ("pack" not in case["work"])
+        has_peer = any(name.startswith(("OpenBLAS", "LAPACK")) for name in names)
+        assert has_peer == (case["work"] not in ("pack", "unpack", "qr_solve"))
+
+
 @pytest.mark.parametrize(
     ("option", "value", "cause"),
-    [("-spmv", "p7:0", "needs a size"), ("-spmv", "absent%s.mtx", "absent%s.mtx"), ("-batch", "p7:3", "COUNTxNAME")],
+    [
+        ("-spmv", "p7:0", "needs a size"),
+        ("-spmv", "absent%s.mtx", "absent%s.mtx"),
+        ("-batch", "p7:3", "COUNTxNAME"),
+        ("-dense", "svd:4", "no dense work called 'svd'"),
+        ("-dense", "band:4x9", "'band:4x9' needs bands from 0 to 8"),
+    ],
 )
 def test_a_bad_problem_is_named(build, run, option, value, cause):
     result = run(build / "bin/sheaf-bench", option, value, "-sheaf_device", "cpu", check=False)
