@@ -33,6 +33,7 @@ set(sources_for_each_backend
     kernels/dense/instances/complex_double.cpp
     kernels/dense/instances/complex_float.cpp
     kernels/dense/vector_kernels.cpp
+    kernels/sparse/batch_matrix_kernels.cpp
     solvers/direct/any_nonzero.cpp
     solvers/direct/instances.cpp
     solvers/krylov/result_tally.cpp
@@ -44,6 +45,8 @@ add_library(sheaf_core SHARED
     kernels/backend/tuning.cpp
     kernels/graph/components.cpp
     kernels/graph/locality.cpp
+    kernels/sparse/batch_matrix.cpp
+    kernels/sparse/batch_matrix_layout.cpp
     kernels/sparse/csr.cpp
     kernels/sparse/elimination.cpp
     kernels/sparse/slice_layout.cpp

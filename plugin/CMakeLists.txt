@@ -1,5 +1,10 @@
 add_library(sheaf SHARED
     aij_access.cpp
+    batch_calls.cpp
+    batch_conversion.cpp
+    batch_entries.cpp
+    batch_storage.cpp
+    batch_type.cpp
     errors.cpp
     krylov_binding.cpp
     krylov_type.cpp
@@ -9,6 +14,7 @@ add_library(sheaf SHARED
     register.cpp
     runtime.cpp
     vector_arithmetic.cpp
+    vector_device_access.cpp
     vector_ghosts.cpp
     vector_mirror.cpp
     vector_type.cpp)

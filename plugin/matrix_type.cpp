@@ -4,6 +4,7 @@
 
 #include "kernels/backend/error.hpp"
 #include "plugin/aij_access.hpp"
+#include "plugin/batch_type.hpp"
 #include "plugin/handles.hpp"
 #include "plugin/operands.hpp"
 #include "plugin/runtime.hpp"
@@ -233,6 +234,10 @@ void register_matrix_types() {
 PetscErrorCode MatSheafGetDeviceBytes(Mat matrix, PetscInt64* bytes) {
   using namespace sheaf::plugin;
   return guarded(__func__, [&] {
+    if (is_batch(matrix)) {
+      *bytes = PetscInt64(batch_device_bytes(matrix));
+      return;
+    }
     if (!is_sheaf_matrix(matrix)) throw sheaf::Error(sheaf::Error::Cause::bad_input, "the matrix is not an aijsheaf");
     const DeviceCopies& copies = copies_of(matrix);
     *bytes = PetscInt64(copies.diagonal.copy.bytes());

@@ -10,6 +10,7 @@
 #define MATAIJSHEAF "aijsheaf"
 #define MATSEQAIJSHEAF "seqaijsheaf"
 #define MATMPIAIJSHEAF "mpiaijsheaf"
+#define MATSHEAFBATCH "sheafbatch"
 #define KSPSHEAFCG "sheafcg"
 #define KSPSHEAFBCGS "sheafbcgs"
 
@@ -22,9 +23,53 @@ PETSC_EXTERN PetscErrorCode SheafGetDeviceName(const char** name);
 /* Waits for this rank's device work. Results never need it; timings do. */
 PETSC_EXTERN PetscErrorCode SheafSynchronize(void);
 
-/* The device memory that this rank's part of an aijsheaf matrix, or of a Sheaf KSP, holds now. */
+/* The device memory that this rank's part of an aijsheaf or sheafbatch matrix, or of a Sheaf KSP, holds now. */
 PETSC_EXTERN PetscErrorCode MatSheafGetDeviceBytes(Mat matrix, PetscInt64* bytes);
 PETSC_EXTERN PetscErrorCode KSPSheafGetDeviceBytes(KSP ksp, PetscInt64* bytes);
+
+/* Whether device pointers are GPU memory, which only kernels may touch. Otherwise they are ordinary host memory.
+   Sheaf's CUDA stream is a blocking one, so kernels on CUDA's legacy default stream are ordered with its work. With any
+   other stream, call SheafSynchronize() after getting a pointer, and wait for that stream before restoring it. */
+PETSC_EXTERN PetscErrorCode SheafDeviceIsGPU(PetscBool* is_gpu);
+
+/* Copies between host and device memory, either way, after Sheaf's earlier work. It has finished on return. */
+PETSC_EXTERN PetscErrorCode SheafMemcpy(void* to, const void* from, size_t bytes);
+
+/* This rank's part of a sheaf vector, in device memory. Leave the vector alone until the array is restored. The first
+   pair is logically collective. */
+PETSC_EXTERN PetscErrorCode VecSheafGetDeviceArray(Vec vector, PetscScalar** array);
+PETSC_EXTERN PetscErrorCode VecSheafRestoreDeviceArray(Vec vector, PetscScalar** array);
+PETSC_EXTERN PetscErrorCode VecSheafGetDeviceArrayRead(Vec vector, const PetscScalar** array);
+PETSC_EXTERN PetscErrorCode VecSheafRestoreDeviceArrayRead(Vec vector, const PetscScalar** array);
+
+/* A sheafbatch with no members yet. Each rank adds its own groups, if any, and then all call MatSetUp(), which checks
+   them and leaves an assembled matrix of zeros. */
+PETSC_EXTERN PetscErrorCode MatCreateSheafBatch(MPI_Comm communicator, Mat* matrix);
+
+/* Each adds `count` members of `rows` rows, whose rows and values follow those added before. Not collective.
+   Entry (i, j) of a member is, among that member's values:
+     dense  number i + j * rows;
+     band   number upper + i - j + j * (lower + upper + 1), as for BLAS's gbmv, with the corners unused;
+     CSR    in the order of `columns`, which count from 0 in the member. The pattern is copied from host memory. */
+PETSC_EXTERN PetscErrorCode MatSheafBatchAddDense(Mat matrix, PetscInt count, PetscInt rows);
+PETSC_EXTERN PetscErrorCode MatSheafBatchAddBand(Mat matrix, PetscInt count, PetscInt rows, PetscInt lower,
+                                                 PetscInt upper);
+PETSC_EXTERN PetscErrorCode MatSheafBatchAddCSR(Mat matrix, PetscInt count, PetscInt rows, const PetscInt row_starts[],
+                                                const PetscInt columns[]);
+
+/* Before MatSetUp(): makes the program's own device array the values, as they are. It must outlive the matrix, and be
+   changed only between MatSheafBatchGetDeviceValues() and its restore. Not collective. */
+PETSC_EXTERN PetscErrorCode MatSheafBatchUseDeviceValues(Mat matrix, PetscScalar* values);
+
+/* The members and the values on this rank. Either pointer may be NULL. */
+PETSC_EXTERN PetscErrorCode MatSheafBatchGetSizes(Mat matrix, PetscInt* members, PetscInt64* values);
+
+/* This rank's values, to read and write: in place in device memory, or as a host copy that the restore sends back. The
+   matrix cannot be used in between, and needs no assembly afterwards. Logically collective. */
+PETSC_EXTERN PetscErrorCode MatSheafBatchGetDeviceValues(Mat matrix, PetscScalar** values);
+PETSC_EXTERN PetscErrorCode MatSheafBatchRestoreDeviceValues(Mat matrix, PetscScalar** values);
+PETSC_EXTERN PetscErrorCode MatSheafBatchGetHostValues(Mat matrix, PetscScalar** values);
+PETSC_EXTERN PetscErrorCode MatSheafBatchRestoreHostValues(Mat matrix, PetscScalar** values);
 
 /* How the last solve ended for one member: a connected component of the matrix. */
 typedef struct {

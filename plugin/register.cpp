@@ -1,5 +1,6 @@
 // The ways into the plugin.
 #include "kernels/backend/error.hpp"
+#include "plugin/batch_type.hpp"
 #include "plugin/runtime.hpp"
 #include "plugin/types.hpp"
 
@@ -28,6 +29,7 @@ PetscErrorCode SheafRegister() {
     if (!start_runtime()) return;
     register_vector_types();
     register_matrix_types();
+    register_batch_type();
     register_krylov_types();
   });
 }

@@ -71,6 +71,11 @@ void VectorMirror::device_changed() {
   host_changed();
 }
 
+bool VectorMirror::is_device_array(const Scalar* array) const {
+  if (size() == 0) return true;
+  return array != nullptr && array == (device().shares_host_memory() ? host() : device_copy_.data());
+}
+
 bool VectorMirror::try_zero() {
   if (device().shares_host_memory() || is_exposed()) return false;
   if (is_zero_) return true;

@@ -22,6 +22,8 @@ class VectorMirror {
   /// The device array, current unless it is about to be overwritten.
   Scalar* on_device(bool overwriting);
   void device_changed();
+  /// Whether on_device() has given this.
+  bool is_device_array(const Scalar* array) const;
 
   /// Sets the vector to zero without touching either copy, if it can.
   bool try_zero();

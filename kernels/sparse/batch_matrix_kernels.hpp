@@ -1,0 +1,45 @@
+// The kernels of a batch matrix. Each is one launch over strips of consecutive rows of a member, whatever the groups.
+#pragma once
+
+#include "kernels/sparse/batch_matrix_layout.hpp"
+#include "kernels/sparse/slice_product.hpp"
+
+namespace sheaf {
+
+constexpr Index strip_rows(Cpu /*tag*/) { return 32; }
+constexpr Index strip_rows(Gpu /*tag*/) { return 1; }
+
+struct PlacedGroup {
+  MemberShape shape;
+  Offset first_value;
+  Index first_row;
+  Index values_per_member;
+};
+
+struct BatchView {
+  Offset strips;
+  /// Of each group's strips.
+  RangeTable::View ranges;
+  const PlacedGroup* groups;
+};
+
+enum class RowTask {
+  take_diagonal,    ///< 0 where it is outside the pattern
+  take_magnitudes,  ///< the sum over each row
+  shift_diagonal,
+};
+
+struct RowOperands {
+  RowTask task;
+  const Scalar* values;
+  /// A vector; or, for a shift, the values again.
+  Scalar* result;
+  Scalar shift = 0;
+};
+
+void multiply_batch(Cpu, Device& device, const BatchView& batch, const Scalar* values, const Product& product);
+void multiply_batch(Gpu, Device& device, const BatchView& batch, const Scalar* values, const Product& product);
+void visit_batch_rows(Cpu, Device& device, const BatchView& batch, const RowOperands& operands);
+void visit_batch_rows(Gpu, Device& device, const BatchView& batch, const RowOperands& operands);
+
+}  // namespace sheaf

@@ -1,0 +1,99 @@
+// The C calls that describe a sheafbatch and lend out its values.
+#include "kernels/backend/error.hpp"
+#include "plugin/batch_storage.hpp"
+#include "plugin/handles.hpp"
+#include "plugin/runtime.hpp"
+
+using namespace sheaf;
+using namespace sheaf::plugin;
+
+namespace {
+
+using Form = BatchGroup::Form;
+using Loan = BatchStorage::Loan;
+
+BatchStorage& being_described(Mat matrix) {
+  BatchStorage& storage = BatchStorage::of(matrix);
+  if (storage.is_set_up()) throw Error(Error::Cause::bad_input, "a sheafbatch cannot be changed so after MatSetUp()");
+  return storage;
+}
+
+/// The state moves at both ends of a loan, so that no solver goes on with what it has copied.
+void lend(Mat matrix, Loan loan, PetscScalar** values) {
+  BatchStorage& storage = BatchStorage::of(matrix);
+  Scalar* on_device = storage.on_device().data();
+  *values = loan == Loan::device ? on_device : storage.on_host();
+  storage.loan = loan;
+  check(PetscObjectStateIncrease(as_object(matrix)));
+}
+
+void take_back(Mat matrix, Loan loan, PetscScalar** values) {
+  BatchStorage& storage = BatchStorage::of(matrix);
+  if (storage.loan != loan) throw Error(Error::Cause::bad_input, "these values of the sheafbatch were not taken");
+  storage.loan = Loan::none;
+  loan == Loan::device ? storage.device_changed() : storage.host_changed();
+  storage.flush();
+  if (values != nullptr) *values = nullptr;
+  check(PetscObjectStateIncrease(as_object(matrix)));
+}
+
+}  // namespace
+
+PetscErrorCode MatCreateSheafBatch(MPI_Comm communicator, Mat* matrix) {
+  PetscFunctionBegin;
+  PetscCall(MatCreate(communicator, matrix));
+  PetscCall(MatSetType(*matrix, MATSHEAFBATCH));
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode MatSheafBatchAddDense(Mat matrix, PetscInt count, PetscInt rows) {
+  return guarded(__func__, [&] { being_described(matrix).declared.push_back({Form::dense, count, rows}); });
+}
+
+PetscErrorCode MatSheafBatchAddBand(Mat matrix, PetscInt count, PetscInt rows, PetscInt lower, PetscInt upper) {
+  return guarded(__func__, [&] {
+    being_described(matrix).declared.push_back({Form::band, count, rows, lower, upper});
+  });
+}
+
+// What cannot be copied is left out, for MatSetUp() to report on all ranks.
+PetscErrorCode MatSheafBatchAddCSR(Mat matrix, PetscInt count, PetscInt rows, const PetscInt row_starts[],
+                                   const PetscInt columns[]) {
+  return guarded(__func__, [&] {
+    BatchGroup group{Form::csr, count, rows};
+    if (rows > 0 && row_starts != nullptr) {
+      group.row_starts.assign(row_starts, row_starts + rows + 1);
+      const bool rising = row_starts[0] == 0 && std::ranges::is_sorted(group.row_starts);
+      if (rising && columns != nullptr) group.columns.assign(columns, columns + row_starts[rows]);
+    }
+    being_described(matrix).declared.push_back(std::move(group));
+  });
+}
+
+PetscErrorCode MatSheafBatchUseDeviceValues(Mat matrix, PetscScalar* values) {
+  return guarded(__func__, [&] { being_described(matrix).declared_values = values; });
+}
+
+PetscErrorCode MatSheafBatchGetSizes(Mat matrix, PetscInt* members, PetscInt64* values) {
+  return guarded(__func__, [&] {
+    const BatchMatrix& batch = BatchStorage::of(matrix).pattern();
+    if (members != nullptr) *members = batch.members();
+    if (values != nullptr) *values = batch.value_count();
+  });
+}
+
+PetscErrorCode MatSheafBatchGetDeviceValues(Mat matrix, PetscScalar** values) {
+  return guarded(__func__, [&] { lend(matrix, Loan::device, values); });
+}
+
+PetscErrorCode MatSheafBatchRestoreDeviceValues(Mat matrix, PetscScalar** values) {
+  return guarded(__func__, [&] { take_back(matrix, Loan::device, values); });
+}
+
+PetscErrorCode MatSheafBatchGetHostValues(Mat matrix, PetscScalar** values) {
+  return guarded(__func__, [&] { lend(matrix, Loan::host, values); });
+}
+
+PetscErrorCode MatSheafBatchRestoreHostValues(Mat matrix, PetscScalar** values) {
+  return guarded(__func__, [&] { take_back(matrix, Loan::host, values); });
+}
