@@ -5,6 +5,8 @@ add_library(sheaf SHARED
     batch_entries.cpp
     batch_storage.cpp
     batch_type.cpp
+    direct_binding.cpp
+    direct_type.cpp
     errors.cpp
     krylov_binding.cpp
     krylov_type.cpp

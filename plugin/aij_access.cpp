@@ -1,5 +1,7 @@
 #include "plugin/aij_access.hpp"
 
+#include <algorithm>
+
 #include "kernels/backend/error.hpp"
 #include "plugin/handles.hpp"
 
@@ -15,32 +17,48 @@ struct Parts {
 Parts parts_of(Mat matrix) {
   Parts parts{matrix};
   if (derives_from(matrix, MATMPIAIJ)) check(MatMPIAIJGetSeqAIJ(matrix, &parts.owned, &parts.remote, &parts.ghosts));
+  if (derives_from(matrix, MATMPIBAIJ) && matrix->preallocated) {
+    check(MatMPIBAIJGetSeqBAIJ(matrix, &parts.owned, &parts.remote, nullptr));
+  }
   return parts;
 }
 
 using Retrieve = PetscErrorCode (*)(Mat);
 constexpr const char* retrieve_name = "MatRetrieveValues_C";
-/// PETSc's one function for every sequential AIJ type; that of MPIAIJ calls it on each block.
-Retrieve parent_retrieve = nullptr;
+constexpr const char* parent_retrieve_name = "SheafRetrieveValuesOfParent_C";
 
-PetscErrorCode MatRetrieveValues_Counted(Mat block) {
+PetscErrorCode MatRetrieveValues_Counted(Mat matrix) {
+  Retrieve parent = nullptr;
   PetscFunctionBegin;
-  PetscCall(parent_retrieve(block));
-  PetscCall(PetscObjectStateIncrease(as_object(block)));
+  PetscCall(PetscObjectQueryFunction(as_object(matrix), parent_retrieve_name, &parent));
+  PetscCall(parent(matrix));
+  PetscCall(PetscObjectStateIncrease(as_object(matrix)));
   PetscFunctionReturn(PETSC_SUCCESS);
-}
-
-void count_retrievals(Mat block) {
-  Retrieve present = nullptr;
-  check(PetscObjectQueryFunction(as_object(block), retrieve_name, &present));
-  if (present == nullptr || present == MatRetrieveValues_Counted) return;
-  parent_retrieve = present;
-  check(PetscObjectComposeFunction(as_object(block), retrieve_name, MatRetrieveValues_Counted));
 }
 
 }  // namespace
 
+void count_retrievals(Mat matrix) {
+  Retrieve present = nullptr;
+  check(PetscObjectQueryFunction(as_object(matrix), retrieve_name, &present));
+  if (present == nullptr || present == MatRetrieveValues_Counted) return;
+  check(PetscObjectComposeFunction(as_object(matrix), parent_retrieve_name, present));
+  check(PetscObjectComposeFunction(as_object(matrix), retrieve_name, MatRetrieveValues_Counted));
+}
+
 bool is_aij(Mat matrix) { return derives_from(matrix, MATSEQAIJ, MATMPIAIJ); }
+
+bool has_rows(Mat matrix) {
+  return is_aij(matrix) || derives_from(matrix, MATSEQBAIJ, MATMPIBAIJ, MATSEQSBAIJ, MATMPISBAIJ);
+}
+
+void check_operator(Mat matrix, const char* solve) {
+  if (has_rows(matrix) && !matrix->assembled) throw Error(Error::Cause::bad_input, "the matrix is not assembled");
+  if (matrix->rmap->n == matrix->cmap->n) return;
+  throw Error(Error::Cause::bad_input,
+              std::string(solve) + " needs a square matrix with its columns split as its rows are, but one rank has " +
+                  std::to_string(matrix->rmap->n) + " rows and " + std::to_string(matrix->cmap->n) + " columns");
+}
 
 void copy_as_aij(Mat source, Mat* copy) {
   if (!is_aij(source) && !derives_from(source, MATSEQBAIJ, MATMPIBAIJ)) {
@@ -72,6 +90,22 @@ MatrixVersion version_of(Mat matrix) {
   return {{as_object(matrix)->id, matrix->nonzerostate, as_object(parts.owned)->id, as_object(remote)->id},
           {as_object(matrix)->state, as_object(parts.owned)->state, as_object(remote)->state, parts.owned->nonzerostate,
            remote->nonzerostate}};
+}
+
+Offset first_empty_row(const Communicator& ranks, Mat matrix, const Scalar* right_hand_side) {
+  const AijRows rows(matrix);
+  const auto is_empty = [](const CsrView& part, Index row) {
+    return row >= part.rows || std::ranges::all_of(part.values_of(row), [](Scalar value) { return value == 0; });
+  };
+  Offset from_end = 0;
+  for (Index row = 0; row < rows.view().owned.rows && from_end == 0; ++row) {
+    if (right_hand_side != nullptr && right_hand_side[row] == 0) continue;
+    if (is_empty(rows.view().owned, row) && is_empty(rows.view().remote, row)) {
+      from_end = matrix->rmap->N - (matrix->rmap->rstart + row);
+    }
+  }
+  ranks.maximum({&from_end, 1});
+  return from_end > 0 ? matrix->rmap->N - from_end : -1;
 }
 
 AijRows::AijRows(Mat matrix) {

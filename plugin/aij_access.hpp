@@ -3,12 +3,18 @@
 
 #include <array>
 
+#include "mpi/communicator.hpp"
 #include "mpi/row_block.hpp"
 #include "plugin/errors.hpp"
 
 namespace sheaf::plugin {
 
 bool is_aij(Mat matrix);
+/// Whether it is AIJ, BAIJ or SBAIJ.
+bool has_rows(Mat matrix);
+
+/// Throws Error if it has rows but is not assembled, or if this rank's part is not square. `solve` names the user.
+void check_operator(Mat matrix, const char* solve);
 
 /// A plain AIJ copy of any matrix. Unlike MatConvert(), it never leaves another kind of AIJ as it is, and never takes
 /// the source apart, as older PETScs do to a parallel BAIJ matrix. Collective.
@@ -25,8 +31,14 @@ struct MatrixVersion {
 };
 
 MatrixVersion version_of(Mat matrix);
+/// From now on MatRetrieveValues() moves the matrix's version, as it does not in older PETScs.
+void count_retrievals(Mat matrix);
 
-/// Borrows an assembled AIJ matrix's rows, and from then on makes MatRetrieveValues() move its version.
+/// The lowest global row of an AIJ matrix that has no nonzero, or -1. Given this rank's part of a right-hand side, in
+/// host memory, rows where that is zero are passed over. Collective.
+Offset first_empty_row(const Communicator& ranks, Mat matrix, const Scalar* right_hand_side = nullptr);
+
+/// Borrows an assembled AIJ matrix's rows, and counts its retrievals.
 class AijRows {
  public:
   explicit AijRows(Mat matrix);

@@ -1,8 +1,5 @@
 #include "plugin/krylov_binding.hpp"
 
-#include <algorithm>
-
-#include "kernels/backend/error.hpp"
 #include "plugin/operands.hpp"
 #include "plugin/runtime.hpp"
 #include "plugin/types.hpp"
@@ -10,13 +7,11 @@
 namespace sheaf::plugin {
 namespace {
 
-bool has_rows(Mat matrix) {
-  return is_aij(matrix) || derives_from(matrix, MATSEQBAIJ, MATMPIBAIJ, MATSEQSBAIJ, MATMPISBAIJ);
-}
+bool has_null_space(PC pc) { return pc->mat->nullsp != nullptr || pc->mat->transnullsp != nullptr; }
 
 Preconditioner classify(PC pc) {
   // PETSc removes a null space as part of preconditioning.
-  if (pc->mat->nullsp != nullptr || pc->mat->transnullsp != nullptr) return Preconditioner::external;
+  if (has_null_space(pc)) return Preconditioner::external;
   if (derives_from(pc, PCNONE)) return Preconditioner::none;
   if (!derives_from(pc, PCJACOBI) || pc->mat != pc->pmat || !has_rows(pc->mat)) return Preconditioner::external;
   PCJacobiType type = PC_JACOBI_DIAGONAL;
@@ -26,14 +21,6 @@ Preconditioner classify(PC pc) {
   check(PCJacobiGetUseAbs(pc, &magnitudes));
   check(PCJacobiGetFixDiagonal(pc, &fixes_zeros));
   return type == PC_JACOBI_DIAGONAL && !magnitudes && fixes_zeros ? Preconditioner::jacobi : Preconditioner::external;
-}
-
-void check_operator(Mat matrix) {
-  if (has_rows(matrix) && !matrix->assembled) throw Error(Error::Cause::bad_input, "the matrix is not assembled");
-  if (matrix->rmap->n == matrix->cmap->n) return;
-  throw Error(Error::Cause::bad_input,
-              "a Krylov solve needs a square matrix with its columns split as its rows are, but one rank has " +
-                  std::to_string(matrix->rmap->n) + " rows and " + std::to_string(matrix->cmap->n) + " columns");
 }
 
 /// Unlike KSP_PCApply(), this removes the null space on either side, which keeps it out of the solution.
@@ -95,7 +82,7 @@ void KrylovBinding::update(KSP ksp) {
 
   const Logged logged(Event::solver_set_up);
   version_.reset();
-  ranks_.together([&] { check_operator(matrix); });
+  ranks_.together([&] { check_operator(matrix, "a Krylov solve"); });
   converted_.reset();
   input_.reset();
   output_.reset();
@@ -125,6 +112,8 @@ void KrylovBinding::look_for_coupling(KSP ksp) {
   PC pc = ksp->pc;
   Mat rows = rows_of(pc->mat);
   if (preconditions_in_kernel() || rows == nullptr || (counts().all <= 1 && !is_coupling_)) return;
+  // Factors of the operator itself keep its members apart.
+  if (is_direct(pc) && pc->mat == pc->pmat && !pc->reusepreconditioner && !is_coupling_) return;
   std::string identity = as_object(pc)->type_name;
   for (const std::int64_t number : {as_object(pc)->id, as_object(pc->mat)->id, as_object(pc->pmat)->id,
                                     pc->mat->nonzerostate, pc->pmat->nonzerostate}) {
@@ -150,6 +139,9 @@ SolveSummary KrylovBinding::solve(KSP ksp, const KrylovSettings& settings, const
   LinearMap precondition;
   if (!preconditions_in_kernel()) {
     precondition = through_vectors([&](Vec r, Vec z) { return apply_preconditioner(ksp->pc, transposed_, r, z); });
+    if (is_direct(ksp->pc) && !has_null_space(ksp->pc)) {
+      precondition = [&](const Scalar* r, Scalar* z) { solve_directly(ksp->pc, transposed_, r, z); };
+    }
   }
   Observer with_solution;
   if (observer) {
@@ -170,21 +162,11 @@ SolveSummary KrylovBinding::solve(KSP ksp, const KrylovSettings& settings, const
 Offset KrylovBinding::first_impossible_row(KSP ksp) const {
   Mat matrix = rows_of(ksp->pc->mat);
   if (matrix == nullptr) return -1;
-  const AijRows rows(matrix);
-  const auto is_empty = [](const CsrView& part, Index row) {
-    return row >= part.rows || std::ranges::all_of(part.values_of(row), [](Scalar value) { return value == 0; });
-  };
   const Scalar* b = nullptr;
   check(VecGetArrayRead(ksp->vec_rhs, &b));
-  Offset from_end = 0;
-  for (Index row = 0; row < rows.view().owned.rows && from_end == 0; ++row) {
-    if (b[row] != 0 && is_empty(rows.view().owned, row) && is_empty(rows.view().remote, row)) {
-      from_end = matrix->rmap->N - (matrix->rmap->rstart + row);
-    }
-  }
+  const Offset row = first_empty_row(ranks_, matrix, b);
   check(VecRestoreArrayRead(ksp->vec_rhs, &b));
-  ranks_.maximum({&from_end, 1});
-  return from_end > 0 ? matrix->rmap->N - from_end : -1;
+  return row;
 }
 
 }  // namespace sheaf::plugin

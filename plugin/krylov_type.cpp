@@ -2,6 +2,7 @@
 #include <limits>
 
 #include "kernels/backend/error.hpp"
+#include "plugin/failure_text.hpp"
 #include "plugin/krylov_binding.hpp"
 #include "plugin/runtime.hpp"
 #include "plugin/types.hpp"
@@ -84,16 +85,10 @@ KrylovSettings settings_of(KSP ksp) {
 }
 
 std::string describe_failure(KSP ksp, const KrylovBinding& binding, const SolveSummary& summary) {
-  using std::to_string;
-  std::string text = to_string(summary.failed_members) + " of " + to_string(binding.counts().all) +
-                     " members failed; the first is member " + to_string(summary.first_failed_index) + " (" +
-                     to_string(summary.first_failed.rows) + " rows from row " +
-                     to_string(summary.first_failed.first_row) + "), which " + verdict_of(summary.outcome, false).words;
+  std::string text = name_failure(summary.failed_members, binding.counts().all, summary.first_failed_index,
+                                  summary.first_failed, verdict_of(summary.outcome, false).words);
   if (ksp->reason == KSP_DIVERGED_PC_FAILED) text += "; the preconditioner failed";
-  if (const Offset row = binding.first_impossible_row(ksp); row >= 0) {
-    text += "; the matrix is singular: row " + to_string(row) + " has no nonzero entry";
-  }
-  return text;
+  return text + name_empty_row(binding.first_impossible_row(ksp));
 }
 
 PetscErrorCode KSPSolve_Sheaf(KSP ksp) {

@@ -13,6 +13,7 @@
 #define MATSHEAFBATCH "sheafbatch"
 #define KSPSHEAFCG "sheafcg"
 #define KSPSHEAFBCGS "sheafbcgs"
+#define PCSHEAFLU "sheaflu"
 
 /* Registers Sheaf's types in a program that links libsheaf. Call it after each PetscInitialize(). */
 PETSC_EXTERN PetscErrorCode SheafRegister(void);
@@ -23,9 +24,10 @@ PETSC_EXTERN PetscErrorCode SheafGetDeviceName(const char** name);
 /* Waits for this rank's device work. Results never need it; timings do. */
 PETSC_EXTERN PetscErrorCode SheafSynchronize(void);
 
-/* The device memory that this rank's part of an aijsheaf or sheafbatch matrix, or of a Sheaf KSP, holds now. */
+/* The device memory that this rank's part of an aijsheaf or sheafbatch matrix, or of a Sheaf KSP or PC, holds now. */
 PETSC_EXTERN PetscErrorCode MatSheafGetDeviceBytes(Mat matrix, PetscInt64* bytes);
 PETSC_EXTERN PetscErrorCode KSPSheafGetDeviceBytes(KSP ksp, PetscInt64* bytes);
+PETSC_EXTERN PetscErrorCode PCSheafGetDeviceBytes(PC pc, PetscInt64* bytes);
 
 /* Whether device pointers are GPU memory, which only kernels may touch. Otherwise they are ordinary host memory.
    Sheaf's CUDA stream is a blocking one, so kernels on CUDA's legacy default stream are ordered with its work. With any
@@ -87,5 +89,54 @@ PETSC_EXTERN PetscErrorCode KSPSheafGetMembers(KSP ksp, PetscInt* count, const K
 /* One line on why the last solve failed, or "" if it converged: the first failed member, its reason, and any row
    without a nonzero. The same on every rank; not collective. It lasts until the next solve. */
 PETSC_EXTERN PetscErrorCode KSPSheafGetFailure(KSP ksp, const char** description);
+
+typedef enum {
+  PC_SHEAFLU_STORAGE_AUTO,
+  PC_SHEAFLU_STORAGE_DENSE,
+  PC_SHEAFLU_STORAGE_BAND,
+  PC_SHEAFLU_STORAGE_SPARSE
+} PCSheafLUStorage;
+typedef enum { PC_SHEAFLU_LU, PC_SHEAFLU_CHOLESKY, PC_SHEAFLU_QR } PCSheafLUFactorization;
+typedef enum { PC_SHEAFLU_ORDERING_MINDEGREE, PC_SHEAFLU_ORDERING_NATURAL } PCSheafLUOrdering;
+
+/* The -pc_sheaflu_* options. Every setter is logically collective, counts from the next solve, and leaves a PC of
+   another type alone. */
+PETSC_EXTERN PetscErrorCode PCSheafLUSetStorage(PC pc, PCSheafLUStorage storage);
+PETSC_EXTERN PetscErrorCode PCSheafLUSetFactorization(PC pc, PCSheafLUFactorization kind);
+PETSC_EXTERN PetscErrorCode PCSheafLUSetPivot(PC pc, PetscBool pivot);
+PETSC_EXTERN PetscErrorCode PCSheafLUSetEquilibrate(PC pc, PetscBool equilibrate);
+PETSC_EXTERN PetscErrorCode PCSheafLUSetOrdering(PC pc, PCSheafLUOrdering order);
+
+/* For sparse members that lie on one rank, in place of Sheaf's own. Each argument has an entry for each of this rank's
+   rows, and is copied. The entry at a member's k-th row is the global row, or column, that it eliminates k-th; what is
+   factored is diag(rows) A diag(columns). A NULL permutation is the same as the other, and a NULL scaling is all ones.
+   Two NULLs bring back Sheaf's own. The next factorisation checks them. */
+PETSC_EXTERN PetscErrorCode PCSheafLUSetPermutations(PC pc, IS rows, IS columns);
+PETSC_EXTERN PetscErrorCode PCSheafLUSetScalings(PC pc, Vec rows, Vec columns);
+
+/* Those of the last factorisation, as new objects for the caller to destroy. Either may be NULL. Collective. */
+PETSC_EXTERN PetscErrorCode PCSheafLUGetPermutations(PC pc, IS* rows, IS* columns);
+PETSC_EXTERN PetscErrorCode PCSheafLUGetScalings(PC pc, Vec* rows, Vec* columns);
+
+typedef enum {
+  PC_SHEAFLU_FACTORED,
+  PC_SHEAFLU_SINGULAR,             /* or not finite */
+  PC_SHEAFLU_BAD_PIVOT,            /* pivoting is off, and a pivot is zero, too small or not finite */
+  PC_SHEAFLU_NOT_POSITIVE_DEFINITE /* for Cholesky; or not symmetric, or not finite */
+} PCSheafLUStatus;
+
+/* How the last factorisation ended for one member: a variable block, or else a connected component. */
+typedef struct {
+  PetscInt first_row; /* its lowest global row */
+  PetscInt rows;      /* on all ranks together */
+  PCSheafLUStatus status;
+  PetscInt failed_step; /* of the elimination, from 0, or -1 */
+  PCSheafLUStorage storage;
+  PetscBool redone; /* its sparse pivot order was unstable, so it was factored again with pivoting */
+} PCSheafLUMember;
+
+/* As KSPSheafGetMembers() and KSPSheafGetFailure(), for the last factorisation. They last until the next one. */
+PETSC_EXTERN PetscErrorCode PCSheafLUGetMembers(PC pc, PetscInt* count, const PCSheafLUMember** members);
+PETSC_EXTERN PetscErrorCode PCSheafGetFailure(PC pc, const char** description);
 
 #endif

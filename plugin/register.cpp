@@ -31,6 +31,7 @@ PetscErrorCode SheafRegister() {
     register_matrix_types();
     register_batch_type();
     register_krylov_types();
+    register_direct_types();
   });
 }
 

@@ -8,8 +8,8 @@
 namespace sheaf::plugin {
 namespace {
 
-constexpr std::array event_names{"SheafVecToDevice", "SheafVecToHost", "SheafMatToDevice",
-                                 "SheafMatMult",     "SheafKSPSetUp",  "SheafKSPSolve"};
+constexpr std::array event_names{"SheafVecToDevice", "SheafVecToHost", "SheafMatToDevice", "SheafMatMult",
+                                 "SheafKSPSetUp",    "SheafKSPSolve",  "SheafPCSetUp",     "SheafPCApply"};
 constexpr const char* device_choices[] = {"auto", "cpu", "gpu"};
 
 struct Runtime {
@@ -31,11 +31,13 @@ Runtime& runtime() {
 constexpr const char* device_option = "-sheaf_device";
 constexpr const char* gpu_aware_option = "-sheaf_gpu_aware_mpi";
 constexpr const char* poison_option = "-sheaf_poison";
+constexpr const char* tuning_option = "-sheaf_tuning";
 
 /// Lists the options under -help, and rejects bad values at start-up. Collective on PETSC_COMM_WORLD.
 PetscErrorCode describe_options() {
   PetscInt kind = 0;
   PetscBool flag = PETSC_FALSE;
+  char path[PETSC_MAX_PATH_LEN] = "";
   PetscFunctionBegin;
   PetscOptionsBegin(PETSC_COMM_WORLD, nullptr, "Sheaf options", nullptr);
   PetscCall(PetscOptionsEList(device_option, "Where Sheaf computes; auto takes a GPU if there is one", nullptr,
@@ -44,6 +46,8 @@ PetscErrorCode describe_options() {
                              mpi_is_gpu_aware() ? PETSC_TRUE : PETSC_FALSE, &flag, nullptr));
   PetscCall(PetscOptionsBool(poison_option, "Keep device copies apart even on a CPU, and fill stale ones with NaN",
                              nullptr, PETSC_FALSE, &flag, nullptr));
+  PetscCall(PetscOptionsString(tuning_option, "A file of launch parameters, in place of the table that Sheaf ships",
+                               nullptr, "", path, sizeof path, nullptr));
   PetscOptionsEnd();
   PetscFunctionReturn(PETSC_SUCCESS);
 }
@@ -58,6 +62,15 @@ void read_options(Runtime& into) {
   check(PetscOptionsGetBool(nullptr, nullptr, poison_option, &poison, nullptr));
   into.request.kind = static_cast<DeviceKind>(kind);
   into.request.poison = poison;
+}
+
+void load_tuning(Device& into) {
+  char path[PETSC_MAX_PATH_LEN] = "";
+  PetscBool given = PETSC_FALSE;
+  check(PetscOptionsGetString(nullptr, nullptr, tuning_option, path, sizeof path, &given));
+  if (!given) return;
+  if (path[0] == '\0') throw Error(Error::Cause::bad_input, std::string(tuning_option) + " needs the name of a file");
+  into.tuning() = Tuning::load(path, into.properties().model);
 }
 
 PetscErrorCode stop_runtime() {
@@ -105,7 +118,9 @@ Device& device() {
     // A program may have set options since it started.
     read_options(state);
     stop_kokkos_with_mpi();
-    state.device = open_device(state.request);
+    std::shared_ptr<Device> opened = open_device(state.request);
+    load_tuning(*opened);
+    state.device = std::move(opened);
   }
   return *state.device;
 }

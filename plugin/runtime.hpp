@@ -18,7 +18,16 @@ bool gpu_aware_mpi();
 /// The library's copy of an object's communicator. Collective the first time for each.
 const Communicator& ranks_of(PetscObject object);
 
-enum class Event { vector_to_device, vector_to_host, matrix_to_device, multiply, solver_set_up, solve };
+enum class Event {
+  vector_to_device,
+  vector_to_host,
+  matrix_to_device,
+  multiply,
+  solver_set_up,
+  solve,
+  preconditioner_set_up,
+  preconditioner_apply
+};
 
 /// Logs its own lifetime.
 class Logged {

@@ -50,4 +50,10 @@ void set_maxpby([[maybe_unused]] Operations& operations, [[maybe_unused]] Functi
   if constexpr (requires { operations.maxpby; }) operations.maxpby = function;
 }
 
+/// Likewise for a PC's transposed application to a dense matrix.
+template <class Operations, class Function>
+void set_matapplytranspose([[maybe_unused]] Operations& operations, [[maybe_unused]] Function function) {
+  if constexpr (requires { operations.matapplytranspose; }) operations.matapplytranspose = function;
+}
+
 }  // namespace sheaf::plugin

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,15 @@ struct ComponentStop {
   Stop stop;
 };
 
+// Components, by the storage of their factors and by what befell them.
+struct FactorCounts {
+  int dense = 0;
+  int band = 0;
+  int sparse = 0;
+  int redone = 0;
+  int failed = 0;
+};
+
 struct Outcome {
   std::vector<double> solution;
   int ranks = 1;
@@ -29,8 +39,9 @@ struct Outcome {
   double setup_seconds = 0;
   double solve_seconds = 0;
   Stop stop;
-  std::vector<ComponentStop> components;  // from Sheaf's KSPs only
-  std::string failure;                    // likewise
+  std::vector<ComponentStop> components;  // from Sheaf's KSPs, and from sheaflu under preonly
+  std::string failure;                    // from Sheaf's KSPs and from sheaflu
+  std::optional<FactorCounts> factors;    // from sheaflu
 };
 
 }  // namespace sheaf::tool

@@ -134,10 +134,13 @@ void explain_failure(const Outcome& outcome) {
                  outcome.stop.reason);
     return;
   }
-  std::fprintf(stderr,
-               "sheaf-solve: the solve failed: %s\n"
-               "If the matrix is not singular, try -ksp_type gmres -ksp_gmres_restart 200, or -pc_type lu.\n",
+  std::fprintf(stderr, "sheaf-solve: the solve failed: %s\n",
                outcome.failure.empty() ? outcome.stop.reason : outcome.failure.c_str());
+  if (outcome.factors) return;
+  std::fputs(
+      "If the matrix is not singular, try -ksp_type gmres -ksp_gmres_restart 200, or -pc_type lu. "
+      "For a batch, try -pc_type sheaflu.\n",
+      stderr);
 }
 
 }  // namespace
@@ -156,6 +159,10 @@ bool print_outcome(const Problem& problem, const Outcome& outcome, bool list_mem
               outcome.absolute_tolerance);
   std::printf("time             set-up %.3f ms, solve %.3f ms\n", 1e3 * outcome.setup_seconds,
               1e3 * outcome.solve_seconds);
+  if (const auto& counts = outcome.factors) {
+    std::printf("factors          %d dense, %d band, %d sparse; %d redone with pivoting, %d failed\n", counts->dense,
+                counts->band, counts->sparse, counts->redone, counts->failed);
+  }
   std::printf("stopped          %s after %" PRId64 " iterations\n", outcome.stop.reason, outcome.stop.iterations);
   std::printf("true residual    |b - Ax| = %.3e, |b - Ax|/|b| = %.3e\n", whole.norm(), whole.relative());
   if (problem.solution_is_ones) {

@@ -87,28 +87,57 @@ Stop stop_from(PetscInt iterations, KSPConvergedReason reason) {
   return {iterations, reason > 0, KSPConvergedReasons[reason]};
 }
 
-std::vector<ComponentStop> gather_components(KSP ksp) {
-  PetscInt local_count = 0;
-  const KSPSheafMember* local = nullptr;
-  check(KSPSheafGetMembers(ksp, &local_count, &local));
+// Every rank's members, on the first.
+template <class Member>
+std::vector<Member> gather_members(const Member* local, PetscInt local_count) {
   const int count = static_cast<int>(local_count);
   std::vector<int> counts(rank_count());
   MPI_Gather(&count, 1, MPI_INT, counts.data(), 1, MPI_INT, 0, MPI_COMM_WORLD);
   std::vector<int> starts(counts.size() + 1);
   std::partial_sum(counts.begin(), counts.end(), starts.begin() + 1);
 
-  std::vector<KSPSheafMember> members(starts.back());
+  std::vector<Member> members(starts.back());
   MPI_Datatype member_type = MPI_DATATYPE_NULL;
-  MPI_Type_contiguous(sizeof(KSPSheafMember), MPI_BYTE, &member_type);
+  MPI_Type_contiguous(sizeof(Member), MPI_BYTE, &member_type);
   MPI_Type_commit(&member_type);
   MPI_Gatherv(local, count, member_type, members.data(), counts.data(), starts.data(), member_type, 0, MPI_COMM_WORLD);
   MPI_Type_free(&member_type);
+  return members;
+}
 
-  std::vector<ComponentStop> components(members.size());
-  std::transform(members.begin(), members.end(), components.begin(), [](const KSPSheafMember& member) {
-    return ComponentStop{static_cast<int>(member.first_row), stop_from(member.iterations, member.reason)};
-  });
-  return components;
+void describe_iterations(KSP ksp, Outcome& outcome) {
+  PetscInt count = 0;
+  const KSPSheafMember* local = nullptr;
+  const char* failure = nullptr;
+  check(KSPSheafGetMembers(ksp, &count, &local));
+  check(KSPSheafGetFailure(ksp, &failure));
+  outcome.failure = failure;
+  for (const KSPSheafMember& member : gather_members(local, count)) {
+    outcome.components.push_back({static_cast<int>(member.first_row), stop_from(member.iterations, member.reason)});
+  }
+}
+
+// With `is_whole_solve`, how a member's factorisation ended is how its solve did.
+void describe_factors(PC preconditioner, bool is_whole_solve, Outcome& outcome) {
+  constexpr const char* statuses[] = {"FACTORED", "SINGULAR", "BAD_PIVOT", "NOT_POSITIVE_DEFINITE"};
+  PetscInt count = 0;
+  const PCSheafLUMember* local = nullptr;
+  const char* failure = nullptr;
+  check(PCSheafLUGetMembers(preconditioner, &count, &local));
+  check(PCSheafGetFailure(preconditioner, &failure));
+  if (*failure != '\0') outcome.failure = failure;
+  FactorCounts& counts = outcome.factors.emplace();
+  for (const PCSheafLUMember& member : gather_members(local, count)) {
+    const bool factored = member.status == PC_SHEAFLU_FACTORED;
+    counts.dense += member.storage == PC_SHEAFLU_STORAGE_DENSE ? 1 : 0;
+    counts.band += member.storage == PC_SHEAFLU_STORAGE_BAND ? 1 : 0;
+    counts.sparse += member.storage == PC_SHEAFLU_STORAGE_SPARSE ? 1 : 0;
+    counts.redone += member.redone ? 1 : 0;
+    counts.failed += factored ? 0 : 1;
+    if (!is_whole_solve) continue;
+    outcome.components.push_back(
+        {static_cast<int>(member.first_row), {factored ? 1 : 0, factored, statuses[member.status]}});
+  }
 }
 
 void describe_solve(KSP ksp, Mat matrix, Outcome& outcome) {
@@ -140,11 +169,10 @@ void describe_solve(KSP ksp, Mat matrix, Outcome& outcome) {
   check(KSPGetConvergedReason(ksp, &reason));
   outcome.stop = stop_from(iterations, reason);
 
-  if (std::string_view(method).starts_with("sheaf")) {
-    const char* failure = nullptr;
-    check(KSPSheafGetFailure(ksp, &failure));
-    outcome.failure = failure;
-    outcome.components = gather_components(ksp);
+  const std::string_view name = method;
+  if (name.starts_with("sheaf")) describe_iterations(ksp, outcome);
+  if (std::string_view(preconditioner_type) == PCSHEAFLU) {
+    describe_factors(preconditioner, name == KSPPREONLY || name == "none", outcome);
   }
 }
 

@@ -1,5 +1,9 @@
 find_package(GTest REQUIRED)
 add_executable(sheaf-library-tests
+    direct_failure_test.cpp
+    direct_sparse_test.cpp
+    direct_support.cpp
+    direct_test.cpp
     distributed_test.cpp
     krylov_failure_test.cpp
     krylov_support.cpp

@@ -1,48 +1,6 @@
 #include "tests/library/krylov_support.hpp"
 
-#include <bit>
-
 namespace sheaf::test {
-namespace {
-
-template <class T>
-std::vector<T> gather_all(const std::vector<T>& own) {
-  constexpr std::size_t words = sizeof(T) / sizeof(Offset);
-  std::vector<Offset> flat;
-  for (const T& item : own) {
-    for (const Offset word : std::bit_cast<std::array<Offset, words>>(item)) flat.push_back(word);
-  }
-  flat = world().gather(flat);
-  std::vector<T> all;
-  for (auto at = flat.begin(); at != flat.end(); at += words) {
-    std::array<Offset, words> item{};
-    std::copy_n(at, words, item.begin());
-    all.push_back(std::bit_cast<T>(item));
-  }
-  return all;
-}
-
-std::vector<std::vector<Index>> search_members(const CsrView& matrix) {
-  const Csr transposed = transpose(matrix);
-  std::vector<std::vector<Index>> members;
-  std::vector<bool> seen(matrix.rows);
-  for (Index start = 0; start < matrix.rows; ++start) {
-    if (seen[start]) continue;
-    seen[start] = true;
-    std::vector<Index>& rows = members.emplace_back(1, start);
-    for (std::size_t next = 0; next < rows.size(); ++next) {
-      for (const CsrView& side : {matrix, CsrView(transposed)}) {
-        for (const Index column : side.columns_of(rows[next])) {
-          if (!seen[column]) rows.push_back(column);
-          seen[column] = true;
-        }
-      }
-    }
-  }
-  return members;
-}
-
-}  // namespace
 
 Solved solve(const Csr& matrix, const Values& b, const Attempt& attempt) {
   const auto [first, end] = own_range(matrix.rows(), attempt.split_seed);

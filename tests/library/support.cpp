@@ -110,4 +110,24 @@ std::pair<Index, Index> own_range(Index rows, std::uint32_t seed) {
   return {cuts[world().rank()], cuts[world().rank() + 1]};
 }
 
+std::vector<std::vector<Index>> search_members(const CsrView& matrix) {
+  const Csr transposed = transpose(matrix);
+  std::vector<std::vector<Index>> members;
+  std::vector<bool> seen(matrix.rows);
+  for (Index start = 0; start < matrix.rows; ++start) {
+    if (seen[start]) continue;
+    seen[start] = true;
+    std::vector<Index>& rows = members.emplace_back(1, start);
+    for (std::size_t next = 0; next < rows.size(); ++next) {
+      for (const CsrView& side : {matrix, CsrView(transposed)}) {
+        for (const Index column : side.columns_of(rows[next])) {
+          if (!seen[column]) rows.push_back(column);
+          seen[column] = true;
+        }
+      }
+    }
+  }
+  return members;
+}
+
 }  // namespace sheaf::test

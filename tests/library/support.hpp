@@ -3,6 +3,9 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <array>
+#include <bit>
 #include <cmath>
 #include <random>
 
@@ -42,5 +45,26 @@ std::string error_of(const std::function<void()>& work);
 
 /// This rank's first and end row when `rows` are split unevenly, by `seed`; some ranks may get none.
 std::pair<Index, Index> own_range(Index rows, std::uint32_t seed);
+
+/// The rows of each connected component, by a plain search; each list starts with its lowest.
+std::vector<std::vector<Index>> search_members(const CsrView& matrix);
+
+/// Every rank's items, in rank order.
+template <class T>
+std::vector<T> gather_all(const std::vector<T>& own) {
+  constexpr std::size_t words = sizeof(T) / sizeof(Offset);
+  std::vector<Offset> flat;
+  for (const T& item : own) {
+    for (const Offset word : std::bit_cast<std::array<Offset, words>>(item)) flat.push_back(word);
+  }
+  flat = world().gather(flat);
+  std::vector<T> all;
+  for (auto at = flat.begin(); at != flat.end(); at += words) {
+    std::array<Offset, words> item{};
+    std::copy_n(at, words, item.begin());
+    all.push_back(std::bit_cast<T>(item));
+  }
+  return all;
+}
 
 }  // namespace sheaf::test

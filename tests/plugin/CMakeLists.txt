@@ -1,6 +1,10 @@
 find_package(GTest REQUIRED)
 
 add_executable(sheaf-plugin-tests
+    direct_batch_test.cpp
+    direct_failure_test.cpp
+    direct_interface_test.cpp
+    direct_support.cpp
     krylov_batch_test.cpp
     krylov_interface_test.cpp
     main.cpp

@@ -115,6 +115,16 @@ const Change changes[] = {
 #endif
 };
 
+Held<Mat> matrix_before(const Change& change, const std::string& type) {
+  Held<Mat> matrix = make_matrix(type.c_str(), Sparse{}.append(start, 2));
+  if (change.name == std::string("RetrieveValues")) {
+    ok(MatSetOption(matrix, MAT_NEW_NONZERO_LOCATIONS, PETSC_FALSE));
+    ok(MatStoreValues(matrix));
+  }
+  ok(MatScale(matrix, 0.5));
+  return matrix;
+}
+
 class StaleData : public testing::TestWithParam<Change> {};
 
 TEST_P(StaleData, ProductsAndSolvesFollow) {
@@ -122,12 +132,7 @@ TEST_P(StaleData, ProductsAndSolvesFollow) {
   for (const std::string type : {MATAIJSHEAF, MATAIJ, MATBAIJ}) {
     if (type == MATBAIJ && GetParam().needs_aij) continue;
     SCOPED_TRACE(type);
-    const Held<Mat> matrix = make_matrix(type.c_str(), Sparse{}.append(start, 2));
-    if (GetParam().name == std::string("RetrieveValues")) {
-      ok(MatSetOption(matrix, MAT_NEW_NONZERO_LOCATIONS, PETSC_FALSE));
-      ok(MatStoreValues(matrix));
-    }
-    ok(MatScale(matrix, 0.5));
+    const Held<Mat> matrix = matrix_before(GetParam(), type);
     const Held<KSP> solver = make_solver(matrix, "-ksp_type sheafbcgs -pc_type jacobi");
     Values earlier;
     for (const bool changed : {false, true}) {
@@ -143,6 +148,20 @@ TEST_P(StaleData, ProductsAndSolvesFollow) {
       EXPECT_FALSE(close(solved.x, earlier, 1e-6)) << "the change did nothing";
       earlier = solved.x;
     }
+  }
+}
+
+TEST_P(StaleData, FactorsFollow) {
+  const Values b = random_values(start.rows, 1);
+  for (const std::string type : {MATAIJSHEAF, MATAIJ, MATBAIJ}) {
+    if (type == MATBAIJ && GetParam().needs_aij) continue;
+    SCOPED_TRACE(type);
+    const Held<Mat> matrix = matrix_before(GetParam(), type);
+    const Held<KSP> solver = make_solver(matrix, "-ksp_type preonly -pc_type sheaflu");
+    GetParam().apply(matrix);
+    const Sparse now = entries_of(matrix);
+    EXPECT_TRUE(close(solve(solver, b).x, direct_solution(now, b)));
+    EXPECT_TRUE(close(solve(solver, b, {.transposed = true}).x, direct_solution(now.transposed(), b)));
   }
 }
 

@@ -6,6 +6,7 @@
 #include <gtest/gtest.h>
 
 #include <functional>
+#include <numeric>
 #include <string>
 #include <utility>
 #include <vector>
@@ -47,6 +48,19 @@ class Held {
 
 int rank();
 int ranks();
+
+/// Every rank's items, in rank order.
+template <class T>
+std::vector<T> from_all_ranks(const T* own, int count) {
+  std::vector<int> sizes(ranks());
+  std::vector<int> starts(ranks() + 1);
+  const int bytes = count * int(sizeof(T));
+  MPI_Allgather(&bytes, 1, MPI_INT, sizes.data(), 1, MPI_INT, PETSC_COMM_WORLD);
+  std::partial_sum(sizes.begin(), sizes.end(), starts.begin() + 1);
+  std::vector<T> all(starts.back() / sizeof(T));
+  MPI_Allgatherv(own, bytes, MPI_BYTE, all.data(), sizes.data(), starts.data(), MPI_BYTE, PETSC_COMM_WORLD);
+  return all;
+}
 
 std::string type_of(void* object);
 bool is_sheaf(void* object);

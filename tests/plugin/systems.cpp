@@ -8,18 +8,6 @@
 namespace sheaf::test {
 namespace {
 
-template <class T>
-std::vector<T> from_all_ranks(const T* own, int count) {
-  std::vector<int> sizes(ranks());
-  std::vector<int> starts(ranks() + 1);
-  const int bytes = count * int(sizeof(T));
-  MPI_Allgather(&bytes, 1, MPI_INT, sizes.data(), 1, MPI_INT, PETSC_COMM_WORLD);
-  std::partial_sum(sizes.begin(), sizes.end(), starts.begin() + 1);
-  std::vector<T> all(starts.back() / sizeof(T));
-  MPI_Allgatherv(own, bytes, MPI_BYTE, all.data(), sizes.data(), starts.data(), MPI_BYTE, PETSC_COMM_WORLD);
-  return all;
-}
-
 /// For each row, the lowest row connected to it.
 std::vector<int> first_rows(const Sparse& matrix) {
   std::vector<int> first(matrix.rows);

@@ -1,0 +1,24 @@
+// The words in which every solver names a member that failed.
+#pragma once
+
+#include <string>
+
+#include "mpi/members.hpp"
+
+namespace sheaf::plugin {
+
+/// `cause` is what the first failed member did, such as "broke down".
+inline std::string name_failure(Offset failed, Offset all, Offset first_index, const Member& first,
+                                const std::string& cause) {
+  using std::to_string;
+  return to_string(failed) + " of " + to_string(all) + " members failed; the first is member " +
+         to_string(first_index) + " (" + to_string(first.rows) + " rows from row " + to_string(first.first_row) +
+         "), which " + cause;
+}
+
+/// A clause to add to that; empty if `row` is negative.
+inline std::string name_empty_row(Offset row) {
+  return row < 0 ? "" : "; the matrix is singular: row " + std::to_string(row) + " has no nonzero entry";
+}
+
+}  // namespace sheaf::plugin
