@@ -7,6 +7,10 @@ add_library(sheaf_dense_problems STATIC
 target_link_libraries(sheaf_dense_problems PUBLIC sheaf_problems)
 target_compile_options(sheaf_dense_problems PRIVATE -O1 ${sheaf_warnings})
 
+add_executable(sheaf-tune tune/search.cpp tune/sheaf_tune.cpp)
+target_link_libraries(sheaf-tune PRIVATE sheaf_dense_problems)
+target_compile_options(sheaf-tune PRIVATE -O1 ${sheaf_warnings})
+
 find_package(nlohmann_json REQUIRED)
 add_executable(sheaf-bench
     catalogue.cpp dense/lapack_peer.cpp dense_suite.cpp petsc_problem.cpp product_suite.cpp report.cpp sheaf_bench.cpp

@@ -1,7 +1,7 @@
-# Installs the plugin, its C header, the library and its headers, and the two programs.
+# Installs the plugin, its C header, the library and its headers, and the programs.
 include(GNUInstallDirs)
 file(RELATIVE_PATH library_from_programs "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
-set(installed sheaf sheaf_core sheaf-solve sheaf-bench)
+set(installed sheaf sheaf_core sheaf-solve sheaf-bench sheaf-tune)
 set_target_properties(${installed} PROPERTIES
     INSTALL_RPATH "$ORIGIN;$ORIGIN/../lib;$ORIGIN/${library_from_programs}"
     INSTALL_RPATH_USE_LINK_PATH ON

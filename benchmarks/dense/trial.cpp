@@ -38,10 +38,11 @@ double Trial::seconds(double budget, double hopeless) const {
   constexpr double slow_seconds = 0.05;
   constexpr std::size_t most_samples = 1001;
   const double warm_up = sample(1);
-  if (warm_up > hopeless) return warm_up;
+  // A first call may also load its kernel.
+  if (warm_up > hopeless + slow_seconds) return warm_up;
   const double end = now() + budget;
   std::vector<double> samples{sample(1)};
-  if (samples[0] > slow_seconds) return std::min(samples[0], warm_up);
+  if (samples[0] > std::min(slow_seconds, hopeless)) return std::min(samples[0], warm_up);
   const int calls = restores_ ? 1 : static_cast<int>(std::clamp(sample_seconds / samples[0], 1.0, 1000.0));
   while (samples.size() < 3 || (now() < end && samples.size() < most_samples)) samples.push_back(sample(calls));
   std::ranges::sort(samples);

@@ -26,16 +26,16 @@ class Trial {
   Trial(std::span<const Problem> problems, Call call);
 
   /// The median of the samples that fit in about `budget` seconds, after a warm-up. Work in place is timed one call at
-  /// a time, between fences. A warm-up that takes over `hopeless` seconds is itself the result.
+  /// a time, between fences. It stops early at a call that takes over `hopeless` seconds.
   double seconds(double budget, double hopeless = INFINITY) const;
   /// Of the latest run; at most 1 if it is right.
   double error_ratio() const;
   /// Wipes the results, and makes the factors again.
   void reset() const;
+  /// The mean seconds of some calls in a row.
+  double sample(int calls = 1) const;
 
  private:
-  double sample(int calls) const;
-
   std::span<const Problem> problems_;
   Call call_;
   bool restores_;

@@ -60,13 +60,21 @@ Tuning Tuning::parse(const std::string& text, const std::string& source) {
         if (first != "device" || table.model_.empty()) reject("'device' and its model must follow the format");
       } else {
         int limit = 0;
-        Launch launch;
-        if (std::string extra;
-            !(words >> word >> limit >> launch.lanes >> launch.threads >> launch.panel) || words >> extra) {
-          reject("a row is a kernel, a type and four whole numbers: size, lanes, threads and panel");
+        std::optional<Launch> launch;
+        words >> word >> limit >> std::ws;
+        std::string rest;
+        if (std::isalpha(words.peek()) != 0) {
+          words >> rest;
+        } else if (Launch given; words >> given.lanes >> given.threads >> given.panel) {
+          launch = given;
+        }
+        if ((!launch && lower_case(rest) != "default") || words >> rest) {
+          reject(
+              "a row is a kernel, a type and four whole numbers: size, lanes, threads and panel; "
+              "'default' may replace the last three");
         }
         const std::size_t before = table.rows_.size();
-        table.set(first, lower_case(word), limit, launch);
+        table.set_row(first, lower_case(word), limit, launch);
         if (table.rows_.size() == before) reject("an earlier row has the same kernel, type and size");
       }
     }
@@ -110,8 +118,19 @@ std::optional<Launch> Tuning::find(std::string_view kernel, std::string_view typ
 }
 
 void Tuning::set(std::string_view kernel, std::string_view type, int size_limit, const Launch& launch) {
-  if (size_limit < 0 || !is_thread_count(launch.lanes) || !is_thread_count(launch.threads) || launch.panel < 0 ||
-      launch.panel > 1024) {
+  set_row(kernel, type, size_limit, launch);
+}
+
+void Tuning::set_range(std::string_view kernel, std::string_view type, int lowest, int size_limit,
+                       const std::optional<Launch>& launch) {
+  if (lowest > 0) set_row(kernel, type, lowest - 1, find(kernel, type, lowest - 1));
+  set_row(kernel, type, size_limit, launch);
+}
+
+void Tuning::set_row(std::string_view kernel, std::string_view type, int size_limit,
+                     const std::optional<Launch>& launch) {
+  const auto [lanes, threads, panel] = launch.value_or(Launch{});
+  if (size_limit < 0 || !is_thread_count(lanes) || !is_thread_count(threads) || panel < 0 || panel > 1024) {
     throw Error(Error::Cause::bad_input,
                 "lanes and threads must be powers of two up to 512, panel from 0 to 1024, and size not negative");
   }
@@ -123,8 +142,9 @@ std::string Tuning::text() const {
   text << "format 1\ndevice " << model_ << "\n# kernel type size lanes threads panel\n";
   for (const auto& [key, launch] : rows_) {
     const auto [kernel, type, limit] = key;
-    text << kernels[kernel] << ' ' << types[type] << ' ' << limit << ' ' << launch.lanes << ' ' << launch.threads << ' '
-         << launch.panel << '\n';
+    text << kernels[kernel] << ' ' << types[type] << ' ' << limit << ' ';
+    if (launch) text << launch->lanes << ' ' << launch->threads << ' ' << launch->panel;
+    text << (launch ? "\n" : "default\n");
   }
   return text.str();
 }

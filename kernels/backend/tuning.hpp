@@ -29,15 +29,21 @@ class Tuning {
   /// The table in configs/tuning that the build found for this model, or else an empty one.
   static Tuning shipped(const std::string& model);
 
-  /// From the row with the lowest limit that is at least `size`.
+  /// From the row with the lowest limit that is at least `size`. Nothing, or a row of `default`, leaves the choice to
+  /// the kernel.
   std::optional<Launch> find(std::string_view kernel, std::string_view type, int size) const;
   void set(std::string_view kernel, std::string_view type, int size_limit, const Launch& launch);
+  /// Like set(), but also adds a row that leaves the sizes below `lowest` as they were. No launch means the default.
+  void set_range(std::string_view kernel, std::string_view type, int lowest, int size_limit,
+                 const std::optional<Launch>& launch);
   std::string text() const;
 
  private:
+  void set_row(std::string_view kernel, std::string_view type, int size_limit, const std::optional<Launch>& launch);
+
   std::string model_;
   /// By the places of the kernel and the type in their lists, and the limit.
-  std::map<std::tuple<int, int, int>, Launch> rows_;
+  std::map<std::tuple<int, int, int>, std::optional<Launch>> rows_;
 };
 
 }  // namespace sheaf
