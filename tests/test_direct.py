@@ -20,7 +20,7 @@ EPSILON = np.finfo(float).eps
 def test_the_library_across_ranks(build, run, ranks):
     chosen = "--gtest_filter=Direct*:*/Direct*-*EverySize*:*Large*:*Workspace*:*MemberCounts*:*Choice*"
     result = run(build / "bin/sheaf-library-tests", chosen, "--gtest_brief=1", "poison", ranks=ranks, timeout=600)
-    assert len(re.findall(r"PASSED.* [1-9]\d+ tests", result.stdout)) == ranks
+    assert len(re.findall(r"PASSED.*[1-9]\d+ tests", result.stdout)) == ranks
 
 
 @pytest.mark.device
@@ -29,7 +29,7 @@ def test_through_petsc(build, run, ranks, poison):
     chosen = "--gtest_filter=Direct*" + ("" if ranks == 1 else "-DirectCycles*")
     options = ["--gtest_brief=1", "-sheaf_poison", int(poison)]
     result = run(build / "bin/sheaf-plugin-tests", chosen, *options, ranks=ranks, timeout=600)
-    assert re.search(r"PASSED.* [1-9]\d+ tests", result.stdout)
+    assert re.search(r"PASSED.*[1-9]\d+ tests", result.stdout)
 
 
 @pytest.fixture
