@@ -53,7 +53,7 @@ Tuning Tuning::parse(const std::string& text, const std::string& source) {
       if (!(words >> first)) continue;
       first = lower_case(first);
       if (!has_format) {
-        has_format = first == "format" && words >> word && word == "1";
+        has_format = first == "format" && words >> word && word == "1" && !(words >> word);
         if (!has_format) reject("a tuning table starts with 'format 1'");
       } else if (table.model_.empty()) {
         while (words >> word) table.model_ += (table.model_.empty() ? "" : " ") + word;
@@ -80,7 +80,7 @@ Tuning Tuning::parse(const std::string& text, const std::string& source) {
     }
     if (table.model_.empty()) reject("the table ends before it names its device");
   } catch (const Error& error) {
-    reject(source + ":" + std::to_string(number) + ": " + error.what());
+    reject(source + ":" + std::to_string(std::max(number, 1)) + ": " + error.what());
   }
   return table;
 }
