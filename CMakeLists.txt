@@ -27,11 +27,13 @@ target_include_directories(sheaf_common INTERFACE ${PROJECT_SOURCE_DIR})
 target_link_libraries(sheaf_common INTERFACE sheaf_mpi)
 
 # The library without PETSc. Kernel sources that serve both back ends are compiled once for each.
-set(sources_for_each_backend
+set(dense_instances
     kernels/dense/instances/double.cpp
     kernels/dense/instances/float.cpp
     kernels/dense/instances/complex_double.cpp
-    kernels/dense/instances/complex_float.cpp
+    kernels/dense/instances/complex_float.cpp)
+set(sources_for_each_backend
+    ${dense_instances}
     kernels/dense/vector_kernels.cpp
     kernels/sparse/batch_matrix_kernels.cpp
     solvers/direct/any_nonzero.cpp
@@ -72,6 +74,9 @@ separate_arguments(cpu_flags NATIVE_COMMAND "${SHEAF_CPU_FLAGS}")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
   # GCC 12 warns about its own AVX-512 intrinsics.
   list(APPEND cpu_flags -mprefer-vector-width=512 -Wno-uninitialized $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+  # For AMD's CPUs GCC leaves some multiply-adds unfused. Equal rows must round alike to cancel exactly in LU.
+  set_property(SOURCE ${dense_instances} APPEND PROPERTY COMPILE_OPTIONS
+      $<$<AND:$<CXX_COMPILER_ID:GNU>,$<STREQUAL:$<TARGET_PROPERTY:NAME>,sheaf_core>>:--param=avoid-fma-max-bits=0>)
 endif()
 target_compile_options(sheaf_core PRIVATE ${sheaf_warnings} ${cpu_flags} -fopenmp-simd -ffp-contract=fast -fno-math-errno
                                           -fno-trapping-math)

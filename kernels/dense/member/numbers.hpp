@@ -136,14 +136,6 @@ SHEAF_INLINE V minus_product(const V& sum, const V& a, const V& b) {
   }
 }
 
-/// value / divisor, given its reciprocal. One step of Newton's method makes x / x exactly 1, so that a repeated row
-/// leaves a pivot of exactly 0.
-template <class V>
-SHEAF_INLINE V quotient(const V& value, const V& divisor, const V& inverse) {
-  const V rough = value * inverse;
-  return rough + minus_product(value, rough, divisor) * inverse;
-}
-
 template <class Mask, class V>
 SHEAF_INLINE V choose(const Mask& condition, const V& if_so, V otherwise) {
   if constexpr (std::is_same_v<Mask, bool>) {
@@ -153,6 +145,18 @@ SHEAF_INLINE V choose(const Mask& condition, const V& if_so, V otherwise) {
   } else {
     where(condition, otherwise) = if_so;
     return otherwise;
+  }
+}
+
+/// value / divisor, given its reciprocal. x / x is exactly 1, so that a repeated row leaves a pivot of exactly 0. For
+/// real numbers one step of Newton's method sees to that.
+template <class V>
+SHEAF_INLINE V quotient(const V& value, const V& divisor, const V& inverse) {
+  const V rough = value * inverse;
+  if constexpr (is_complex<V>) {
+    return choose(magnitude(value - divisor) == 0, spread<V>(1), rough);
+  } else {
+    return rough + minus_product(value, rough, divisor) * inverse;
   }
 }
 
