@@ -3,3 +3,11 @@ target_link_libraries(sheaf-demo PRIVATE sheaf)
 
 add_executable(sheaf-library-example library.cpp)
 target_link_libraries(sheaf-library-example PRIVATE sheaf_core)
+
+add_executable(sheaf-dense-example batched_dense.cpp)
+target_link_libraries(sheaf-dense-example PRIVATE sheaf_core)
+
+# Calls inside a kernel need only Sheaf's headers.
+add_executable(sheaf-kokkos-example kokkos_kernel.cpp)
+target_link_libraries(sheaf-kokkos-example PRIVATE sheaf_kokkos)
+target_include_directories(sheaf-kokkos-example PRIVATE ${PROJECT_SOURCE_DIR})

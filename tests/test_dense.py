@@ -1,14 +1,33 @@
-"""Batched dense and band kernels: their GoogleTest suite and their examples."""
+"""Batched dense and band kernels: their test programs and their examples."""
 
 import re
 
 import pytest
 
 
-def passed(result):
-    return int(re.search(r"PASSED.*?(\d+) tests", result.stdout)[1])
+@pytest.mark.device
+def test_every_routine_against_lapack(build, run):
+    result = run(build / "bin/sheaf-dense-tests", "poison", timeout=900)
+    assert int(re.search(r"PASSED.*?(\d+) tests", result.stdout)[1]) > 100
 
 
 @pytest.mark.device
-def test_every_routine_on_the_device(build, run):
-    assert passed(run(build / "bin/sheaf-dense-tests", "poison", timeout=900)) > 70
+def test_the_batched_example(build, run):
+    assert run(build / "bin/sheaf-dense-example").stdout.splitlines()[-2:] == [
+        "whole batch: status 0 0, x = 1 2 3 4",
+        "groups: status 0 0 0, x = 1 2 3 4",
+    ]
+
+
+@pytest.mark.device
+def test_calls_inside_kokkos_kernels(build, run):
+    output = run(build / "bin/sheaf-dense-team-tests").stdout
+    assert len(set(re.findall(r"passed: (.*) \(", output))) == 3
+
+
+@pytest.mark.device
+def test_the_kokkos_example(build, run):
+    assert run(build / "bin/sheaf-kokkos-example").stdout.splitlines()[-2:] == [
+        "threads: 1000 of 1000 cells with 5 species solved",
+        "teams: 1000 of 1000 cells with 53 species solved",
+    ]

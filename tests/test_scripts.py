@@ -18,7 +18,7 @@ BUILD_PACKAGES = {
     "libxxhash-dev",
     "nlohmann-json3-dev",
 }
-TEST_PACKAGES = {"libgtest-dev", "libboost-context-dev", "python3-pytest", "python3-scipy"}
+TEST_PACKAGES = {"libgtest-dev", "libboost-context-dev", "libopenblas-dev", "python3-pytest", "python3-scipy"}
 DEBIAN_PETSC_PACKAGES = {"python3-petsc4py-real", "libpetsc3.18-dev-examples"}
 
 

@@ -4,10 +4,19 @@ add_executable(sheaf-dense-tests
     ../library/main.cpp
     ../library/support.cpp
     accuracy_test.cpp
+    argument_test.cpp
     blas_checks.cpp
     factor_checks.cpp
+    hard_input_test.cpp
     held.cpp
     lapack.cpp
-    matrix.cpp)
+    matrix.cpp
+    member_test.cpp
+    tuning_test.cpp)
 target_link_libraries(sheaf-dense-tests PRIVATE sheaf_problems GTest::gtest LAPACK::LAPACK)
 target_compile_options(sheaf-dense-tests PRIVATE -O1 ${sheaf_warnings})
+
+add_executable(sheaf-dense-team-tests team_test.cpp)
+target_link_libraries(sheaf-dense-team-tests PRIVATE sheaf_kokkos)
+target_include_directories(sheaf-dense-team-tests PRIVATE ${PROJECT_SOURCE_DIR})
+target_compile_options(sheaf-dense-team-tests PRIVATE -O1)

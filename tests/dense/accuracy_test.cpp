@@ -28,7 +28,7 @@ Group varied(Group g, int turn) {
 }
 
 std::vector<int> small_sizes() {
-  if (is_slow()) return {1, 2, 3, 4, 5, 6, 8, 9, 12, 16, 17, 24, 32, 33, 41, 57};
+  if (is_slow()) return {1, 2, 3, 4, 5, 6, 7, 9, 11, 13, 16, 17, 21, 25, 32, 33, 41, 49, 57, 65};
   std::vector<int> sizes;
   for (int n = 1; n <= 70; ++n) sizes.push_back(n);
   return sizes;
@@ -38,17 +38,14 @@ SHEAF_IN_EACH_TYPE(Accuracy);
 
 TEST_P(Accuracy, LuAndSolveAtEverySmallSize) {
   for (const int n : small_sizes()) {
-    check_lu(GetParam(), {{.rows = n, .count = is_slow() ? 2 : 9}});
-    if (!is_slow()) check_lu(GetParam(), {varied({.rows = n, .depth = 1 + n % 4}, n)});
+    check_lu(GetParam(), {{.rows = n, .count = 9}});
+    check_lu(GetParam(), {varied({.rows = n, .depth = 1 + n % 4}, n)});
   }
 }
 
 TEST_P(Accuracy, LuAndSolveOnBothSidesOfEachKernelsLimit) {
-  const std::vector<int> sizes = !is_slow() ? std::vector{80, 81, 96, 97, 104, 105, 128, 129, 144, 145, 160, 161, 257}
-                                 : GetParam() == Type::real64 ? std::vector{65, 81, 97, 105, 129, 145, 161}
-                                                              : std::vector{65};
-  for (const int n : sizes) {
-    check_lu(GetParam(), {{.rows = n, .count = is_slow() ? 1 : 2, .in_place = n % 2 == 0, .op = all_ops.at(n % 3)}});
+  for (const int n : {80, 81, 96, 97, 104, 105, 128, 129, 144, 145, 160, 161, 257}) {
+    check_lu(GetParam(), {{.rows = n, .count = 2, .in_place = n % 2 == 0, .op = all_ops.at(n % 3)}});
   }
   if (!is_slow()) check_lu(GetParam(), {{.rows = 1025, .count = 1, .in_place = true}});
 }
@@ -61,19 +58,19 @@ TEST_P(Accuracy, LuOfRectangles) {
 
 TEST_P(Accuracy, LuWithoutPivoting) {
   for (const int n : {1, 3, 7, 16, 30, 50})
-    check_lu(GetParam(), {varied({.rows = n, .depth = 2, .count = is_slow() ? 2 : 17, .pivots = false}, n)});
+    check_lu(GetParam(), {varied({.rows = n, .depth = 2, .count = 17, .pivots = false}, n)});
 }
 
 TEST_P(Accuracy, SolvesWithEachOpAndManySides) {
   for (const Op op : all_ops) {
     for (const auto& [n, sides] : {std::pair{5, 3}, {13, 20}, {35, 2}, {50, 9}})
-      check_lu(GetParam(), {{.rows = n, .depth = sides, .count = is_slow() ? 1 : 11, .op = op}});
+      check_lu(GetParam(), {{.rows = n, .depth = sides, .count = 11, .op = op}});
   }
 }
 
 TEST_P(Accuracy, EveryOtherRoutineAtEverySmallSize) {
-  for (const int n : is_slow() ? std::vector{1, 2, 7, 18, 35} : small_sizes()) {
-    const Group square = varied({.rows = n, .depth = 1 + n % 5, .count = is_slow() || n > 32 ? 2 : 9}, n);
+  for (const int n : small_sizes()) {
+    const Group square = varied({.rows = n, .depth = 1 + n % 5, .count = n > 32 ? 2 : 9}, n);
     for (const auto check : {check_trsm, check_inverse, check_cholesky, check_qr, check_band})
       check(GetParam(), {square});
     check_gemm(GetParam(), {varied({.rows = n, .depth = n, .count = n > 16 ? 2 : square.count}, n + 1)});
@@ -81,8 +78,7 @@ TEST_P(Accuracy, EveryOtherRoutineAtEverySmallSize) {
 }
 
 TEST_P(Accuracy, EveryOtherRoutineAtLargeSizes) {
-  // The emulated GPU's scratch is too small for even the first.
-  for (const int n : is_slow() ? std::vector{73} : std::vector{97, 161}) {
+  for (const int n : {97, 161}) {
     for (const auto check : all_checks) check(GetParam(), {{.rows = n, .depth = 10, .count = 1, .bands = {20, 30}}});
   }
 }
@@ -94,7 +90,7 @@ TEST_P(Accuracy, ProductsWithEachOp) {
         check_gemm(GetParam(), {{.rows = rows,
                                  .columns = columns,
                                  .depth = depth,
-                                 .count = is_slow() ? 2 : 9,
+                                 .count = 9,
                                  .op = op,
                                  .second_op = second,
                                  .alpha = some_alpha,
@@ -126,7 +122,7 @@ TEST_P(Accuracy, RankUpdatesKeepTheOtherTriangle) {
         for (const int n : {6, 21}) {
           check_syrk(GetParam(), {{.rows = n,
                                    .depth = 7,
-                                   .count = is_slow() ? 2 : 9,
+                                   .count = 9,
                                    .op = op,
                                    .second_op = kind,
                                    .alpha = 0.5,
@@ -163,12 +159,11 @@ TEST_P(Accuracy, TriangularSolvesOfEveryKind) {
 TEST_P(Accuracy, LeastSquaresAndShortestSolutions) {
   for (const Op op : all_ops) {
     for (const auto& [rows, columns, sides] : {std::array{5, 1, 1}, {9, 4, 3}, {40, 13, 1}, {70, 6, 2}, {4, 9, 1}})
-      check_qr(GetParam(), {{.rows = rows, .columns = columns, .depth = sides, .count = is_slow() ? 2 : 9, .op = op}});
+      check_qr(GetParam(), {{.rows = rows, .columns = columns, .depth = sides, .count = 9, .op = op}});
   }
 }
 
 TEST_P(Accuracy, BandsOfEveryShape) {
-  int turn = 0;
   for (const bool pivots : {true, false}) {
     for (const auto& [n, lower, upper] : {std::array{1, 0, 0},
                                           {9, 0, 0},
@@ -182,13 +177,8 @@ TEST_P(Accuracy, BandsOfEveryShape) {
                                           {45, 12, 12},
                                           {50, 34, 2}}) {
       for (const Op op : all_ops) {
-        if (is_slow() && ++turn % 4 != 0) continue;
-        check_band(GetParam(), {{.rows = n,
-                                 .depth = 1 + n % 3,
-                                 .count = is_slow() ? 2 : 9,
-                                 .op = op,
-                                 .bands = {lower, upper},
-                                 .pivots = pivots}});
+        check_band(GetParam(),
+                   {{.rows = n, .depth = 1 + n % 3, .count = 9, .op = op, .bands = {lower, upper}, .pivots = pivots}});
       }
     }
   }
@@ -196,8 +186,8 @@ TEST_P(Accuracy, BandsOfEveryShape) {
 
 TEST(LongBands, OfAPlasmaCollisionOperatorsShape) {
   seed_entries(2);
-  check_band(Type::real64, {{.rows = is_slow() ? 120 : 992, .count = is_slow() ? 1 : 4, .bands = {33, 33}}});
-  check_band(Type::real64, {{.rows = is_slow() ? 120 : 500, .count = 9, .op = Op::transpose, .bands = {2, 2}}});
+  check_band(Type::real64, {{.rows = 992, .count = 4, .bands = {33, 33}}});
+  check_band(Type::real64, {{.rows = 500, .count = 9, .op = Op::transpose, .bands = {2, 2}}});
 }
 
 SHEAF_IN_EACH_TYPE(Batches);
@@ -211,7 +201,6 @@ TEST_P(Batches, EveryPairOfLayouts) {
       g.out = out;
       g.in_place = false;
       check_copy(GetParam(), {g});
-      if (is_slow() && turn % 7 != int(GetParam())) continue;
       for (const auto check : all_checks) check(GetParam(), {g});
     }
   }
@@ -220,8 +209,8 @@ TEST_P(Batches, EveryPairOfLayouts) {
 TEST_P(Batches, EveryLayoutInPlace) {
   for (const Layout layout : all_layouts) {
     for (const auto check : all_checks) {
-      check(GetParam(), {{.rows = 4, .count = is_slow() ? 3 : 37, .in = layout, .in_place = true, .beta = 1}});
-      if (!is_slow()) check(GetParam(), {{.rows = 35, .depth = 2, .in = layout, .in_place = true}});
+      check(GetParam(), {{.rows = 4, .count = 37, .in = layout, .in_place = true, .beta = 1}});
+      check(GetParam(), {{.rows = 35, .depth = 2, .in = layout, .in_place = true}});
     }
   }
 }
@@ -230,7 +219,6 @@ TEST_P(Batches, CountsAroundAPacksWidth) {
   const int width = width_of(GetParam());
   for (const int count : {0, 1, width - 1, width, 2 * width + 1}) {
     for (const Layout layout : {Layout::gapless, Layout::listed, Layout::compact}) {
-      if (is_slow() && count > 1 && layout != Layout::compact) continue;
       for (const auto check : all_checks) check(GetParam(), {{.rows = 3, .count = count, .in = layout}});
     }
   }
@@ -247,8 +235,8 @@ TEST_P(Batches, MembersWithoutEntries) {
 
 TEST_P(Batches, GroupsWithTheirOwnSizesAndParameters) {
   Groups groups;
-  for (int k = 0; k < (is_slow() ? 9 : 45); ++k) {
-    const int n = 1 + k * 17 % (is_slow() ? 19 : 45);
+  for (int k = 0; k < 45; ++k) {
+    const int n = 1 + k * 17 % 45;
     groups.push_back(varied({.rows = n, .columns = k % 4 == 3 ? 1 + n / 2 : n, .depth = 1 + k % 3, .count = 1}, k));
   }
   for (const auto check : all_checks) check(GetParam(), groups);
@@ -263,7 +251,6 @@ TEST(ManyMembers, AreAllSolved) {
   seed_entries(3);
   check_lu(Type::real64, {{.rows = 2, .count = 65535, .in = Layout::compact}});
   check_lu(Type::real64, {{.rows = 2, .count = 65537}});
-  if (is_slow()) return;
   for (const auto check : {check_gemm, check_band})
     check(Type::real32, {{.rows = 2, .count = 65537, .in = Layout::listed, .bands = {1, 0}}});
 }

@@ -91,9 +91,8 @@ class InEachType : public testing::TestWithParam<Type> {
   void SetUp() override { seed_entries(1); }
 };
 
-#define SHEAF_IN_EACH_TYPE(Suite)                                 \
-  using Suite = InEachType;                                       \
-  INSTANTIATE_TEST_SUITE_P(, Suite, testing::ValuesIn(all_types), \
-                           [](const auto& instance) { return name_of(instance.param); })
+#define SHEAF_IN_EACH_TYPE(Suite) \
+  using Suite = InEachType;       \
+  INSTANTIATE_TEST_SUITE_P(, Suite, testing::ValuesIn(all_types), testing::PrintToStringParamName())
 
 }  // namespace sheaf::test

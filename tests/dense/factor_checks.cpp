@@ -44,9 +44,11 @@ class Level {
     ours_ = std::max(ours_, ours);
     lapacks_ = std::max(lapacks_, lapacks);
   }
-  testing::AssertionResult is_lapacks(Type type) const {
+  testing::AssertionResult is_lapacks(Type type, const Group& g) const {
     const double epsilon = epsilon_of(type);
-    if (std::isfinite(lapacks_) && ours_ <= 4 * lapacks_ + 2 * epsilon) return testing::AssertionSuccess();
+    // Unpivoted members have a large diagonal, which is rounded at each step but by LAPACK only at each block.
+    const double slack = 2 + (g.pivots ? 0 : std::sqrt(g.rows));
+    if (std::isfinite(lapacks_) && ours_ <= 4 * lapacks_ + slack * epsilon) return testing::AssertionSuccess();
     return testing::AssertionFailure() << ours_ / epsilon << " epsilons against LAPACK's " << lapacks_ / epsilon;
   }
 
@@ -55,8 +57,19 @@ class Level {
   double lapacks_ = 0;
 };
 
-/// Over many steps in single precision, rounding decides between some nearly equal candidates.
-bool pivots_must_agree(Type type, const Group& g) { return is_double(type) || (g.rows <= 12 && g.count <= 100); }
+/// Whether the pivots are LAPACK's up to the first near tie, which rounding may decide either way. `band_diagonal` is
+/// the row of band storage that holds the diagonal.
+bool pivots_agree(Type type, const std::vector<Index>& ours, const lapack::Lu& lu, int band_diagonal = -1) {
+  const int k = static_cast<int>(std::ranges::mismatch(ours, lu.pivots).in1 - ours.begin());
+  if (k == std::ssize(ours)) return true;
+  const int diagonal = band_diagonal < 0 ? k : band_diagonal;
+  const Wide pivot = lu.factors(diagonal, k);
+  const double closeness = 0x1p-19 + 16 * k * epsilon_of(type);
+  for (int i = diagonal + 1; i < lu.factors.rows; ++i) {
+    if (dense::magnitude(lu.factors(i, k) * pivot) >= (1 - closeness) * dense::magnitude(pivot)) return true;
+  }
+  return false;
+}
 
 /// How far results may lie from LAPACK's when the matrix is well conditioned.
 double forward_tolerance(Type type, const Group& g) { return (12 + 2 * std::sqrt(g.rows)) * epsilon_of(type); }
@@ -121,15 +134,15 @@ void check_lu(Type type, const Groups& groups) {
     for (Offset m = 0; m < g.count; ++m) {
       const Matrix& a = c.whole[m];
       const lapack::Lu lu = lapack::getrf(type, a);
-      ASSERT_TRUE(!pivots_must_agree(type, g) || pivots[m] == lu.pivots) << "member " << m;
+      ASSERT_TRUE(pivots_agree(type, pivots[m], lu)) << "member " << m;
       of_factors.add(lu_error(a, factors[m], pivots[m]), lu_error(a, lu.factors, lu.pivots));
       if (!is_square(g)) continue;
       const Matrix& b = c.x.given()[m];
       const Matrix seen = with(g.op, a);
       of_solutions.add(backward_error(seen, x[m], b), backward_error(seen, lapack::getrs(type, g.op, lu, b), b));
     }
-    ASSERT_TRUE(of_factors.is_lapacks(type));
-    ASSERT_TRUE(of_solutions.is_lapacks(type));
+    ASSERT_TRUE(of_factors.is_lapacks(type, g));
+    ASSERT_TRUE(of_solutions.is_lapacks(type, g));
   }
 }
 
@@ -148,7 +161,7 @@ void check_inverse(Type type, const Groups& groups) {
       level.add(backward_error(a, inverses[m], one),
                 backward_error(a, lapack::getrs(type, Op::none, lapack::getrf(type, a), one), one));
     }
-    ASSERT_TRUE(level.is_lapacks(type)) << "inverse" << describe(type, c.group);
+    ASSERT_TRUE(level.is_lapacks(type, c.group)) << "inverse" << describe(type, c.group);
   }
 }
 
@@ -252,13 +265,13 @@ void check_band(Type type, const Groups& groups) {
           return backward_error(a, lapack::gbtrs(type, g.bands.lower, g.bands.upper, op, lu, b), b);
         };
         const lapack::Lu lu = lapack::gbtrf(type, g.bands.lower, g.bands.upper, c->a.given()[m]);
-        ASSERT_TRUE(!pivots_must_agree(type, g) || pivots[m] == lu.pivots) << "member " << m;
+        ASSERT_TRUE(pivots_agree(type, pivots[m], lu, g.bands.lower + g.bands.upper)) << "member " << m;
         const double lapacks = error_with(lu);
         of_factors.add(error_with({factors[m], pivots[m]}), lapacks);
         of_solutions.add(backward_error(a, x[m], b), lapacks);
       }
-      ASSERT_TRUE(of_factors.is_lapacks(type));
-      ASSERT_TRUE(of_solutions.is_lapacks(type));
+      ASSERT_TRUE(of_factors.is_lapacks(type, g));
+      ASSERT_TRUE(of_solutions.is_lapacks(type, g));
     }
   }
 }

@@ -119,7 +119,9 @@ Matrix operator-(const Matrix& a, const Matrix& b) {
 
 bool are_same(const Matrix& a, const Matrix& b) {
   return std::ranges::equal(a.entries, b.entries, [](const Wide& one, const Wide& other) {
-    return one == other || (std::isnan(one.real()) && std::isnan(other.real()));
+    const auto alike = [](long double x, long double y) { return x == y && std::signbit(x) == std::signbit(y); };
+    return std::isnan(one.real()) ? std::isnan(other.real())
+                                  : alike(one.real(), other.real()) && alike(one.imag(), other.imag());
   });
 }
 

@@ -24,6 +24,7 @@ inline std::size_t bytes_of(Type type) { return std::size_t{4} << is_double(type
 inline double epsilon_of(Type type) { return is_double(type) ? 0x1p-52 : 0x1p-23; }
 /// As in tuning tables.
 const char* name_of(Type type);
+inline std::ostream& operator<<(std::ostream& text, Type type) { return text << name_of(type); }
 
 void encode(Type type, const Wide& value, void* to);
 Wide decode(Type type, const void* from);
@@ -80,7 +81,7 @@ Matrix operator*(const Matrix& a, const Matrix& b);
 Matrix operator*(const Wide& factor, const Matrix& a);
 Matrix operator+(const Matrix& a, const Matrix& b);
 Matrix operator-(const Matrix& a, const Matrix& b);
-/// Whether all entries are equal, counting NaN as equal to itself.
+/// Whether all entries have the same bits, or are both NaN.
 bool are_same(const Matrix& a, const Matrix& b);
 
 /// The largest row sum; infinite if an entry is NaN.
