@@ -94,6 +94,7 @@ if(NOT sheaf_gpu STREQUAL "none")
   sheaf_add_gpu_sources(sheaf_core
       kernels/dense/teams/register_lu.cpp
       kernels/dense/teams/register_solve.cpp
+      kernels/dense/teams/tile_product.cpp
       solvers/krylov/team_bicgstab.cpp
       solvers/krylov/team_cg.cpp
       ${sources_for_each_backend}

@@ -40,6 +40,44 @@ struct TeamShape {
 
 namespace sheaf::gpu {
 
+/// A 16 x 8 matrix of sums, for devices with 32 lanes. A lane has columns 2 step() and 2 step() + 1 of row row(), and
+/// then of the row 8 below.
+struct MatrixTile {
+  static constexpr int lanes = 32;
+  static constexpr int rows = 16;
+  static constexpr int columns = 8;
+  static constexpr int depth = 4;
+  Scalar entries[4];
+
+  SHEAF_INLINE static int row(int lane) { return lane / depth; }
+  SHEAF_INLINE static int step(int lane) { return lane % depth; }
+
+  /// Adds a 16 x 4 matrix times a 4 x 8 one. A lane gives column step() of its two rows, and entry (step(), row()).
+  SHEAF_TEAM_INLINE void add_product([[maybe_unused]] const Team& team, const Scalar (&left)[2], Scalar right) {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+                 : "+d"(entries[0]), "+d"(entries[1]), "+d"(entries[2]), "+d"(entries[3])
+                 : "d"(left[0]), "d"(left[1]), "d"(right));
+#elif __CUDA_ARCH__ >= 800
+    for (int half = 0; half < 2; ++half) {
+      const auto [even, odd] = matrix_product(left[half], right);
+      entries[2 * half] += even;
+      entries[2 * half + 1] += odd;
+    }
+#else
+    const int lane = team.rank() % lanes;
+    for (int k = 0; k < depth; ++k) {
+      const auto factors = team.shuffle(std::array{left[0], left[1]}, row(lane) * depth + k, lanes);
+      for (int j = 0; j < 2; ++j) {
+        const Scalar other = team.shuffle(right, (2 * step(lane) + j) * depth + k, lanes);
+        entries[j] += factors[0] * other;
+        entries[2 + j] += factors[1] * other;
+      }
+    }
+#endif
+  }
+};
+
 /// Combines values over each aligned group of Width lanes. Every lane of a group gets the same bits.
 template <int Width, class Operation = Sum, std::size_t Count>
 SHEAF_TEAM_INLINE void combine_lanes(const Team& team, std::array<Scalar, Count>& values) {
