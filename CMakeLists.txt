@@ -92,7 +92,10 @@ target_link_libraries(sheaf_core PRIVATE sheaf_kokkos_host)
 
 if(NOT sheaf_gpu STREQUAL "none")
   sheaf_add_gpu_sources(sheaf_core
+      kernels/dense/teams/register_band.cpp
       kernels/dense/teams/register_lu.cpp
+      kernels/dense/teams/register_lu_narrow.cpp
+      kernels/dense/teams/register_lu_wide.cpp
       kernels/dense/teams/register_solve.cpp
       kernels/dense/teams/tile_product.cpp
       solvers/krylov/team_bicgstab.cpp

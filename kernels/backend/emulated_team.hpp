@@ -78,6 +78,13 @@ void start_copy(T* scratch, const T* from) {
   *scratch = *from;
 }
 
+template <class T>
+T in_register(T value) {
+  return value;
+}
+
+inline double quick_reciprocal(double value) { return 1 / value; }
+
 inline void finish_copies() {}
 
 inline void prefetch(const void* /*line*/) {}

@@ -116,11 +116,29 @@ SHEAF_TEAM_INLINE void start_copy(T* scratch, const T* from) {
   }
 }
 
+template <class T>
+SHEAF_TEAM_INLINE T in_register(T value) {
+  return move_words(value, [](unsigned word) {
+    asm("" : "+r"(word));
+    return word;
+  });
+}
+
+SHEAF_TEAM_INLINE double quick_reciprocal(double value) {
+  double rough = 0;
+  asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(rough) : "d"(value));
+  const double error = fma(-value, rough, 1.0);
+  return fma(fma(error, error, error), rough, rough);
+}
+
 SHEAF_TEAM_INLINE void finish_copies() {
   __pipeline_commit();
   __pipeline_wait_prior(0);
 }
 
-SHEAF_TEAM_INLINE void prefetch(const void* line) { asm volatile("prefetch.global.L2 [%0];" ::"l"(line)); }
+template <class T>
+SHEAF_TEAM_INLINE void prefetch(const T* line) {
+  asm volatile("prefetch.L2 [%0];" ::"l"(line));
+}
 
 }  // namespace sheaf::gpu

@@ -5,6 +5,8 @@
 //                          own group, all of which must call: lane_barrier(), shuffle(), shuffle_xor(),
 //                          sum_lanes(), largest_lane(), any_lane()
 //   start_copy()           copies a value into scratch in the background, until the thread calls finish_copies()
+//   in_register()          hides where a value came from, lest a choice among registers become an index into memory
+//   quick_reciprocal()     to about an ulp, without branches, where the value and the result are normal numbers
 //   load_once()            a load that should not displace cached data
 //   arrives_last()         counts threads of any teams, and resets. The last sees the others' writes by load_fresh()
 //   prefetch()             a hint that a line will be loaded soon

@@ -12,9 +12,9 @@
 namespace sheaf {
 namespace {
 
-constexpr std::array<std::string_view, 12> kernels{"copy",       "gemm",   "solve",    "lu",
-                                                   "cholesky",   "qr",     "qr_solve", "band",
-                                                   "band_solve", "expand", "sparse",   "sparse_solve"};
+constexpr std::array<std::string_view, 13> kernels{"copy",     "gemm",   "solve",       "trsm", "lu",
+                                                   "cholesky", "qr",     "qr_solve",    "band", "band_solve",
+                                                   "expand",   "sparse", "sparse_solve"};
 constexpr std::array<std::string_view, 4> types{"float", "double", "complex_float", "complex_double"};
 constexpr std::streamsize most_bytes = 1 << 20;
 

@@ -74,7 +74,14 @@ struct Effort {
   Offset threads;
   /// A bit for each operand whose entries are each used about once, and so gain nothing from staging.
   unsigned streamed = 0;
+  /// Set if tuning tables know this job by another name than its kernel's.
+  const char* name = nullptr;
 };
+
+template <class Kernel>
+const char* name_of(const Effort& effort) {
+  return effort.name != nullptr ? effort.name : Kernel::name;
+}
 
 template <class Kernel, class T>
 struct Job {

@@ -37,14 +37,16 @@ struct ProductKernel {
 template <class T>
 struct SubstitutionKernel {
   static constexpr const char* name = "solve";
+  static constexpr int few_columns = 4;
   static constexpr int operands = 2;
   Sweeps sweeps;
   /// What the right-hand side is multiplied by.
   T alpha = T(1);
   bool from_identity = false;
   Effort effort(const auto& m) const {
-    return {m[0].rows, std::max<Offset>(m[1].rows / 2, entries_of(m[1]) / thread_share),
-            m[0].rows > 48 || m[1].columns == 1};
+    if (m[1].columns <= few_columns) return {m[0].rows, m[1].rows, 1};
+    return {m[0].rows, std::max<Offset>(2 * m[1].columns - 1, entries_of(m[1]) / (2 * thread_share)), m[0].rows > 64,
+            "trsm"};
   }
   template <class V>
   SHEAF_INLINE void operator()(const auto& workers, const std::array<MatrixView<V>, 2>& m, const Pivots& pivots) const {

@@ -230,7 +230,7 @@ void run_on(Cpu /*tag*/, Device& device, std::span<const Job<Kernel, T>> jobs) {
     const bool packs_pay = fits && (effort.streamed == 0 || effort.size <= 24);
     const int pack_panel = effort.size <= 6 ? 6 : CpuWorker<PackOf<T>>::tile_rows;
     Launch launch = device.tuning()
-                        .find(Kernel::name, type_name<T>, effort.size)
+                        .find(name_of<Kernel>(effort), type_name<T>, effort.size)
                         .value_or(packs_pay ? Launch{lanes, 1, pack_panel} : Launch{1, 1, 24});
     if (any_compact && launch.lanes == 1) launch = {lanes, 1, pack_panel};
     if (!any_compact && launch.lanes > 1 && (!fits || 2 * job.count() < lanes)) launch = {1, 1, 24};

@@ -9,7 +9,7 @@
 namespace sheaf::dense {
 
 template <class Kernel, class T>
-void run_on(Gpu /*tag*/, Device& device, std::span<const Job<Kernel, T>> jobs) {
+void launch_jobs(Device& device, std::span<const Job<Kernel, T>> jobs) {
   using Work = Job<Kernel, T>;
   struct Shared {
     TeamPlan<Work> plan;
@@ -19,7 +19,7 @@ void run_on(Gpu /*tag*/, Device& device, std::span<const Job<Kernel, T>> jobs) {
   for (const Work& job : jobs) {
     if (job.count() == 0) continue;
     const Effort effort = job.effort();
-    const std::optional<Launch> wish = device.tuning().find(Kernel::name, type_name<T>, effort.size);
+    const std::optional<Launch> wish = device.tuning().find(name_of<Kernel>(effort), type_name<T>, effort.size);
     std::optional<TeamPlan<Work>> plan = wish && wish->panel > 0 ? std::nullopt : plan_special(device, job, wish);
     if (!plan) plan = plan_general(device, job, effort, wish);
     // All teams of a launch get the most scratch that any needs, so needs may differ by a half at most.
@@ -44,9 +44,30 @@ void run_on(Gpu /*tag*/, Device& device, std::span<const Job<Kernel, T>> jobs) {
     const int count = narrow(shared.jobs.size(), "groups");
     const TeamPlan<Work>& plan = shared.plan;
     plan.start(device, {narrow(plan.teams, "teams"), plan.launch.threads, plan.scratch_bytes},
-               {shared.jobs[0], count > 1 ? next : nullptr, count, plan.launch.lanes, plan.launch.panel});
+               {shared.jobs[0], count > 1 ? next : nullptr, count, plan.launch.lanes, plan.launch.panel,
+                device.properties().processors});
     if (count > 1) next += count;
   }
+}
+
+template <class Kernel, class T>
+void run_on(Gpu /*tag*/, Device& device, std::span<const Job<Kernel, T>> jobs) {
+  launch_jobs(device, jobs);
+}
+
+/// A band's factorisation and its solve want different crews.
+template <class T>
+void run_on(Gpu /*tag*/, Device& device, std::span<const Job<BandKernel, T>> jobs) {
+  std::vector<Job<BandKernel, T>> factorisations(jobs.begin(), jobs.end());
+  std::vector<Job<BandSolveKernel, T>> solves;
+  for (Job<BandKernel, T>& job : factorisations) {
+    const Operand<T> sides = std::exchange(job.matrices[1], workspace<T>(job.count(), 0, 0));
+    if (sides.to.shape.columns == 0) continue;
+    solves.push_back(
+        {{job.kernel.bands, Op::none}, {reads<T>(job.matrices[0].to), sides}, reads<Index>(job.pivots.to)});
+  }
+  launch_jobs<BandKernel, T>(device, factorisations);
+  launch_jobs<BandSolveKernel, T>(device, solves);
 }
 
 }  // namespace sheaf::dense

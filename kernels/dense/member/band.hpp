@@ -53,6 +53,7 @@ SHEAF_INLINE void solve_band(const Workers& workers, const Bands& bands, const I
   const auto l_bands = [&](int k) { return lesser(bands.lower, n - k - 1); };
   if (op == Op::none) {
     for (int k = 0; k + 1 < n; ++k) {
+      prefetch_band(workers, a, bands.lower, k);
       exchange_rows(workers, b, pivots, k);
       subtract_outer(
           workers, l_bands(k), b.columns, b.row_range(k + 1, n), [&](int i) { return a.get(k + 1 + i, k); },

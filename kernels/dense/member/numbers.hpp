@@ -59,7 +59,7 @@ inline constexpr int lanes_of = Number<V>::lanes;
 template <class V>
 inline constexpr ElementOf<V> epsilon = std::numeric_limits<ElementOf<V>>::epsilon();
 template <class V>
-inline constexpr ElementOf<V> largest_finite = std::numeric_limits<ElementOf<V>>::max();
+inline constexpr ElementOf<V> least_normal = std::numeric_limits<ElementOf<V>>::min();
 
 /// A plain number in every lane.
 template <class V, class T>
@@ -176,12 +176,12 @@ SHEAF_INLINE int whole_in_lane(const Real& value, [[maybe_unused]] int lane) {
   }
 }
 
-/// Whether a value and its reciprocal are both finite.
+/// Whether a value and its reciprocal are both normal numbers.
 template <class V>
 SHEAF_INLINE auto is_invertible(const V& value) {
-  constexpr ElementOf<V> most = largest_finite<V>;
+  constexpr ElementOf<V> least = least_normal<V>;
   const RealOf<V> size = magnitude(value);
-  return size >= 4 / most && size <= most;
+  return size >= least && size < 1 / least;
 }
 
 /// What a factorisation returns: 0, or the first step that failed, from 1. It is real so that packs can select it.

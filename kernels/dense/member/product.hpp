@@ -18,10 +18,20 @@ struct Tile {
     }
   }
 
-  /// Subtracts left(i, k) right(k, j) for each k in turn.
-  template <class Left, class Right>
+  /// Subtracts left(i, k) right(k, j) for each k in turn. The factors of `Together` steps are loaded at once.
+  template <int Together = 1, class Left, class Right>
   SHEAF_INLINE void subtract(int depth, const Left& left, const Right& right) {
-    for (int k = 0; k < depth; ++k) {
+    int first = 0;
+    for (; Together > 1 && first + Together <= depth; first += Together) {
+      Tile<V, Rows, Together> lefts;
+      Tile<V, Together, Columns> rights;
+      lefts.each([&](int i, int k, V& value) { value = left(i, first + k); });
+      rights.each([&](int k, int j, V& value) { value = right(first + k, j); });
+      SHEAF_UNROLL
+      for (int k = 0; k < Together; ++k)
+        each([&](int i, int j, V& sum) { sum = minus_product(sum, lefts.at[i][k], rights.at[k][j]); });
+    }
+    for (int k = first; k < depth; ++k) {
       V row[Columns];
       SHEAF_UNROLL
       for (int j = 0; j < Columns; ++j) row[j] = right(k, j);
@@ -80,7 +90,11 @@ SHEAF_INLINE void multiply_tile(const Blend<T>& blend, const A& a, const B& b, c
   } else {
     sums.each([&](int, int, V& sum) { sum = spread<V>(0); });
   }
-  sums.subtract(
+  // A team's operands may be far from it in memory.
+  sums.template subtract<!MayOverhang     ? 1
+                         : Rows == 1      ? 8
+                         : sizeof(V) <= 8 ? 3
+                                          : 2>(
       magnitude(blend.alpha) == 0 ? 0 : a.columns, [&](int i, int k) { return a.get(safe_row(i), k); },
       [&](int k, int j) { return V(b.get(k, safe_column(j))); });
   if (!from_c) {

@@ -5,6 +5,18 @@
 
 namespace sheaf::dense {
 
+/// Asks for the column that a sweep, now at column k, will need some steps on.
+template <class Workers, class V>
+SHEAF_INLINE void prefetch_band([[maybe_unused]] const Workers& workers, [[maybe_unused]] const MatrixView<const V>& a,
+                                [[maybe_unused]] int bands, [[maybe_unused]] int k) {
+  if constexpr (requires { workers.prefetch(a.data); }) {
+    constexpr int ahead = 8;
+    constexpr int spacing = 4;
+    const int i = k + ahead + lesser(workers.rank(), bands) * spacing;
+    if (i < a.rows && i <= k + ahead + bands) workers.prefetch(&a(i, k + ahead));
+  }
+}
+
 /// Solves with a lower triangle that has `bands` diagonals below its own, a column of it at a time.
 template <class Workers, class V>
 SHEAF_INLINE void sweep_lower(const Workers& workers, const Input<V>& a, int bands, Diagonal diagonal,
@@ -13,6 +25,7 @@ SHEAF_INLINE void sweep_lower(const Workers& workers, const Input<V>& a, int ban
     return diagonal == Diagonal::unit ? b(k, j) : b(k, j) * reciprocal(a.get(k, k));
   };
   for (int k = 0; k + 1 < a.rows; ++k) {
+    prefetch_band(workers, a, bands, k);
     subtract_outer(
         workers, lesser(bands, a.rows - k - 1), b.columns, [&](int i, int j) -> V& { return b(k + 1 + i, j); },
         [&](int i) { return a.get(k + 1 + i, k); }, [&](int j) { return solved(k, j); });
@@ -53,8 +66,8 @@ SHEAF_INLINE void solve_small_lower(const Workers& workers, const Input<V>& a, D
                                     const MatrixView<V>& b) {
   if constexpr (Workers::is_serial) {
     solve_lower_serially<Workers::tile_rows, Workers::tile_columns>(a, diagonal, b);
-  } else if (2 * b.columns >= workers.size()) {
-    share(workers, b.columns, [&](int j) { sweep_lower(Serial{}, a, a.rows, diagonal, b.column_range(j, j + 1)); });
+  } else if (b.columns >= lesser(8, workers.size())) {
+    share(workers, b.columns, [&](int j) { solve_lower_serially<4, 1>(a, diagonal, b.column_range(j, j + 1)); });
     workers.barrier();
   } else {
     sweep_lower(workers, a, a.rows, diagonal, b);

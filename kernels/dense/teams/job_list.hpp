@@ -22,6 +22,7 @@ struct JobList {
   int count;
   int lanes;
   int panel;
+  int processors;
 
   SHEAF_TEAM_INLINE const PlacedJob<Job>& of(const gpu::Team& team) const {
     if (list == nullptr) return lone;
@@ -67,6 +68,12 @@ struct Crew {
   SHEAF_INLINE void barrier() const { lanes <= gpu::lanes ? team.lane_barrier() : team.barrier(); }
 
   SHEAF_EITHER_SIDE
+  template <class Value>
+  SHEAF_INLINE void prefetch(const Value* entry) const {
+    gpu::prefetch(entry);
+  }
+
+  SHEAF_EITHER_SIDE
   template <class Value, class Merge>
   SHEAF_INLINE Value combine(Value value, const Merge& merge) const {
     static_assert(sizeof(Value) <= 16);
@@ -83,6 +90,51 @@ struct Crew {
     team.barrier();
     return value;
   }
+};
+
+/// For a value that all lanes have. Shuffles under a branch on it are slower unless the compiler can see that they do.
+SHEAF_TEAM_INLINE int agreed(const gpu::Team& team, int value) { return team.shuffle(value, 0, gpu::lanes); }
+
+/// Asks for some members to be brought into cache, if they exist and lie together.
+template <class T>
+SHEAF_TEAM_INLINE void prefetch_members(const gpu::Team& team, const Batch<T>& batch, Offset first, int count) {
+  constexpr int line = 128 / sizeof(T);
+  if (first + count > batch.count || batch.is_listed() || batch.stride != entries_of(batch.shape)) return;
+  const T* all = batch.shape.data + first * batch.stride;
+  const int size = count * static_cast<int>(batch.stride);
+  // Every thread takes the same turns, or later shuffles would be compiled for lanes that have parted.
+  SHEAF_UNROLL_BY(1)
+  for (int k = 0; k < size; k += team.size() * line) gpu::prefetch(all + lesser(k + team.rank() * line, size - 1));
+}
+
+/// The leading 32 bits of a magnitude, which order as it does. The top bit is set, so that 0 can stand for none.
+template <class T>
+SHEAF_INLINE unsigned pivot_key(const T& value) {
+  ElementOf<T> size = real_part(value);
+  if constexpr (is_complex<T>) size = magnitude(value);
+  unsigned words[sizeof size / 4];
+  memcpy(words, &size, sizeof size);
+  return words[sizeof size / 4 - 1] | 1U << 31;
+}
+
+/// Divides by a pivot; or gives 0, if it is not invertible.
+template <class T>
+struct PivotDivider {
+  T pivot;
+  bool is_sound;
+  T inverse;
+
+  SHEAF_TEAM_INLINE explicit PivotDivider(const T& value) : pivot(value) {
+    if constexpr (std::is_same_v<T, double>) {
+      constexpr unsigned least = 1U << 31 | 1U << 20;
+      is_sound = pivot_key(value) - least < 0x7fcU << 20;
+      inverse = choose(is_sound, gpu::quick_reciprocal(value), 0.0);
+    } else {
+      is_sound = is_invertible(value);
+      inverse = is_sound ? reciprocal(value) : T(0);
+    }
+  }
+  SHEAF_TEAM_INLINE T operator()(const T& value) const { return quotient(value, pivot, inverse); }
 };
 
 template <class T>

@@ -17,17 +17,17 @@ struct RegisterLu {
   static constexpr int threads = Groups > 1 ? crew_size : 128;
   /// Short columns would make poor use of memory transactions.
   static constexpr bool is_staged = Lanes <= 4;
-  static constexpr int registers = round_up<int>((rows * columns + rows + columns / 2) * sizeof(T) / 4 + 24, 8);
+  static constexpr int registers =
+      round_up<int>((rows * columns + 2 * rows + (Groups > 1 ? columns / 2 : 2)) * sizeof(T) / 4 + 24, 8);
   static constexpr int resident_teams = std::clamp(65536 / (threads * registers), 1, 2048 / threads);
 
   JobList<Work> jobs;
 
-  /// Which of a lane's rows is the pivot row, where it stood, and in which lane.
-  struct Winner {
-    int bits;
-    SHEAF_INLINE int slot() const { return bits & 0xff; }
-    SHEAF_INLINE int lane() const { return bits >> 8 & 0xff; }
-    SHEAF_INLINE int place() const { return bits >> 16; }
+  /// Which of a lane's rows is the pivot row, in which lane, and where it stood.
+  struct alignas(16) Winner {
+    int slot;
+    int lane;
+    int place;
   };
 
   /// What the group that holds the pivot column tells the others.
@@ -41,25 +41,24 @@ struct RegisterLu {
     /// Negative for a row beyond the matrix.
     int place[rows];
     int lane;
-    bool pivoting;
+    /// The places from the diagonal down that may supply a pivot.
+    unsigned reach;
     int failed_step = Size;
+
+    SHEAF_TEAM_INLINE bool pivots() const { return reach > 1; }
 
     SHEAF_TEAM_INLINE Winner search(const gpu::Team& team, int c, int k) const {
       unsigned best = 0;
       int bits = 0;
       SHEAF_UNROLL
       for (int r = 0; r < rows; ++r) {
-        const ElementOf<T> size = magnitude(a[r][c]);
-        unsigned words[sizeof size / 4];
-        memcpy(words, &size, sizeof size);
-        const bool competes = pivoting ? place[r] >= k : place[r] == k;
-        const unsigned key = competes ? words[sizeof size / 4 - 1] | 1U << 31 : 0;
-        if (r == 0 || key > best) {
-          best = key;
-          bits = place[r] * 0x10000 + (lane << 8) + r;
-        }
+        const unsigned key = unsigned(place[r] - k) < reach ? pivot_key(a[r][c]) : 0;
+        bits = choose(r == 0 || key > best, rows == 1 ? place[r] : place[r] * 0x100 + r, bits);
+        best = larger(best, key);
       }
-      return {from_lane(team, bits, team.largest_lane<Lanes>(best, lane))};
+      const int holder = team.largest_lane<Lanes>(best, lane);
+      bits = from_lane(team, bits, holder);
+      return rows == 1 ? Winner{0, holder, bits} : Winner{bits & 0xff, holder, bits >> 8};
     }
 
     template <class Value>
@@ -68,25 +67,25 @@ struct RegisterLu {
     }
 
     SHEAF_TEAM_INLINE T pivot_row_at(const gpu::Team& team, Winner winner, int c) const {
-      T value = a[0][c];
+      T value = gpu::in_register(a[0][c]);
       SHEAF_UNROLL
-      for (int r = 1; r < rows; ++r) value = winner.slot() == r ? a[r][c] : value;
-      return from_lane(team, value, winner.lane());
+      for (int r = 1; r < rows; ++r) value = choose(winner.slot == r, gpu::in_register(a[r][c]), value);
+      return from_lane(team, value, winner.lane);
     }
 
     SHEAF_TEAM_INLINE void exchange(Winner winner, int k) {
       SHEAF_UNROLL
-      for (int& at : place) at = at == winner.place() ? k : at == k ? winner.place() : at;
+      for (int& at : place) at = at == winner.place ? k : at == k ? winner.place : at;
     }
 
     SHEAF_TEAM_INLINE void divide(const T& pivot, int c, int k, T (&multipliers)[rows]) {
       constexpr ElementOf<T> limit = largest_multiplier<T>;
-      bool sound = is_invertible(pivot);
-      const T inverse = sound ? reciprocal(pivot) : T(0);
+      const PivotDivider<T> divided(pivot);
+      bool sound = divided.is_sound;
       SHEAF_UNROLL
       for (int r = 0; r < rows; ++r) {
-        multipliers[r] = place[r] > k ? a[r][c] = quotient(a[r][c], pivot, inverse) : T(0);
-        sound = sound && !(magnitude(multipliers[r]) > limit);
+        multipliers[r] = place[r] > k ? a[r][c] = divided(a[r][c]) : T(0);
+        sound &= !(magnitude(multipliers[r]) > limit);
       }
       if (!sound) failed_step = lesser(failed_step, k);
     }
@@ -104,7 +103,7 @@ struct RegisterLu {
     for (int k = 0; k < Size; ++k) {
       if (k >= n) break;
       const Winner winner = thread.search(team, k, k);
-      if (thread.lane == k % Lanes) exchanged[k / Lanes] = winner.place();
+      if (thread.lane == k % Lanes) exchanged[k / Lanes] = winner.place;
       thread.exchange(winner, k);
       T multipliers[rows];
       thread.divide(thread.pivot_row_at(team, winner, k), k, k, multipliers);
@@ -113,12 +112,12 @@ struct RegisterLu {
     }
     SHEAF_UNROLL
     for (int r = 0; r < rows; ++r) {
-      if (active && thread.pivoting && thread.place[r] >= 0) pivots(r * Lanes + thread.lane) = exchanged[r];
+      if (active && thread.pivots() && thread.place[r] >= 0) pivots(r * Lanes + thread.lane) = exchanged[r];
     }
   }
 
   SHEAF_TEAM_INLINE static void factor_together(const gpu::Team& team, Thread& thread, int n, const Pivots& pivots) {
-    const int group = team.rank() / Lanes;
+    const int group = agreed(team, team.rank() / Lanes);
     // Two messages in turn need only one barrier a step.
     Message* messages = scratch_after_combine<Message>(team);
     SHEAF_UNROLL
@@ -135,7 +134,7 @@ struct RegisterLu {
           SHEAF_UNROLL
           for (int r = 0; r < rows; ++r) message.multipliers[r][thread.lane] = multipliers[r];
           if (thread.lane == 0) message.winner = winner;
-          if (thread.lane == 0 && thread.pivoting) pivots(k) = winner.place();
+          if (thread.lane == 0 && thread.pivots()) pivots(k) = winner.place;
         }
         team.barrier();
         const Winner winner = message.winner;
@@ -144,9 +143,10 @@ struct RegisterLu {
         for (int r = 0; r < rows; ++r) multipliers[r] = message.multipliers[r][thread.lane];
         // All lanes agree on the slot, so a branch can choose the registers.
         T above[columns];
-        with_constant<0, rows - 1>(winner.slot(), [&]<int Slot>() {
+        with_constant<0, rows - 1>(agreed(team, winner.slot), [&]<int Slot>() {
           SHEAF_UNROLL
-          for (int j = c; j < columns; ++j) above[j] = team.shuffle(thread.a[Slot][j], winner.lane(), Lanes);
+          for (int j = c; j < columns; ++j)
+            above[j] = team.shuffle(gpu::in_register(thread.a[Slot][j]), winner.lane, Lanes);
         });
         if (group > owner) thread.update(c, multipliers, above[c]);
         SHEAF_UNROLL
@@ -159,7 +159,7 @@ struct RegisterLu {
     const PlacedJob<Work>& placed = jobs.of(team);
     const Work& job = placed.job;
     const Operand<T>& operand = job.matrices[0];
-    const int n = operand.to.shape.rows;
+    const int n = agreed(team, operand.to.shape.rows);
     const int crews = Groups > 1 ? 1 : team.size() / Lanes;
     const Offset first = (team.index() - placed.first_team) * crews;
     const int members = operand.to.count - first < crews ? static_cast<int>(operand.to.count - first) : crews;
@@ -167,6 +167,8 @@ struct RegisterLu {
     const int own = Groups > 1 ? 0 : lesser(team.rank() / Lanes, members - 1);
     const int group = team.rank() / Lanes % Groups;
     const auto stage = Stage<T>::at(scratch_after_combine<T>(team), operand.to.shape, false);
+    prefetch_members(team, operand.from, first + Offset{jobs.processors} * (resident_teams * threads / crew_size),
+                     crews);
     if constexpr (is_staged) {
       stage.load(team, operand.from, first, members);
       gpu::finish_copies();
@@ -175,7 +177,7 @@ struct RegisterLu {
 
     Thread thread;
     thread.lane = team.rank() % Lanes;
-    thread.pivoting = job.pivots.to.exists();
+    thread.reach = job.pivots.to.exists() ? Size : 1;
     const auto each_entry = [&](const MatrixView<T>& view, const auto& body) {
       SHEAF_UNROLL
       for (int c = 0; c < columns; ++c) {
@@ -189,7 +191,7 @@ struct RegisterLu {
     each_entry(is_staged ? stage[own] : operand.from[first + own],
                [&](T& held, const T* entry, bool inside) { held = inside && active ? *entry : T(0); });
 
-    const Pivots pivots = thread.pivoting ? job.pivots.to[first + own] : Pivots{};
+    const Pivots pivots = thread.pivots() ? job.pivots.to[first + own] : Pivots{};
     if constexpr (Groups > 1) {
       factor_together(team, thread, n, pivots);
     } else {
@@ -222,6 +224,9 @@ struct RegisterLu {
   }
 };
 
+template <class T, int Size, int Threads>
+using WideLu = RegisterLu<T, Size, gpu::lanes, Threads / gpu::lanes>;
+
 /// The first of the shapes that holds the job's members and has the lanes wished for, if any.
 template <class... Shapes, class Work>
 std::optional<TeamPlan<Work>> plan_first_of(const Work& job, const std::optional<Launch>& wish) {
@@ -233,5 +238,9 @@ std::optional<TeamPlan<Work>> plan_first_of(const Work& job, const std::optional
       ((fits(Shapes::size, Shapes::crew_size) && (plan = Shapes::plan(job, wish ? wish->threads : 128))) || ...);
   return plan;
 }
+
+using DoubleLu = Job<LuKernel, double>;
+std::optional<TeamPlan<DoubleLu>> plan_narrow_lu(const DoubleLu& job, const std::optional<Launch>& wish);
+std::optional<TeamPlan<DoubleLu>> plan_wide_lu(const DoubleLu& job, const std::optional<Launch>& wish);
 
 }  // namespace sheaf::dense

@@ -13,10 +13,10 @@ std::optional<TeamPlan<Solve<T>>> plan_special(const Device& /*device*/, const J
   constexpr int most_rows = std::is_same_v<T, double> ? 5 : 2;
   const MatrixView<T>& x = job.matrices[1].to.shape;
   std::optional<TeamPlan<Solve<T>>> plan;
-  // Each right-hand side reads the matrix anew, which blocks of a large one avoid.
-  if (entries_of(x) == 0 || magnitude(job.kernel.alpha) == 0 || (x.rows > 32 && x.columns > 8)) return plan;
-  const int lanes = std::min(gpu::lanes, wish ? wish->lanes : int(std::bit_ceil(unsigned(x.rows))));
-  const int threads = std::clamp(wish ? wish->threads : 128, gpu::lanes, RegisterSolve<T, 1>::threads);
+  // Each right-hand side reads the matrix anew.
+  if (entries_of(x) == 0 || magnitude(job.kernel.alpha) == 0 || x.columns > job.kernel.few_columns) return plan;
+  const int lanes = std::min(gpu::lanes, wish ? wish->lanes : int(std::bit_ceil(unsigned(x.rows + 1) / 2)));
+  const int threads = std::clamp(wish ? wish->threads : 64, gpu::lanes, RegisterSolve<T, 1>::threads);
   with_constant<1, most_rows>(divide_up(x.rows, lanes), [&]<int Rows>() {
     plan = {RegisterSolve<T, Rows>::start,
             {lanes, threads, 0},

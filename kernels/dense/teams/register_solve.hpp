@@ -56,7 +56,7 @@ struct RegisterSolve {
     const Work& job = placed.job;
     const SubstitutionKernel<T> kernel = job.kernel;
     const Operand<T>& sides = job.matrices[1];
-    const int n = sides.to.shape.rows;
+    const int n = agreed(team, sides.to.shape.rows);
     const int columns = sides.to.shape.columns;
     const int lane = team.rank() & (jobs.lanes - 1);
     Offset item = (team.index() - placed.first_team) * (team.size() / jobs.lanes) + team.rank() / jobs.lanes;
@@ -87,9 +87,10 @@ struct RegisterSolve {
       x[r] = !active || i >= n ? T(0) : kernel.from_identity ? T(i == j) : kernel.alpha * b(i, j);
     }
 
-    const Input<T> a = job.matrices[0].from[member];
-    if (kernel.sweeps.triangles != Triangle::upper) sweep<true>(team, a, kernel.sweeps.lower, x);
-    if (kernel.sweeps.triangles != Triangle::lower)
+    const Input<T> a = job.matrices[0].from[member].block(0, 0, n, n);
+    const auto triangles = Triangle(agreed(team, int(kernel.sweeps.triangles)));
+    if (triangles != Triangle::upper) sweep<true>(team, a, kernel.sweeps.lower, x);
+    if (triangles != Triangle::lower)
       sweep<false>(team, kernel.sweeps.mirrored ? a.adjoint() : a, kernel.sweeps.upper, x);
 
     const MatrixView<T> result = sides.to[member];
@@ -101,8 +102,9 @@ struct RegisterSolve {
   }
 
   static void start(Device& device, gpu::TeamShape shape, const JobList<Work>& list) {
-    gpu::launch_teams<threads, sizeof(T) <= 8 ? 6 : 3>(device, "sheaf::dense::register_solve", shape,
-                                                       RegisterSolve{list});
+    gpu::launch_teams<threads, sizeof(T)> 8 ? 3
+    : Rows <= 4                             ? 7
+                                            : 6 > (device, "sheaf::dense::register_solve", shape, RegisterSolve{list});
   }
 };
 

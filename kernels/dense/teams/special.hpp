@@ -21,6 +21,11 @@ std::optional<TeamPlan<Job<SubstitutionKernel<T>, T>>> plan_special(const Device
                                                                     const Job<SubstitutionKernel<T>, T>& job,
                                                                     const std::optional<Launch>& wish);
 
-std::optional<TeamPlan<Job<ProductKernel<double>, double>>> plan_special(const Device& device, const Job<ProductKernel<double>, double>& job, const std::optional<Launch>& wish);
+std::optional<TeamPlan<Job<ProductKernel<double>, double>>> plan_special(const Device& device,
+                                                                         const Job<ProductKernel<double>, double>& job,
+                                                                         const std::optional<Launch>& wish);
+
+std::optional<TeamPlan<Job<BandKernel, double>>> plan_special(const Device& device, const Job<BandKernel, double>& job,
+                                                              const std::optional<Launch>& wish);
 
 }  // namespace sheaf::dense

@@ -37,6 +37,7 @@ struct TileProduct {
     const int leading = jobs.panel;
     double* staged = scratch_after_combine<double>(team);
 
+    if (blocks <= 4 && index % blocks == 0) prefetch_members(team, job.matrices[0].from, member, 1);
     MatrixTile sums[Tiles] = {};
     for (int first = 0; first < a.columns; first += leading) {
       const int depth = lesser(leading, a.columns - first);
@@ -65,7 +66,8 @@ struct TileProduct {
           const int k = done + turn * MatrixTile::depth;
           if (k >= depth) break;
           SHEAF_UNROLL
-          for (int tile = 0; tile < Tiles; ++tile) sums[tile].add_product(team, coming[turn], own_b[tile * MatrixTile::columns * leading + k]);
+          for (int tile = 0; tile < Tiles; ++tile)
+            sums[tile].add_product(team, coming[turn], own_b[tile * MatrixTile::columns * leading + k]);
           load(k + ahead * MatrixTile::depth, coming[turn]);
         }
       }
@@ -84,7 +86,8 @@ struct TileProduct {
   }
 
   static void start(Device& device, gpu::TeamShape shape, const JobList<Work>& list) {
-    gpu::launch_teams<most_groups * gpu::lanes, Tiles <= 4 ? 3 : 2>(device, "sheaf::dense::tile_product", shape, TileProduct{list});
+    gpu::launch_teams<most_groups * gpu::lanes, Tiles <= 4 ? 3 : 2>(device, "sheaf::dense::tile_product", shape,
+                                                                    TileProduct{list});
   }
 };
 
@@ -94,20 +97,29 @@ std::optional<TeamPlan<Work>> plan_special(const Device& device, const Work& job
   const MatrixView<double>& c = job.matrices[2].to.shape;
   const int depth = job.matrices[0].home().shape.columns;
   std::optional<TeamPlan<Work>> plan;
-  if (gpu::lanes != MatrixTile::lanes || std::min({c.rows, c.columns, depth}) < (wish ? 1 : 12) || job.kernel.blend.alpha == 0) return plan;
+  if (gpu::lanes != MatrixTile::lanes ||
+      std::min({c.rows, c.columns, depth}) < (wish                                ? 1
+                                              : job.matrices[2].to.width_bits > 0 ? 33
+                                                                                  : 12) ||
+      job.kernel.blend.alpha == 0)
+    return plan;
   // Blocks are made equal, so that little of the last is wasted.
   const auto even_share = [](int count, int most) { return divide_up(count, divide_up(count, most)); };
-  const int groups = even_share(divide_up(c.rows, MatrixTile::rows), std::clamp(wish ? wish->threads / gpu::lanes : most_groups, 1, most_groups));
+  const int groups = even_share(divide_up(c.rows, MatrixTile::rows),
+                                std::clamp(wish ? wish->threads / gpu::lanes : most_groups, 1, most_groups));
   constexpr int most_tiles = 7;
-  const int tiles = even_share(divide_up(c.columns, MatrixTile::columns), wish ? std::clamp(wish->lanes / 8, 1, most_tiles) : most_tiles);
+  const int tiles = even_share(divide_up(c.columns, MatrixTile::columns),
+                               wish ? std::clamp(wish->lanes / 8, 1, most_tiles) : most_tiles);
   const int column_bytes = tiles * MatrixTile::columns * sizeof(double);
   const int deepest = std::min<int>(132, (device.properties().scratch_bytes - combine_bytes) / column_bytes - 8);
   // Columns an odd number of steps apart fall in different banks.
   const int leading = (divide_up(even_share(depth, deepest), MatrixTile::depth) | 1) * MatrixTile::depth;
   with_constant<1, most_tiles>(tiles, [&]<int Tiles>() {
-    plan = {TileProduct<Tiles>::start, {groups * gpu::lanes, groups * gpu::lanes, leading},
-            job.count() * divide_up(c.rows, groups * MatrixTile::rows) * divide_up(c.columns, TileProduct<Tiles>::width),
-            std::size_t(combine_bytes + leading * column_bytes)};
+    plan = {
+        TileProduct<Tiles>::start,
+        {groups * gpu::lanes, groups * gpu::lanes, leading},
+        job.count() * divide_up(c.rows, groups * MatrixTile::rows) * divide_up(c.columns, TileProduct<Tiles>::width),
+        std::size_t(combine_bytes + leading * column_bytes)};
   });
   return plan;
 }
