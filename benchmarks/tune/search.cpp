@@ -202,7 +202,8 @@ std::vector<Kernel> kernels_of(const Device& device) {
   const std::vector<int> coarse{4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 160};
   const std::vector<int> bands{2, 4, 8, 16, 32, 48, 72};
   std::vector<Kernel> kernels{{"lu", {Work::lu}, fine},
-                              {"solve", {Work::solve, Work::trsm}, coarse},
+                              {"solve", {Work::solve}, coarse},
+                              {"trsm", {Work::trsm}, coarse},
                               {"gemm", {Work::gemm}, coarse},
                               {"cholesky", {Work::cholesky}, coarse},
                               {"qr", {Work::qr}, coarse},

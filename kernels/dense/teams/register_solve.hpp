@@ -10,6 +10,7 @@ template <class T, int Rows>
 struct RegisterSolve {
   using Work = Job<SubstitutionKernel<T>, T>;
   static constexpr int threads = 128;
+  static constexpr int resident_teams = sizeof(T) > 8 ? 3 : Rows <= 4 ? 7 : 6;
   /// Columns that are loaded before any is used.
   static constexpr int ahead = Rows == 1 && sizeof(T) <= 8 ? 8 : 4;
   JobList<Work> jobs;
@@ -102,9 +103,7 @@ struct RegisterSolve {
   }
 
   static void start(Device& device, gpu::TeamShape shape, const JobList<Work>& list) {
-    gpu::launch_teams<threads, sizeof(T)> 8 ? 3
-    : Rows <= 4                             ? 7
-                                            : 6 > (device, "sheaf::dense::register_solve", shape, RegisterSolve{list});
+    gpu::launch_teams<threads, resident_teams>(device, "sheaf::dense::register_solve", shape, RegisterSolve{list});
   }
 };
 
