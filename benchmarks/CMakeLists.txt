@@ -13,8 +13,8 @@ target_compile_options(sheaf-tune PRIVATE -O1 ${sheaf_warnings})
 
 find_package(nlohmann_json REQUIRED)
 add_executable(sheaf-bench
-    catalogue.cpp dense/lapack_peer.cpp dense_suite.cpp petsc_problem.cpp product_suite.cpp report.cpp sheaf_bench.cpp
-    solve_suite.cpp vector_suite.cpp)
+    catalogue.cpp dense/lapack_peer.cpp dense_suite.cpp direct_suite.cpp petsc_problem.cpp product_suite.cpp report.cpp
+    sheaf_bench.cpp solve_suite.cpp vector_suite.cpp)
 target_link_libraries(sheaf-bench PRIVATE sheaf sheaf_io sheaf_dense_problems nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 target_compile_definitions(sheaf-bench PRIVATE SHEAF_VERSION="${PROJECT_VERSION}")
 target_compile_options(sheaf-bench PRIVATE -O1 ${sheaf_warnings})
@@ -22,4 +22,24 @@ if(sheaf_gpu STREQUAL "cuda")
   target_sources(sheaf-bench PRIVATE dense/cublas_peer.cpp vendor.cpp)
   target_compile_definitions(sheaf-bench PRIVATE SHEAF_BENCH_CUDA)
   target_link_libraries(sheaf-bench PRIVATE CUDA::cudart CUDA::cusparse CUDA::cublas)
+endif()
+
+# Peers on the CPU, if they are installed.
+find_library(SHEAF_MKL mkl_rt HINTS ENV MKLROOT PATH_SUFFIXES lib lib/intel64 DOC "MKL, as a peer in sheaf-bench")
+if(SHEAF_MKL)
+  target_sources(sheaf-bench PRIVATE dense/mkl_peer.cpp)
+  set_property(SOURCE dense/mkl_peer.cpp dense_suite.cpp APPEND PROPERTY COMPILE_DEFINITIONS
+               SHEAF_MKL_LIBRARY="${SHEAF_MKL}")
+endif()
+# Only beside the Kokkos in use, whose version it must match.
+find_path(SHEAF_KOKKOS_KERNELS KokkosBatched_Gemm_Decl.hpp PATHS ${Kokkos_INCLUDE_DIRS} NO_DEFAULT_PATH
+          DOC "Kokkos Kernels' headers, as a peer in sheaf-bench")
+if(SHEAF_KOKKOS_KERNELS AND NOT "CUDA" IN_LIST Kokkos_DEVICES)
+  add_library(sheaf_kokkos_kernels_peer OBJECT dense/kokkos_kernels_peer.cpp)
+  target_include_directories(sheaf_kokkos_kernels_peer SYSTEM PRIVATE ${SHEAF_KOKKOS_KERNELS})
+  target_link_libraries(sheaf_kokkos_kernels_peer PRIVATE sheaf_common sheaf_kokkos)
+  target_compile_options(sheaf_kokkos_kernels_peer PRIVATE ${cpu_flags} -ffp-contract=fast -fno-math-errno
+                                                           -fno-trapping-math)
+  target_link_libraries(sheaf-bench PRIVATE sheaf_kokkos_kernels_peer)
+  set_property(SOURCE dense_suite.cpp APPEND PROPERTY COMPILE_DEFINITIONS SHEAF_KOKKOS_KERNELS)
 endif()

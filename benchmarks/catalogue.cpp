@@ -26,6 +26,14 @@ std::optional<Csr> scalar_grid(const std::string& name, std::uint64_t seed) {
   return std::nullopt;
 }
 
+std::optional<Csr> generated_member(const std::string& name, std::uint64_t seed) {
+  const std::size_t colon = name.find(':', std::string_view("band:").size());
+  const int rows = size_after(name.substr(0, colon), "band:", 1 << 15);
+  if (rows == 0) return scalar_grid(name, seed);
+  const std::string bands = colon == std::string::npos ? "" : name.substr(colon + 1);
+  return problems::band(rows, whole_number(bands, 0, rows - 1, "'" + name + "' needs bands"), seed);
+}
+
 }  // namespace
 
 Rows load_matrix(const std::string& name) {
@@ -52,12 +60,13 @@ Batch load_batch(const std::string& name) {
   std::vector<Csr> kinds;
   std::vector<std::vector<Scalar>> sides;
   batch.symmetric = scalar_grid(source, 0).has_value();
+  const bool generated = generated_member(source, 0).has_value();
   constexpr int generated_kinds = 97;
-  for (int seed = 0; batch.symmetric && seed < std::min<Offset>(total, generated_kinds); ++seed) {
-    kinds.push_back(scalar_grid(source, seed).value());
+  for (int seed = 0; generated && seed < std::min<Offset>(total, generated_kinds); ++seed) {
+    kinds.push_back(generated_member(source, seed).value());
     sides.emplace_back();
   }
-  for (io::Member& member : batch.symmetric ? std::vector<io::Member>{} : io::read_batch_folder(source)) {
+  for (io::Member& member : generated ? std::vector<io::Member>{} : io::read_batch_folder(source)) {
     kinds.push_back(to_csr(std::move(member.matrix)));
     sides.push_back(std::move(member.right_hand_side));
   }
@@ -77,6 +86,28 @@ Batch load_batch(const std::string& name) {
     batch.b.resize(batch.starts.back(), 1);
   }
   return batch;
+}
+
+std::vector<BatchGroup> groups_of(const Batch& batch) {
+  const Csr& matrix = batch.rows.local;
+  std::vector<BatchGroup> groups;
+  BatchGroup member{BatchGroup::Form::csr, 1};
+  for (std::size_t k = 1; k < batch.starts.size(); ++k) {
+    const Index first = batch.starts[k - 1];
+    const Index start = matrix.row_starts[first];
+    member.rows = batch.starts[k] - first;
+    member.row_starts.assign(matrix.row_starts.begin() + first, matrix.row_starts.begin() + batch.starts[k] + 1);
+    member.columns.assign(matrix.column_indices.begin() + start,
+                          matrix.column_indices.begin() + member.row_starts.back());
+    for (Index& row_start : member.row_starts) row_start -= start;
+    for (Index& column : member.columns) column -= first + batch.rows.first_column;
+    if (!groups.empty() && groups.back().row_starts == member.row_starts && groups.back().columns == member.columns) {
+      ++groups.back().count;
+    } else {
+      groups.push_back(member);
+    }
+  }
+  return groups;
 }
 
 }  // namespace sheaf::bench

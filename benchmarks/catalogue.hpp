@@ -19,7 +19,11 @@ struct Batch {
   bool symmetric = false;
 };
 
-/// COUNTxNAME, where NAME is p7:SIDE, p27:SIDE, or a folder of A_*.mtx and b_*.mtx whose members are repeated.
+/// COUNTxNAME, where NAME is p7:SIDE, p27:SIDE, band:ROWS:BANDS, or a folder of A_*.mtx and b_*.mtx whose members are
+/// repeated.
 Batch load_batch(const std::string& name);
+
+/// Consecutive members of one pattern make a CSR group.
+std::vector<BatchGroup> groups_of(const Batch& batch);
 
 }  // namespace sheaf::bench

@@ -17,7 +17,14 @@ using Problems = std::span<const Problem>;
 std::vector<DensePeer> peers() {
   std::vector<DensePeer> found;
   vendor::if_available([&] { found.push_back(vendor::dense_peer()); });
-  if (!device().is_gpu()) found.push_back(lapack_peer());
+  if (device().is_gpu()) return found;
+  found.push_back(lapack_peer());
+#ifdef SHEAF_MKL_LIBRARY
+  found.push_back(mkl_peer());
+#endif
+#ifdef SHEAF_KOKKOS_KERNELS
+  for (const DensePeer& peer : kokkos_kernels_peers()) found.push_back(peer);
+#endif
   return found;
 }
 
@@ -49,11 +56,16 @@ std::vector<Measurement> measure_all(const std::vector<Task>& tasks) {
   const bool copies = tasks[0].work == Work::pack || tasks[0].work == Work::unpack;
   std::vector<Measurement> own;
   std::vector<Measurement> others;
-  for (const Layout layout : {Layout::strided, Layout::compact}) {
-    const bool is_strided = layout == Layout::strided;
-    if (copies && !is_strided) break;
+  std::vector<Layout> layouts{strided_layout};
+  if (!copies) layouts.push_back(compact_layout);
+  for (const DensePeer& peer : peers()) {
+    if (peer.layout.register_bytes > 0) layouts.push_back(peer.layout);
+  }
+  for (const Layout layout : layouts) {
+    const bool is_strided = layout == strided_layout;
     const std::vector<Problem> problems = make_problems(tasks, layout);
-    own.push_back(measure(is_strided ? "sheaf" : "sheaf, compact", problems, sheaf_call(problems, true)));
+    if (layout.register_bytes == 0)
+      own.push_back(measure(is_strided ? "sheaf" : "sheaf, compact", problems, sheaf_call(problems, true)));
     if (is_strided && (traits.solves || traits.factoring == Factoring::timed))
       own.push_back(measure("sheaf, out of place", problems, sheaf_call(problems, false)));
     if (is_strided && tasks.size() > 1) {
@@ -80,12 +92,12 @@ double peak_rate(const NumberType& type) {
       peak = std::max(peak, task.flops() / Trial(problems, call).seconds(0.01));
   };
   const int processors = device().properties().processors;
-  attempt({Work::gemm, type, processors * (device().is_gpu() ? 256 : 16), 24}, Layout::compact,
+  attempt({Work::gemm, type, processors * (device().is_gpu() ? 256 : 16), 24}, compact_layout,
           [](const Problem& problem) {
             return sheaf_call({&problem, 1}, true);
           });
   for (const DensePeer& peer : peers()) {
-    if (peer.layout == Layout::strided) attempt({Work::gemm, type, processors, 512}, peer.layout, peer.call);
+    if (peer.layout == strided_layout) attempt({Work::gemm, type, processors, 512}, peer.layout, peer.call);
   }
   return peak;
 }
@@ -115,7 +127,7 @@ Measurement measure_as_dense(const Task& band, Work work) {
   task.count = std::min(band.count, task.count_for(Offset{1} << 28));
   Measurement result;
   vendor::if_available([&] {
-    const std::vector<Problem> problems = make_problems({task}, Layout::strided);
+    const std::vector<Problem> problems = make_problems({task}, strided_layout);
     result = measure("cuBLAS, dense", problems, vendor::dense_peer().call(problems[0]));
     if (task.count < band.count) result.implementation += ", from " + std::to_string(task.count);
     result.seconds *= double(band.count) / double(task.count);

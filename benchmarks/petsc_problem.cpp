@@ -1,5 +1,7 @@
 #include "benchmarks/petsc_problem.hpp"
 
+#include <petsc/private/petscimpl.h>
+
 #include <algorithm>
 #include <cmath>
 #include <string_view>
@@ -45,6 +47,21 @@ Owned<Mat> make_matrix(Rows& rows, MatType type) {
   must(MatConvert(matrix, type, MAT_INPLACE_MATRIX, &matrix));
   return Owned<Mat>(matrix);
 }
+
+Owned<Mat> make_sheafbatch(const std::vector<BatchGroup>& groups, const std::vector<Scalar>& values) {
+  Mat matrix = nullptr;
+  must(MatCreateSheafBatch(PETSC_COMM_WORLD, &matrix));
+  for (const BatchGroup& group : groups)
+    must(MatSheafBatchAddCSR(matrix, group.count, group.rows, group.row_starts.data(), group.columns.data()));
+  must(MatSetUp(matrix));
+  Scalar* on_device = nullptr;
+  must(MatSheafBatchGetDeviceValues(matrix, &on_device));
+  if (!values.empty()) must(SheafMemcpy(on_device, values.data(), values.size() * sizeof(Scalar)));
+  must(MatSheafBatchRestoreDeviceValues(matrix, &on_device));
+  return Owned<Mat>(matrix);
+}
+
+void mark_values_new(Mat matrix) { must(PetscObjectStateIncrease(reinterpret_cast<PetscObject>(matrix))); }
 
 Owned<Vec> make_vector(const std::vector<Scalar>& values, VecType type) {
   Vec vector = nullptr;

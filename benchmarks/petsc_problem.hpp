@@ -5,6 +5,7 @@
 
 #include <memory>
 
+#include "kernels/sparse/batch_group.hpp"
 #include "kernels/sparse/csr.hpp"
 #include "mpi/communicator.hpp"
 
@@ -39,6 +40,10 @@ Rows share_of(Csr whole, int block_size = 1);
 
 /// On one rank the AIJ types use the arrays of `rows`, which must outlive them.
 Owned<Mat> make_matrix(Rows& rows, MatType type);
+/// The groups must be CSR ones.
+Owned<Mat> make_sheafbatch(const std::vector<BatchGroup>& groups, const std::vector<Scalar>& values);
+/// Makes all that use the matrix take its values for new ones.
+void mark_values_new(Mat matrix);
 Owned<Vec> make_vector(const std::vector<Scalar>& values, VecType type);
 std::vector<Scalar> values_of(Vec vector);
 

@@ -135,6 +135,17 @@ Csr grid(int side, int points, int block, std::uint64_t seed) {
   return matrix;
 }
 
+Csr band(Index rows, int bands, std::uint64_t seed) {
+  Csr matrix;
+  matrix.columns = rows;
+  for (Index i = 0; i < rows; ++i) {
+    for (Index j = std::max(0, i - bands); j < std::min(rows, i + bands + 1); ++j)
+      matrix.add(j, 2 * uniform((seed * rows + i) * rows + j) - 1 + (i == j ? 2 * bands + 2 : 0));
+    matrix.end_row();
+  }
+  return matrix;
+}
+
 Csr power_law(int scale) {
   std::vector<Edge> edges(std::size_t{16} << scale);
   for (std::size_t draw = 0; draw < edges.size(); ++draw) {

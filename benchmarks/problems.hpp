@@ -17,6 +17,9 @@ std::vector<Scalar> random_vector(Index size, std::uint64_t seed, Offset first =
 /// weights in [0.5, 1.5), and a Dirichlet boundary.
 Csr grid(int side, int points, int block = 1, std::uint64_t seed = 0);
 
+/// An unsymmetric, diagonally dominant matrix whose `bands` bands on each side are full.
+Csr band(Index rows, int bands, std::uint64_t seed);
+
 /// An R-MAT (0.57, 0.19, 0.19) graph with 2^scale rows and 16 draws a row, repeats merged.
 Csr power_law(int scale);
 

@@ -1,5 +1,3 @@
-#include <petsc/private/petscimpl.h>
-
 #include "benchmarks/catalogue.hpp"
 #include "benchmarks/problems.hpp"
 #include "benchmarks/suites.hpp"
@@ -32,7 +30,7 @@ void measure_product(Run& run, const std::string& name) {
     must(MatSheafGetDeviceBytes(matrix.get(), &bytes));
     measure("sheaf", matrix.get(), x.get(), y.get(), time_repeatedly).bytes = sum_over_ranks(bytes);
     std::swap(result.measurements[0], result.measurements[1]);
-    must(PetscObjectStateIncrease(reinterpret_cast<PetscObject>(matrix.get())));
+    mark_values_new(matrix.get());
     measure("sheaf, new values", matrix.get(), x.get(), y.get(), time_once);
     measure("sheaf, host vectors", matrix.get(), host_x.get(), host_y.get(), time_repeatedly);
   }

@@ -73,7 +73,7 @@ double time_repeatedly(const std::function<void()>& work) {
 Report::Report() : bytes_per_second_(measure_bandwidth()) {
   must(PetscPrintf(PETSC_COMM_WORLD, "%s, %d ranks, PETSc %s, memory bandwidth %.0f GB/s\n", device_name().c_str(),
                    rank_count(), petsc_version().c_str(), bytes_per_second_ * 1e-9));
-  must(PetscPrintf(PETSC_COMM_WORLD, "  %-26s %12s %8s %10s %9s  %s\n", "", "time (us)", "/ sheaf", "iterations", "MB",
+  must(PetscPrintf(PETSC_COMM_WORLD, "  %-29s %12s %8s %10s %9s  %s\n", "", "time (us)", "/ sheaf", "iterations", "MB",
                    "check"));
 }
 
@@ -91,9 +91,11 @@ void Report::add(Case result) {
     const bool is_peer = !one.implementation.starts_with("sheaf");
     all_right_ = all_right_ && (right || is_peer);
     const char* verdict = right ? "ok" : is_peer ? "over tolerance" : "WRONG";
-    must(PetscPrintf(PETSC_COMM_WORLD, "  %-26s %12.2f %8.2f %10s %9s  %s\n", one.implementation.c_str(),
+    const std::string factors =
+        one.factor_bytes ? std::string("; factors ") + column(one.factor_bytes, 1e-6).data() + " MB" : "";
+    must(PetscPrintf(PETSC_COMM_WORLD, "  %-29s %12.2f %8.2f %10s %9s  %s%s\n", one.implementation.c_str(),
                      one.seconds * 1e6, one.seconds / result.measurements[0].seconds, column(one.iterations, 1).data(),
-                     column(one.bytes, 1e-6).data(), one.error_ratio ? verdict : ""));
+                     column(one.bytes, 1e-6).data(), one.error_ratio ? verdict : "", factors.c_str()));
   }
   cases_.push_back(std::move(result));
 }
@@ -110,6 +112,7 @@ void Report::write_json(const std::string& path) const {
       Json& entry = measurements.emplace_back(Json{{"implementation", one.implementation}, {"seconds", one.seconds}});
       if (one.error_ratio) entry["right"] = *one.error_ratio <= 1;
       if (one.bytes) entry["bytes"] = *one.bytes;
+      if (one.factor_bytes) entry["factor_bytes"] = *one.factor_bytes;
       if (one.iterations) entry["iterations"] = *one.iterations;
     }
     json["cases"].push_back({{"work", result.work},

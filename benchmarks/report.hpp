@@ -22,6 +22,8 @@ struct Measurement {
   std::optional<double> error_ratio = {};
   std::optional<Offset> bytes = {};
   std::optional<double> iterations = {};
+  /// Those of `bytes` that hold factors; the rest are workspace.
+  std::optional<Offset> factor_bytes = {};
 };
 
 /// Its first measurement is Sheaf's, with operands on the device.

@@ -10,11 +10,11 @@ namespace sheaf::bench {
 namespace {
 
 constexpr const char* usage =
-    "Usage: sheaf-bench [-vec SIZES] [-spmv MATRICES] [-cg MATRICES] [-batch BATCHES] [-dense KERNELS]\n"
-    "                   [-dense_type TYPE] [-json FILE] [-host_peers BOOL]\n"
+    "Usage: sheaf-bench [-vec SIZES] [-spmv MATRICES] [-cg MATRICES] [-batch BATCHES] [-direct BATCHES]\n"
+    "                   [-dense KERNELS] [-dense_type TYPE] [-json FILE] [-host_peers BOOL]\n"
     "Lists are separated by commas. With no list, a standard set runs.\n"
     "  matrix: p7:SIDE, p27:SIDE, b3:SIDE, rmat:SCALE, morton:POINTS, shuffled:POINTS or a Matrix Market file\n"
-    "  batch:  COUNTxp7:SIDE, COUNTxp27:SIDE or COUNTxFOLDER of A_*.mtx and b_*.mtx\n"
+    "  batch:  COUNTxp7:SIDE, COUNTxp27:SIDE, COUNTxband:ROWS:BANDS or COUNTxFOLDER of A_*.mtx and b_*.mtx\n"
     "  kernel: KIND:[COUNTx]SIZE, where KIND is lu, lu_nopivot, solve, inverse, cholesky, qr, qr_solve, gemm, gemv,\n"
     "          syrk, trsm, pack or mixed; or KIND:[COUNTx]SIZE:BANDS, where it is band or band_dominant\n"
     "  type:   float, double, complex_float or complex_double\n";
@@ -32,6 +32,7 @@ constexpr Suite suites[] = {
      "p7:32,p7:256,p27:128,b3:64,rmat:22,morton:2000000,shuffled:2000000"},
     {"-cg", measure_cg, "p7:32,p7:80,p27:64", "p7:32,p7:160,p27:128"},
     {"-batch", measure_batch, "8192xp7:4,512xp7:10", "131072xp7:4,16384xp7:10"},
+    {"-direct", measure_direct, "2048xp7:3,64xband:992:33", "32768xp7:4,256xband:992:33"},
     {"-dense", measure_dense, "lu:5,lu:15,lu:32,solve:15,gemm:5,gemm:15,trsm:15,band:64x992:33",
      "lu:5,lu:15,lu:32,lu:100,solve:32,gemm:15,gemm:100,band:1000x992:33"},
 };

@@ -1,6 +1,4 @@
 // Krylov solves with Jacobi: one large system, and batches.
-#include <petsc/private/petscimpl.h>
-
 #include <cmath>
 
 #include "benchmarks/catalogue.hpp"
@@ -29,7 +27,7 @@ class Solves {
     must(MatSheafGetDeviceBytes(matrix.get(), &matrix_bytes));
     must(KSPSheafGetDeviceBytes(solver.get(), &solver_bytes));
     steady.bytes = sum_over_ranks(matrix_bytes + solver_bytes);
-    must(PetscObjectStateIncrease(reinterpret_cast<PetscObject>(matrix.get())));
+    mark_values_new(matrix.get());
     result.measurements = {steady, first, measure("sheaf, new values", solver.get(), VECSHEAF, time_once),
                            measure("sheaf, host vectors", solver.get(), VECSTANDARD, time_repeatedly)};
     return result;

@@ -16,6 +16,7 @@ void measure_vectors(Run& run, const std::string& size);
 void measure_product(Run& run, const std::string& name);
 void measure_cg(Run& run, const std::string& name);
 void measure_batch(Run& run, const std::string& name);
+void measure_direct(Run& run, const std::string& name);
 void measure_dense(Run& run, const std::string& item);
 
 }  // namespace sheaf::bench

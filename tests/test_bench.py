@@ -23,6 +23,24 @@ def test_every_suite_reports_checked_results(build, run, tmp_path, ranks):
         assert any(name.startswith(("aij", "standard")) for name in by_name)
 
 
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_direct_solves_are_checked_in_every_storage(build, run, tmp_path, ranks):
+    path = tmp_path / "results.json"
+    options = ["-direct", "21xp7:3,1xband:40:3", "-batch", "9xband:12:2", "-sheaf_device", "cpu", "-json", path]
+    run(build / "bin/sheaf-bench", *options, ranks=ranks)
+    krylov, *cases = json.loads(path.read_text())["cases"]
+    assert {one["implementation"]: one for one in krylov["measurements"]}["sheaf"]["right"]
+    assert [case["work"] for case in cases] == 2 * ["LU set-up and solve", "LU set-up", "LU solve"]
+    assert cases[3]["entries"] == 40 * 7 - 12
+    for case in cases[::3]:
+        by_name = {one["implementation"]: one for one in case["measurements"]}
+        for name in ("sheaf", "sheaf, dense", "sheaf, band", "sheaf, sparse"):
+            assert by_name[name]["right"]
+            assert 8 * case["entries"] <= by_name[name]["factor_bytes"] <= by_name[name]["bytes"]
+        assert by_name["sheaf, aij, host vectors"]["right"]
+        assert by_name["aij, vpbjacobi"]["right"]
+
+
 @pytest.mark.parametrize(("number_type", "ranks"), [("double", 2), ("float", 1), ("complex_double", 1)])
 def test_dense_kernels_and_their_peers_are_checked(build, run, tmp_path, number_type, ranks):
     path = tmp_path / "results.json"
@@ -51,6 +69,7 @@ def test_dense_kernels_and_their_peers_are_checked(build, run, tmp_path, number_
         ("-spmv", "p7:0", "needs a size"),
         ("-spmv", "absent%s.mtx", "absent%s.mtx"),
         ("-batch", "p7:3", "COUNTxNAME"),
+        ("-direct", "4xband:9", "needs bands from 0 to 8"),
         ("-dense", "svd:4", "no dense work called 'svd'"),
         ("-dense", "band:4x9", "'band:4x9' needs bands from 0 to 8"),
     ],

@@ -63,7 +63,9 @@ def test_sizes_that_were_not_measured_keep_their_launches(tune, heading, tmp_pat
     assert list(tmp_path.iterdir()) == [path]
 
 
-@pytest.mark.parametrize("row", ["lu double 8 fastest", "lu double 8 default 4", "lu double default", "lu double 8 4 4"])
+@pytest.mark.parametrize(
+    "row", ["lu double 8 fastest", "lu double 8 default 4", "lu double default", "lu double 8 4 4"]
+)
 def test_a_broken_table_is_named_and_left_alone(tune, heading, tmp_path, row):
     path = tmp_path / "table.txt"
     path.write_text(heading + row)

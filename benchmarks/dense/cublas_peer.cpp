@@ -96,6 +96,6 @@ Call call(const Problem& problem) {
 
 }  // namespace
 
-DensePeer dense_peer() { return {"cuBLAS", Layout::strided, call}; }
+DensePeer dense_peer() { return {"cuBLAS", strided_layout, call}; }
 
 }  // namespace sheaf::bench::vendor

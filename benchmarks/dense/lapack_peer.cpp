@@ -121,7 +121,7 @@ DensePeer lapack_peer() {
   const auto set_threads = reinterpret_cast<void (*)(int)>(dlsym(RTLD_DEFAULT, "openblas_set_num_threads"));
   const auto kernels = reinterpret_cast<const char* (*)()>(dlsym(RTLD_DEFAULT, "openblas_get_corename"));
   if (set_threads != nullptr) set_threads(1);
-  return {kernels != nullptr ? "OpenBLAS (" + std::string(kernels()) + ")" : "LAPACK", Layout::strided, call};
+  return {kernels != nullptr ? "OpenBLAS (" + std::string(kernels()) + ")" : "LAPACK", strided_layout, call};
 }
 
 }  // namespace sheaf::bench

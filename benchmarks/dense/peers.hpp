@@ -14,6 +14,10 @@ struct DensePeer {
 /// A loop, on one thread, over the BLAS and LAPACK that PETSc uses.
 DensePeer lapack_peer();
 
+/// Only in a build that found them, which defines SHEAF_MKL_LIBRARY or SHEAF_KOKKOS_KERNELS.
+DensePeer mkl_peer();
+std::vector<DensePeer> kokkos_kernels_peers();
+
 namespace vendor {
 DensePeer dense_peer();
 }

@@ -29,7 +29,9 @@ Problem::Problem(Device& device, const Task& task, Layout layout, Offset distinc
       task(task),
       pivots(device, "sheaf::bench::pivots", task.has_pivots() ? task.count * task.size : 0),
       status(device, "sheaf::bench::status", task.count) {
-  const int pack_width = task.type.visit([&]<class T>() { return dense::compact_width<T>(device); });
+  const int pack_width = layout.register_bytes > 0
+                             ? std::max(1, layout.register_bytes / task.type.bytes)
+                             : task.type.visit([&]<class T>() { return dense::compact_width<T>(device); });
   const auto allocate = [&](int rows, Columns kind, bool is_compact) {
     const int columns = kind == Columns::all ? task.size : int(kind == Columns::one);
     const int width = is_compact ? pack_width : 1;
@@ -39,7 +41,7 @@ Problem::Problem(Device& device, const Task& task, Layout layout, Offset distinc
   };
   const WorkTraits& traits = task.traits();
   const bool copies = task.work == Work::pack || task.work == Work::unpack;
-  const bool is_compact = copies ? task.work == Work::unpack : layout == Layout::compact;
+  const bool is_compact = copies ? task.work == Work::unpack : layout.is_compact;
   a = allocate(task.stored_rows(), Columns::all, is_compact);
   factors = allocate(a.rows, traits.factoring != Factoring::never ? Columns::all : Columns::none, is_compact);
   b = allocate(task.size, traits.b, is_compact);

@@ -6,7 +6,15 @@
 
 namespace sheaf::bench {
 
-enum class Layout { strided, compact };
+struct Layout {
+  bool is_compact = false;
+  /// The size of a pack's entry, if it is not Sheaf's.
+  int register_bytes = 0;
+
+  bool operator==(const Layout&) const = default;
+};
+inline constexpr Layout strided_layout{false};
+inline constexpr Layout compact_layout{true};
 
 /// Holds a number of any type exactly.
 using Entry = std::complex<double>;

@@ -42,8 +42,8 @@ class Course {
       if (search.count == 0 && search.device.is_gpu())
         task.count = std::max<Offset>(task.count_for(1 << 24), 8 * properties.processors);
       if (task.count == 0) task.count = round_up<Offset>(task.count_for(1 << 18), 16) * properties.processors;
-      add(task, Layout::strided);
-      if (!search.device.is_gpu()) add(task, Layout::compact);
+      add(task, bench::strided_layout);
+      if (!search.device.is_gpu()) add(task, bench::compact_layout);
     }
     default_times_ = times({});
   }
