@@ -38,6 +38,7 @@ set(sources_for_each_backend
     kernels/sparse/batch_matrix_kernels.cpp
     solvers/direct/any_nonzero.cpp
     solvers/direct/instances.cpp
+    solvers/krylov/packing_kernels.cpp
     solvers/krylov/result_tally.cpp
     solvers/krylov/wide_solver.cpp)
 add_library(sheaf_core SHARED
@@ -67,6 +68,7 @@ add_library(sheaf_core SHARED
     solvers/direct_solver.cpp
     solvers/krylov/batch_solver_simd.cpp
     solvers/krylov/coupling.cpp
+    solvers/krylov/packed_values.cpp
     solvers/member_patterns.cpp
     solvers/krylov/wide_system.cpp
     solvers/krylov_solver.cpp)

@@ -1,6 +1,9 @@
 add_executable(sheaf-demo demo.c)
 target_link_libraries(sheaf-demo PRIVATE sheaf)
 
+add_executable(sheaf-device-batch-example device_batch.c)
+target_link_libraries(sheaf-device-batch-example PRIVATE sheaf)
+
 add_executable(sheaf-library-example library.cpp)
 target_link_libraries(sheaf-library-example PRIVATE sheaf_core)
 

@@ -14,10 +14,7 @@ namespace {
 
 Offset count_entries(const BatchMatrix& batch) {
   Offset entries = 0;
-  for (const BatchGroup& group : batch.groups()) {
-    const MemberShape shape = shape_of(group);
-    for (Index i = 0; i < group.rows; ++i) entries += Offset{group.count} * shape.row(i).count;
-  }
+  for (const BatchGroup& group : batch.groups()) entries += Offset{group.count} * entries_per_member(group);
   return entries;
 }
 
@@ -99,16 +96,18 @@ void copy_from_aij(Mat source, Mat* copy) {
 /// Serves both directions.
 PetscErrorCode MatConvert_SheafBatch(Mat source, MatType type, MatReuse reuse, Mat* target) {
   return guarded(__func__, [&] {
-    if (reuse == MAT_REUSE_MATRIX) return check(MatCopy(source, *target, DIFFERENT_NONZERO_PATTERN));
+    Owned<Mat> plain;
+    if (!is_batch(source) && !is_aij(source)) copy_as_aij(source, plain.out());
+    Mat rows = plain.get() != nullptr ? plain.get() : source;
+    // Told of any other relation, PETSc would build a new pattern for the target.
+    if (reuse == MAT_REUSE_MATRIX) return check(MatCopy(rows, *target, SAME_NONZERO_PATTERN));
     Owned<Mat> result;
     if (is_batch(source)) {
       copy_to_aij(source, result.out());
       Mat same = result.get();
       check(MatConvert(same, type, MAT_INPLACE_MATRIX, &same));
     } else {
-      Owned<Mat> plain;
-      if (!is_aij(source)) copy_as_aij(source, plain.out());
-      copy_from_aij(is_aij(source) ? source : plain.get(), result.out());
+      copy_from_aij(rows, result.out());
     }
     Mat made = result.release();
     if (reuse == MAT_INPLACE_MATRIX) return check(MatHeaderReplace(source, &made));

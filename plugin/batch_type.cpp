@@ -171,6 +171,23 @@ std::optional<BatchValues> batch_values(Mat matrix) {
   return BatchStorage::of(matrix).on_device().values();
 }
 
+Offset first_empty_batch_row(Mat matrix, bool transposed, const Scalar* right_hand_side) {
+  const Communicator& ranks = ranks_of(as_object(matrix));
+  Offset from_end = 0;
+  ranks.together([&] {
+    BatchMatrix& batch = BatchStorage::of(matrix).on_device();
+    const Array<Scalar> sums(device(), "sheaf::batch_matrix::magnitudes", batch.rows());
+    batch.magnitudes(sums.data(), transposed);
+    const std::vector<Scalar> magnitudes = sums.to_host();
+    for (Index row = 0; row < batch.rows() && from_end == 0; ++row) {
+      if (magnitudes[row] != 0 || (right_hand_side != nullptr && right_hand_side[row] == 0)) continue;
+      from_end = matrix->rmap->N - (matrix->rmap->rstart + row);
+    }
+  });
+  ranks.maximum({&from_end, 1});
+  return from_end > 0 ? matrix->rmap->N - from_end : -1;
+}
+
 std::size_t batch_device_bytes(Mat matrix) {
   const BatchStorage& storage = BatchStorage::of(matrix);
   return storage.is_set_up() ? storage.pattern().device_bytes() : 0;

@@ -16,6 +16,9 @@ bool is_batch(Mat matrix);
 /// state moves when they change. Not collective; throws if it is not set up and assembled, or its values are lent out.
 std::optional<BatchValues> batch_values(Mat matrix);
 
+/// As first_empty_row(), for a sheafbatch or its transpose. Only one number for each row reaches the host.
+Offset first_empty_batch_row(Mat matrix, bool transposed, const Scalar* right_hand_side = nullptr);
+
 /// Of a sheafbatch.
 std::size_t batch_device_bytes(Mat matrix);
 

@@ -1,5 +1,6 @@
 #include "plugin/krylov_binding.hpp"
 
+#include "plugin/batch_type.hpp"
 #include "plugin/operands.hpp"
 #include "plugin/runtime.hpp"
 #include "plugin/types.hpp"
@@ -7,13 +8,16 @@
 namespace sheaf::plugin {
 namespace {
 
+/// Otherwise it is known only by its product.
+bool has_entries(Mat matrix) { return has_rows(matrix) || is_batch(matrix); }
+
 bool has_null_space(PC pc) { return pc->mat->nullsp != nullptr || pc->mat->transnullsp != nullptr; }
 
 Preconditioner classify(PC pc) {
   // PETSc removes a null space as part of preconditioning.
   if (has_null_space(pc)) return Preconditioner::external;
   if (derives_from(pc, PCNONE)) return Preconditioner::none;
-  if (!derives_from(pc, PCJACOBI) || pc->mat != pc->pmat || !has_rows(pc->mat)) return Preconditioner::external;
+  if (!derives_from(pc, PCJACOBI) || pc->mat != pc->pmat || !has_entries(pc->mat)) return Preconditioner::external;
   PCJacobiType type = PC_JACOBI_DIAGONAL;
   PetscBool magnitudes = PETSC_FALSE;
   PetscBool fixes_zeros = PETSC_FALSE;
@@ -69,27 +73,32 @@ Mat KrylovBinding::rows_of(Mat matrix) const {
 void KrylovBinding::update(KSP ksp) {
   Mat matrix = ksp->pc->mat;
   Preconditioner preconditioner = classify(ksp->pc);
-  if (preconditioner != Preconditioner::external || !has_rows(matrix)) {
+  if (preconditioner != Preconditioner::external || !has_entries(matrix)) {
     is_coupling_ = false;
     inspected_.clear();
   }
   if (is_coupling_) preconditioner = Preconditioner::external_coupling;
   MatrixVersion version = version_of(matrix);
-  if (!has_rows(matrix)) version.values = {};
-  // Only AIJ has versions that move with every change, so other formats are read again for each solve.
-  const bool may_differ = version != version_ || (has_rows(matrix) && (!is_aij(matrix) || !matrix->assembled));
+  if (!has_entries(matrix)) version.values = {};
+  // The versions of BAIJ and SBAIJ do not move with every change, so those are read again for each solve.
+  const bool is_blocked = has_rows(matrix) && !is_aij(matrix);
+  const bool may_differ = version != version_ || is_blocked || (has_entries(matrix) && !matrix->assembled);
   if (!ranks_.any(may_differ || preconditioner != preconditioner_)) return;
 
   const Logged logged(Event::solver_set_up);
   version_.reset();
-  ranks_.together([&] { check_operator(matrix, "a Krylov solve"); });
+  std::optional<BatchValues> batch;
+  ranks_.together([&] {
+    batch = batch_values(matrix);
+    check_operator(matrix, "a Krylov solve");
+  });
   converted_.reset();
   input_.reset();
   output_.reset();
-  if (preconditioner >= Preconditioner::external || !has_rows(matrix)) {
+  if (preconditioner >= Preconditioner::external || !has_entries(matrix)) {
     check(MatCreateVecs(matrix, output_.out(), input_.out()));
   }
-  if (has_rows(matrix) && !is_aij(matrix)) copy_as_aij(matrix, converted_.out());
+  if (is_blocked) copy_as_aij(matrix, converted_.out());
   if (has_rows(matrix) && transposed_) {
     // Its rows are not read below, but its changes must still be counted.
     if (is_aij(matrix)) static_cast<void>(AijRows(matrix));
@@ -101,6 +110,8 @@ void KrylovBinding::update(KSP ksp) {
     MatrixSource source;
     if (rows == matrix && is_sheaf_matrix(matrix)) source = [&] { return device_matrix(matrix, false); };
     solver_->set_matrix(AijRows(rows).view(), preconditioner, source);
+  } else if (batch) {
+    solver_->set_matrix(*batch, preconditioner, transposed_);
   } else {
     solver_->set_operator(matrix->rmap->n, product_with(ksp));
   }
@@ -110,8 +121,7 @@ void KrylovBinding::update(KSP ksp) {
 
 void KrylovBinding::look_for_coupling(KSP ksp) {
   PC pc = ksp->pc;
-  Mat rows = rows_of(pc->mat);
-  if (preconditions_in_kernel() || rows == nullptr || (counts().all <= 1 && !is_coupling_)) return;
+  if (preconditions_in_kernel() || !has_entries(pc->mat) || (counts().all <= 1 && !is_coupling_)) return;
   // Factors of the operator itself keep its members apart.
   if (is_direct(pc) && pc->mat == pc->pmat && !pc->reusepreconditioner && !is_coupling_) return;
   std::string identity = as_object(pc)->type_name;
@@ -160,11 +170,12 @@ SolveSummary KrylovBinding::solve(KSP ksp, const KrylovSettings& settings, const
 }
 
 Offset KrylovBinding::first_impossible_row(KSP ksp) const {
-  Mat matrix = rows_of(ksp->pc->mat);
-  if (matrix == nullptr) return -1;
+  Mat matrix = ksp->pc->mat;
+  if (!has_entries(matrix)) return -1;
   const Scalar* b = nullptr;
   check(VecGetArrayRead(ksp->vec_rhs, &b));
-  const Offset row = first_empty_row(ranks_, matrix, b);
+  const Offset row =
+      is_batch(matrix) ? first_empty_batch_row(matrix, transposed_, b) : first_empty_row(ranks_, rows_of(matrix), b);
   check(VecRestoreArrayRead(ksp->vec_rhs, &b));
   return row;
 }

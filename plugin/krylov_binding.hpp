@@ -27,7 +27,7 @@ class KrylovBinding {
   bool preconditions_in_kernel() const { return preconditioner_ < Preconditioner::external; }
 
  private:
-  /// The matrix as AIJ, or null if it is known only by its product.
+  /// The matrix as AIJ, or null if it is a sheafbatch or known only by its product.
   Mat rows_of(Mat matrix) const;
   template <class Apply>
   LinearMap through_vectors(Apply apply);

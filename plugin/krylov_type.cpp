@@ -2,6 +2,7 @@
 #include <limits>
 
 #include "kernels/backend/error.hpp"
+#include "plugin/batch_type.hpp"
 #include "plugin/failure_text.hpp"
 #include "plugin/krylov_binding.hpp"
 #include "plugin/runtime.hpp"
@@ -131,7 +132,8 @@ PetscErrorCode KSPSolve_Sheaf(KSP ksp) {
 
 PetscErrorCode KSPSetUp_Sheaf(KSP ksp) {
   return guarded(__func__, [&] {
-    if (is_aij(ksp->pc->mat) && !ranks_of(as_object(ksp)).any(!ksp->pc->mat->assembled)) updated_binding(ksp);
+    Mat matrix = ksp->pc->mat;
+    if ((is_aij(matrix) || is_batch(matrix)) && !ranks_of(as_object(ksp)).any(!matrix->assembled)) updated_binding(ksp);
   });
 }
 

@@ -6,6 +6,7 @@
 
 #include "kernels/backend/dispatch.hpp"
 #include "kernels/backend/error.hpp"
+#include "solvers/direct/member_source.hpp"
 #include "solvers/krylov/coupling.hpp"
 
 namespace sheaf {
@@ -25,10 +26,12 @@ KrylovSolver::KrylovSolver(Device& device, Communicator ranks, Method method, bo
 void KrylovSolver::forget() {
   ready_ = solved_ = false;
   fingerprint_.reset();
+  groups_.reset();
   external_.reset();
   batch_.reset();
   wide_.reset();
   whole_.reset();
+  own_pattern_.reset();
   results_ = {};
 }
 
@@ -56,12 +59,46 @@ void KrylovSolver::set_matrix(const RowBlockView& block, Preconditioner precondi
   const bool coupling = preconditioner == Preconditioner::external_coupling;
   const bool jacobi = preconditioner == Preconditioner::jacobi || coupling;
   ranks_.together([&] {
-    if (batch_) batch_->set_values(block.owned, jacobi);
+    if (batch_) batch_->values().assign(block.owned, jacobi);
   });
   if (wide_) wide_->set_values(block, jacobi, source);
   whole_.reset();
   if (coupling) set_whole(block, source);
   if (!coupling || source) own_matrix_.reset();
+  ready_ = true;
+}
+
+void KrylovSolver::set_matrix(const BatchValues& batch, Preconditioner preconditioner, bool transposed) {
+  const bool external = preconditioner == Preconditioner::external;
+  if (ranks_.any(!batch.groups || batch.groups != groups_ || transposed != groups_transposed_ ||
+                 external != external_)) {
+    ranks_.together([&] {
+      if (!batch.groups) reject("a batch needs its list of groups");
+      check_groups(*batch.groups);
+    });
+    forget();
+    own_matrix_.reset();
+    plan(*batch.groups, transposed, external);
+    groups_ = batch.groups;
+    groups_transposed_ = transposed;
+    external_ = external;
+  }
+  ready_ = false;
+  whole_.reset();
+  const bool coupling = preconditioner == Preconditioner::external_coupling;
+  const bool jacobi = preconditioner == Preconditioner::jacobi || coupling;
+  ranks_.together([&] {
+    if (batch_) batch_->values().assign(batch.values, jacobi);
+    if (coupling && !own_pattern_) own_pattern_ = std::make_shared<BatchPattern>(*device_, *groups_, transposed);
+  });
+  if (wide_) wide_->set_values(batch.values, jacobi);
+  if (coupling) {
+    whole_ = std::make_unique<KrylovSolver>(*device_, ranks_, method_);
+    whole_->set_operator(own_pattern_->rows(),
+                         [pattern = own_pattern_, values = batch.values](const Scalar* from, Scalar* to) {
+                           pattern->multiply(values, {.x = from, .y = to});
+                         });
+  }
   ready_ = true;
 }
 
@@ -83,7 +120,29 @@ bool KrylovSolver::couples_members(const LinearMap& preconditioner) const {
 }
 
 void KrylovSolver::plan(const RowBlockView& block, bool external) {
-  members_ = std::make_unique<Members>(find_members(ranks_, block));
+  plan(
+      find_members(ranks_, block), external,
+      [&](Index max_rows, Index /*max_entries*/) { return group_by_pattern(*members_, block.owned, max_rows); },
+      [&](const std::vector<Index>& chosen, bool coupled, bool single) {
+        return std::make_unique<WideSystem>(*device_, ranks_, method_, gpu_aware_mpi_, block, *members_, chosen,
+                                            coupled, single);
+      });
+}
+
+void KrylovSolver::plan(std::span<const BatchGroup> groups, bool transposed, bool external) {
+  std::vector<Index> sizes;
+  for (const BatchGroup& group : groups) sizes.insert(sizes.end(), group.count, group.rows);
+  plan(
+      consecutive_members(sizes, ranks_.sum_before(std::accumulate(sizes.begin(), sizes.end(), Offset{0}))), external,
+      [&](Index max_rows, Index max_entries) { return group_by_pattern(groups, transposed, max_rows, max_entries); },
+      [&](const std::vector<Index>& chosen, bool coupled, bool single) {
+        return std::make_unique<WideSystem>(*device_, ranks_, method_, groups, transposed, *members_, chosen, coupled,
+                                            single);
+      });
+}
+
+void KrylovSolver::plan(Members found, bool external, const FindPatterns& find, const MakeWide& make_wide) {
+  members_ = std::make_unique<Members>(std::move(found));
   const Members& members = *members_;
   Offset own = members.count() - members.spanning;
   ranks_.sum(std::span(&own, 1));
@@ -95,15 +154,13 @@ void KrylovSolver::plan(const RowBlockView& block, bool external) {
     results_ = {*device_, "sheaf::krylov::results", wide.size()};
     // A lone member goes to the wide solver, which can show its iterations.
     if (external || counts_.all == 1) return;
-    batch_ =
-        on_backend(*device_, [&](auto backend) { return make_batch_solver(backend, *device_, members, block.owned); });
+    batch_ = on_backend(*device_, [&](auto backend) { return make_batch_solver(backend, *device_, members, find); });
     for (const Index member : batch_->taken()) wide[member] = -1;
     counts_.batched = Offset(std::erase(wide, -1));
   });
   ranks_.sum(std::span(&counts_.batched, 1));
   if (counts_.batched == counts_.all) return;
-  wide_ = std::make_unique<WideSystem>(*device_, ranks_, method_, gpu_aware_mpi_, block, members, wide,
-                                       ranks_.size() > 1 && (external || members.spanning > 0), counts_.all == 1);
+  wide_ = make_wide(wide, ranks_.size() > 1 && (external || members.spanning > 0), counts_.all == 1);
 }
 
 void KrylovSolver::set_operator(Index rows, const LinearMap& multiply) {
@@ -223,7 +280,8 @@ std::vector<MemberReport> KrylovSolver::reports() const {
 
 std::size_t KrylovSolver::device_bytes() const {
   return (batch_ ? batch_->device_bytes() : 0) + (wide_ ? wide_->device_bytes() : 0) + results_.bytes() +
-         (whole_ ? whole_->device_bytes() : 0) + (own_matrix_ ? own_matrix_->device_bytes() : 0);
+         (whole_ ? whole_->device_bytes() : 0) + (own_matrix_ ? own_matrix_->device_bytes() : 0) +
+         (own_pattern_ ? own_pattern_->device_bytes() : 0);
 }
 
 }  // namespace sheaf

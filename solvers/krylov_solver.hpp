@@ -45,6 +45,9 @@ class KrylovSolver {
 
   /// Copies what it needs of a square matrix. Members and layouts are found again only for a new pattern.
   void set_matrix(const RowBlockView& block, Preconditioner preconditioner, const MatrixSource& source = {});
+  /// For a batch, or its transpose, whose members are the declared ones. Its values never reach the host; they must
+  /// stay in place and unchanged through the solves, since large members read them there.
+  void set_matrix(const BatchValues& batch, Preconditioner preconditioner, bool transposed = false);
   /// For a matrix known only by its product, which counts as one member.
   void set_operator(Index rows, const LinearMap& multiply);
 
@@ -63,7 +66,12 @@ class KrylovSolver {
 
  private:
   void forget();
+  /// Makes the batch solver for the members `found`, and `make_wide` the wide one if any rank needs it.
+  using MakeWide =
+      std::function<std::unique_ptr<WideSystem>(const std::vector<Index>& chosen, bool coupled, bool single)>;
+  void plan(Members found, bool external, const FindPatterns& find, const MakeWide& make_wide);
   void plan(const RowBlockView& block, bool external);
+  void plan(std::span<const BatchGroup> groups, bool transposed, bool external);
   void set_whole(const RowBlockView& block, const MatrixSource& source);
   SolveSummary solve_members(const KrylovSettings& settings, const Scalar* b, Scalar* x,
                              const LinearMap& preconditioner = {}, const Observer& observer = {});
@@ -78,7 +86,10 @@ class KrylovSolver {
   bool gpu_aware_mpi_;
   TallyResults tally_;
 
+  /// What the plan was made for: one of these two.
   std::optional<std::uint64_t> fingerprint_;
+  std::shared_ptr<const std::vector<BatchGroup>> groups_;
+  bool groups_transposed_ = false;
   /// Nothing when an operator is set, which may or may not be given one.
   std::optional<bool> external_;
   bool ready_ = false;
@@ -93,6 +104,7 @@ class KrylovSolver {
   /// For Preconditioner::external_coupling: all members as one, and the iterations that they took so.
   std::unique_ptr<KrylovSolver> whole_;
   std::shared_ptr<DistributedMatrix> own_matrix_;
+  std::shared_ptr<BatchPattern> own_pattern_;
   int shared_iterations_ = 0;
 };
 

@@ -2,7 +2,37 @@
 
 #include <unordered_map>
 
+#include "kernels/sparse/batch_matrix_layout.hpp"
+
 namespace sheaf {
+namespace {
+
+void find_diagonal(MemberPattern& pattern) {
+  for (Index row = 0; row < pattern.rows(); ++row) {
+    for (Index k = pattern.row_starts[row]; k < pattern.row_starts[row + 1]; ++k) {
+      if (pattern.columns[k] == row) pattern.diagonal_entries.push_back(k);
+    }
+  }
+}
+
+/// Without members.
+PatternGroup pattern_of(const BatchGroup& group, bool transposed) {
+  std::vector<Index> tables;
+  const MemberShape shape = transposed ? transposed_shape_of(group, tables) : shape_of(group);
+  PatternGroup result{{{0}, {}, {}}, {}};
+  for (Index i = 0; i < shape.rows; ++i) {
+    const BatchRow row = shape.row(i);
+    for (Index k = 0; k < row.count; ++k) {
+      result.pattern.columns.push_back(row.column(k));
+      result.value_places.push_back(row.place(k));
+    }
+    result.pattern.row_starts.push_back(result.pattern.entries() + row.count);
+  }
+  find_diagonal(result.pattern);
+  return result;
+}
+
+}  // namespace
 
 std::vector<PatternGroup> group_by_pattern(const Members& members, const CsrView& matrix, Index max_rows) {
   std::vector<PatternGroup> groups;
@@ -17,12 +47,7 @@ std::vector<PatternGroup> group_by_pattern(const Members& members, const CsrView
     for (auto [match, end] = by_fingerprint.equal_range(fingerprint); match != end; ++match) {
       if (groups[match->second].pattern == pattern) return match->second;
     }
-    MemberPattern& added = groups.emplace_back(PatternGroup{pattern, {}}).pattern;
-    for (Index row = 0; row < added.rows(); ++row) {
-      for (Index k = added.row_starts[row]; k < added.row_starts[row + 1]; ++k) {
-        if (added.columns[k] == row) added.diagonal_entries.push_back(k);
-      }
-    }
+    find_diagonal(groups.emplace_back(PatternGroup{pattern, {}}).pattern);
     return by_fingerprint.emplace(fingerprint, groups.size() - 1)->second;
   };
 
@@ -41,6 +66,31 @@ std::vector<PatternGroup> group_by_pattern(const Members& members, const CsrView
     }
     if (groups.empty() || groups[last].pattern != pattern) last = find_or_add();
     groups[last].members.push_back(member);
+  }
+  return groups;
+}
+
+std::vector<PatternGroup> group_by_pattern(std::span<const BatchGroup> batch, bool transposed, Index max_rows,
+                                           Index max_entries) {
+  std::vector<PatternGroup> groups;
+  const std::vector<Index> same = first_of_same_shape(batch);
+  std::vector<Index> group_of(batch.size(), -1);
+  Index member = 0;
+  Offset first_value = 0;
+  for (std::size_t index = 0; index < batch.size(); ++index) {
+    const BatchGroup& declared = batch[index];
+    const Offset size = declared.values_per_member();
+    Index& chosen = group_of[same[index]];
+    if (chosen < 0 && declared.count > 0 && declared.rows <= max_rows && entries_per_member(declared) <= max_entries) {
+      chosen = static_cast<Index>(groups.size());
+      groups.push_back(pattern_of(declared, transposed));
+    }
+    for (Index k = 0; chosen >= 0 && k < declared.count; ++k) {
+      groups[chosen].members.push_back(member + k);
+      groups[chosen].first_values.push_back(first_value + k * size);
+    }
+    member += declared.count;
+    first_value += declared.count * size;
   }
   return groups;
 }

@@ -1,6 +1,7 @@
 // Sorts a rank's small members by pattern, so that those alike share one description.
 #pragma once
 
+#include "kernels/sparse/batch_group.hpp"
 #include "mpi/members.hpp"
 #include "solvers/krylov/settings.hpp"
 
@@ -23,10 +24,20 @@ struct MemberPattern {
 struct PatternGroup {
   MemberPattern pattern;
   std::vector<Index> members;
+  /// Only for a batch: where each entry is among a member's values, and where each member's values start.
+  std::vector<Index> value_places = {};
+  std::vector<Offset> first_values = {};
+
+  bool is_declared() const { return !first_values.empty(); }
 };
 
 /// Covers the members that lie on this rank alone and have at most `max_rows` rows.
 std::vector<PatternGroup> group_by_pattern(const Members& members, const CsrView& matrix, Index max_rows);
+
+/// The same for the members of valid groups, or their transposes, that also have at most `max_entries` entries. Each
+/// distinct shape is read once.
+std::vector<PatternGroup> group_by_pattern(std::span<const BatchGroup> batch, bool transposed, Index max_rows,
+                                           Index max_entries);
 
 /// Calls entry(i, k, value) for each entry k of a member's row i, numbered as in its pattern, and weight(i, value) with
 /// the preconditioner's diagonal at each of its rows.

@@ -57,6 +57,13 @@ void check_groups(std::span<const BatchGroup> groups) {
   }
 }
 
+Index entries_per_member(const BatchGroup& group) {
+  const MemberShape shape = shape_of(group);
+  Index entries = 0;
+  for (Index i = 0; i < group.rows; ++i) entries += shape.row(i).count;
+  return entries;
+}
+
 std::vector<Index> first_of_same_shape(std::span<const BatchGroup> groups) {
   const auto key = [](const BatchGroup* of) {
     return std::tie(of->form, of->rows, of->lower, of->upper, of->row_starts, of->columns);

@@ -9,6 +9,9 @@ namespace sheaf {
 /// Throws Error, naming the group, unless all are valid and their rows together fit an Index.
 void check_groups(std::span<const BatchGroup> groups);
 
+/// Fewer than its values, for a band.
+Index entries_per_member(const BatchGroup& group);
+
 /// For each group, the first that differs from it in nothing but the count.
 std::vector<Index> first_of_same_shape(std::span<const BatchGroup> groups);
 

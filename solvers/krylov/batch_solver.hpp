@@ -1,8 +1,7 @@
 // Solves small members that lie on one rank, each from start to finish where it sits: in cache or in registers.
 #pragma once
 
-#include "kernels/backend/device.hpp"
-#include "solvers/member_patterns.hpp"
+#include "solvers/krylov/packed_values.hpp"
 
 namespace sheaf {
 
@@ -10,8 +9,8 @@ class BatchSolver {
  public:
   virtual ~BatchSolver() = default;
 
-  /// `matrix` must have the pattern given at construction.
-  virtual void set_values(const CsrView& matrix, bool jacobi) = 0;
+  /// Give it the values before a solve.
+  PackedValues& values() { return values_; }
   /// Queues the solves. Touches only its own members' rows of x and their entries of `results`.
   virtual void solve(Method method, const KrylovSettings& settings, const Scalar* b, Scalar* x,
                      MemberResult* results) = 0;
@@ -21,11 +20,19 @@ class BatchSolver {
   const std::vector<Index>& taken() const { return taken_; }
 
  protected:
+  BatchSolver(Device& device, const Members& members, std::vector<PatternGroup> groups)
+      : groups_(std::move(groups)), values_(device, members) {}
+
+  std::vector<PatternGroup> groups_;
+  PackedValues values_;
   std::vector<Index> taken_;
 };
 
+/// Groups the members that have at most so many rows. It may leave out those with more entries, too.
+using FindPatterns = std::function<std::vector<PatternGroup>(Index max_rows, Index max_entries)>;
+
 /// `members` must outlive the solver.
-std::unique_ptr<BatchSolver> make_batch_solver(Cpu, Device& device, const Members& members, const CsrView& matrix);
-std::unique_ptr<BatchSolver> make_batch_solver(Gpu, Device& device, const Members& members, const CsrView& matrix);
+std::unique_ptr<BatchSolver> make_batch_solver(Cpu, Device& device, const Members& members, const FindPatterns& find);
+std::unique_ptr<BatchSolver> make_batch_solver(Gpu, Device& device, const Members& members, const FindPatterns& find);
 
 }  // namespace sheaf

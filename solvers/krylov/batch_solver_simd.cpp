@@ -1,5 +1,5 @@
 // The batch solver in its wide-SIMD shape.
-#include "kernels/backend/packed_upload.hpp"
+#include "kernels/backend/host_threads.hpp"
 #include "solvers/krylov/batch_solver.hpp"
 #include "solvers/krylov/methods.hpp"
 #include "solvers/krylov/pack_space.hpp"
@@ -18,51 +18,25 @@ Scalar lane_of(const Pack& value, int lane) { return value[lane]; }
 
 class SimdBatchSolver final : public BatchSolver {
  public:
-  SimdBatchSolver(Device& device, const Members& members, const CsrView& matrix)
-      : device_(device), members_(members), groups_(group_by_pattern(members, matrix, max_rows)) {
-    Offset size = 0;
+  SimdBatchSolver(Device& device, const Members& members, const FindPatterns& find)
+      : BatchSolver(device, members, find(max_rows, max_rows * max_rows)), members_(members) {
     for (const PatternGroup& group : groups_) {
-      const MemberPattern& pattern = group.pattern;
-      for (std::span<const Index> left = group.members; !left.empty();) {
-        const bool packed = 2 * std::ssize(left) > pack_lanes && pattern.entries() <= max_packed_entries;
-        const int lanes = packed ? pack_lanes : 1;
-        jobs_.push_back({&pattern, left.first(std::min<std::size_t>(lanes, left.size())), size, lanes});
-        jobs_.back().first_row = start_if_consecutive(jobs_.back().members, lanes);
-        left = left.subspan(jobs_.back().members.size());
-        size += round_up<Offset>((krylov::stored_entries(pattern) + pattern.rows()) * lanes, pack_lanes);
-      }
+      // The last pack must be more than half full.
+      const Index count = static_cast<Index>(group.members.size());
+      const Index left_over = 2 * (count % pack_lanes) > pack_lanes ? 0 : count % pack_lanes;
+      const Index packed = group.pattern.entries() <= max_packed_entries ? count - left_over : 0;
+      add_jobs(group, 0, packed, pack_lanes);
+      add_jobs(group, packed, count - packed, 1);
       taken_.insert(taken_.end(), group.members.begin(), group.members.end());
     }
-    values_ = {device, "sheaf::batch::values", std::size_t(size)};
-  }
-
-  void set_values(const CsrView& matrix, bool jacobi) override {
-    const Offset count = std::ssize(jobs_);
-    upload_packed(
-        device_, "sheaf::batch::pack", values_.data(), count,
-        [&](Offset job) { return job == count ? Offset(values_.size()) : jobs_[job].first_value; },
-        [&](Offset index, Scalar* values) {
-          const Job& job = jobs_[index];
-          const Offset lanes = job.lanes;
-          Scalar* weights = values + krylov::stored_entries(*job.pattern) * lanes;
-          const Offset width = krylov::is_stored_dense(*job.pattern) ? job.pattern->rows() : 0;
-          const Index* columns = job.pattern->columns.data();
-          for (int lane = 0; lane < std::ssize(job.members); ++lane) {
-            read_member(
-                *job.pattern, members_.rows_of(job.members[lane]), matrix, jacobi,
-                [&](Index i, Index k, Scalar value) {
-                  values[(width > 0 ? i * width + columns[k] : k) * lanes + lane] += value;
-                },
-                [&](Index i, Scalar weight) { weights[i * lanes + lane] = weight; });
-          }
-        });
+    values_.allocate();
   }
 
   void solve(Method method, const KrylovSettings& settings, const Scalar* b, Scalar* x,
              MemberResult* results) override {
     constexpr Offset values_per_task = 65536;
     const Offset count = std::ssize(jobs_);
-    const Offset grain = 1 + values_per_task * count / Offset(values_.size() + 1);
+    const Offset grain = 1 + values_per_task * count / (values_.size() + 1);
     krylov::with_method(method, [&]<class Steps>(Steps /*method*/) {
       for_each_range("sheaf::batch::solve", count, grain, [&](Offset begin, Offset end) {
         std::vector<Pack> packs;
@@ -75,7 +49,7 @@ class SimdBatchSolver final : public BatchSolver {
     });
   }
 
-  std::size_t device_bytes() const override { return values_.bytes(); }
+  std::size_t device_bytes() const override { return values_.device_bytes(); }
 
  private:
   /// Lanes beyond its members hold a zero right-hand side, which is solved at once.
@@ -85,8 +59,26 @@ class SimdBatchSolver final : public BatchSolver {
     Offset first_value;
     int lanes;
     /// If every lane has a member and their rows follow one another, the first; otherwise -1.
-    Index first_row = -1;
+    Index first_row;
   };
+
+  void add_jobs(const PatternGroup& group, Index first, Index count, int lanes) {
+    if (count == 0) return;
+    const MemberPattern& pattern = group.pattern;
+    Placement placement{&group, first, count, {}, Index(krylov::stored_entries(pattern)), lanes, pack_lanes};
+    const bool dense = krylov::is_stored_dense(pattern);
+    for (Index i = 0, k = 0; i < pattern.rows(); ++i) {
+      for (; k < pattern.row_starts[i + 1]; ++k) {
+        placement.places.push_back(dense ? i * pattern.rows() + pattern.columns[k] : k);
+      }
+    }
+    const Offset pack_size = placement.pack_size();
+    Offset first_value = values_.add(std::move(placement));
+    for (Index done = 0; done < count; done += lanes, first_value += pack_size) {
+      const auto chosen = std::span(group.members).subspan(first + done, std::min(lanes, count - done));
+      jobs_.push_back({&pattern, chosen, first_value, lanes, start_if_consecutive(chosen, lanes)});
+    }
+  }
 
   template <class Steps, class Real>
   void run(const Job& job, std::vector<Real>& work, const KrylovSettings& settings, const Scalar* b, Scalar* x,
@@ -148,18 +140,15 @@ class SimdBatchSolver final : public BatchSolver {
     return first;
   }
 
-  Device& device_;
   const Members& members_;
-  std::vector<PatternGroup> groups_;
   std::vector<Job> jobs_;
-  Array<Scalar> values_;
 };
 
 }  // namespace
 
 std::unique_ptr<BatchSolver> make_batch_solver(Cpu /*tag*/, Device& device, const Members& members,
-                                               const CsrView& matrix) {
-  return std::make_unique<SimdBatchSolver>(device, members, matrix);
+                                               const FindPatterns& find) {
+  return std::make_unique<SimdBatchSolver>(device, members, find);
 }
 
 }  // namespace sheaf

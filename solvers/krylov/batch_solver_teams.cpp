@@ -1,7 +1,6 @@
 // The batch solver in its many-thread shape: one launch for each kernel and team size that the members need.
 #include <map>
 
-#include "kernels/backend/packed_upload.hpp"
 #include "solvers/krylov/batch_solver.hpp"
 #include "solvers/krylov/methods.hpp"
 #include "solvers/krylov/team_launch.hpp"
@@ -11,60 +10,45 @@ namespace {
 
 class TeamBatchSolver final : public BatchSolver {
  public:
-  TeamBatchSolver(Device& device, const Members& members, const CsrView& matrix) : device_(device), members_(members) {
-    const std::vector<PatternGroup> groups = group_by_pattern(members, matrix, max_team_rows);
-    std::map<std::pair<int, int>, std::vector<std::pair<const PatternGroup*, std::size_t>>> by_launch;
-    for (const PatternGroup& group : groups) {
+  TeamBatchSolver(Device& device, const Members& members, const FindPatterns& find)
+      : BatchSolver(device, members, find(max_team_rows, max_team_entries)), device_(device) {
+    std::map<std::pair<int, int>, std::vector<std::pair<const PatternGroup*, TeamLayout>>> by_launch;
+    for (const PatternGroup& group : groups_) {
       std::optional<TeamLayout> layout = lay_out_for_team(group.pattern);
       if (!layout) continue;
-      by_launch[{layout->kernel, team_threads(*layout)}].emplace_back(&group, layouts_.size());
-      layouts_.push_back(std::move(*layout));
-      patterns_.push_back({group.pattern.row_starts, {}, group.pattern.diagonal_entries});
+      auto& alike = by_launch[{layout->kernel, team_threads(*layout)}];
+      alike.emplace_back(&group, std::move(*layout));
     }
 
     std::vector<TeamMember> placed;
     std::vector<std::uint32_t> tables;
     std::vector<Index> row_list;
-    for (const auto& [key, patterns] : by_launch) {
+    for (auto& [key, patterns] : by_launch) {
       const std::size_t first = placed.size();
-      for (const auto& [group, index] : patterns) {
-        TeamLayout& layout = layouts_[index];
+      for (auto& [group, layout] : patterns) {
+        Offset first_value = values_.add(
+            {group, 0, Index(group->members.size()), std::move(layout.places), layout.steps * layout.slots});
         for (const Index member : group->members) {
           const auto rows = members.rows_of(member);
           const bool contiguous = members.is_contiguous(member);
-          placed.push_back({value_starts_.back(), Offset(tables.size()), member,
+          placed.push_back({first_value, Offset(tables.size()), member,
                             contiguous ? rows.front() : ~static_cast<Index>(row_list.size()),
                             static_cast<std::uint16_t>(layout.rows), static_cast<std::uint16_t>(layout.slots),
                             layout.steps});
           if (!contiguous) row_list.insert(row_list.end(), rows.begin(), rows.end());
-          value_starts_.push_back(value_starts_.back() + layout.value_count());
+          first_value += layout.value_count();
           taken_.push_back(member);
-          layout_of_.push_back(static_cast<Index>(index));
         }
         tables.insert(tables.end(), layout.table.begin(), layout.table.end());
-        layout.table = {};
       }
       launches_.push_back({key.first, key.second, first, static_cast<Index>(placed.size() - first)});
     }
     placed_ = {device, "sheaf::batch::members", placed};
     tables_ = {device, "sheaf::batch::tables", tables};
     row_list_ = {device, "sheaf::batch::row_list", row_list};
-    values_ = {device, "sheaf::batch::values", std::size_t(value_starts_.back())};
-  }
-
-  void set_values(const CsrView& matrix, bool jacobi) override {
-    upload_packed(
-        device_, "sheaf::batch::pack", values_.data(), std::ssize(taken_),
-        [&](Offset index) { return value_starts_[index]; },
-        [&](Offset index, Scalar* values) {
-          const TeamLayout& layout = layouts_[layout_of_[index]];
-          const Index* places = layout.places.data();
-          Scalar* weights = values + Offset{layout.steps} * layout.slots;
-          read_member(
-              patterns_[layout_of_[index]], members_.rows_of(taken_[index]), matrix, jacobi,
-              [&](Index /*row*/, Index k, Scalar value) { values[places[k]] += value; },
-              [&](Index i, Scalar weight) { weights[i] = weight; });
-        });
+    values_.allocate();
+    // New values need no columns.
+    for (PatternGroup& group : groups_) group.pattern.columns = std::vector<Index>();
   }
 
   void solve(Method method, const KrylovSettings& settings, const Scalar* b, Scalar* x,
@@ -78,7 +62,7 @@ class TeamBatchSolver final : public BatchSolver {
   }
 
   std::size_t device_bytes() const override {
-    return placed_.bytes() + tables_.bytes() + row_list_.bytes() + values_.bytes();
+    return placed_.bytes() + tables_.bytes() + row_list_.bytes() + values_.device_bytes();
   }
 
  private:
@@ -98,25 +82,17 @@ class TeamBatchSolver final : public BatchSolver {
   }
 
   Device& device_;
-  const Members& members_;
-  std::vector<TeamLayout> layouts_;
-  /// One for each layout, without the columns.
-  std::vector<MemberPattern> patterns_;
-  /// These two are in the order of taken().
-  std::vector<Index> layout_of_;
-  std::vector<Offset> value_starts_{0};
   std::vector<Launch> launches_;
   Array<TeamMember> placed_;
   Array<std::uint32_t> tables_;
   Array<Index> row_list_;
-  Array<Scalar> values_;
 };
 
 }  // namespace
 
 std::unique_ptr<BatchSolver> make_batch_solver(Gpu /*tag*/, Device& device, const Members& members,
-                                               const CsrView& matrix) {
-  return std::make_unique<TeamBatchSolver>(device, members, matrix);
+                                               const FindPatterns& find) {
+  return std::make_unique<TeamBatchSolver>(device, members, find);
 }
 
 }  // namespace sheaf

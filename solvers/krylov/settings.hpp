@@ -43,6 +43,6 @@ struct alignas(16) MemberResult {
 };
 
 /// One in place of a zero on the diagonal, as in PETSc.
-inline Scalar jacobi_weight(Scalar diagonal) { return diagonal != 0 ? 1 / diagonal : 1; }
+SHEAF_INLINE Scalar jacobi_weight(Scalar diagonal) { return diagonal != 0 ? 1 / diagonal : 1; }
 
 }  // namespace sheaf

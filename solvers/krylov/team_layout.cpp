@@ -95,9 +95,7 @@ TeamLayout sparse_layout(const MemberPattern& pattern, int kernel, Index steps) 
 std::optional<TeamLayout> lay_out_for_team(const MemberPattern& pattern) {
   const Index rows = pattern.rows();
   const Index longest = std::max(1, longest_row(pattern));
-  // One team would stream a larger member more slowly than the whole device.
-  constexpr Index max_entries = 65536;
-  if (pattern.entries() > max_entries) return std::nullopt;
+  if (pattern.entries() > max_team_entries) return std::nullopt;
   for (int index = 0; index < team_kernel_count; ++index) {
     const TeamKernel& kernel = team_kernels[index];
     if (rows > kernel.capacity()) continue;

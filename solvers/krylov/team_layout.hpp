@@ -40,6 +40,8 @@ inline constexpr TeamKernel team_kernels[] = {
 };
 inline constexpr int team_kernel_count = static_cast<int>(std::size(team_kernels));
 inline constexpr Index max_team_rows = team_kernels[team_kernel_count - 1].capacity();
+/// One team would stream a larger member more slowly than the whole device.
+inline constexpr Index max_team_entries = 65536;
 
 struct TeamLayout {
   int kernel;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/backend/dispatch.hpp"
+#include "solvers/krylov/packing_kernels.hpp"
 
 namespace sheaf {
 
@@ -14,25 +15,42 @@ WideSystem::WideSystem(Device& device, const Communicator& ranks, Method method,
       gpu_aware_mpi_(gpu_aware_mpi),
       all_rows_(block.owned.rows),
       vectors_(make_vector_kernels(device)) {
-  const bool in_place = !ranks.any(std::ssize(chosen) < members.count() ||
-                                   !std::ranges::all_of(chosen, [&](Index m) { return members.is_contiguous(m); }));
+  if (auto order = lay_out(method, members, chosen, coupled, single)) part_.emplace(ranks, block, std::move(*order));
+}
+
+WideSystem::WideSystem(Device& device, const Communicator& ranks, Method method, std::span<const BatchGroup> groups,
+                       bool transposed, const Members& members, const std::vector<Index>& chosen, bool coupled,
+                       bool single)
+    : device_(device), ranks_(ranks), all_rows_(Index(members.rows.size())), vectors_(make_vector_kernels(device)) {
+  lay_out(method, members, chosen, coupled, single);
+  std::vector<bool> is_chosen;
+  Index member = 0;
+  for (const BatchGroup& group : groups) {
+    is_chosen.push_back(std::ranges::binary_search(chosen, std::exchange(member, member + group.count)));
+  }
+  ranks.together([&] { batch_.emplace(device, groups, transposed, is_chosen); });
+}
+
+std::optional<std::vector<Index>> WideSystem::lay_out(Method method, const Members& members,
+                                                      const std::vector<Index>& chosen, bool coupled, bool single) {
+  in_place_ = !ranks_.any(std::ssize(chosen) < members.count() ||
+                          !std::ranges::all_of(chosen, [&](Index m) { return members.is_contiguous(m); }));
   WideLayout layout{.members = {}, .spanning = members.spanning, .coupled = coupled, .single = single};
   std::vector<Index> order;
   for (const Index member : chosen) {
     const auto rows = members.rows_of(member);
-    const Index first = in_place && !rows.empty() ? rows.front() : layout.rows;
+    const Index first = in_place_ && !rows.empty() ? rows.front() : layout.rows;
     layout.members.push_back({first, first + static_cast<Index>(rows.size()), member});
     layout.rows += static_cast<Index>(rows.size());
-    if (!in_place) order.insert(order.end(), rows.begin(), rows.end());
+    if (!in_place_) order.insert(order.end(), rows.begin(), rows.end());
   }
-  if (!in_place) part_.emplace(ranks, block, std::move(order));
-  ranks.together([&] {
-    if (part_) {
-      part_rows_ = {device, "sheaf::krylov::part_rows", part_->rows()};
-      part_vectors_ = {device, "sheaf::krylov::part_vectors", 2 * part_rows_.size()};
-    }
+  ranks_.together([&] {
+    part_rows_ = {device_, "sheaf::krylov::part_rows", order};
+    part_vectors_ = {device_, "sheaf::krylov::part_vectors", 2 * order.size()};
     make_solver(method, std::move(layout));
   });
+  if (in_place_) return std::nullopt;
+  return order;
 }
 
 WideSystem::WideSystem(Device& device, const Communicator& ranks, Method method, Index rows, LinearMap multiply)
@@ -76,9 +94,24 @@ void WideSystem::set_values(const RowBlockView& block, bool jacobi, const Matrix
   });
 }
 
+void WideSystem::set_values(const Scalar* batch_values, bool jacobi) {
+  ranks_.together([&] {
+    const Index rows = jacobi ? batch_->rows() : 0;
+    if (std::ssize(weights_) != rows) weights_ = {device_, "sheaf::krylov::weights", std::size_t(rows)};
+    if (jacobi) {
+      batch_->visit_rows({RowTask::take_diagonal, batch_values, weights_.data()});
+      on_backend(device_, [&](auto backend) { make_weights(backend, device_, rows, weights_.data()); });
+    }
+    solver_->set_operators(
+        {.multiply = [this, batch_values](const Product& product) { batch_->multiply(batch_values, product); },
+         .recordable = true,
+         .weights = weights_.data()});
+  });
+}
+
 void WideSystem::solve(const KrylovSettings& settings, const Scalar* b, Scalar* x, MemberResult* results,
                        const LinearMap& preconditioner, const Observer& observer) {
-  if (!part_) return solver_->solve(settings, b, x, results, preconditioner, observer);
+  if (in_place_) return solver_->solve(settings, b, x, results, preconditioner, observer);
   const Index rows = static_cast<Index>(part_rows_.size());
   Scalar* part_b = part_vectors_.data();
   Scalar* part_x = part_b + rows;
@@ -107,7 +140,7 @@ void WideSystem::solve(const KrylovSettings& settings, const Scalar* b, Scalar* 
 
 std::size_t WideSystem::device_bytes() const {
   return solver_->device_bytes() + (owns_matrix_ && matrix_ ? matrix_->device_bytes() : 0) + weights_.bytes() +
-         part_rows_.bytes() + part_vectors_.bytes() + whole_vectors_.bytes();
+         part_rows_.bytes() + part_vectors_.bytes() + whole_vectors_.bytes() + (batch_ ? batch_->device_bytes() : 0);
 }
 
 }  // namespace sheaf

@@ -2,6 +2,7 @@
 // together, it is a reordered copy of those rows alone, so that a few split members cost only their own size.
 #pragma once
 
+#include "kernels/sparse/batch_matrix.hpp"
 #include "mpi/distributed_matrix.hpp"
 #include "mpi/members.hpp"
 #include "mpi/submatrix.hpp"
@@ -18,10 +19,14 @@ class WideSystem {
   /// `chosen` are ascending, and include all that span ranks.
   WideSystem(Device& device, const Communicator& ranks, Method method, bool gpu_aware_mpi, const RowBlockView& block,
              const Members& members, const std::vector<Index>& chosen, bool coupled, bool single);
+  /// For a batch, of which `chosen` must be whole groups. Products read its values where they are.
+  WideSystem(Device& device, const Communicator& ranks, Method method, std::span<const BatchGroup> groups,
+             bool transposed, const Members& members, const std::vector<Index>& chosen, bool coupled, bool single);
   /// One member, known only by its product.
   WideSystem(Device& device, const Communicator& ranks, Method method, Index rows, LinearMap multiply);
 
   void set_values(const RowBlockView& block, bool jacobi, const MatrixSource& source);
+  void set_values(const Scalar* batch_values, bool jacobi);
   /// Vectors, and those of `preconditioner`, have all the rank's rows.
   void solve(const KrylovSettings& settings, const Scalar* b, Scalar* x, MemberResult* results,
              const LinearMap& preconditioner, const Observer& observer);
@@ -29,6 +34,9 @@ class WideSystem {
   std::size_t device_bytes() const;
 
  private:
+  /// Returns the rows that the solver works on, in its order; or nothing if those are all, as they stand.
+  std::optional<std::vector<Index>> lay_out(Method method, const Members& members, const std::vector<Index>& chosen,
+                                            bool coupled, bool single);
   void make_solver(Method method, WideLayout layout);
 
   Device& device_;
@@ -39,8 +47,10 @@ class WideSystem {
   std::unique_ptr<WideSolver> solver_;
   std::shared_ptr<DistributedMatrix> matrix_;
   bool owns_matrix_ = false;
+  std::optional<BatchPattern> batch_;
   Array<Scalar> weights_;
 
+  bool in_place_ = true;
   std::optional<Submatrix> part_;
   Array<Index> part_rows_;
   /// b and x in the part's order; and, for a preconditioner, its input and output in the matrix's order.
