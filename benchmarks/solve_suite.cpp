@@ -33,6 +33,14 @@ class Solves {
     return result;
   }
 
+  /// The second solve, whose values the program has changed on the device.
+  Measurement measure_new_values(Mat batch, KSPType type) {
+    const Owned<KSP> solver = make_solver(batch, type);
+    measure({}, solver.get(), VECSHEAF, time_once);
+    mark_values_new(batch);
+    return measure("sheaf, new values, sheafbatch", solver.get(), VECSHEAF, time_once);
+  }
+
   Measurement measure_petsc(KSPType type) {
     return measure(std::string("aij, ") + type, make_solver(plain_.get(), type).get(), VECSTANDARD, time_repeatedly);
   }
@@ -120,8 +128,10 @@ void measure_cg(Run& run, const std::string& name) {
 void measure_batch(Run& run, const std::string& name) {
   Batch batch = load_batch(name);
   Solves solves(batch.rows, batch.b, batch.starts);
+  const Owned<Mat> on_device = make_sheafbatch(groups_of(batch), batch.rows.local.values);
   const auto measure = [&](const char* work, KSPType own, KSPType peer) {
     Case result = solves.measure_sheaf(work, name, own);
+    result.measurements.push_back(solves.measure_new_values(on_device.get(), own));
     if (run.host_peers) result.measurements.push_back(solves.measure_petsc(peer));
     result.measurements.push_back(run.report.floor(8.0 * double(result.entries + 2 * result.rows)));
     run.report.add(std::move(result));

@@ -29,7 +29,7 @@ def test_direct_solves_are_checked_in_every_storage(build, run, tmp_path, ranks)
     options = ["-direct", "21xp7:3,1xband:40:3", "-batch", "9xband:12:2", "-sheaf_device", "cpu", "-json", path]
     run(build / "bin/sheaf-bench", *options, ranks=ranks)
     krylov, *cases = json.loads(path.read_text())["cases"]
-    assert {one["implementation"]: one for one in krylov["measurements"]}["sheaf"]["right"]
+    assert {one["implementation"]: one for one in krylov["measurements"]}["sheaf, new values, sheafbatch"]["right"]
     assert [case["work"] for case in cases] == 2 * ["LU set-up and solve", "LU set-up", "LU solve"]
     assert cases[3]["entries"] == 40 * 7 - 12
     for case in cases[::3]:

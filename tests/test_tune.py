@@ -42,7 +42,7 @@ def test_the_table_holds_what_was_reported_for_every_kernel(tune, tmp_path):
     (path,) = (tmp_path / "configs/tuning").iterdir()
     assert re.fullmatch(r"[a-z0-9-]+\.txt", path.name)
     findings = re.findall(r"^(\w+) double (\d)\.\.4: ([\w ]+)", output, re.MULTILINE)
-    kernels = {"lu", "solve", "gemm", "cholesky", "qr", "qr_solve", "band", "band_solve"}
+    kernels = {"lu", "solve", "trsm", "gemm", "cholesky", "qr", "qr_solve", "band", "band_solve"}
     assert {kernel for kernel, _, _ in findings} >= kernels
     for kernel, lowest, launch in findings:
         row = " ".join(re.findall(r"\d+|default", launch))

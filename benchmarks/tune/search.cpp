@@ -197,10 +197,12 @@ class Explorer {
 }  // namespace
 
 std::vector<Kernel> kernels_of(const Device& device) {
-  // The largest sizes of the shapes in kernels/dense/teams/register_lu.cpp.
-  const std::vector<int> fine{3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 40, 48, 56, 64, 80, 96, 104, 128, 144, 160};
+  // The largest sizes of the shapes in kernels/dense/teams/register_lu*.cpp.
+  const std::vector<int> fine{3,  4,  5,  6,  8,  10, 12, 16,  20,  22,  24,  28,
+                              32, 40, 48, 56, 64, 80, 96, 100, 104, 128, 144, 160};
   const std::vector<int> coarse{4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 160};
-  const std::vector<int> bands{2, 4, 8, 16, 32, 48, 72};
+  // Likewise those in register_band.cpp, with equal bands on each side.
+  const std::vector<int> bands{2, 6, 14, 22, 32, 46, 66, 94};
   std::vector<Kernel> kernels{{"lu", {Work::lu}, fine},
                               {"solve", {Work::solve}, coarse},
                               {"trsm", {Work::trsm}, coarse},

@@ -24,7 +24,7 @@ constexpr const char* usage =
     "                  [-output FILE] [-verbose]\n"
     "Lists are separated by commas. By default every kernel is tuned in double, at its standard sizes, and the table\n"
     "is configs/tuning/MODEL.txt. Rows of that file that are not measured are kept.\n"
-    "  kernel: lu, solve, gemm, cholesky, qr, qr_solve, band, band_solve, or on a GPU copy\n"
+    "  kernel: lu, solve, trsm, gemm, cholesky, qr, qr_solve, band, band_solve, or on a GPU copy\n"
     "  type:   float, double, complex_float or complex_double\n";
 
 [[noreturn]] void reject(const std::string& why) { throw Error(Error::Cause::bad_input, why); }
