@@ -76,7 +76,7 @@ def test_pele_batches_are_as_accurate_as_lapack(solve, build_setting, pele, tmp_
     result = solve(folder, "-pc_sheaflu_storage", storage, ranks=ranks)
     assert line(result, "members").startswith(f"{len(members)} of {len(members)} ")
     solutions = np.split(read_vector(tmp_path / "x.mtx"), len(members))
-    own = np.max([backward_errors(a, x, b) for (a, b), x in zip(members, solutions)], axis=0)
+    own = np.max([backward_errors(a, x, b) for (a, b), x in zip(members, solutions, strict=True)], axis=0)
     lapack = [backward_errors(a, scipy.linalg.lu_solve(scipy.linalg.lu_factor(a), b), b) for a, b in members]
     assert own[0] < 30
     assert own[1] < 30 * np.max(lapack, axis=0)[1]
