@@ -55,7 +55,18 @@ PetscErrorCode raise_failure(PC pc) {
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-PetscErrorCode MatSetInf_AlreadyMarked(Mat) { return PETSC_SUCCESS; }
+constexpr const char* parent_set_inf_name = "SheafSetInfOfParent_C";
+
+PetscErrorCode MatSetInf_SkipOnce(Mat x) {
+  return PetscObjectQueryFunction(as_object(x), parent_set_inf_name, &x->ops->setinf);
+}
+
+/// After a failure preonly's KSPMatSolve() would fill `x` with infinity, and it has no hook that could undo that.
+void skip_next_set_inf(Mat x) {
+  if (x->ops->setinf == MatSetInf_SkipOnce) return;
+  check(PetscObjectComposeFunction(as_object(x), parent_set_inf_name, x->ops->setinf));
+  x->ops->setinf = MatSetInf_SkipOnce;
+}
 
 template <class Operand, bool Transposed>
 PetscErrorCode PCApply_SheafLU(PC pc, Operand b, Operand x) {
@@ -65,8 +76,7 @@ PetscErrorCode PCApply_SheafLU(PC pc, Operand b, Operand x) {
     if (stands_alone) update(pc, pc->reusepreconditioner);
     binding_of(pc).solve(b, x, Transposed);
     if constexpr (std::is_same_v<Operand, Mat>) {
-      // KSPMatSolve() is about to call this operation, which dense matrices lack. Failed members' rows are NaN already.
-      if (pc->failedreason != PC_NOERROR && x->ops->setinf == nullptr) x->ops->setinf = MatSetInf_AlreadyMarked;
+      if (pc->failedreason != PC_NOERROR) skip_next_set_inf(x);
     }
     if (stands_alone && pc->erroriffailure) check(raise_failure(pc));
   });
