@@ -47,6 +47,7 @@ BatchPattern::BatchPattern(Device& device, std::span<const BatchGroup> groups, b
     placed.push_back({shape, values, rows_, static_cast<Index>(group.values_per_member())});
     strips.push_back(strips.back() + Offset{group.count} * divide_up(group.rows, width));
     rows_ += group.count * group.rows;
+    values_ += first_value - values;
   }
 
   tables_ = {device, "sheaf::batch_matrix::tables", tables};

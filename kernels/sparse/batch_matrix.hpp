@@ -25,10 +25,11 @@ class BatchPattern {
   std::size_t device_bytes() const { return strips_.bytes() + groups_.bytes() + tables_.bytes(); }
 
  private:
-  BatchView view() const { return {strips_.items(), strips_.view(), groups_.data()}; }
+  BatchView view() const { return {strips_.items(), values_, strips_.view(), groups_.data()}; }
 
   std::shared_ptr<Device> device_;
   Index rows_ = 0;
+  Offset values_ = 0;
   RangeTable strips_;
   Array<PlacedGroup> groups_;
   Array<Index> tables_;

@@ -1,6 +1,6 @@
 #include "kernels/sparse/batch_matrix_kernels.hpp"
 
-#include "kernels/backend/loops.hpp"
+#include "kernels/sparse/batch_matrix_loop.hpp"
 
 namespace sheaf {
 namespace {
@@ -110,11 +110,11 @@ struct VisitRows {
 
 void multiply_batch(Backend /*tag*/, Device& device, const BatchView& batch, const Scalar* values,
                     const Product& product) {
-  backend::for_each(device, "sheaf::batch_matrix::multiply", batch.strips, Multiply{batch, values, product});
+  for_each_piece(device, "sheaf::batch_matrix::multiply", batch.strips, batch.values, Multiply{batch, values, product});
 }
 
 void visit_batch_rows(Backend /*tag*/, Device& device, const BatchView& batch, const RowOperands& operands) {
-  backend::for_each(device, "sheaf::batch_matrix::rows", batch.strips, VisitRows{batch, operands});
+  for_each_piece(device, "sheaf::batch_matrix::rows", batch.strips, batch.values, VisitRows{batch, operands});
 }
 
 }  // namespace sheaf

@@ -18,6 +18,7 @@ struct PlacedGroup {
 
 struct BatchView {
   Offset strips;
+  Offset values;
   /// Of each group's strips.
   RangeTable::View ranges;
   const PlacedGroup* groups;

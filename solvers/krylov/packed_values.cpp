@@ -23,6 +23,7 @@ void PackedValues::allocate() {
 }
 
 void PackedValues::plan_gather() {
+  const Index width = on_backend(device_, [](auto backend) { return gather_places(backend); });
   std::vector<Offset> items{0};
   std::vector<GatherRun> runs;
   std::vector<Index> sources;
@@ -45,7 +46,7 @@ void PackedValues::plan_gather() {
     const auto starts = std::span(group.first_values).subspan(placed.first, placed.count);
     first_values.insert(first_values.end(), starts.begin(), starts.end());
     const Index bundles = divide_up(round_up(placed.count, placed.lanes), Index{gather_bundle});
-    items.push_back(items.back() + Offset{bundles} * run.size);
+    items.push_back(items.back() + Offset{bundles} * divide_up(run.size, width));
     runs.push_back(run);
   }
   items_ = {device_, "sheaf::batch::gather_items", items};
@@ -79,7 +80,7 @@ void PackedValues::assign(const CsrView& matrix, bool jacobi) {
 
 void PackedValues::assign(const Scalar* batch_values, bool jacobi) {
   const Gather gather{items_.view(), runs_.data(),   sources_.data(), first_values_.data(),
-                      batch_values,  values_.data(), jacobi};
+                      batch_values,  values_.data(), size_,           jacobi};
   on_backend(device_, [&](auto backend) { gather_values(backend, device_, items_.items(), gather); });
 }
 

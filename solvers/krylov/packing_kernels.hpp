@@ -5,8 +5,11 @@
 
 namespace sheaf {
 
-/// An item of a gather is one place in this many members. They share its look-ups, and their loads overlap.
+/// An item of a gather is some consecutive places in a bundle of members, which share its look-ups and whose loads
+/// overlap.
 inline constexpr int gather_bundle = 8;
+constexpr Index gather_places(Cpu /*tag*/) { return 512; }
+constexpr Index gather_places(Gpu /*tag*/) { return 1; }
 
 /// One Placement (see packed_values.hpp).
 struct GatherRun {
@@ -31,6 +34,7 @@ struct Gather {
   const Offset* first_values;
   const Scalar* from;
   Scalar* to;
+  Offset size;
   bool jacobi;
 };
 
