@@ -58,8 +58,11 @@ SHEAF_INLINE constexpr Integer round_up(Integer value, Integer multiple) {
 SHEAF_EITHER_SIDE
 template <int First, int Last, class Function>
 SHEAF_INLINE void with_constant(int value, const Function& function) {
-  if constexpr (First <= Last) {
-    value == First ? function.template operator()<First>() : with_constant<First + 1, Last>(value, function);
+  if constexpr (First == Last) {
+    if (value == First) function.template operator()<First>();
+  } else if constexpr (First < Last) {
+    constexpr int middle = (First + Last) / 2;
+    value <= middle ? with_constant<First, middle>(value, function) : with_constant<middle + 1, Last>(value, function);
   }
 }
 

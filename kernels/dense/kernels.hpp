@@ -44,7 +44,7 @@ struct SubstitutionKernel {
   T alpha = T(1);
   bool from_identity = false;
   Effort effort(const auto& m) const {
-    if (m[1].columns <= few_columns) return {m[0].rows, m[1].rows, 1};
+    if (m[1].columns <= few_columns) return {m[0].rows, m[1].rows - 1, 1};
     return {m[0].rows, std::max<Offset>(2 * m[1].columns - 1, entries_of(m[1]) / (2 * thread_share)), m[0].rows > 64,
             "trsm"};
   }

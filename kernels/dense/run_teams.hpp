@@ -44,8 +44,7 @@ void launch_jobs(Device& device, std::span<const Job<Kernel, T>> jobs) {
     const int count = narrow(shared.jobs.size(), "groups");
     const TeamPlan<Work>& plan = shared.plan;
     plan.start(device, {narrow(plan.teams, "teams"), plan.launch.threads, plan.scratch_bytes},
-               {shared.jobs[0], count > 1 ? next : nullptr, count, plan.launch.lanes, plan.launch.panel,
-                device.properties().processors});
+               {shared.jobs[0], count > 1 ? next : nullptr, count, plan.launch.lanes, plan.launch.panel});
     if (count > 1) next += count;
   }
 }

@@ -52,14 +52,7 @@ SHEAF_INLINE void solve_band(const Workers& workers, const Bands& bands, const I
   const int u_bands = bands.upper + (pivots.data != nullptr ? bands.lower : 0);
   const auto l_bands = [&](int k) { return lesser(bands.lower, n - k - 1); };
   if (op == Op::none) {
-    for (int k = 0; k + 1 < n; ++k) {
-      prefetch_band(workers, a, bands.lower, k);
-      exchange_rows(workers, b, pivots, k);
-      subtract_outer(
-          workers, l_bands(k), b.columns, b.row_range(k + 1, n), [&](int i) { return a.get(k + 1 + i, k); },
-          [&](int j) { return b(k, j); });
-      workers.barrier();
-    }
+    sweep_lower(workers, a, bands.lower, Diagonal::unit, b, pivots);
     return sweep_lower(workers, a.turned(), u_bands, Diagonal::stored, b.upside_down());
   }
   sweep_lower(workers, a, u_bands, Diagonal::stored, b);

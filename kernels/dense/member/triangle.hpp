@@ -1,33 +1,85 @@
 // Triangular solves on one member. All become a solve with a lower triangle, by a change of view.
 #pragma once
 
+#include "kernels/dense/member/pivots.hpp"
 #include "kernels/dense/member/product.hpp"
 
 namespace sheaf::dense {
 
-/// Asks for the column that a sweep, now at column k, will need some steps on.
+/// Whether sweep_one_column() can serve.
+template <class Workers>
+SHEAF_INLINE bool sweeps_ahead([[maybe_unused]] const Workers& workers, [[maybe_unused]] int bands,
+                               [[maybe_unused]] int columns) {
+  if constexpr (Workers::is_serial)
+    return false;
+  else
+    return columns == 1 && bands <= 2 * workers.size();
+}
+
+/// The steps of sweep_lower() for a team. Each waits for the last, so what they need of `a` is loaded several at a
+/// time.
 template <class Workers, class V>
-SHEAF_INLINE void prefetch_band([[maybe_unused]] const Workers& workers, [[maybe_unused]] const MatrixView<const V>& a,
-                                [[maybe_unused]] int bands, [[maybe_unused]] int k) {
-  if constexpr (requires { workers.prefetch(a.data); }) {
-    constexpr int ahead = 8;
-    constexpr int spacing = 4;
-    const int i = k + ahead + lesser(workers.rank(), bands) * spacing;
-    if (i < a.rows && i <= k + ahead + bands) workers.prefetch(&a(i, k + ahead));
+SHEAF_INLINE void sweep_one_column(const Workers& workers, const Input<V>& a, int bands, Diagonal diagonal,
+                                   const MatrixView<const Index>& pivots, const MatrixView<V>& b) {
+  constexpr int ahead = sizeof(V) <= 8 ? 6 : 3;
+  const auto row = [&](int k, int turn) {
+    const int below = workers.rank() + turn * workers.size();
+    return below < lesser(bands, a.rows - k - 1) ? k + 1 + below : -1;
+  };
+  for (int first = 0; first + 1 < a.rows; first += ahead) {
+    V entries[ahead][2];
+    V divisors[ahead];
+    int others[ahead];
+    SHEAF_UNROLL
+    for (int step = 0; step < ahead; ++step) {
+      const int k = lesser(first + step, a.rows - 1);
+      others[step] = pivots.data != nullptr ? pivots(k) : k;
+      divisors[step] = diagonal == Diagonal::stored ? a.get(k, k) : spread<V>(1);
+      SHEAF_UNROLL
+      for (int turn = 0; turn < 2; ++turn) {
+        entries[step][turn] = row(k, turn) >= 0 ? a.get(row(k, turn), k) : spread<V>(0);
+        if constexpr (requires { workers.prefetch(a.data); }) {
+          if (row(k + 2 * ahead, turn) >= 0) workers.prefetch(&a(row(k + 2 * ahead, turn), k + 2 * ahead));
+        }
+      }
+    }
+    SHEAF_UNROLL
+    for (int step = 0; step < ahead; ++step) {
+      const int k = lesser(first + step, a.rows - 1);
+      const V displaced = b(k);
+      V solved = displaced;
+      if (pivots.data != nullptr) {
+        solved = b(others[step]);
+        workers.barrier();
+        if (workers.rank() == 0) b(k) = solved;
+      }
+      if (diagonal == Diagonal::stored) solved = solved * reciprocal(divisors[step]);
+      SHEAF_UNROLL
+      for (int turn = 0; turn < 2; ++turn) {
+        const int i = row(k, turn);
+        if (i >= 0) b(i) = minus_product(i == others[step] ? displaced : b(i), entries[step][turn], solved);
+      }
+      workers.barrier();
+    }
   }
 }
 
-/// Solves with a lower triangle that has `bands` diagonals below its own, a column of it at a time.
+/// Solves with a lower triangle that has `bands` diagonals below its own, a column of it at a time. Each step starts
+/// with its exchange, if there are pivots.
 template <class Workers, class V>
 SHEAF_INLINE void sweep_lower(const Workers& workers, const Input<V>& a, int bands, Diagonal diagonal,
-                              const MatrixView<V>& b) {
+                              const MatrixView<V>& b, const MatrixView<const Index>& pivots = {}) {
   const auto solved = [&](int k, int j) {
     return diagonal == Diagonal::unit ? b(k, j) : b(k, j) * reciprocal(a.get(k, k));
   };
-  for (int k = 0; k + 1 < a.rows; ++k) {
-    prefetch_band(workers, a, bands, k);
+  const bool ahead = sweeps_ahead(workers, bands, b.columns);
+  if constexpr (!Workers::is_serial) {
+    if (ahead) sweep_one_column(workers, a, bands, diagonal, pivots, b);
+  }
+  for (int k = 0; !ahead && k + 1 < a.rows; ++k) {
+    exchange_rows(workers, b, pivots, k);
     subtract_outer(
-        workers, lesser(bands, a.rows - k - 1), b.columns, [&](int i, int j) -> V& { return b(k + 1 + i, j); },
+        workers, lesser(bands, a.rows - k - 1), b.columns, b.row_range(k + 1, a.rows),
         [&](int i) { return a.get(k + 1 + i, k); }, [&](int j) { return solved(k, j); });
     workers.barrier();
   }
@@ -84,7 +136,7 @@ SHEAF_INLINE void solve_triangle(const Workers& workers, Input<V> a, Triangle tr
     b = b.upside_down();
   }
   // Packs are solved in registers tile by tile, which needs no other blocking.
-  const int panel = lanes_of<V> > 1 ? n : workers.panel;
+  const int panel = lanes_of<V> > 1 || sweeps_ahead(workers, n, b.columns) ? n : workers.panel;
   for (int first = 0; first < n; first += panel) {
     const int end = lesser(first + panel, n);
     solve_small_lower(workers, a.block(first, first, end - first, end - first), diagonal, b.row_range(first, end));

@@ -22,7 +22,6 @@ struct JobList {
   int count;
   int lanes;
   int panel;
-  int processors;
 
   SHEAF_TEAM_INLINE const PlacedJob<Job>& of(const gpu::Team& team) const {
     if (list == nullptr) return lone;
@@ -95,12 +94,17 @@ struct Crew {
 /// For a value that all lanes have. Shuffles under a branch on it are slower unless the compiler can see that they do.
 SHEAF_TEAM_INLINE int agreed(const gpu::Team& team, int value) { return team.shuffle(value, 0, gpu::lanes); }
 
-/// Asks for some members to be brought into cache, if they exist and lie together.
+/// Asks for the members that a team will want a few microseconds from now, if they lie together. Any further ahead, and
+/// they would be out of the cache again.
 template <class T>
-SHEAF_TEAM_INLINE void prefetch_members(const gpu::Team& team, const Batch<T>& batch, Offset first, int count) {
+SHEAF_TEAM_INLINE void prefetch_later_members(const gpu::Team& team, const Batch<T>& batch, Offset own_first,
+                                              int count) {
   constexpr int line = 128 / sizeof(T);
-  if (first + count > batch.count || batch.is_listed() || batch.stride != entries_of(batch.shape)) return;
-  const T* all = batch.shape.data + first * batch.stride;
+  constexpr Offset distance = (4 << 20) / sizeof(T);
+  if (batch.is_listed() || batch.stride != entries_of(batch.shape) ||
+      (own_first + count) * batch.stride + distance > batch.count * batch.stride)
+    return;
+  const T* all = batch.shape.data + own_first * batch.stride + distance;
   const int size = count * static_cast<int>(batch.stride);
   // Every thread takes the same turns, or later shuffles would be compiled for lanes that have parted.
   SHEAF_UNROLL_BY(1)

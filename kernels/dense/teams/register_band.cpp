@@ -47,11 +47,12 @@ struct RegisterBand {
     SHEAF_UNROLL
     for (int i = 0; i < Depth; ++i) a[i] = load(i, rank);
     int j = rank;
+    double entering = load(Depth, rank == 0 ? lanes : rank);
     int failed = n;
     for (int k = 0; k < n; ++k) {
       const bool is_pivot_column = j == k;
       if (is_pivot_column) j += lanes;
-      const double entering = load(k + Depth, j);
+      const double next_entering = load(k + 1 + Depth, j == k + 1 ? j + lanes : j);
       constexpr int line = 16;
       if (k + lanes + line < n && rank * line <= bands.lower + bands.upper)
         gpu::prefetch(&from(k + lanes + line - bands.upper + rank * line, k + lanes + line));
@@ -99,6 +100,7 @@ struct RegisterBand {
       SHEAF_UNROLL
       for (int i = 1; i < Depth; ++i) a[i - 1] = a[i] - multipliers.at[i] * above;
       a[Depth - 1] = entering;
+      entering = next_entering;
     }
 
     failed = Crew<double>{team, searchers, 0}.combine(failed, [](int one, int other) { return lesser(one, other); });

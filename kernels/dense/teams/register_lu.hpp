@@ -18,7 +18,7 @@ struct RegisterLu {
   /// Short columns would make poor use of memory transactions.
   static constexpr bool is_staged = Lanes <= 4;
   static constexpr int registers =
-      round_up<int>((rows * columns + 2 * rows + (Groups > 1 ? columns / 2 : 2)) * sizeof(T) / 4 + 24, 8);
+      round_up<int>((rows * columns + 2 * rows + (rows > 1 ? 0 : 2)) * sizeof(T) / 4 + (sizeof(T) == 4 ? 28 : 16), 8);
   static constexpr int resident_teams = std::clamp(65536 / (threads * registers), 1, 2048 / threads);
 
   JobList<Work> jobs;
@@ -32,8 +32,14 @@ struct RegisterLu {
 
   /// What the group that holds the pivot column tells the others.
   struct Message {
-    T multipliers[rows][Lanes];
+    T column[rows * Lanes];
     Winner winner;
+  };
+
+  /// A lane group's part of the pivot row. Scratch moves it in fewer instructions than shuffles do, if it is long.
+  static constexpr bool shares_row = Lanes >= 8;
+  struct alignas(16) PivotRow {
+    T at[(divide_up(columns, 2) | 1) * 2];
   };
 
   struct Thread {
@@ -73,18 +79,28 @@ struct RegisterLu {
       return from_lane(team, value, winner.lane);
     }
 
+    SHEAF_TEAM_INLINE void share_row(const gpu::Team& team, Winner winner, int first, PivotRow& row) const {
+      team.lane_barrier();
+      SHEAF_UNROLL
+      for (int r = 0; r < rows; ++r) {
+        if (lane != winner.lane || winner.slot != r) continue;
+        SHEAF_UNROLL
+        for (int c = first / 2 * 2; c < columns; ++c) row.at[c] = a[r][c];
+      }
+      team.lane_barrier();
+    }
+
     SHEAF_TEAM_INLINE void exchange(Winner winner, int k) {
       SHEAF_UNROLL
       for (int& at : place) at = at == winner.place ? k : at == k ? winner.place : at;
     }
 
-    SHEAF_TEAM_INLINE void divide(const T& pivot, int c, int k, T (&multipliers)[rows]) {
+    SHEAF_TEAM_INLINE void keep(const PivotDivider<T>& divided, int c, int k, const T (&multipliers)[rows]) {
       constexpr ElementOf<T> limit = largest_multiplier<T>;
-      const PivotDivider<T> divided(pivot);
       bool sound = divided.is_sound;
       SHEAF_UNROLL
       for (int r = 0; r < rows; ++r) {
-        multipliers[r] = place[r] > k ? a[r][c] = divided(a[r][c]) : T(0);
+        a[r][c] = choose(place[r] > k, multipliers[r], a[r][c]);
         sound &= !(magnitude(multipliers[r]) > limit);
       }
       if (!sound) failed_step = lesser(failed_step, k);
@@ -98,7 +114,8 @@ struct RegisterLu {
 
   SHEAF_TEAM_INLINE static void factor_alone(const gpu::Team& team, Thread& thread, int n, const Pivots& pivots,
                                              bool active) {
-    int exchanged[rows];
+    PivotRow& row = scratch_after_combine<PivotRow>(team)[team.rank() / Lanes];
+    int exchanged[rows] = {};
     SHEAF_UNROLL
     for (int k = 0; k < Size; ++k) {
       if (k >= n) break;
@@ -106,9 +123,14 @@ struct RegisterLu {
       if (thread.lane == k % Lanes) exchanged[k / Lanes] = winner.place;
       thread.exchange(winner, k);
       T multipliers[rows];
-      thread.divide(thread.pivot_row_at(team, winner, k), k, k, multipliers);
+      if constexpr (shares_row) thread.share_row(team, winner, k, row);
+      const auto above = [&](int c) { return shares_row ? row.at[c] : thread.pivot_row_at(team, winner, c); };
+      const PivotDivider<T> divided(above(k));
       SHEAF_UNROLL
-      for (int c = k + 1; c < Size; ++c) thread.update(c, multipliers, thread.pivot_row_at(team, winner, c));
+      for (int r = 0; r < rows; ++r) multipliers[r] = thread.place[r] > k ? divided(thread.a[r][k]) : T(0);
+      thread.keep(divided, k, k, multipliers);
+      SHEAF_UNROLL
+      for (int c = k + 1; c < Size; ++c) thread.update(c, multipliers, above(c));
     }
     SHEAF_UNROLL
     for (int r = 0; r < rows; ++r) {
@@ -119,7 +141,8 @@ struct RegisterLu {
   SHEAF_TEAM_INLINE static void factor_together(const gpu::Team& team, Thread& thread, int n, const Pivots& pivots) {
     const int group = agreed(team, team.rank() / Lanes);
     // Two messages in turn need only one barrier a step.
-    Message* messages = scratch_after_combine<Message>(team);
+    PivotRow& row = scratch_after_combine<PivotRow>(team)[group];
+    Message* messages = reinterpret_cast<Message*>(scratch_after_combine<PivotRow>(team) + Groups);
     SHEAF_UNROLL
     for (int c = 0; c < columns; ++c) {
       SHEAF_UNROLL_BY(1)
@@ -127,32 +150,41 @@ struct RegisterLu {
         const int owner = k - c * Groups;
         Message& message = messages[k & 1];
         T multipliers[rows];
+        // Every group waits for this, so it does no more than it must.
         if (group == owner) {
-          const Winner winner = thread.search(team, c, k);
-          thread.exchange(winner, k);
-          thread.divide(thread.pivot_row_at(team, winner, c), c, k, multipliers);
           SHEAF_UNROLL
-          for (int r = 0; r < rows; ++r) message.multipliers[r][thread.lane] = multipliers[r];
+          for (int r = 0; r < rows; ++r) message.column[r * Lanes + thread.lane] = thread.a[r][c];
+          const Winner winner = thread.search(team, c, k);
           if (thread.lane == 0) message.winner = winner;
-          if (thread.lane == 0 && thread.pivots()) pivots(k) = winner.place;
         }
         team.barrier();
         const Winner winner = message.winner;
-        if (group != owner) thread.exchange(winner, k);
+        const PivotDivider<T> divided(message.column[winner.slot * Lanes + winner.lane]);
+        thread.exchange(winner, k);
         SHEAF_UNROLL
-        for (int r = 0; r < rows; ++r) multipliers[r] = message.multipliers[r][thread.lane];
-        // All lanes agree on the slot, so a branch can choose the registers.
-        T above[columns];
-        with_constant<0, rows - 1>(agreed(team, winner.slot), [&]<int Slot>() {
-          SHEAF_UNROLL
-          for (int j = c; j < columns; ++j)
-            above[j] = team.shuffle(gpu::in_register(thread.a[Slot][j]), winner.lane, Lanes);
-        });
-        if (group > owner) thread.update(c, multipliers, above[c]);
+        for (int r = 0; r < rows; ++r)
+          multipliers[r] = choose(thread.place[r] > k, divided(message.column[r * Lanes + thread.lane]), T(0));
+        thread.share_row(team, winner, c, row);
+        if (group > owner) thread.update(c, multipliers, row.at[c]);
         SHEAF_UNROLL
-        for (int j = c + 1; j < columns; ++j) thread.update(j, multipliers, above[j]);
+        for (int j = c + 1; j < columns; ++j) thread.update(j, multipliers, row.at[j]);
+        if (group == owner) {
+          thread.keep(divided, c, k, multipliers);
+          if (thread.lane == 0 && thread.pivots()) pivots(k) = winner.place;
+        }
       }
     }
+  }
+
+  SHEAF_TEAM_INLINE static int first_failure(const gpu::Team& team, int step) {
+    step = Crew<T>{team, Lanes, 0}.combine(step, [](int a, int b) { return lesser(a, b); });
+    if constexpr (Groups > 1) {
+      int* of_groups = reinterpret_cast<int*>(team.scratch());
+      if (team.rank() % Lanes == 0) of_groups[team.rank() / Lanes] = step;
+      team.barrier();
+      for (int group = 0; group < Groups; ++group) step = lesser(step, of_groups[group]);
+    }
+    return step;
   }
 
   SHEAF_TEAM_INLINE void operator()(const gpu::Team& team) const {
@@ -167,8 +199,7 @@ struct RegisterLu {
     const int own = Groups > 1 ? 0 : lesser(team.rank() / Lanes, members - 1);
     const int group = team.rank() / Lanes % Groups;
     const auto stage = Stage<T>::at(scratch_after_combine<T>(team), operand.to.shape, false);
-    prefetch_members(team, operand.from, first + Offset{jobs.processors} * (resident_teams * threads / crew_size),
-                     crews);
+    prefetch_later_members(team, operand.from, first, crews);
     if constexpr (is_staged) {
       stage.load(team, operand.from, first, members);
       gpu::finish_copies();
@@ -201,8 +232,7 @@ struct RegisterLu {
     each_entry(is_staged ? stage[own] : operand.to[first + own], [&](const T& held, T* entry, bool inside) {
       if (inside && active) *entry = held;
     });
-    const int failed =
-        Crew<T>{team, crew_size, 0}.combine(thread.failed_step, [](int a, int b) { return lesser(a, b); });
+    const int failed = first_failure(team, thread.failed_step);
     if (job.status != nullptr && active && team.rank() % crew_size == 0)
       job.status[first + own] = failed < n ? failed + 1 : 0;
     if constexpr (is_staged) {
@@ -218,8 +248,8 @@ struct RegisterLu {
   static TeamPlan<Work> plan(const Work& job, int wished_threads) {
     const int team_size = Groups > 1 ? threads : std::clamp(wished_threads, gpu::lanes, threads);
     const int crews = team_size / crew_size;
-    const std::size_t bytes =
-        is_staged ? crews * (entries_of(job.matrices[0].to.shape) | 1) * sizeof(T) : 2 * sizeof(Message);
+    const std::size_t bytes = is_staged ? crews * (entries_of(job.matrices[0].to.shape) | 1) * sizeof(T)
+                                        : team_size / Lanes * sizeof(PivotRow) + 2 * sizeof(Message);
     return {start, {crew_size, team_size, 0}, divide_up<Offset>(job.count(), crews), combine_bytes + bytes};
   }
 };
@@ -233,7 +263,9 @@ std::optional<TeamPlan<Work>> plan_first_of(const Work& job, const std::optional
   std::optional<TeamPlan<Work>> plan;
   const auto& shape = job.matrices[0].to.shape;
   if (shape.rows != shape.columns || shape.rows == 0) return plan;
-  const auto fits = [&](int size, int lanes) { return shape.rows <= size && (!wish || wish->lanes == lanes); };
+  const auto fits = [&](int size, int lanes) {
+    return shape.rows <= size && (!wish || wish->lanes == int(std::bit_floor(unsigned(lanes))));
+  };
   std::ignore =
       ((fits(Shapes::size, Shapes::crew_size) && (plan = Shapes::plan(job, wish ? wish->threads : 128))) || ...);
   return plan;

@@ -14,7 +14,7 @@ constexpr int most_groups = 8;
 template <int Tiles>
 struct TileProduct {
   static constexpr int width = Tiles * MatrixTile::columns;
-  static constexpr int ahead = 4;
+  static constexpr int ahead = Tiles > 4 ? 8 : 4;
   JobList<Work> jobs;
 
   SHEAF_TEAM_INLINE void operator()(const gpu::Team& team) const {
@@ -37,10 +37,9 @@ struct TileProduct {
     const int leading = jobs.panel;
     double* staged = scratch_after_combine<double>(team);
 
-    if (blocks <= 4 && index % blocks == 0) prefetch_members(team, job.matrices[0].from, member, 1);
     MatrixTile sums[Tiles] = {};
     for (int first = 0; first < a.columns; first += leading) {
-      const int depth = lesser(leading, a.columns - first);
+      const int depth = agreed(team, lesser(leading, a.columns - first));
       if (first > 0) team.barrier();
       for (int j = group; j < b.columns; j += groups) {
         for (int k = lane; k < round_up(depth, MatrixTile::depth); k += gpu::lanes) {
@@ -75,14 +74,22 @@ struct TileProduct {
 
     const Blend<double> blend = job.kernel.blend;
     const MatrixView<double> c = job.matrices[2].to[member];
-    SHEAF_UNROLL
-    for (int k = 0; k < 4 * Tiles; ++k) {
-      const int i = own_row + k % 4 / 2 * MatrixTile::rows / 2;
-      const int j = left + k / 4 * MatrixTile::columns + 2 * own_step + k % 2;
-      if (i >= c.rows || j >= c.columns || !blend.covers(i, j)) continue;
-      const double product = blend.alpha * sums[k / 4].entries[k % 4];
-      c(i, j) = blend.reads_c() ? product + blend.beta * c(i, j) : product;
-    }
+    const MatrixView<double> own =
+        c.block(own_row, left + 2 * own_step, c.rows - own_row, c.columns - left - 2 * own_step);
+    const auto store = [&](const auto& body) {
+      SHEAF_UNROLL
+      for (int k = 0; k < 4 * Tiles; ++k) {
+        const int i = k % 4 / 2 * MatrixTile::rows / 2;
+        const int j = k / 4 * MatrixTile::columns + k % 2;
+        if (i < own.rows && j < own.columns) body(i, j, blend.alpha * sums[k / 4].entries[k % 4]);
+      }
+    };
+    if (blend.part == Triangle::both && !blend.reads_c())
+      return store([&](int i, int j, double product) { own(i, j) = product; });
+    store([&](int i, int j, double product) {
+      if (blend.covers(own_row + i, left + 2 * own_step + j))
+        own(i, j) = blend.reads_c() ? product + blend.beta * own(i, j) : product;
+    });
   }
 
   static void start(Device& device, gpu::TeamShape shape, const JobList<Work>& list) {
