@@ -6,7 +6,7 @@
 
 #include "kernels/backend/host_threads.hpp"
 #include "kernels/backend/pack.hpp"
-#include "kernels/dense/kernels.hpp"
+#include "kernels/dense/fixed_size.hpp"
 
 namespace sheaf::dense {
 
@@ -97,32 +97,41 @@ class BatchAs {
            std::bit_cast<std::uintptr_t>(batch_.shape.data) % alignof(V) == 0;
   }
 
+  SHEAF_INLINE V* direct_data(Offset first) const {
+    return reinterpret_cast<V*>(lanes == 1 ? batch_.address(first) : batch_.shape.data + first / lanes * batch_.stride);
+  }
+
   SHEAF_INLINE MatrixView<V> direct(Offset first) const {
     const MatrixView<T>& shape = batch_.shape;
-    return {reinterpret_cast<V*>(batch_.address(first)),
-            shape.rows,
-            shape.columns,
-            shape.row_step / lanes,
-            shape.column_step / lanes,
-            shape.conjugated};
+    return {direct_data(first),        shape.rows,      shape.columns, shape.row_step / lanes,
+            shape.column_step / lanes, shape.conjugated};
   }
 
-  void load(Offset first, const MatrixView<V> to) const {
+  [[gnu::noinline]] void load(Offset first, const MatrixView<V> to) const {
     if (is_direct()) return assign(Serial{}, to, direct(first));
     const auto members = addresses(first);
-    const MatrixView<T> shape = batch_.shape;
-    assign(Serial{}, to,
-           [&](int i, int j) { return gather_lanes<V>(members, i * shape.row_step + j * shape.column_step); });
+    each_entry(to, [&](V& value, int at) { value = gather_lanes<V>(members, at); });
   }
 
-  void store(Offset first, const MatrixView<V> from) const {
+  [[gnu::noinline]] void store(Offset first, const MatrixView<V> from) const {
     const auto members = addresses(first);
-    const MatrixView<T> shape = batch_.shape;
-    share(Serial{}, from.rows, from.columns,
-          [&](int i, int j) { scatter_lanes(from(i, j), members, i * shape.row_step + j * shape.column_step); });
+    each_entry(from, [&](V& value, int at) { scatter_lanes(value, members, at); });
   }
 
  private:
+  /// Calls body(entry of `view`, its distance from a member's start).
+  template <class Body>
+  SHEAF_INLINE void each_entry(const MatrixView<V>& view, const Body& body) const {
+    const MatrixView<T> shape = batch_.shape;
+    if (shape.row_step == 1 && shape.column_step == view.rows && view.row_step == 1 && view.column_step == view.rows) {
+      SHEAF_UNROLL_BY(2)
+      for (int at = 0; at < view.rows * view.columns; ++at) body(view.data[at], at);
+    } else {
+      share(Serial{}, view.rows, view.columns,
+            [&](int i, int j) { body(view(i, j), i * shape.row_step + j * shape.column_step); });
+    }
+  }
+
   /// Spare lanes repeat the last member; scatter_lanes() writes its own lane last.
   std::array<T*, lanes> addresses(Offset first) const {
     std::array<T*, lanes> members;
@@ -152,30 +161,60 @@ class PackRunner {
       loads_[k] = staged_[k] ? operand.from.exists() : operand.moves();
       views_[k] = {next, shape.rows, shape.columns, 1, shape.rows, shape.conjugated};
       if (staged_[k]) next += entries_of(shape);
+      if (!staged_[k]) views_[k] = As(operand.home()).direct(0);
     }
   }
 
   void run(Offset begin, Offset end) {
+    if constexpr (CpuWorker<V>::is_real_pack && requires { has_fixed_form(job_.kernel, views_); }) {
+      const int n = views_[0].columns;
+      const auto is_plain = [&](const MatrixView<V>& view) {
+        return view.rows == n && view.row_step == 1 && view.column_step == n;
+      };
+      if (n >= 2 && n <= largest_fixed_size && std::ranges::all_of(views_, is_plain) &&
+          has_fixed_form(job_.kernel, views_)) {
+        return with_constant<2, largest_fixed_size>(n, [&]<int N>() {
+          run_with(
+              begin, end,
+              [](const Kernel& kernel, const auto& views, const Pivots& pivots)
+                  __attribute__((always_inline)) { return run_fixed<N>(kernel, views, pivots); });
+        });
+      }
+    }
+    run_with(begin, end, [&](const Kernel& kernel, const auto& views, const Pivots& pivots) {
+      return apply(kernel, worker_, views, pivots);
+    });
+  }
+
+ private:
+  template <class Work>
+  void run_with(Offset begin, Offset end, const Work& work) {
+    const Kernel kernel = job_.kernel;
     for (Offset first = begin; first < end; first += lanes) {
       const int members = static_cast<int>(std::min<Offset>(lanes, end - first));
       SHEAF_UNROLL
       for (int k = 0; k < Kernel::operands; ++k) {
-        if (!staged_[k]) views_[k] = As(job_.matrices[k].home()).direct(first);
+        if (!staged_[k]) views_[k].data = As(job_.matrices[k].home()).direct_data(first);
         if (loads_[k]) As(job_.matrices[k].from).load(first, views_[k]);
       }
-      const Status<V> status = apply(job_.kernel, worker_, views_, pivots(first, members));
+      const Status<V> status = work(kernel, views_, pivots(first, members));
       SHEAF_UNROLL
       for (int k = 0; k < Kernel::operands; ++k) {
         if (staged_[k] && job_.matrices[k].to.exists()) As(job_.matrices[k].to).store(first, views_[k]);
       }
       if (members < lanes && job_.pivots.to.exists())
         assign(Serial{}, lanes_from(job_.pivots.to, first, members), spare_pivots_view());
-      for (int lane = 0; job_.status != nullptr && lane < members; ++lane)
-        job_.status[first + lane] = whole_in_lane(status, lane);
+      if (job_.status == nullptr) continue;
+      if constexpr (lanes > 1) {
+        if (members == lanes && all_of(status == 0)) {
+          std::fill_n(job_.status + first, lanes, 0);
+          continue;
+        }
+      }
+      for (int lane = 0; lane < members; ++lane) job_.status[first + lane] = whole_in_lane(status, lane);
     }
   }
 
- private:
   using As = BatchAs<V, T>;
 
   static bool is_staged(const Operand<T>& operand) { return !As(operand.home()).is_direct(); }
@@ -228,7 +267,7 @@ void run_on(Cpu /*tag*/, Device& device, std::span<const Job<Kernel, T>> jobs) {
     // Small members gain from packs even when they are long, as narrow bands are.
     const bool fits = entries * Offset{sizeof(PackOf<T>)} <= (effort.size <= 32 ? 16 : 1) * bytes_in_cache;
     const bool packs_pay = fits && (effort.streamed == 0 || effort.size <= 24);
-    const int pack_panel = effort.size <= 6 ? 6 : CpuWorker<PackOf<T>>::tile_rows;
+    constexpr int pack_panel = 4;
     Launch launch = device.tuning()
                         .find(name_of<Kernel>(effort), type_name<T>, effort.size)
                         .value_or(packs_pay ? Launch{lanes, 1, pack_panel} : Launch{1, 1, 24});

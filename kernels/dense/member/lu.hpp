@@ -6,6 +6,33 @@
 
 namespace sheaf::dense {
 
+/// The steps of a panel of packs. One pass down the rows eliminates, and finds the next pivot.
+template <int Width, class V>
+SHEAF_FUNCTION void factor_narrow_panel(const MatrixView<V> a, const Pivots pivots, int first, Status<V>& status) {
+  const MatrixView<V> panel = a.column_range(first, first + Width);
+  PivotSearch<RealOf<V>> search(first);
+  for (int i = first; i < a.rows; ++i) search.consider(panel(i, 0), i);
+  SHEAF_UNROLL
+  for (int c = 0; c < Width; ++c) {
+    const int k = first + c;
+    search.settle(Serial{}, panel(k, c), pivots, k, status);
+    exchange_rows(Serial{}, a, pivots, k);
+    const Divider<V> divided(panel(k, c), k, status);
+    V above[Width];
+    SHEAF_UNROLL
+    for (int j = c + 1; j < Width; ++j) above[j] = panel(k, j);
+    search = PivotSearch<RealOf<V>>(k + 1);
+    for (int i = k + 1; i < a.rows; ++i) {
+      const V multiplier = panel(i, c) = divided(panel(i, c));
+      SHEAF_UNROLL
+      for (int j = c + 1; j < Width; ++j) {
+        const V value = panel(i, j) = minus_product(panel(i, j), multiplier, above[j]);
+        if (j == c + 1) search.consider(value, i);
+      }
+    }
+  }
+}
+
 /// Crout's order: each panel of L, and then of U, is brought up to date by one product.
 template <class Workers, class V>
 SHEAF_INLINE Status<V> factor_lu(const Workers& workers, const MatrixView<V>& a, const Pivots& pivots) {
@@ -17,7 +44,9 @@ SHEAF_INLINE Status<V> factor_lu(const Workers& workers, const MatrixView<V>& a,
     const MatrixView<V> below = a.row_range(first, a.rows);
     subtract_product(workers, below.column_range(0, first), above.column_range(first, end),
                      below.column_range(first, end));
-    for (int k = first; k < end; ++k) {
+    constexpr int narrow = lanes_of < V >> 1 && !is_complex<V> ? 4 : 0;
+    with_constant<1, narrow>(end - first, [&]<int Width>() { factor_narrow_panel<Width>(a, pivots, first, status); });
+    for (int k = first; end - first > narrow && k < end; ++k) {
       choose_pivot(workers, a, pivots, k, a.rows, status);
       exchange_rows(workers, a, pivots, k);
       eliminate(workers, a, k, a.rows, end, status);

@@ -21,6 +21,12 @@ SHEAF_INLINE int lowest_pivot(const MatrixView<const Index>& pivots, int k) {
   return lowest;
 }
 
+/// Step k's row in each lane of a pack.
+template <class Real>
+SHEAF_INLINE Real pivot_rows(const MatrixView<const Index>& pivots, int k) {
+  return Real([&](auto lane) { return static_cast<ElementOf<Real>>(pivots(k, lane)); });
+}
+
 /// Makes the exchange of step k in every column of `a`.
 template <class Workers, class V>
 SHEAF_INLINE void exchange_rows(const Workers& workers, const MatrixView<V>& a, const MatrixView<const Index>& pivots,
@@ -38,7 +44,7 @@ SHEAF_INLINE void exchange_rows(const Workers& workers, const MatrixView<V>& a, 
   } else if (lowest_pivot<V>(pivots, k) != k) {
     // Whole packs are blended, since a store to one lane would stall the next load of them all.
     using Real = RealOf<V>;
-    const Real rows([&](auto lane) { return static_cast<ElementOf<V>>(pivots(k, lane)); });
+    const Real rows = pivot_rows<Real>(pivots, k);
     decltype(rows == rows) takes[lanes];
     V* others[lanes];
     SHEAF_UNROLL
@@ -62,46 +68,62 @@ SHEAF_INLINE void exchange_rows(const Workers& workers, const MatrixView<V>& a, 
   }
 }
 
+/// The largest entry of a column so far.
 template <class Real>
-struct PivotCandidate {
-  Real size;
+struct PivotSearch {
+  Real size = -1;
   Real row;
+
+  SHEAF_INLINE explicit PivotSearch(int k = 0) : row(spread<Real>(k)) {}
+
+  SHEAF_INLINE void consider(const auto& value, int i) {
+    const Real candidate = magnitude(value);
+    row = choose(candidate > size, spread<Real>(i), row);
+    size = larger(size, candidate);
+  }
+
+  /// Records the row for step k; or without pivots, checks the multipliers that `diagonal` would give.
+  SHEAF_INLINE void settle(const auto& workers, const auto& diagonal, const Pivots& pivots, int k, Real& status) const {
+    constexpr ElementOf<Real> limit = largest_multiplier<Real>;
+    if (pivots.data == nullptr) return note_failure(status, size > limit * magnitude(diagonal), k);
+    share(workers, lanes_of<Real>, [&](int lane) { pivots(k, lane) = whole_in_lane(row, lane); });
+  }
 };
 
-/// Records the row, from k to `end`, that has column k's largest entry; or without pivots, checks the multipliers.
+/// Chooses step k's pivot among the rows before `end`.
 template <class Workers, class V>
 SHEAF_INLINE void choose_pivot(const Workers& workers, const MatrixView<V>& a, const Pivots& pivots, int k, int end,
                                Status<V>& status) {
-  using Real = RealOf<V>;
-  using Candidate = PivotCandidate<Real>;
-  const Candidate best = reduce(
-      workers, end - k, Candidate{-1, spread<Real>(k)},
-      [&](Candidate& so_far, int i) {
-        const Real size = magnitude(a(k + i, k));
-        so_far = {larger(so_far.size, size), choose(size > so_far.size, spread<Real>(k + i), so_far.row)};
-      },
+  using Search = PivotSearch<RealOf<V>>;
+  const Search best = reduce(
+      workers, end - k, Search(k), [&](Search& so_far, int i) { so_far.consider(a(k + i, k), k + i); },
       [](const auto& one, const auto& other) {
         return other.size > one.size || (other.size == one.size && other.row < one.row) ? other : one;
       });
-  if (pivots.data == nullptr) {
-    constexpr ElementOf<V> limit = largest_multiplier<V>;
-    note_failure(status, best.size > limit * magnitude(a(k, k)), k);
-  } else {
-    share(workers, lanes_of<V>, [&](int lane) { pivots(k, lane) = whole_in_lane(best.row, lane); });
-  }
+  best.settle(workers, a(k, k), pivots, k, status);
   workers.barrier();
 }
+
+/// Divides by step k's pivot; or gives 0, and fails the step, if that is not invertible.
+template <class V>
+struct Divider {
+  V pivot;
+  V inverse;
+
+  SHEAF_INLINE Divider(const V& value, int k, Status<V>& status)
+      : pivot(value), inverse(choose(is_invertible(value), reciprocal(value), spread<V>(0))) {
+    note_failure(status, !is_invertible(value), k);
+  }
+  SHEAF_INLINE V operator()(const V& value) const { return quotient(value, pivot, inverse); }
+};
 
 /// Step k of an LU factorisation, within the rows and columns before the two ends.
 template <class Workers, class V>
 SHEAF_INLINE void eliminate(const Workers& workers, const MatrixView<V>& a, int k, int row_end, int column_end,
                             Status<V>& status) {
-  const V pivot = a(k, k);
-  const auto usable = is_invertible(pivot);
-  note_failure(status, !usable, k);
-  const V inverse = choose(usable, reciprocal(pivot), spread<V>(0));
+  const Divider<V> divided(a(k, k), k, status);
   const MatrixView<V> rest = a.block(k + 1, k + 1, row_end - k - 1, column_end - k - 1);
-  share(workers, rest.rows, [&](int i) { rest(i, -1) = quotient(rest(i, -1), pivot, inverse); });
+  share(workers, rest.rows, [&](int i) { rest(i, -1) = divided(rest(i, -1)); });
   workers.barrier();
   subtract_outer(
       workers, rest.rows, rest.columns, rest, [&](int i) { return rest(i, -1); }, [&](int j) { return rest(-1, j); });

@@ -91,7 +91,8 @@ TeamPlan<Job<Kernel, T>> plan_general(const Device& device, const Job<Kernel, T>
       std::max({effort.threads, member_bytes / bytes_per_thread, std::min(to_fill, 4 * effort.threads), Offset{1}});
   Launch launch = wish && wish->panel > 0
                       ? *wish
-                      : Launch{int(std::bit_floor(std::uint64_t(std::min<Offset>(wanted, general_threads)))), 128, 16};
+                      : Launch{int(std::bit_floor(std::uint64_t(std::min<Offset>(wanted, general_threads)))), 128,
+                               effort.size > 256 ? 32 : 16};
   launch.lanes = std::min(launch.lanes, general_threads);
   launch.threads = std::clamp(launch.threads, std::max(launch.lanes, gpu::lanes), general_threads);
   while (launch.threads > launch.lanes && launch.threads / launch.lanes * member_bytes > room / 2) {
