@@ -103,7 +103,7 @@ void emulate_teams(const char* label, TeamShape shape, int max_threads, const st
 std::shared_ptr<Device> open_gpu(const DeviceRequest& request, std::string& /*why_not*/) {
   start_kokkos(request);
   return std::make_shared<HostMemoryDevice>(
-      DeviceProperties{DeviceKind::gpu, "emulated GPU", gpu::lanes, 1, request.poison});
+      DeviceProperties{DeviceKind::gpu, "emulated GPU", gpu::lanes, 1, request.poison, "emulated GPU"});
 }
 
 }  // namespace sheaf

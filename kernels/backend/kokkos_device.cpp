@@ -47,7 +47,8 @@ std::shared_ptr<Device> open_gpu(const DeviceRequest& request, std::string& /*wh
   constexpr int threads_per_processor = 2048;
   return std::make_shared<KokkosDevice>(
       DeviceProperties{DeviceKind::gpu, std::string("GPU (Kokkos ") + Space::name() + ")", gpu::lanes,
-                       std::max(1, Space().concurrency() / threads_per_processor), request.poison});
+                       std::max(1, Space().concurrency() / threads_per_processor), request.poison,
+                       std::string("GPU through Kokkos ") + Space::name()});
 }
 
 }  // namespace sheaf

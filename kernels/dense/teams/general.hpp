@@ -59,7 +59,8 @@ struct GeneralTeams {
   }
 
   static void start(Device& device, gpu::TeamShape shape, const JobList<Work>& list) {
-    gpu::launch_teams<general_threads, 2>(device, Kernel::name, shape, GeneralTeams{list});
+    gpu::launch_teams<general_threads, std::is_same_v<Kernel, BandSolveKernel> ? 3 : 2>(device, Kernel::name, shape,
+                                                                                        GeneralTeams{list});
   }
 };
 

@@ -1,5 +1,6 @@
 // Band LU of doubles with the active window in registers. A thread has Depth entries of one column, and each step moves
 // them up by a row. The pivot column's thread goes on to the column that enters the window.
+#include "kernels/dense/teams/pivot_keys.hpp"
 #include "kernels/dense/teams/special.hpp"
 
 namespace sheaf::dense {

@@ -2,6 +2,7 @@
 // and is stored there at the end. Pivots are compared on their leading 32 bits.
 #pragma once
 
+#include "kernels/dense/teams/pivot_keys.hpp"
 #include "kernels/dense/teams/staging.hpp"
 
 namespace sheaf::dense {
@@ -17,8 +18,8 @@ struct RegisterLu {
   static constexpr int threads = Groups > 1 ? crew_size : 128;
   /// Short columns would make poor use of memory transactions.
   static constexpr bool is_staged = Lanes <= 4;
-  static constexpr int registers =
-      round_up<int>((rows * columns + 2 * rows + (rows > 1 ? 0 : 2)) * sizeof(T) / 4 + (sizeof(T) == 4 ? 28 : 16), 8);
+  static constexpr int registers = round_up<int>(
+      (rows * columns + 2 * rows + (rows > 1 ? 0 : 2)) * sizeof(T) / 4 + (sizeof(T) == 4 || Groups == 2 ? 32 : 16), 8);
   static constexpr int resident_teams = std::clamp(65536 / (threads * registers), 1, 2048 / threads);
 
   JobList<Work> jobs;
