@@ -119,8 +119,6 @@ def test_tuning_tables_are_loaded_or_refused_with_the_cause(solve, batch, tmp_pa
     assert f"{table}:3: " in refusal(ranks=2)
     table.write_text("format 1\ndevice abacus\n")
     model = re.search(r"for 'abacus', but the device is '(.*)'", refusal()).group(1)
-    if not model:
-        pytest.skip("no table can name this device, which has no model")
     table.write_text(f"format 1\ndevice {model}\nlu double 16 1 32 4\n")
     solve(batch, "-sheaf_tuning", table)
     assert member_residuals(batch, read_vector(tmp_path / "x.mtx")).max() < 1e-14

@@ -137,7 +137,7 @@ bool tune(const Options& options) {
   const std::shared_ptr<Device> device = open_device({device_kind(options.text("-sheaf_device", "auto"))});
   const std::vector<Kernel> kernels = chosen_kernels(options, *device);
   const DeviceProperties& properties = device->properties();
-  const std::string& model = properties.model.empty() ? properties.name : properties.model;
+  const std::string& model = properties.model;
   const fs::path path = fs::weakly_canonical(fs::absolute(options.text("-output", default_path(model))));
   Tuning table = fs::exists(path) ? Tuning::load(path, model) : Tuning::shipped(model);
   save(table, path);
