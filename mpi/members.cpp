@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 
 #include "kernels/backend/error.hpp"
 #include "kernels/graph/components.hpp"
@@ -36,6 +37,19 @@ std::vector<Offset> gather_links(const Communicator& ranks, const RowBlockView& 
 }
 
 }  // namespace
+
+Members consecutive_members(std::span<const Index> sizes, Offset first_row) {
+  Members members;
+  members.first_row = first_row;
+  for (const Index size : sizes) {
+    if (size == 0) continue;
+    members.list.push_back({first_row + members.starts.back(), size});
+    members.starts.push_back(members.starts.back() + size);
+  }
+  members.rows.resize(members.starts.back());
+  std::iota(members.rows.begin(), members.rows.end(), 0);
+  return members;
+}
 
 // Each rank finds the components of its own rows. The graph of links between those is small, so every rank joins
 // all of it, which takes one round of messages however far a member winds.

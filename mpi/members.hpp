@@ -38,6 +38,9 @@ struct Members {
   }
 };
 
+/// Consecutive members of the given sizes.
+Members consecutive_members(std::span<const Index> sizes, Offset first_row);
+
 /// Collective. The block must be valid, and its owned part square.
 Members find_members(const Communicator& ranks, const RowBlockView& block);
 

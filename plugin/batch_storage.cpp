@@ -11,8 +11,6 @@ namespace {
 
 PetscLogEvent to_host_event = 0;
 
-[[noreturn]] void reject(const char* why) { throw Error(Error::Cause::bad_input, why); }
-
 }  // namespace
 
 BatchStorage& BatchStorage::of(Mat matrix) {

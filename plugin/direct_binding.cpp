@@ -141,6 +141,7 @@ void DirectBinding::factor_batch(const Communicator& ranks, Mat matrix) {
   ranks.together([&] { batch = *batch_values(matrix); });
   solver_->factor(batch);
   describe_failure();
+  if (!failure_.empty()) failure_ += name_empty_row(first_empty_batch_row(matrix, false));
 }
 
 void DirectBinding::factor_rows(const Communicator& ranks, Mat matrix) {

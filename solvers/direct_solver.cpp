@@ -8,8 +8,6 @@
 namespace sheaf {
 namespace {
 
-[[noreturn]] void reject(const std::string& why) { throw Error(Error::Cause::bad_input, why); }
-
 /// Row scales and then column scales, in the order of rows that `source` solves in; or nothing if none are given.
 std::vector<Scalar> ordered_scales(const Scalings& scalings, const MemberSource& source) {
   if (scalings.rows.empty() && scalings.columns.empty()) return {};

@@ -6,15 +6,9 @@
 
 #include "kernels/backend/dispatch.hpp"
 #include "kernels/backend/error.hpp"
-#include "solvers/direct/member_source.hpp"
 #include "solvers/krylov/coupling.hpp"
 
 namespace sheaf {
-namespace {
-
-[[noreturn]] void reject(const std::string& why) { throw Error(Error::Cause::bad_input, why); }
-
-}  // namespace
 
 KrylovSolver::KrylovSolver(Device& device, Communicator ranks, Method method, bool gpu_aware_mpi)
     : device_(device.shared_from_this()),
@@ -39,11 +33,7 @@ void KrylovSolver::set_matrix(const RowBlockView& block, Preconditioner precondi
   const bool external = preconditioner == Preconditioner::external;
   std::uint64_t fingerprint = 0;
   ranks_.together([&] {
-    if (block.owned.rows != block.owned.columns) {
-      reject("a Krylov solve needs a square matrix with its columns split as its rows are, but here are " +
-             std::to_string(block.owned.rows) + " rows and " + std::to_string(block.owned.columns) + " columns");
-    }
-    check_sizes(block);
+    check_square(block, "a Krylov solve");
     fingerprint = pattern_fingerprint(block);
     if (fingerprint == fingerprint_) return;
     check_columns(block.owned);

@@ -27,8 +27,6 @@ constexpr const char* usage =
     "  kernel: lu, solve, trsm, gemm, cholesky, qr, qr_solve, band, band_solve, or on a GPU copy\n"
     "  type:   float, double, complex_float or complex_double\n";
 
-[[noreturn]] void reject(const std::string& why) { throw Error(Error::Cause::bad_input, why); }
-
 class Options {
  public:
   explicit Options(std::span<char*> words) {

@@ -19,6 +19,8 @@ class Error : public std::runtime_error {
   Cause cause_;
 };
 
+[[noreturn]] inline void reject(const std::string& why) { throw Error(Error::Cause::bad_input, why); }
+
 /// Converts a count of `what` to Index, or throws.
 template <class Integer>
 Index narrow(Integer count, const char* what) {

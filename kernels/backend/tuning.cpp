@@ -20,8 +20,7 @@ constexpr std::streamsize most_bytes = 1 << 20;
 
 int place_in(const auto& names, std::string_view name, const char* what) {
   const auto found = std::ranges::find(names, name);
-  if (found == names.end())
-    throw Error(Error::Cause::bad_input, "there is no " + std::string(what) + " called '" + std::string(name) + "'");
+  if (found == names.end()) reject("there is no " + std::string(what) + " called '" + std::string(name) + "'");
   return static_cast<int>(found - names.begin());
 }
 
@@ -38,7 +37,6 @@ bool is_thread_count(int count) {
 }  // namespace
 
 Tuning Tuning::parse(const std::string& text, const std::string& source) {
-  const auto reject = [](const std::string& why) { throw Error(Error::Cause::bad_input, why); };
   constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
   std::istringstream lines(text.substr(text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0));
   Tuning table;
@@ -88,14 +86,12 @@ Tuning Tuning::parse(const std::string& text, const std::string& source) {
 Tuning Tuning::load(const std::string& path, const std::string& model) {
   std::ifstream file(path, std::ios::binary);
   std::string text(most_bytes, '\0');
-  if (file.read(text.data(), most_bytes))
-    throw Error(Error::Cause::bad_input, path + ": a tuning table must be under 1 MiB");
-  if (!file.eof()) throw Error(Error::Cause::bad_input, path + ": the tuning table cannot be read");
+  if (file.read(text.data(), most_bytes)) reject(path + ": a tuning table must be under 1 MiB");
+  if (!file.eof()) reject(path + ": the tuning table cannot be read");
   text.resize(file.gcount());
   Tuning table = parse(text, path);
   if (lower_case(table.model_) != lower_case(model)) {
-    throw Error(Error::Cause::bad_input,
-                path + ": the table is for '" + table.model_ + "', but the device is '" + model + "'");
+    reject(path + ": the table is for '" + table.model_ + "', but the device is '" + model + "'");
   }
   return table;
 }
@@ -131,8 +127,7 @@ void Tuning::set_row(std::string_view kernel, std::string_view type, int size_li
                      const std::optional<Launch>& launch) {
   const auto [lanes, threads, panel] = launch.value_or(Launch{});
   if (size_limit < 0 || !is_thread_count(lanes) || !is_thread_count(threads) || panel < 0 || panel > 1024) {
-    throw Error(Error::Cause::bad_input,
-                "lanes and threads must be powers of two up to 512, panel from 0 to 1024, and size not negative");
+    reject("lanes and threads must be powers of two up to 512, panel from 0 to 1024, and size not negative");
   }
   rows_[{place_in(kernels, kernel, "kernel"), place_in(types, type, "type"), size_limit}] = launch;
 }

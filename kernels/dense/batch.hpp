@@ -71,7 +71,7 @@ template <class T>
 using StoredAs = typename Stored<T>::Type;
 
 inline void require(bool condition, const char* what) {
-  if (!condition) throw Error(Error::Cause::bad_input, what);
+  if (!condition) reject(what);
 }
 
 template <class T>

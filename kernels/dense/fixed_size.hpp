@@ -6,7 +6,7 @@
 
 namespace sheaf::dense {
 
-inline constexpr int largest_fixed_size = 8;
+inline constexpr int largest_fixed_size = 10;
 
 template <int N, class V>
 SHEAF_INLINE MatrixView<V> fixed(const MatrixView<V>& a) {

@@ -81,7 +81,9 @@ struct CholeskyKernel {
 struct QrKernel {
   static constexpr const char* name = "qr";
   static constexpr int operands = 2;
-  Effort effort(const auto& m) const { return {std::max(m[0].rows, m[0].columns), m[0].columns / 2}; }
+  Effort effort(const auto& m) const {
+    return {std::max(m[0].rows, m[0].columns), m[0].rows > 128 ? entries_of(m[0]) : m[0].columns / 2};
+  }
   SHEAF_INLINE auto operator()(const auto& workers, const auto& m, const Pivots& /*pivots*/) const {
     return factor_qr(workers, m[0], m[1]);
   }

@@ -12,8 +12,6 @@ namespace {
 
 using std::to_string;
 
-[[noreturn]] void reject(const std::string& why) { throw Error(Error::Cause::bad_input, why); }
-
 void check_pattern(const BatchGroup& group) {
   if (std::ssize(group.row_starts) != Offset{group.rows} + 1) {
     reject(to_string(group.rows) + " rows need one more row start, not " + to_string(group.row_starts.size()));

@@ -12,8 +12,6 @@
 namespace sheaf {
 namespace {
 
-[[noreturn]] void reject(const std::string& why) { throw Error(Error::Cause::bad_input, why); }
-
 std::uint64_t hash_of(const auto* data, std::size_t count) { return XXH3_64bits(data, count * sizeof *data); }
 
 std::uint64_t hash_in_parallel(const Index* data, Offset count) {

@@ -1,14 +1,11 @@
 #include "solvers/direct/member_source.hpp"
 
 #include <map>
-#include <numeric>
 
 #include "solvers/member_patterns.hpp"
 
 namespace sheaf {
 namespace {
-
-[[noreturn]] void reject(const std::string& why) { throw Error(Error::Cause::bad_input, why); }
 
 /// `rows` are one member's, for naming a repeated entry.
 ValuePattern places_in(const MemberPattern& pattern, std::span<const Index> rows, Offset first_row) {
@@ -52,19 +49,6 @@ std::vector<Index> order_within(const std::vector<Index>& list, std::span<const 
 }
 
 }  // namespace
-
-Members consecutive_members(std::span<const Index> sizes, Offset first_row) {
-  Members members;
-  members.first_row = first_row;
-  for (const Index size : sizes) {
-    if (size == 0) continue;
-    members.list.push_back({first_row + members.starts.back(), size});
-    members.starts.push_back(members.starts.back() + size);
-  }
-  members.rows.resize(members.starts.back());
-  std::iota(members.rows.begin(), members.rows.end(), 0);
-  return members;
-}
 
 MemberSource::MemberSource(Members members, const CsrView& matrix, bool has_outside_entries)
     : members_(std::move(members)), value_starts_(members_.count()) {

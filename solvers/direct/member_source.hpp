@@ -46,7 +46,4 @@ class MemberSource {
   std::optional<std::vector<Index>> kept_;
 };
 
-/// Consecutive members of the given sizes.
-Members consecutive_members(std::span<const Index> sizes, Offset first_row);
-
 }  // namespace sheaf

@@ -15,6 +15,13 @@ SHEAF_INLINE void reflect(const Workers& workers, const Input<V>& column, const 
     share(some, b.rows,
           [&](int i) { b(i, j) = i == 0 ? b(i, j) - amount : minus_product(b(i, j), column.get(i), amount); });
   };
+  if constexpr (requires { workers.share_by_groups(0, on_column); }) {
+    // A thread for each long column would scatter its reads.
+    if (b.columns > 1 && b.rows > 48) {
+      workers.share_by_groups(b.columns, on_column);
+      return workers.barrier();
+    }
+  }
   if (b.columns == 1) {
     on_column(workers, 0);
   } else {

@@ -137,10 +137,14 @@ SHEAF_INLINE void solve_triangle(const Workers& workers, Input<V> a, Triangle tr
   }
   // Packs are solved in registers tile by tile, which needs no other blocking.
   const int panel = lanes_of<V> > 1 || sweeps_ahead(workers, n, b.columns) ? n : workers.panel;
+  // Updating a block just before its turn writes least, but is work for a whole team only if there are many columns.
+  const bool is_wide = b.columns >= 64;
   for (int first = 0; first < n; first += panel) {
     const int end = lesser(first + panel, n);
-    solve_small_lower(workers, a.block(first, first, end - first, end - first), diagonal, b.row_range(first, end));
-    subtract_product(workers, a.block(end, first, n - end, end - first), b.row_range(first, end), b.row_range(end, n));
+    const MatrixView<V> level = b.row_range(first, end);
+    if (is_wide) subtract_product(workers, a.block(first, 0, end - first, first), b.row_range(0, first), level);
+    solve_small_lower(workers, a.block(first, first, end - first, end - first), diagonal, level);
+    if (!is_wide) subtract_product(workers, a.block(end, first, n - end, end - first), level, b.row_range(end, n));
   }
 }
 

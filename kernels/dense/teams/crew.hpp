@@ -64,9 +64,11 @@ struct Crew {
   static constexpr int tile_rows = 4;
   static constexpr int tile_columns = sizeof(T) <= 8 ? 4 : 2;
 
+  /// Beyond every loop's end, for a crew that has no work.
+  static constexpr int idle_rank = 1 << 30;
+
   const Team& team;
   int lanes;
-  /// Beyond every loop's end in a crew that has no member.
   int own_rank;
   int panel = 0;
 
@@ -75,6 +77,17 @@ struct Crew {
 
   SHEAF_EITHER_SIDE
   SHEAF_INLINE void barrier() const { lanes <= gpu::lanes ? team.lane_barrier() : team.barrier(); }
+
+  /// Calls body(crew, i) for each i, where the crew is one of this one's lane groups.
+  template <class Body>
+  SHEAF_INLINE void share_by_groups(int count, const Body& body) const {
+    const int width = lesser(lanes, gpu::lanes);
+    const int groups = lanes / width;
+    for (int first = 0; first < count; first += groups) {
+      const int i = first + own_rank / width;
+      body(Crew{team, width, i < count ? own_rank % width : idle_rank}, lesser(i, count - 1));
+    }
+  }
 
   /// Does the whole of a product that suits the matrix unit, and then leaves no rows in `c`.
   SHEAF_EITHER_SIDE

@@ -20,8 +20,8 @@ struct GeneralTeams {
     const int members = job.count() - first < crews ? static_cast<int>(job.count() - first) : crews;
     const int own = team.rank() / jobs.lanes;
     const int seen = lesser(own, members - 1);
-    constexpr int idle = 1 << 30;
-    const Crew<T> crew{team, jobs.lanes, own < members ? team.rank() - own * jobs.lanes : idle, jobs.panel};
+    const Crew<T> crew{team, jobs.lanes, own < members ? team.rank() - own * jobs.lanes : Crew<T>::idle_rank,
+                       jobs.panel};
 
     const auto each_staged = [&](const auto& body) {
       T* next = scratch_after_combine<T>(team);
@@ -59,8 +59,7 @@ struct GeneralTeams {
   }
 
   static void start(Device& device, gpu::TeamShape shape, const JobList<Work>& list) {
-    gpu::launch_teams<general_threads, std::is_same_v<Kernel, BandSolveKernel> ? 3 : 2>(device, Kernel::name, shape,
-                                                                                        GeneralTeams{list});
+    gpu::launch_teams<general_threads, 2>(device, Kernel::name, shape, GeneralTeams{list});
   }
 };
 

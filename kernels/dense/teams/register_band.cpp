@@ -32,7 +32,7 @@ struct RegisterBand {
     const MatrixView<double> to = bands.square(job.matrices[0].to[member]);
     const Pivots pivots = job.pivots.to.exists() ? job.pivots.to[member] : Pivots{};
     const int n = agreed(team, to.rows);
-    const Crew<double> crew{team, lanes, active ? rank : 1 << 30};
+    const Crew<double> crew{team, lanes, active ? rank : Crew<double>::idle_rank};
     // Each set of searchers has its own multipliers, and each crew two pivot columns in turn: one barrier a step.
     Column* columns = scratch_after_combine<Column>(team);
     Column& multipliers = columns[team.rank() / searchers];

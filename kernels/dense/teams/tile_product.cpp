@@ -14,7 +14,7 @@ constexpr int most_groups = 8;
 template <int Tiles>
 struct TileProduct {
   static constexpr int width = Tiles * MatrixTile::columns;
-  static constexpr int ahead = Tiles > 4 ? 10 : 4;
+  static constexpr int ahead = Tiles > 4 ? 8 : 4;
   JobList<Work> jobs;
 
   SHEAF_TEAM_INLINE void operator()(const gpu::Team& team) const {
