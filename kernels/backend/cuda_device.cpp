@@ -23,8 +23,12 @@ __global__ void probe() {}
 /// Queues a write of, or a wait for, a word of pinned memory. The driver is found at run time, as a node may have none.
 void queue_word_operation(const char* name, cudaStream_t stream, void* word, std::uint32_t value, unsigned flags) {
   decltype(&cuStreamWriteValue32) operation = nullptr;
-  check_cuda(cudaGetDriverEntryPointByVersion(name, reinterpret_cast<void**>(&operation), 12000, cudaEnableDefault),
-             name);
+  void** address = reinterpret_cast<void**>(&operation);
+#if CUDART_VERSION >= 13000
+  check_cuda(cudaGetDriverEntryPointByVersion(name, address, 12000, cudaEnableDefault), name);
+#else
+  check_cuda(cudaGetDriverEntryPoint(name, address, cudaEnableDefault), name);
+#endif
   check_cuda(static_cast<cudaError_t>(operation(stream, reinterpret_cast<CUdeviceptr>(word), value, flags)), name);
 }
 
