@@ -117,25 +117,21 @@ struct RegisterLu {
                                              bool active) {
     PivotRow& row = scratch_after_combine<PivotRow>(team)[team.rank() / Lanes];
     int exchanged[rows] = {};
-    Winner winner = thread.search(team, 0, 0);
     SHEAF_UNROLL
     for (int k = 0; k < Size; ++k) {
       if (k >= n) break;
+      const Winner winner = thread.search(team, k, k);
       if (thread.lane == k % Lanes) exchanged[k / Lanes] = winner.place;
       thread.exchange(winner, k);
       T multipliers[rows];
       if constexpr (shares_row) thread.share_row(team, winner, k, row);
-      const auto above = [&, winner](int c) { return shares_row ? row.at[c] : thread.pivot_row_at(team, winner, c); };
+      const auto above = [&](int c) { return shares_row ? row.at[c] : thread.pivot_row_at(team, winner, c); };
       const PivotDivider<T> divided(above(k));
       SHEAF_UNROLL
       for (int r = 0; r < rows; ++r) multipliers[r] = thread.place[r] > k ? divided(thread.a[r][k]) : T(0);
       thread.keep(divided, k, k, multipliers);
       SHEAF_UNROLL
-      for (int c = k + 1; c < Size; ++c) {
-        thread.update(c, multipliers, above(c));
-        // The other columns hide the wait for the next pivot.
-        if (c == k + 1) winner = thread.search(team, c, c);
-      }
+      for (int c = k + 1; c < Size; ++c) thread.update(c, multipliers, above(c));
     }
     SHEAF_UNROLL
     for (int r = 0; r < rows; ++r) {
