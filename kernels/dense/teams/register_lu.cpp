@@ -12,9 +12,11 @@ std::optional<TeamPlan<Job<LuKernel, T>>> plan_special(const Device& device, con
   if constexpr (std::is_same_v<T, double>) {
     plan = plan_narrow_lu(job, wish);
     if (!plan) plan = plan_wide_lu(job, wish);
-  } else {
+  } else if constexpr (sizeof(T) <= 8) {
     plan = plan_first_of<RegisterLu<T, 4, 1>, RegisterLu<T, 8, 4>, RegisterLu<T, 16, 16>, WideLu<T, 32, 64>,
-                         WideLu<T, 64, 256>, WideLu<T, sizeof(T) <= 8 ? 128 : 96, 256>>(job, wish);
+                         WideLu<T, 64, 256>, WideLu<T, 128, 256>>(job, wish);
+  } else if (job.effort().size > 8) {
+    plan = plan_first_of<RegisterLu<T, 16, 16>, WideLu<T, 32, 64>, WideLu<T, 64, 256>, WideLu<T, 96, 256>>(job, wish);
   }
   return plan && plan->scratch_bytes <= device.properties().scratch_bytes ? plan : std::nullopt;
 }
