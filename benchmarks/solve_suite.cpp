@@ -92,6 +92,9 @@ class Solves {
                       double (&timer)(const std::function<void()>&)) const {
     const Owned<Vec> b = make_vector(b_, type);
     const Owned<Vec> x = make_vector(std::vector<Scalar>(b_.size(), NAN), type);
+    // Brings both to the device, if that is where they live.
+    PetscScalar unused = 0;
+    must(VecDot(b.get(), x.get(), &unused));
     const double seconds = timer([&] { must(KSPSolve(solver, b.get(), x.get())); });
     PetscInt iterations = 0;
     must(KSPGetIterationNumber(solver, &iterations));

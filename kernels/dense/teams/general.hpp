@@ -93,6 +93,13 @@ TeamPlan<Job<Kernel, T>> plan_general(const Device& device, const Job<Kernel, T>
                       ? *wish
                       : Launch{int(std::bit_floor(std::uint64_t(std::min<Offset>(wanted, general_threads)))), 128,
                                effort.size > 256 ? 32 : 16};
+  // Interleaved members share memory transactions only within a team.
+  constexpr int sharers = 4;
+  const auto is_compact = [](const Operand<T>& operand) { return operand.from.width_bits + operand.to.width_bits > 0; };
+  if (staged != 0 && launch.lanes > gpu::lanes && sharers * member_bytes <= room / 2 &&
+      std::ranges::any_of(job.matrices, is_compact)) {
+    launch = {general_threads / sharers, general_threads, launch.panel};
+  }
   launch.lanes = std::min(launch.lanes, general_threads);
   launch.threads = std::clamp(launch.threads, std::max(launch.lanes, gpu::lanes), general_threads);
   while (launch.threads > launch.lanes && launch.threads / launch.lanes * member_bytes > room / 2) {

@@ -6,9 +6,8 @@
 namespace sheaf::dense {
 
 template <class T>
-std::optional<TeamPlan<Job<LuKernel, T>>> plan_special(const Device& device, const Job<LuKernel, T>& job,
-                                                       const std::optional<Launch>& wish) {
-  std::optional<TeamPlan<Job<LuKernel, T>>> plan;
+PlanOf<LuKernel, T> plan_special(const Device& device, const Job<LuKernel, T>& job, const std::optional<Launch>& wish) {
+  PlanOf<LuKernel, T> plan;
   if constexpr (std::is_same_v<T, double>) {
     plan = plan_narrow_lu(job, wish);
     if (!plan) plan = plan_wide_lu(job, wish);
@@ -21,12 +20,8 @@ std::optional<TeamPlan<Job<LuKernel, T>>> plan_special(const Device& device, con
   return plan && plan->scratch_bytes <= device.properties().scratch_bytes ? plan : std::nullopt;
 }
 
-#define SHEAF_INSTANTIATE(T)                                                                              \
-  template std::optional<TeamPlan<Job<LuKernel, T>>> plan_special(const Device&, const Job<LuKernel, T>&, \
-                                                                  const std::optional<Launch>&)
-SHEAF_INSTANTIATE(float);
-SHEAF_INSTANTIATE(double);
-SHEAF_INSTANTIATE(Complex<float>);
-SHEAF_INSTANTIATE(Complex<double>);
+template <class T>
+using LuOf = LuKernel;
+SHEAF_INSTANTIATE_PLANS(LuOf);
 
 }  // namespace sheaf::dense

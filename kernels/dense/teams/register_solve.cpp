@@ -5,14 +5,11 @@
 namespace sheaf::dense {
 
 template <class T>
-using Solve = Job<SubstitutionKernel<T>, T>;
-
-template <class T>
-std::optional<TeamPlan<Solve<T>>> plan_special(const Device& /*device*/, const Job<SubstitutionKernel<T>, T>& job,
-                                               const std::optional<Launch>& wish) {
+PlanOf<SubstitutionKernel<T>, T> plan_special(const Device& /*device*/, const Job<SubstitutionKernel<T>, T>& job,
+                                              const std::optional<Launch>& wish) {
   constexpr int most_rows = std::is_same_v<T, double> ? 5 : 2;
   const MatrixView<T>& x = job.matrices[1].to.shape;
-  std::optional<TeamPlan<Solve<T>>> plan;
+  PlanOf<SubstitutionKernel<T>, T> plan;
   // Each right-hand side reads the matrix anew.
   if (entries_of(x) == 0 || magnitude(job.kernel.alpha) == 0 || x.columns > job.kernel.few_columns) return plan;
   const int lanes = std::min(gpu::lanes, wish ? wish->lanes : int(std::bit_ceil(unsigned(x.rows + 1) / 2)));
@@ -25,11 +22,6 @@ std::optional<TeamPlan<Solve<T>>> plan_special(const Device& /*device*/, const J
   return plan;
 }
 
-#define SHEAF_INSTANTIATE(T) \
-  template std::optional<TeamPlan<Solve<T>>> plan_special(const Device&, const Solve<T>&, const std::optional<Launch>&)
-SHEAF_INSTANTIATE(float);
-SHEAF_INSTANTIATE(double);
-SHEAF_INSTANTIATE(Complex<float>);
-SHEAF_INSTANTIATE(Complex<double>);
+SHEAF_INSTANTIATE_PLANS(SubstitutionKernel);
 
 }  // namespace sheaf::dense

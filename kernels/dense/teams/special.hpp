@@ -5,27 +5,37 @@
 
 namespace sheaf::dense {
 
-/// Gives nothing where the general kernel must serve.
-template <class Work>
-std::optional<TeamPlan<Work>> plan_special(const Device& /*device*/, const Work& /*job*/,
-                                           const std::optional<Launch>& /*wish*/) {
+/// Nothing where the general kernel must serve.
+template <class Kernel, class T>
+using PlanOf = std::optional<TeamPlan<Job<Kernel, T>>>;
+
+template <class Kernel, class T>
+PlanOf<Kernel, T> plan_special(const Device& /*device*/, const Job<Kernel, T>& /*job*/,
+                               const std::optional<Launch>& /*wish*/) {
   return {};
 }
 
 template <class T>
-std::optional<TeamPlan<Job<LuKernel, T>>> plan_special(const Device& device, const Job<LuKernel, T>& job,
-                                                       const std::optional<Launch>& wish);
+PlanOf<LuKernel, T> plan_special(const Device& device, const Job<LuKernel, T>& job, const std::optional<Launch>& wish);
 
 template <class T>
-std::optional<TeamPlan<Job<SubstitutionKernel<T>, T>>> plan_special(const Device& device,
-                                                                    const Job<SubstitutionKernel<T>, T>& job,
-                                                                    const std::optional<Launch>& wish);
+PlanOf<SubstitutionKernel<T>, T> plan_special(const Device& device, const Job<SubstitutionKernel<T>, T>& job,
+                                              const std::optional<Launch>& wish);
 
-std::optional<TeamPlan<Job<ProductKernel<double>, double>>> plan_special(const Device& device,
-                                                                         const Job<ProductKernel<double>, double>& job,
-                                                                         const std::optional<Launch>& wish);
+template <class T>
+PlanOf<ProductKernel<T>, T> plan_special(const Device& device, const Job<ProductKernel<T>, T>& job,
+                                         const std::optional<Launch>& wish);
 
-std::optional<TeamPlan<Job<BandKernel, double>>> plan_special(const Device& device, const Job<BandKernel, double>& job,
-                                                              const std::optional<Launch>& wish);
+PlanOf<BandKernel, double> plan_special(const Device& device, const Job<BandKernel, double>& job,
+                                        const std::optional<Launch>& wish);
+
+/// `Kernel` is a template of the type.
+#define SHEAF_INSTANTIATE_PLAN(Kernel, T) \
+  template PlanOf<Kernel<T>, T> plan_special(const Device&, const Job<Kernel<T>, T>&, const std::optional<Launch>&)
+#define SHEAF_INSTANTIATE_PLANS(Kernel)           \
+  SHEAF_INSTANTIATE_PLAN(Kernel, float);          \
+  SHEAF_INSTANTIATE_PLAN(Kernel, double);         \
+  SHEAF_INSTANTIATE_PLAN(Kernel, Complex<float>); \
+  SHEAF_INSTANTIATE_PLAN(Kernel, Complex<double>)
 
 }  // namespace sheaf::dense
