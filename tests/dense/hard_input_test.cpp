@@ -112,6 +112,16 @@ TEST_P(HardInputs, ARepeatedRowIsSingular) {
   }
 }
 
+// A CPU does not pack a lone member.
+TEST_P(HardInputs, ARepeatedRowIsSingularInALoneMember) {
+  for (int row = 0; row < (is_slow() ? 1 : 32); ++row) {
+    Matrix member = random_entries(GetParam(), 33, 33);
+    for (int j = 0; j < 33; ++j) member(32, j) = member(row, j);
+    for (const Method method : {Method::lu, Method::band})
+      EXPECT_EQ(status_of(GetParam(), method, Layout::gapless, {member}), std::vector{33}) << row;
+  }
+}
+
 TEST_P(HardInputs, CholeskyNamesTheFirstMinorThatIsNotPositive) {
   const Matrices a{from_rows({{-1, 0}, {0, 1}}), from_rows({{1, 2}, {2, 1}}), from_rows({{2, 1}, {1, 2}}),
                    from_rows({{1, 1}, {1, 1}})};

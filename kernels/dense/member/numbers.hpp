@@ -125,13 +125,17 @@ SHEAF_INLINE V reciprocal(const V& value) {
   }
 }
 
-/// sum - a b, in an order that fuses fully.
+/// sum - a b. It must round alike wherever it is used, which a compiler's own fusing of complex products does not.
 template <class V>
 SHEAF_INLINE V minus_product(const V& sum, const V& a, const V& b) {
   if constexpr (is_complex<V>) {
-    return V(sum.real() - a.real() * b.real() + a.imag() * b.imag(),
-             sum.imag() - a.real() * b.imag() - a.imag() * b.real());
+    using Real = RealOf<V>;
+    return V(minus_product<Real>(minus_product<Real>(sum.real(), a.real(), b.real()), -a.imag(), b.imag()),
+             minus_product<Real>(minus_product<Real>(sum.imag(), a.real(), b.imag()), a.imag(), b.real()));
   } else {
+#ifdef FP_FAST_FMA
+    if constexpr (std::is_arithmetic_v<V>) return std::fma(-a, b, sum);
+#endif
     return sum - a * b;
   }
 }

@@ -41,7 +41,7 @@ struct GeneralTeams {
       if (job.matrices[k].moves()) assign(crew, views[k], job.matrices[k].from[first + seen]);
     }
     each_staged([&](int k, const Stage<T>& stage) {
-      views[k] = stage[seen];
+      views[k] = stage[own];
       if (job.matrices[k].from.exists()) stage.load(team, job.matrices[k].from, first, members);
     });
     gpu::finish_copies();

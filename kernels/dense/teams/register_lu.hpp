@@ -230,6 +230,7 @@ struct RegisterLu {
       factor_alone(team, thread, n, pivots, active);
     }
 
+    team.lane_barrier();
     each_entry(is_staged ? stage[own] : operand.to[first + own], [&](const T& held, T* entry, bool inside) {
       if (inside && active) *entry = held;
     });
