@@ -87,8 +87,15 @@ SHEAF_INLINE void sweep_lower(const Workers& workers, const Input<V>& a, int ban
   if (diagonal == Diagonal::stored) assign(workers, b, solved);
 }
 
-template <int Rows, int Columns, class V>
-SHEAF_FUNCTION void solve_lower_serially(const Input<V> a, Diagonal diagonal, const MatrixView<V> b) {
+/// A RowStep other than 0 is that of both matrices. Knowing it frees enough registers to gain a third.
+template <int Rows, int Columns, int RowStep = 0, class V>
+SHEAF_FUNCTION void solve_lower_serially(Input<V> a, Diagonal diagonal, MatrixView<V> b) {
+  if constexpr (RowStep != 0) {
+    a.row_step = b.row_step = RowStep;
+  } else if constexpr (lanes_of<V> > 1 && !is_complex<V>) {
+    if (a.row_step == 1 && b.row_step == 1) return solve_lower_serially<Rows, Columns, 1>(a, diagonal, b);
+    if (a.row_step == -1 && b.row_step == -1) return solve_lower_serially<Rows, Columns, -1>(a, diagonal, b);
+  }
   for_each_tile<Rows, Columns>(b.rows, b.columns, [&]<int Height, int Width>(int top, int left) {
     Tile<V, Height, Width> x;
     x.each([&](int i, int j, V& value) { value = b(top + i, left + j); });
