@@ -20,6 +20,7 @@ Parts parts_of(Mat matrix) {
   if (derives_from(matrix, MATMPIBAIJ) && matrix->preallocated) {
     check(MatMPIBAIJGetSeqBAIJ(matrix, &parts.owned, &parts.remote, nullptr));
   }
+  if (derives_from(matrix, MATMPIDENSE) && matrix->preallocated) check(MatDenseGetLocalMatrix(matrix, &parts.owned));
   return parts;
 }
 

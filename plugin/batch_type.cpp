@@ -30,12 +30,9 @@ template <bool Transposed>
 PetscErrorCode multiply_add(Mat matrix, Vec x, Vec addend, Vec y) {
   return guarded("MatMult_SheafBatch", [&] {
     BatchMatrix& batch = BatchStorage::of(matrix).on_device();
-    const Logged logged(Event::multiply);
-    Operands operands;
-    Product product{.x = operands.read(x), .addend = addend != nullptr ? operands.read(addend) : nullptr};
-    product.y = operands.overwrite(y);
-    Transposed ? batch.multiply_transposed(product) : batch.multiply(product);
-    operands.commit();
+    multiply_vectors(matrix, Transposed, x, addend, y, [&](const Product& product) {
+      Transposed ? batch.multiply_transposed(product) : batch.multiply(product);
+    });
     check(PetscLogFlops(2 * PetscLogDouble(batch.value_count())));
   });
 }
@@ -43,9 +40,7 @@ PetscErrorCode multiply_add(Mat matrix, Vec x, Vec addend, Vec y) {
 PetscErrorCode MatGetDiagonal_SheafBatch(Mat matrix, Vec result) {
   return guarded(__func__, [&] {
     BatchMatrix& batch = BatchStorage::of(matrix).on_device();
-    if (result->map->n != batch.rows()) {
-      throw Error(Error::Cause::bad_input, "the vector's rows are not split as the matrix's are");
-    }
+    check_split(result, matrix->rmap);
     Operands operands;
     batch.diagonal(operands.overwrite(result));
     operands.commit();
@@ -102,6 +97,11 @@ PetscErrorCode MatDuplicate_SheafBatch(Mat matrix, MatDuplicateOption option, Ma
     check(MatCreateSheafBatch(as_object(matrix)->comm, made.out()));
     check(MatSetLayouts(made.get(), matrix->rmap, matrix->cmap));
     set_up_batch(made.get(), [&] { return BatchStorage::of(matrix).pattern().zeros_like(); });
+    const BatchStorage& original = BatchStorage::of(matrix);
+    BatchStorage& storage = BatchStorage::of(made.get());
+    storage.row_oriented = original.row_oriented;
+    storage.ignores_zeros = original.ignores_zeros;
+    storage.ignores_other_ranks = original.ignores_other_ranks;
     if (option == MAT_COPY_VALUES) combine(made.get(), false, 1, matrix);
     *copy = made.release();
   });

@@ -4,6 +4,7 @@
 #include "kernels/backend/error.hpp"
 #include "plugin/direct_binding.hpp"
 #include "plugin/handles.hpp"
+#include "plugin/operands.hpp"
 #include "plugin/runtime.hpp"
 #include "plugin/types.hpp"
 
@@ -74,6 +75,9 @@ PetscErrorCode PCApply_SheafLU(PC pc, Operand b, Operand x) {
     // Within KSPSolve() the matrix has been looked at, and errors are raised before or after the iterations.
     const bool stands_alone = pc->presolvedone == 0;
     if (stands_alone) update(pc, pc->reusepreconditioner);
+    if constexpr (std::is_same_v<Operand, Vec>) {
+      for (Vec vector : {b, x}) check_split(vector, pc->pmat->rmap);
+    }
     binding_of(pc).solve(b, x, Transposed);
     if constexpr (std::is_same_v<Operand, Mat>) {
       if (pc->failedreason != PC_NOERROR) skip_next_set_inf(x);

@@ -143,6 +143,7 @@ SolveSummary KrylovBinding::solve(KSP ksp, const KrylovSettings& settings, const
   const Scalar* b = nullptr;
   Scalar* x = nullptr;
   ranks_.together([&] {
+    for (Vec vector : {ksp->vec_rhs, ksp->vec_sol}) check_split(vector, ksp->pc->mat->rmap);
     b = operands.read(ksp->vec_rhs);
     x = settings.use_guess ? operands.update(ksp->vec_sol) : operands.overwrite(ksp->vec_sol);
   });

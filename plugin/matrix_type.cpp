@@ -43,12 +43,7 @@ template <bool Transposed>
 PetscErrorCode multiply_add(Mat matrix, Vec x, Vec addend, Vec y) {
   return guarded("MatMult_Sheaf", [&] {
     const auto copy = device_matrix(matrix, Transposed);
-    const Logged logged(Event::multiply);
-    Operands operands;
-    Product product{.x = operands.read(x), .addend = addend != nullptr ? operands.read(addend) : nullptr};
-    product.y = operands.overwrite(y);
-    copy->multiply(product);
-    operands.commit();
+    multiply_vectors(matrix, Transposed, x, addend, y, [&](const Product& product) { copy->multiply(product); });
     check(PetscLogFlops(2 * copies_of(matrix).entries));
   });
 }

@@ -1,5 +1,8 @@
 #include "plugin/operands.hpp"
 
+#include <petsc/private/matimpl.h>
+
+#include "kernels/backend/error.hpp"
 #include "plugin/handles.hpp"
 #include "plugin/runtime.hpp"
 
@@ -43,6 +46,24 @@ Operands::~Operands() {
                           ? VecRestoreArrayRead(operand.vector, const_cast<const Scalar**>(&operand.host))
                           : VecRestoreArray(operand.vector, &operand.host));
   }
+}
+
+void check_split(Vec vector, PetscLayout layout) {
+  if (vector->map->n == layout->n) return;
+  reject("a vector's rows are not split as the matrix's are: a rank has " + std::to_string(vector->map->n) + " and " +
+         std::to_string(layout->n));
+}
+
+void multiply_vectors(Mat matrix, bool transposed, Vec x, Vec addend, Vec y,
+                      const std::function<void(const Product&)>& multiply) {
+  check_split(x, transposed ? matrix->rmap : matrix->cmap);
+  for (Vec result : {y, addend != nullptr ? addend : y}) check_split(result, transposed ? matrix->cmap : matrix->rmap);
+  const Logged logged(Event::multiply);
+  Operands operands;
+  Product product{.x = operands.read(x), .addend = addend != nullptr ? operands.read(addend) : nullptr};
+  product.y = operands.overwrite(y);
+  multiply(product);
+  operands.commit();
 }
 
 }  // namespace sheaf::plugin

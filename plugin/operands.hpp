@@ -5,6 +5,7 @@
 #include <memory_resource>
 #include <vector>
 
+#include "kernels/sparse/slice_product.hpp"
 #include "plugin/vector_mirror.hpp"
 
 namespace sheaf::plugin {
@@ -42,5 +43,12 @@ class Operands {
   std::pmr::monotonic_buffer_resource arena_{buffer_.data(), buffer_.size()};
   std::pmr::vector<Opened> opened_{&arena_};
 };
+
+/// Throws Error unless the rank has as many entries of `vector` as of `layout`. PETSc often checks only the totals.
+void check_split(Vec vector, PetscLayout layout);
+
+/// y = op(matrix) x + addend, which may be null, by `multiply`; logged.
+void multiply_vectors(Mat matrix, bool transposed, Vec x, Vec addend, Vec y,
+                      const std::function<void(const Product&)>& multiply);
 
 }  // namespace sheaf::plugin

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "kernels/sparse/batch_matrix_layout.hpp"
 #include "solvers/direct/member_factors.hpp"
 #include "solvers/direct/split_members.hpp"
 
@@ -65,6 +66,7 @@ const DirectSummary& DirectSolver::factor(const RowBlockView& block, std::span<c
 const DirectSummary& DirectSolver::factor_rows(const RowBlockView& block, const std::span<const Index>* block_sizes) {
   const Index rows = block.owned.rows;
   std::uint64_t fingerprint = 0;
+  ready_ = false;
   ranks_.together([&] {
     check_square(block, "a direct solve");
     fingerprint = pattern_fingerprint(block);
@@ -77,7 +79,6 @@ const DirectSummary& DirectSolver::factor_rows(const RowBlockView& block, const 
       reject("block sizes cannot be negative, and must add up to the rank's " + std::to_string(rows) + " rows");
     }
   });
-  ready_ = false;
   if (ranks_.any(fingerprint != fingerprint_)) {
     forget();
     Members members = block_sizes != nullptr ? consecutive_members(*block_sizes, ranks_.sum_before(rows))
@@ -102,8 +103,8 @@ const DirectSummary& DirectSolver::factor(const BatchValues& batch) {
     Offset rows = 0;
     ranks_.together([&] {
       if (!batch.groups) reject("a batch needs its list of groups");
+      check_groups(*batch.groups);
       for (const BatchGroup& group : *batch.groups) rows += Offset{group.count} * group.rows;
-      narrow(rows, "rows");
     });
     const Offset first_row = ranks_.sum_before(rows);
     ranks_.together([&] {
@@ -177,9 +178,13 @@ void DirectSolver::summarise() {
 void DirectSolver::solve(const Scalar* b, Scalar* x, bool transposed, int columns, Offset b_leading, Offset x_leading) {
   if (!ready_) reject("a solve needs a matrix that has been factored");
   const Index rows = static_cast<Index>(source_->members().rows.size());
-  if (b == x && rows > 0 && columns > 0) reject("a solve cannot overwrite its right-hand side");
-  if (columns < 0 || (columns > 1 && std::min(b_leading, x_leading) < rows))
-    reject("columns cannot be fewer than none, or closer than their length");
+  const auto check_arguments = [&] {
+    if (b == x && rows > 0 && columns > 0) reject("a solve cannot overwrite its right-hand side");
+    if (columns < 0 || (columns > 1 && std::min(b_leading, x_leading) < rows))
+      reject("columns cannot be fewer than none, or closer than their length");
+  };
+  // Otherwise no rank waits for another.
+  split_ ? ranks_.together(check_arguments) : check_arguments();
   // A job's steps are 32-bit, and its right-hand sides should stay in cache.
   constexpr Offset most_columns = 64;
   const Offset reach = std::numeric_limits<Index>::max() / std::max<Offset>({b_leading, x_leading, 1});

@@ -15,7 +15,7 @@ class MemberSource;
 struct MemberValues;
 class SplitMembers;
 
-/// Construction, factor() and solve() are collective, and so are their errors.
+/// Construction, factor() and solve() are collective, and so are the errors of factor().
 class DirectSolver {
  public:
   DirectSolver(Device& device, Communicator ranks, DirectSettings settings = {}, bool gpu_aware_mpi = false);

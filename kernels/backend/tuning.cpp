@@ -120,6 +120,10 @@ void Tuning::set(std::string_view kernel, std::string_view type, int size_limit,
 void Tuning::set_range(std::string_view kernel, std::string_view type, int lowest, int size_limit,
                        const std::optional<Launch>& launch) {
   if (lowest > 0) set_row(kernel, type, lowest - 1, find(kernel, type, lowest - 1));
+  const auto row_from = [&](int size) {
+    return rows_.lower_bound({place_in(kernels, kernel, "kernel"), place_in(types, type, "type"), size});
+  };
+  rows_.erase(row_from(std::min(lowest, size_limit)), row_from(size_limit));
   set_row(kernel, type, size_limit, launch);
 }
 

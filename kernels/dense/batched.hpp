@@ -68,11 +68,18 @@ auto trsm(Side side, Triangle triangle, Op op, Diagonal diagonal, Factor<T> alph
                          a.with(op).with(sideways), {}, turns(b.with(sideways), x.with(sideways)));
 }
 
+/// Kernels hold row numbers in the members' own type.
+template <class T>
+void check_row_numbers(int rows) {
+  require(sizeof(ElementOf<T>) == 8 || rows <= 1 << 24, "LU in single precision takes at most 2^24 rows");
+}
+
 /// Partial pivoting, unless `pivots` is empty; see member/pivots.hpp.
 template <class T>
 Job<LuKernel, T> lu_factor(const Source<T>& a, const Batch<T>& factors, const Batch<Index>& pivots, Index* status) {
   require(!pivots.exists() || pivots.shape.rows == std::min(a.shape.rows, a.shape.columns),
           "LU needs a pivot for each step");
+  check_row_numbers<T>(a.shape.rows);
   return Job<LuKernel, T>{{}, {turns(a, factors)}, writes(pivots), status}.checked();
 }
 
@@ -125,6 +132,7 @@ template <class T>
 void check_band(const Bands& bands, const MatrixView<const T>& a, const Batch<const Index>& pivots, int b_rows) {
   require(bands.lower >= 0 && bands.upper >= 0 && a.rows == 2 * Offset{bands.lower} + bands.upper + 1,
           "band storage needs 2 lower + upper + 1 rows");
+  check_row_numbers<T>(a.columns);
   require(b_rows == a.columns && (!pivots.exists() || pivots.shape.rows == a.columns),
           "a band matrix needs a pivot and a row of the right-hand sides for each column");
 }

@@ -52,7 +52,7 @@ struct BatchGroup {
   }
 };
 
-/// One rank's members. The groups must be valid, as a BatchMatrix's are.
+/// One rank's members.
 struct BatchValues {
   /// A solver analyses them again only when this is another object.
   std::shared_ptr<const std::vector<BatchGroup>> groups;

@@ -35,8 +35,8 @@ std::vector<Place> places_of(const ValuePattern& pattern) {
 
 dense::Bands bands_of(const ValuePattern& pattern) {
   if (pattern.is_dense) return {pattern.rows - 1, pattern.rows - 1};
-  // With a band below the diagonal, an entry that is not finite always reaches a pivot.
-  dense::Bands bands{pattern.rows > 1 ? 1 : 0, 0};
+  // With a band on each side, an entry that is not finite always reaches a pivot.
+  dense::Bands bands{pattern.rows > 1, pattern.rows > 1};
   for (const auto [row, column] : pattern.places)
     bands = {std::max(bands.lower, row - column), std::max(bands.upper, column - row)};
   return bands;
@@ -107,7 +107,7 @@ Form choose_form(const Device& device, const DirectSettings& settings, bool may_
   // A sparse member's tables have an index for each pair of rows, which only enough members make up for.
   const auto repays_tables = [&](double entries) { return entries * double(group.members.size()) >= 4 * size * size; };
   const bool worth_analysing = storage == Storage::automatic && may_be_sparse && n <= max_sparse_rows &&
-                               repays_tables(8.0 * pattern.values()) &&
+                               repays_tables(std::min(8.0 * pattern.values(), size * size)) &&
                                costs.sparse.of(0, pattern.values(), size) < (prefers_band ? band_cost : dense_cost);
   if (storage == Storage::sparse || worth_analysing) {
     check_member_size({first_row, n}, max_sparse_rows, "sparse factors");

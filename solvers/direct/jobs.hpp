@@ -46,6 +46,36 @@ struct ExpandKernel {
   }
 };
 
-using DirectJobs = JobsOf<Scalar, ExpandKernel, SparseFactorKernel, SparseSolveKernel>;
+/// Judges dense or band factors that were made without pivoting: operands as for `layout`, which expanded them. A step
+/// fails if it adds terms so much larger than the matrix that half the digits may be lost.
+struct GrowthKernel {
+  static constexpr const char* name = "expand";
+  static constexpr int operands = 2;
+  ExpandKernel layout;
+
+  Effort effort(const auto& m) const { return {m[1].rows, m[1].columns, 3}; }
+
+  template <class V>
+  SHEAF_INLINE V operator()(const auto& workers, const std::array<MatrixView<V>, 2>& m,
+                            const Pivots& /*pivots*/) const {
+    constexpr Scalar limit = largest_multiplier<V>;
+    const MatrixView<V> a = layout.is_band ? layout.bands.square(m[1]) : m[1];
+    const int n = a.rows;
+    const Bands bands = layout.is_band ? layout.bands : Bands{n, n};
+    const V size = largest_of(workers, m[0].rows, [&](int e) {
+      return layout.places == nullptr || layout.places[e].row != Place::unused ? magnitude(m[0](e)) : V(0);
+    });
+    const V last_steps = largest_of(workers, n, [&](int k) {
+      const V left =
+          largest_of(Serial{}, lesser(bands.lower, n - k - 1), [&](int i) { return magnitude(a(k + 1 + i, k)); });
+      const V right =
+          largest_of(Serial{}, lesser(bands.upper + 1, n - k), [&](int j) { return magnitude(a(k, k + j)); });
+      return choose(larger(V(1), left) * right > limit * size, spread<V>(n - k), V(0));
+    });
+    return choose(last_steps > 0, n + 1 - last_steps, V(0));
+  }
+};
+
+using DirectJobs = JobsOf<Scalar, ExpandKernel, GrowthKernel, SparseFactorKernel, SparseSolveKernel>;
 
 }  // namespace sheaf::dense

@@ -37,7 +37,7 @@ class Queue {
 /// Members that are factored together: few enough to stay in a CPU's cache, or to arrive in a small buffer.
 struct MemberFactors::Chunk {
   Queue<dense::ExpandKernel, dense::SparseFactorKernel, dense::LuKernel, dense::BandKernel, dense::CholeskyKernel,
-        dense::QrKernel>
+        dense::QrKernel, dense::GrowthKernel>
       jobs;
   Offset size = 0;
   /// For values from the host.
@@ -125,7 +125,7 @@ void MemberFactors::lay_out() {
   offsets_ = {device_, "sheaf::direct::offsets", offsets};
   scalars_ = {device_, "sheaf::direct::factors", std::size_t(scalars)};
   pivots_ = {device_, "sheaf::direct::pivots", std::size_t(pivots)};
-  status_ = {device_, "sheaf::direct::status", std::size_t(slots)};
+  status_ = {device_, "sheaf::direct::status", std::vector<Index>(slots * (checks_growth() ? 2 : 1))};
 }
 
 MemberFactors::Stored MemberFactors::stored(const Bucket& bucket, Offset first, Offset count) const {
@@ -200,6 +200,12 @@ void MemberFactors::add_jobs(Chunk& chunk, const Bucket& bucket, Offset first, O
     } else {
       chunk.jobs.add<ExpandKernel>({expansion, {reads(given), writes(all.factors.members(done, some))}});
     }
+    if (checks_growth()) {
+      chunk.jobs.add<GrowthKernel>({{expansion},
+                                    {reads(given), reads<Scalar>(all.factors.members(done, some))},
+                                    {},
+                                    status + status_.size() / 2 + done});
+    }
     done += some;
   }
   if (form.storage == Storage::band) {
@@ -269,10 +275,12 @@ void MemberFactors::find_failures(const MemberValues& values) {
     for (const Part& part : parts_) {
       MemberGroup again{part.group.pattern, {}};
       for (Offset slot = part.first_slot; const Index member : part.group.members) {
-        const Index step = status[slot++] - 1;
-        if (step < 0) continue;
-        const bool has_cure = part.form.storage == Storage::sparse && has_pivots(Form{});
-        has_cure ? again.members.push_back(member) : failures_.push_back({member, step});
+        const Index verdict = status[slot] == 0 && checks_growth() ? status[slot + status.size() / 2] : status[slot];
+        ++slot;
+        if (verdict == 0) continue;
+        const bool has_cure = part.form.storage == Storage::sparse && has_pivots(Form{}) &&
+                              verdict != dense::SparseFactorKernel::not_finite;
+        has_cure ? again.members.push_back(member) : failures_.push_back({member, std::max(verdict - 1, 0)});
       }
       redone.insert(redone.end(), again.members.begin(), again.members.end());
       if (!again.members.empty()) unstable.push_back(std::move(again));

@@ -72,6 +72,7 @@ class MemberFactors {
   const Form& form_of(const Bucket& bucket) const { return parts_[bucket.first_part].form; }
   int extra_columns(const Form& form) const;
   bool has_pivots(const Form& form) const;
+  bool checks_growth() const { return !settings_.pivot && settings_.factorization == Factorization::lu; }
   Stored stored(const Bucket& bucket, Offset first, Offset count) const;
   template <class T>
   dense::Batch<T> spaced(const Spacing& spacing, dense::MatrixView<T> all, int rows, Offset count) const;
@@ -88,7 +89,7 @@ class MemberFactors {
   Array<Offset> offsets_;
   Array<Scalar> scalars_;
   Array<Index> pivots_;
-  /// For each slot.
+  /// For each slot; and then again for each, if checks_growth().
   Array<Index> status_;
   Array<Scalar> given_scales_;
   /// For values on their way from the host.

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "kernels/sparse/batch_matrix_layout.hpp"
 #include "solvers/member_patterns.hpp"
 
 namespace sheaf {
@@ -83,18 +84,22 @@ MemberSource::MemberSource(Members members, const CsrView& matrix, bool has_outs
 
 MemberSource::MemberSource(const std::vector<BatchGroup>& groups, Offset first_row) {
   std::vector<Index> sizes;
-  std::map<BatchGroup, std::size_t> known;
+  const std::vector<Index> alike = first_of_same_shape(groups);
+  std::vector<Index> group_of(groups.size(), -1);
   Offset next_value = 0;
   Offset next_row = first_row;
-  for (BatchGroup shape : groups) {
-    const Index count = std::exchange(shape.count, 0);
-    if (count == 0 || shape.rows == 0) continue;
+  for (std::size_t given = 0; given < groups.size(); ++given) {
+    const BatchGroup& shape = groups[given];
+    if (shape.count == 0 || shape.rows == 0) continue;
     check_member_size({next_row, shape.rows}, max_direct_rows, "a direct solve");
-    next_row += Offset{count} * shape.rows;
-    const auto [found, is_new] = known.try_emplace(shape, groups_.size());
-    if (is_new) groups_.push_back({std::make_shared<ValuePattern>(places_in(shape)), {}});
-    for (Index k = 0; k < count; ++k, next_value += shape.values_per_member()) {
-      groups_[found->second].members.push_back(static_cast<Index>(sizes.size()));
+    next_row += Offset{shape.count} * shape.rows;
+    Index& group = group_of[alike[given]];
+    if (group < 0) {
+      group = static_cast<Index>(groups_.size());
+      groups_.push_back({std::make_shared<ValuePattern>(places_in(shape)), {}});
+    }
+    for (Index k = 0; k < shape.count; ++k, next_value += shape.values_per_member()) {
+      groups_[group].members.push_back(static_cast<Index>(sizes.size()));
       sizes.push_back(shape.rows);
       value_starts_.push_back(next_value);
     }

@@ -44,6 +44,8 @@ SHEAF_INLINE auto is_rounding(const V& difference, const V& one_diagonal, const 
 struct SparseFactorKernel {
   static constexpr const char* name = "sparse";
   static constexpr int operands = 4;
+  /// The status of a member that no pivoting could cure.
+  static constexpr int not_finite = -1;
   enum class Scales { none, found, given };
   SparseTables tables;
   Scales scales;
@@ -175,7 +177,7 @@ struct SparseFactorKernel {
         const V bound = along_row(f, i, t.starts[i], t.diagonals[i] + 1, [&](int k) { return work(k, 1); });
         sound = sound && bound <= most_growth * work(i, 0) && magnitude(pivot) > rounding * bound;
       }
-      return choose(sound, V(0), spread<V>(t.n - i));
+      return choose(is_finite(work(i, 0)), choose(sound, V(0), spread<V>(t.n - i)), spread<V>(t.n + 1 - not_finite));
     });
   }
 };

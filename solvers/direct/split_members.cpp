@@ -12,10 +12,9 @@ struct SplitRowInfo {
   Offset member;
   Offset row;
   Offset length;
-  /// Among the entries of all ranks' split rows.
+  /// Among all ranks' split rows, and among their entries.
+  Offset number;
   Offset first_entry;
-  /// In the list of this rank's entries followed by those that it receives.
-  Offset source = 0;
 };
 
 std::span<const Index> split_rows_of(const Members& members) {
@@ -26,7 +25,7 @@ Index remote_length(const RowBlockView& block, Index row) {
   return block.remote.rows > 0 ? block.remote.length(row) : 0;
 }
 
-/// The rows of each member of which this rank has any, in order of rank.
+/// The rows of each member that this rank leads, in order of rank.
 std::vector<SplitRowInfo> list_rows(const Communicator& ranks, const RowBlockView& block, const Members& members) {
   std::vector<Offset> own;
   for (Index member = 0; member < members.spanning; ++member) {
@@ -38,7 +37,8 @@ std::vector<SplitRowInfo> list_rows(const Communicator& ranks, const RowBlockVie
   std::vector<SplitRowInfo> rows;
   Offset entries = 0;
   for (std::size_t k = 0; k < all.size(); entries += all[k + 2], k += 3) {
-    if (!members.rows_of(static_cast<Index>(all[k])).empty()) rows.push_back({all[k], all[k + 1], all[k + 2], entries});
+    if (members.leads(static_cast<Index>(all[k])))
+      rows.push_back({all[k], all[k + 1], all[k + 2], Offset(k / 3), entries});
   }
   return rows;
 }
@@ -50,47 +50,40 @@ SplitMembers::SplitMembers(Device& device, const Communicator& ranks, const Dire
     : ranks_(ranks),
       members_(members),
       solver_(device, {}, settings),
-      selection_(device, ranks, {false, gpu_aware_mpi}),
+      to_leaders_(device, ranks, {false, gpu_aware_mpi}),
+      from_leaders_(device, ranks, {true, gpu_aware_mpi}),
       vectors_(make_vector_kernels(device)) {
   std::vector<SplitRowInfo> rows = list_rows(ranks, block, members);
-  const auto is_own = [&](const SplitRowInfo& info) {
-    return info.row >= members.first_row && info.row < members.first_row + block.owned.rows;
-  };
+  const auto own_rows = split_rows_of(members);
   Offset own_entries = 0;
-  for (SplitRowInfo& info : rows) {
-    if (is_own(info)) info.source = std::exchange(own_entries, own_entries + info.length);
-  }
+  for (const Index row : own_rows) own_entries += block.owned.length(row) + remote_length(block, row);
+  const Offset first_own_row = ranks.sum_before(std::ssize(own_rows));
+  const Offset first_own_entry = ranks.sum_before(own_entries);
   std::vector<Offset> ghost_entries;
-  RowBlock selection;
+  // From here a row's entries are numbered in the list of this rank's, followed by those that it receives.
   for (SplitRowInfo& info : rows) {
-    if (is_own(info)) continue;
-    info.source = own_entries + std::ssize(ghost_entries);
-    for (Offset k = 0; k < info.length; ++k) ghost_entries.push_back(info.first_entry + k);
-    selection.ghosts.push_back(info.row);
+    const bool is_own = info.number < first_own_row + std::ssize(own_rows);
+    const Offset source = is_own ? info.first_entry - first_own_entry : own_entries + std::ssize(ghost_entries);
+    for (Offset k = 0; !is_own && k < info.length; ++k) ghost_entries.push_back(info.first_entry + k);
+    info.first_entry = source;
   }
   entry_halo_ = HaloPattern(ranks, static_cast<Index>(own_entries), ghost_entries);
 
-  std::ranges::sort(selection.ghosts);
-  selection.owned.columns = block.owned.rows;
-  selection.remote.columns = static_cast<Index>(selection.ghosts.size());
   const auto key = [](const SplitRowInfo& info) { return std::pair(info.member, info.row); };
   std::ranges::sort(rows, {}, key);
-  std::vector<Index> gathered_rows;
+  Csr choice;
+  choice.columns = std::numeric_limits<Index>::max();
   for (const SplitRowInfo& info : rows) {
-    if (is_own(info)) {
-      gathered_rows.push_back(selection.owned.rows());
-      selection.owned.add(static_cast<Index>(info.row - members.first_row), 1);
-    } else {
-      selection.remote.add(
-          static_cast<Index>(std::ranges::lower_bound(selection.ghosts, info.row) - selection.ghosts.begin()), 1);
-    }
-    selection.owned.end_row();
-    selection.remote.end_row();
-    for (Offset k = 0; k < info.length; ++k) entry_sources_.push_back(static_cast<Index>(info.source + k));
-    if (info.row == members.list[info.member].first_row)
-      sizes_.push_back(static_cast<Index>(members.list[info.member].rows));
+    choice.add(static_cast<Index>(info.number), 1);
+    choice.end_row();
+    for (Offset k = 0; k < info.length; ++k) entry_sources_.push_back(static_cast<Index>(info.first_entry + k));
+    if (info.row != members.list[info.member].first_row) continue;
+    sizes_.push_back(static_cast<Index>(members.list[info.member].rows));
+    first_rows_.push_back(info.row);
   }
-  selection_.assign(selection);
+  const RowBlock selection = split_rows(choice, first_own_row, static_cast<Index>(own_rows.size()));
+  to_leaders_.assign(selection);
+  from_leaders_.assign(selection);
 
   const std::vector<Offset> columns = gather_entries(
       block, [&](Index k) { return members.first_row + block.owned.column_indices[k]; },
@@ -105,9 +98,8 @@ SplitMembers::SplitMembers(Device& device, const Communicator& ranks, const Dire
     gathered_.end_row();
   }
   ranks.together([&] {
-    gathered_rows_ = {device, "sheaf::direct::gathered_rows", gathered_rows};
-    own_rows_ = {device, "sheaf::direct::split_rows", split_rows_of(members)};
-    sides_ = {device, "sheaf::direct::split_sides", 2 * rows.size()};
+    own_rows_ = {device, "sheaf::direct::split_rows", own_rows};
+    sides_ = {device, "sheaf::direct::split_sides", 2 * rows.size() + own_rows.size()};
   });
 }
 
@@ -131,33 +123,37 @@ void SplitMembers::factor(const RowBlockView& block) {
       block, [&](Index k) { return std::bit_cast<Offset>(block.owned.values[k]); },
       [&](Index k) { return std::bit_cast<Offset>(block.remote.values[k]); });
   std::ranges::transform(bits, gathered_.values.begin(), [](Offset value) { return std::bit_cast<Scalar>(value); });
-  ranks_.together([&] { solver_.factor({gathered_}, sizes_); });
+  ranks_.together([&] {
+    try {
+      solver_.factor({gathered_}, sizes_);
+    } catch (const Error& error) {
+      if (first_rows_.empty()) throw;
+      throw Error(error.cause(), "in the members that span ranks from row " + std::to_string(first_rows_[0]) +
+                                     ", gathered and numbered from 0: " + error.what());
+    }
+  });
 }
 
 void SplitMembers::solve(const Scalar* b, Scalar* x, bool transposed) {
   Scalar* whole_b = sides_.data();
   Scalar* whole_x = whole_b + gathered_.rows();
+  Scalar* own = whole_x + gathered_.rows();
   const Index count = static_cast<Index>(own_rows_.size());
-  selection_.multiply(b, whole_b);
+  vectors_->gather(count, own, b, own_rows_.data());
+  to_leaders_.multiply(own, whole_b);
   solver_.solve(whole_b, whole_x, transposed);
-  vectors_->gather(count, whole_b, whole_x, gathered_rows_.data());
-  vectors_->scatter(count, x, whole_b, own_rows_.data());
+  from_leaders_.multiply(whole_x, own);
+  vectors_->scatter(count, x, own, own_rows_.data());
 }
 
 std::vector<DirectReport> SplitMembers::reports() const {
-  const std::vector<DirectReport> gathered = solver_.reports();
-  std::vector<DirectReport> led;
-  for (Index member = 0, next = 0; member < members_.spanning; ++member) {
-    if (members_.rows_of(member).empty()) continue;
-    DirectReport report = gathered[next++];
-    report.first_row = members_.list[member].first_row;
-    if (members_.leads(member)) led.push_back(report);
-  }
+  std::vector<DirectReport> led = solver_.reports();
+  for (std::size_t k = 0; k < led.size(); ++k) led[k].first_row = first_rows_[k];
   return led;
 }
 
 std::size_t SplitMembers::device_bytes() const {
-  return solver_.device_bytes() + selection_.device_bytes() + gathered_rows_.bytes() + own_rows_.bytes() +
+  return solver_.device_bytes() + to_leaders_.device_bytes() + from_leaders_.device_bytes() + own_rows_.bytes() +
          sides_.bytes();
 }
 

@@ -1,5 +1,5 @@
-// Members whose rows lie on several ranks. Each of those ranks gathers the whole member and solves it, so that only
-// right-hand sides travel in a solve, and only one way.
+// Members whose rows lie on several ranks. The rank with a member's first row gathers it, solves it, and sends the
+// solution back.
 #pragma once
 
 #include "mpi/distributed_matrix.hpp"
@@ -34,13 +34,15 @@ class SplitMembers {
   std::vector<Index> entry_sources_;
   Csr gathered_;
   std::vector<Index> sizes_;
+  std::vector<Offset> first_rows_;
   DirectSolver solver_;
 
-  DistributedMatrix selection_;
+  /// From all ranks' split rows to the gathered ones, and back.
+  DistributedMatrix to_leaders_;
+  DistributedMatrix from_leaders_;
   std::unique_ptr<VectorKernels> vectors_;
-  /// This rank's rows of the members, in the gathered numbering and in its own.
-  Array<Index> gathered_rows_;
   Array<Index> own_rows_;
+  /// The gathered b and x, and then this rank's rows of either.
   Array<Scalar> sides_;
 };
 

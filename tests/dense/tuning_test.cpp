@@ -36,6 +36,14 @@ TEST(TuningTables, ReadAlikeFromAnyEditor) {
     EXPECT_EQ(Tuning::parse(text, "t").text(), plain);
 }
 
+TEST(TuningTables, LetARangeReplaceTheRowsWithinIt) {
+  Tuning table("model");
+  table.set("lu", "double", 20, {2, 32, 4});
+  table.set_range("lu", "double", 17, 24, Launch{8, 64, 0});
+  EXPECT_EQ(table.find("lu", "double", 16).value_or(Launch{}).lanes, 2);
+  EXPECT_EQ(table.find("lu", "double", 18).value_or(Launch{}).lanes, 8);
+}
+
 TEST(TuningTables, SurviveBeingWrittenAndRead) {
   Tuning table("Some GPU (80 GB)");
   table.set("band_solve", "complex_float", std::numeric_limits<int>::max(), {512, 512, 1024});

@@ -41,6 +41,19 @@ TEST_P(DirectPivots, WithoutPivotingTheyAreFlagged) {
   EXPECT_EQ(direct.solver.summary().redone, 0);
 }
 
+TEST_P(DirectPivots, WithoutPivotingGrowthOverSeveralStepsIsFlagged) {
+  const Csr compounding = from_dense({{1e-7, 0, 0, 1}, {1, 1e-7, 0, 1}, {0, 1, 1e-7, 1}, {0, 0, 1, 1}});
+  Direct direct({.storage = GetParam(), .pivot = false, .ordering = Ordering::natural});
+  EXPECT_EQ(direct.check(joined({good, compounding, good, compounding})), Indices({1, 3}));
+}
+
+TEST_P(DirectPivots, NaNInATriangularMemberFailsItWithoutARedo) {
+  const Csr lower = from_dense({{4, 0, 0}, {NAN, 4, 0}, {0, 1, 4}});
+  Direct direct({.storage = GetParam()});
+  EXPECT_EQ(direct.check(joined({good, lower, transpose(lower), good})), Indices({1, 2}));
+  EXPECT_EQ(direct.solver.summary().redone, 0);
+}
+
 TEST_P(DirectPivots, WithoutPivotingDominantMembersAreSolved) {
   const Csr matrix = joined({dominant_matrix(20, 4, false, 1, 1), scaled(dominant_matrix(7, 9, false, 1, 1), 1e-20)});
   EXPECT_EQ(Direct({.storage = GetParam(), .pivot = false}).check(matrix), Indices{});

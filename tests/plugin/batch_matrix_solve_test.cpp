@@ -102,6 +102,15 @@ TEST(SheafBatchSolves, NameBadMembersAndLeaveTheOthersAlone) {
   EXPECT_EQ(matrix_transfers(), transfers);
 }
 
+TEST(SheafBatchSolves, RejectVectorsOfAnotherSplit) {
+  const Described a = filled_batch(1);
+  const Values longer(a.entries.rows + 1, 1);
+  const Held<Vec> b = make_vector(VECSHEAF, longer);
+  const Held<Vec> x = make_vector(VECSHEAF, longer);
+  const Held<KSP> solver = make_solver(a.matrix, "-ksp_type sheafbcgs -pc_type jacobi");
+  EXPECT_TRUE(contains(error_of([&] { return KSPSolve(solver, b, x); }).message, "not split as"));
+}
+
 TEST(SheafBatchSolves, AreRejectedWhileTheValuesAreLent) {
   const Described a = filled_batch(1);
   const Held<KSP> solver = make_solver(a.matrix, "-ksp_type sheafbcgs");

@@ -102,6 +102,20 @@ TEST(SheafBatch, SetsAndGetsBlocksOfEntriesAsAijDoes) {
   EXPECT_TRUE(acts_as(a.matrix, entries_of(plain)));
 }
 
+TEST(SheafBatch, ADuplicateKeepsItsOptions) {
+  const Described a = filled_batch(1);
+  ok(MatSetOption(a.matrix, MAT_ROW_ORIENTED, PETSC_FALSE));
+  Held<Mat> copy;
+  ok(MatDuplicate(a.matrix, MAT_COPY_VALUES, copy.address()));
+  const PetscInt both[] = {0, 1};
+  const PetscScalar by_columns[] = {1, 2, 3, 4};
+  ok(MatSetValues(copy, rank() == 0 ? 2 : 0, both, 2, both, by_columns, INSERT_VALUES));
+  assemble(copy);
+  PetscScalar below = 2;
+  if (rank() == 0) ok(MatGetValue(copy, 1, 0, &below));
+  EXPECT_EQ(below, 2);
+}
+
 TEST(SheafBatch, UsesTheProgramsOwnDeviceArray) {
   const Described a = describe_batch(1, false, false);
   Held<Vec> memory;
