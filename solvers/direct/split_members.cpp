@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <limits>
 
 #include "kernels/backend/error.hpp"
 
@@ -135,10 +136,10 @@ void SplitMembers::factor(const RowBlockView& block) {
 }
 
 void SplitMembers::solve(const Scalar* b, Scalar* x, bool transposed) {
-  Scalar* whole_b = sides_.data();
-  Scalar* whole_x = whole_b + gathered_.rows();
-  Scalar* own = whole_x + gathered_.rows();
   const Index count = static_cast<Index>(own_rows_.size());
+  Scalar* own = sides_.data();
+  Scalar* whole_b = own + count;
+  Scalar* whole_x = whole_b + gathered_.rows();
   vectors_->gather(count, own, b, own_rows_.data());
   to_leaders_.multiply(own, whole_b);
   solver_.solve(whole_b, whole_x, transposed);

@@ -42,7 +42,7 @@ class SplitMembers {
   DistributedMatrix from_leaders_;
   std::unique_ptr<VectorKernels> vectors_;
   Array<Index> own_rows_;
-  /// The gathered b and x, and then this rank's rows of either.
+  /// This rank's rows of b or x, and then the gathered b and x.
   Array<Scalar> sides_;
 };
 

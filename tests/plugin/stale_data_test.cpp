@@ -165,6 +165,18 @@ TEST_P(StaleData, FactorsFollow) {
   }
 }
 
+// In parallel this moves the state of the local block alone.
+TEST(StaleOperator, FactorsFollowASumOfDenseMatrices) {
+  const Sparse entries = grid(3, 3);
+  const Values b = random_values(entries.rows, 1);
+  const Held<Mat> matrix = make_matrix(MATDENSE, entries);
+  const Held<KSP> solver = make_solver(matrix, "-ksp_type preonly -pc_type sheaflu");
+  Values halved = solve(solver, b).x;
+  for (double& value : halved) value /= 2;
+  ok(MatAXPY(matrix, 1, make_matrix(MATDENSE, entries), SAME_NONZERO_PATTERN));
+  EXPECT_TRUE(close(solve(solver, b).x, halved));
+}
+
 INSTANTIATE_TEST_SUITE_P(Each, StaleData, testing::ValuesIn(changes), testing::PrintToStringParamName());
 
 TEST(StaleOperator, OneConnectedMatrixSharedBySolversAndProducts) {
