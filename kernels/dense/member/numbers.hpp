@@ -156,11 +156,12 @@ SHEAF_INLINE V choose(const Mask& condition, const V& if_so, V otherwise) {
 /// real numbers one step of Newton's method sees to that.
 template <class V>
 SHEAF_INLINE V quotient(const V& value, const V& divisor, const V& inverse) {
-  const V rough = value * inverse;
   if constexpr (is_complex<V>) {
-    return choose(magnitude(value - divisor) == 0, spread<V>(1), rough);
+    const V zero = spread<V>(0);
+    return choose(magnitude(value - divisor) == 0, spread<V>(1), minus_product(zero, value, zero - inverse));
   } else {
-    return rough + minus_product(value, rough, divisor) * inverse;
+    const V rough = value * inverse;
+    return minus_product<V>(rough, minus_product(value, rough, divisor), -inverse);
   }
 }
 

@@ -82,11 +82,8 @@ struct Crew {
   template <class Body>
   SHEAF_INLINE void share_by_groups(int count, const Body& body) const {
     const int width = lesser(lanes, gpu::lanes);
-    const int groups = lanes / width;
-    for (int first = 0; first < count; first += groups) {
-      const int i = first + own_rank / width;
-      body(Crew{team, width, i < count ? own_rank % width : idle_rank}, lesser(i, count - 1));
-    }
+    const Crew group{team, width, own_rank == idle_rank ? idle_rank : own_rank % width};
+    for (int i = own_rank % lanes / width; i < count; i += lanes / width) body(group, i);
   }
 
   /// Does the whole of a product that suits the matrix unit, and then leaves no rows in `c`.
