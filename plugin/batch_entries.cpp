@@ -5,6 +5,7 @@
 #include "plugin/batch_storage.hpp"
 #include "plugin/handles.hpp"
 #include "plugin/runtime.hpp"
+#include "plugin/version_shims.hpp"
 
 namespace sheaf::plugin {
 namespace {
@@ -74,13 +75,14 @@ PetscErrorCode MatGetValues_SheafBatch(Mat matrix, PetscInt row_count, const Pet
                                        const PetscInt* columns, PetscScalar* result) {
   return guarded(__func__, [&] {
     const Scalar* values = BatchStorage::of(matrix).on_host();
+    const bool by_rows = !gets_values_as_oriented || BatchStorage::of(matrix).row_oriented;
     for (Offset i = 0; i < row_count; ++i) {
       if (rows[i] < 0) continue;
       const GlobalRow row(matrix, rows[i]);
       for (Offset j = 0; j < column_count; ++j) {
         if (columns[j] < 0) continue;
         const Offset place = row.place_of(columns[j]);
-        result[i * column_count + j] = place >= 0 ? values[place] : 0;
+        result[by_rows ? i * column_count + j : i + j * row_count] = place >= 0 ? values[place] : 0;
       }
     }
   });

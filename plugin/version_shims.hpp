@@ -23,6 +23,9 @@ namespace sheaf::plugin {
 /// False where VecSetType() is known to keep a vector's values.
 inline constexpr bool retyping_may_drop_values = PETSC_VERSION_LT(3, 25, 0);
 
+/// Whether MatGetValues() heeds MAT_ROW_ORIENTED.
+inline constexpr bool gets_values_as_oriented = PETSC_VERSION_GE(3, 26, 0);
+
 /// Whether a matrix may be filled without MatSetUp() or preallocation.
 inline constexpr bool matrices_set_themselves_up = PETSC_VERSION_GE(3, 19, 0);
 
