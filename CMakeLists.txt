@@ -83,6 +83,8 @@ endif()
 target_compile_options(sheaf_core PRIVATE ${sheaf_warnings} ${cpu_flags} -fopenmp-simd -ffp-contract=fast -fno-math-errno
                                           -fno-trapping-math)
 target_link_libraries(sheaf_core PUBLIC sheaf_common)
+# A program that includes the member routines has its own copies, built with other flags, which must not replace these.
+target_link_options(sheaf_core PRIVATE LINKER:-Bsymbolic-functions)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 target_include_directories(sheaf_core SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_compile_features(sheaf_core PUBLIC cxx_std_20)
