@@ -31,6 +31,8 @@ void KrylovSolver::forget() {
 
 void KrylovSolver::set_matrix(const RowBlockView& block, Preconditioner preconditioner, const MatrixSource& source) {
   const bool external = preconditioner == Preconditioner::external;
+  const Scheme scheme{options_, method_,
+                      preconditioner == Preconditioner::external_coupling ? Preconditioner::jacobi : preconditioner};
   std::uint64_t fingerprint = 0;
   ranks_.together([&] {
     check_square(block, "a Krylov solve");
@@ -40,18 +42,18 @@ void KrylovSolver::set_matrix(const RowBlockView& block, Preconditioner precondi
     check_columns(block.remote);
   });
   ready_ = false;
-  if (ranks_.any(fingerprint != fingerprint_ || external != external_)) {
+  if (ranks_.any(fingerprint != fingerprint_ || scheme != scheme_)) {
     forget();
+    scheme_ = scheme;
     plan(block, external);
     fingerprint_ = fingerprint;
     external_ = external;
   }
   const bool coupling = preconditioner == Preconditioner::external_coupling;
-  const bool jacobi = preconditioner == Preconditioner::jacobi || coupling;
   ranks_.together([&] {
-    if (batch_) batch_->values().assign(block.owned, jacobi);
+    if (batch_) batch_->set_values(block.owned);
   });
-  if (wide_) wide_->set_values(block, jacobi, source);
+  if (wide_) wide_->set_values(block, source);
   whole_.reset();
   if (coupling) set_whole(block, source);
   if (!coupling || source) own_matrix_.reset();
@@ -60,13 +62,15 @@ void KrylovSolver::set_matrix(const RowBlockView& block, Preconditioner precondi
 
 void KrylovSolver::set_matrix(const BatchValues& batch, Preconditioner preconditioner, bool transposed) {
   const bool external = preconditioner == Preconditioner::external;
-  if (ranks_.any(!batch.groups || batch.groups != groups_ || transposed != groups_transposed_ ||
-                 external != external_)) {
+  const Scheme scheme{options_, method_,
+                      preconditioner == Preconditioner::external_coupling ? Preconditioner::jacobi : preconditioner};
+  if (ranks_.any(!batch.groups || batch.groups != groups_ || transposed != groups_transposed_ || scheme != scheme_)) {
     ranks_.together([&] {
       if (!batch.groups) reject("a batch needs its list of groups");
       check_groups(*batch.groups);
     });
     forget();
+    scheme_ = scheme;
     own_matrix_.reset();
     plan(*batch.groups, transposed, external);
     groups_ = batch.groups;
@@ -76,12 +80,11 @@ void KrylovSolver::set_matrix(const BatchValues& batch, Preconditioner precondit
   ready_ = false;
   whole_.reset();
   const bool coupling = preconditioner == Preconditioner::external_coupling;
-  const bool jacobi = preconditioner == Preconditioner::jacobi || coupling;
   ranks_.together([&] {
-    if (batch_) batch_->values().assign(batch.values, jacobi);
+    if (batch_) batch_->set_values(batch.values);
     if (coupling && !own_pattern_) own_pattern_ = std::make_shared<BatchPattern>(*device_, *groups_, transposed);
   });
-  if (wide_) wide_->set_values(batch.values, jacobi);
+  if (wide_) wide_->set_values(batch.values);
   if (coupling) {
     whole_ = std::make_unique<KrylovSolver>(*device_, ranks_, method_);
     whole_->set_operator(own_pattern_->rows(),
@@ -112,9 +115,12 @@ bool KrylovSolver::couples_members(const LinearMap& preconditioner) const {
 void KrylovSolver::plan(const RowBlockView& block, bool external) {
   plan(
       find_members(ranks_, block), external,
-      [&](Index max_rows, Index /*max_entries*/) { return group_by_pattern(*members_, block.owned, max_rows); },
+      [&](Index max_rows, Index /*max_entries*/) {
+        return group_by_pattern(*members_, block.owned, max_rows,
+                                scheme_.preconditioner == Preconditioner::block_jacobi ? scheme_.block_size : 1);
+      },
       [&](const std::vector<Index>& chosen, bool coupled, bool single) {
-        return std::make_unique<WideSystem>(*device_, ranks_, method_, gpu_aware_mpi_, block, *members_, chosen,
+        return std::make_unique<WideSystem>(*device_, ranks_, scheme_, gpu_aware_mpi_, block, *members_, chosen,
                                             coupled, single);
       });
 }
@@ -124,9 +130,12 @@ void KrylovSolver::plan(std::span<const BatchGroup> groups, bool transposed, boo
   for (const BatchGroup& group : groups) sizes.insert(sizes.end(), group.count, group.rows);
   plan(
       consecutive_members(sizes, ranks_.sum_before(std::accumulate(sizes.begin(), sizes.end(), Offset{0}))), external,
-      [&](Index max_rows, Index max_entries) { return group_by_pattern(groups, transposed, max_rows, max_entries); },
+      [&](Index max_rows, Index max_entries) {
+        return group_by_pattern(groups, transposed, max_rows, max_entries,
+                                scheme_.preconditioner == Preconditioner::block_jacobi ? scheme_.block_size : 1);
+      },
       [&](const std::vector<Index>& chosen, bool coupled, bool single) {
-        return std::make_unique<WideSystem>(*device_, ranks_, method_, groups, transposed, *members_, chosen, coupled,
+        return std::make_unique<WideSystem>(*device_, ranks_, scheme_, groups, transposed, *members_, chosen, coupled,
                                             single);
       });
 }
@@ -144,7 +153,8 @@ void KrylovSolver::plan(Members found, bool external, const FindPatterns& find, 
     results_ = {*device_, "sheaf::krylov::results", wide.size()};
     // A lone member goes to the wide solver, which can show its iterations.
     if (external || counts_.all == 1) return;
-    batch_ = on_backend(*device_, [&](auto backend) { return make_batch_solver(backend, *device_, members, find); });
+    batch_ = on_backend(*device_,
+                        [&](auto backend) { return make_batch_solver(backend, *device_, scheme_, members, find); });
     for (const Index member : batch_->taken()) wide[member] = -1;
     counts_.batched = Offset(std::erase(wide, -1));
   });
@@ -155,6 +165,7 @@ void KrylovSolver::plan(Members found, bool external, const FindPatterns& find, 
 
 void KrylovSolver::set_operator(Index rows, const LinearMap& multiply) {
   forget();
+  scheme_ = {options_, method_};
   Offset all_rows = rows;
   ranks_.sum(std::span(&all_rows, 1));
   members_ = std::make_unique<Members>();
@@ -166,7 +177,7 @@ void KrylovSolver::set_operator(Index rows, const LinearMap& multiply) {
   std::iota(members_->rows.begin(), members_->rows.end(), 0);
   counts_ = {1, 0, members_->spanning};
   ranks_.together([&] { results_ = {*device_, "sheaf::krylov::results", 1}; });
-  wide_ = std::make_unique<WideSystem>(*device_, ranks_, method_, rows, multiply);
+  wide_ = std::make_unique<WideSystem>(*device_, ranks_, scheme_, rows, multiply);
   ready_ = true;
 }
 
@@ -219,8 +230,9 @@ SolveSummary KrylovSolver::solve_coupled(const KrylovSettings& settings, const S
 SolveSummary KrylovSolver::solve_members(const KrylovSettings& settings, const Scalar* b, Scalar* x,
                                          const LinearMap& preconditioner, const Observer& observer) {
   solved_ = false;
-  if (batch_) batch_->solve(method_, settings, b, x, results_.data());
-  if (wide_) wide_->solve(settings, b, x, results_.data(), preconditioner, observer);
+  const SolveTask task{settings, {b, x}, results_.data(), members_->count()};
+  if (batch_) batch_->solve(task);
+  if (wide_) wide_->solve(task, {preconditioner, observer});
   solved_ = true;
   return summarise();
 }

@@ -7,17 +7,28 @@
 
 namespace sheaf {
 
-enum class Preconditioner {
-  none,
-  jacobi,
-  /// A LinearMap given to each solve, which keeps members apart.
-  external,
-  /// One that may carry a member's residual into another's rows. The members then iterate as one system, and any left
-  /// short of its own tolerance is finished with Jacobi.
-  external_coupling,
+struct MemberReport : Member, MemberResult {
+  /// If LU solved it: how the method had ended. The iterations are the method's; the rest is LU's.
+  std::optional<Outcome> fell_back_from = {};
 };
 
-struct MemberReport : Member, MemberResult {};
+/// A member that Census names.
+struct NamedMember : MemberReport {
+  /// Its number among all members, in order of first row.
+  Offset index;
+  int column;
+};
+
+/// The last solve over all ranks and columns, for people to read.
+struct Census {
+  std::array<Offset, outcome_count> by_outcome = {};
+  Offset fell_back = 0;
+  int fewest_iterations = 0;
+  int most_iterations = 0;
+  double mean_iterations = 0;
+  /// Worst first: those that failed, then those that fell back, then the others; within each, by iterations.
+  std::vector<NamedMember> worst = {};
+};
 
 /// The same on every rank.
 struct SolveSummary {
@@ -29,6 +40,9 @@ struct SolveSummary {
   /// The first failed member, and its number among all members in order of first row.
   Member first_failed{-1, 0};
   Offset first_failed_index = -1;
+  int first_failed_column = 0;
+  /// Those that LU solved, which count as converged.
+  Offset fell_back = 0;
 };
 
 /// How the members are being solved, over all ranks.
@@ -43,6 +57,16 @@ class KrylovSolver {
  public:
   KrylovSolver(Device& device, Communicator ranks, Method method, bool gpu_aware_mpi = false);
 
+  /// These three count from the next set_matrix() or set_operator(), and are the same on all ranks. A rule takes the
+  /// place of the tolerances, but not of the iteration limit. With a rule or a logger, members iterate in step across
+  /// the whole device, and the host waits for each iteration.
+  void set_options(const KrylovOptions& options) { options_ = options; }
+  void set_stopping_rule(StoppingRule rule);
+  void set_logger(MemberLogger logger);
+  /// A relative tolerance for each of members(), in place of the settings' own and at full speed; or none. They last
+  /// until the members change. Collective.
+  void set_tolerances(std::span<const Scalar> tolerances);
+
   /// Copies what it needs of a square matrix. Members and layouts are found again only for a new pattern.
   void set_matrix(const RowBlockView& block, Preconditioner preconditioner, const MatrixSource& source = {});
   /// For a batch, or its transpose, whose members are the declared ones. Its values never reach the host; they must
@@ -56,11 +80,19 @@ class KrylovSolver {
   SolveSummary solve(const KrylovSettings& settings, const Scalar* b, Scalar* x, const LinearMap& preconditioner = {},
                      const Observer& observer = {});
 
+  /// As solve(), for each column. The matrix and its preconditioner are stored once.
+  SolveSummary solve_columns(const KrylovSettings& settings, const Columns& columns,
+                             const LinearMap& preconditioner = {});
+
   /// Whether `preconditioner` needs Preconditioner::external_coupling for the matrix that has been set. Collective.
   bool couples_members(const LinearMap& preconditioner) const;
 
-  /// After a solve: the members whose first row is on this rank, in row order.
+  /// Those whose first row is on this rank, in row order.
+  std::vector<Member> members() const;
+  /// After a solve: one for each of members(), column after column.
   std::vector<MemberReport> reports() const;
+  /// Names up to `worst` members. Collective, and the same on every rank.
+  Census census(int worst) const;
   const MemberCounts& counts() const { return counts_; }
   std::size_t device_bytes() const;
 
@@ -83,6 +115,8 @@ class KrylovSolver {
   std::shared_ptr<Device> device_;
   Communicator ranks_;
   Method method_;
+  KrylovOptions options_;
+  Scheme scheme_;
   bool gpu_aware_mpi_;
   TallyResults tally_;
 

@@ -16,11 +16,12 @@ void find_diagonal(MemberPattern& pattern) {
 }
 
 /// Without members.
-PatternGroup pattern_of(const BatchGroup& group, bool transposed) {
+PatternGroup pattern_of(const BatchGroup& group, bool transposed, Index block_size) {
   std::vector<Index> tables;
   const MemberShape shape = transposed ? transposed_shape_of(group, tables) : shape_of(group);
   PatternGroup result{{{0}, {}, {}}, {}};
   for (Index i = 0; i < shape.rows; ++i) {
+    if (block_size > 1 && i % block_size == 0) result.pattern.block_starts.push_back(i);
     const BatchRow row = shape.row(i);
     for (Index k = 0; k < row.count; ++k) {
       result.pattern.columns.push_back(row.column(k));
@@ -34,7 +35,8 @@ PatternGroup pattern_of(const BatchGroup& group, bool transposed) {
 
 }  // namespace
 
-std::vector<PatternGroup> group_by_pattern(const Members& members, const CsrView& matrix, Index max_rows) {
+std::vector<PatternGroup> group_by_pattern(const Members& members, const CsrView& matrix, Index max_rows,
+                                           Index block_size) {
   std::vector<PatternGroup> groups;
   std::unordered_multimap<std::uint64_t, std::size_t> by_fingerprint;
   std::vector<Index> place_in_member(matrix.rows);
@@ -55,7 +57,10 @@ std::vector<PatternGroup> group_by_pattern(const Members& members, const CsrView
     const auto rows = members.rows_of(member);
     if (std::ssize(rows) > max_rows) continue;
     pattern.row_starts.assign(1, 0);
+    pattern.block_starts.clear();
     for (Index i = 0; i < std::ssize(rows); ++i) {
+      if (block_size > 1 && (i == 0 || rows[i] / block_size != rows[i - 1] / block_size))
+        pattern.block_starts.push_back(i);
       place_in_member[rows[i]] = i;
       pattern.row_starts.push_back(pattern.row_starts.back() + matrix.length(rows[i]));
     }
@@ -71,7 +76,7 @@ std::vector<PatternGroup> group_by_pattern(const Members& members, const CsrView
 }
 
 std::vector<PatternGroup> group_by_pattern(std::span<const BatchGroup> batch, bool transposed, Index max_rows,
-                                           Index max_entries) {
+                                           Index max_entries, Index block_size) {
   std::vector<PatternGroup> groups;
   const std::vector<Index> same = first_of_same_shape(batch);
   std::vector<Index> group_of(batch.size(), -1);
@@ -83,7 +88,7 @@ std::vector<PatternGroup> group_by_pattern(std::span<const BatchGroup> batch, bo
     Index& chosen = group_of[same[index]];
     if (chosen < 0 && declared.count > 0 && declared.rows <= max_rows && entries_per_member(declared) <= max_entries) {
       chosen = static_cast<Index>(groups.size());
-      groups.push_back(pattern_of(declared, transposed));
+      groups.push_back(pattern_of(declared, transposed, block_size));
     }
     for (Index k = 0; chosen >= 0 && k < declared.count; ++k) {
       groups[chosen].members.push_back(member + k);

@@ -13,11 +13,13 @@ struct MemberPattern {
   std::vector<Index> columns;
   /// Ascending. They spare a refresh of the values from reading any column.
   std::vector<Index> diagonal_entries;
+  /// For blocks of more than one row: the first row of each.
+  std::vector<Index> block_starts = {};
 
   Index rows() const { return static_cast<Index>(row_starts.size()) - 1; }
   Index entries() const { return row_starts.back(); }
   bool operator==(const MemberPattern& other) const {
-    return row_starts == other.row_starts && columns == other.columns;
+    return row_starts == other.row_starts && columns == other.columns && block_starts == other.block_starts;
   }
 };
 
@@ -31,13 +33,15 @@ struct PatternGroup {
   bool is_declared() const { return !first_values.empty(); }
 };
 
-/// Covers the members that lie on this rank alone and have at most `max_rows` rows.
-std::vector<PatternGroup> group_by_pattern(const Members& members, const CsrView& matrix, Index max_rows);
+/// Covers the members that lie on this rank alone and have at most `max_rows` rows. `block_size` is as in
+/// KrylovOptions.
+std::vector<PatternGroup> group_by_pattern(const Members& members, const CsrView& matrix, Index max_rows,
+                                           Index block_size = 1);
 
 /// The same for the members of valid groups, or their transposes, that also have at most `max_entries` entries. Each
 /// distinct shape is read once.
 std::vector<PatternGroup> group_by_pattern(std::span<const BatchGroup> batch, bool transposed, Index max_rows,
-                                           Index max_entries);
+                                           Index max_entries, Index block_size = 1);
 
 /// Calls entry(i, k, value) for each entry k of a member's row i, numbered as in its pattern, and weight(i, value) with
 /// the preconditioner's diagonal at each of its rows.

@@ -9,20 +9,21 @@ class BatchSolver {
  public:
   virtual ~BatchSolver() = default;
 
-  /// Give it the values before a solve.
-  PackedValues& values() { return values_; }
-  /// Queues the solves. Touches only its own members' rows of x and their entries of `results`.
-  virtual void solve(Method method, const KrylovSettings& settings, const Scalar* b, Scalar* x,
-                     MemberResult* results) = 0;
+  /// Takes a CsrView, or a batch's values, as PackedValues::assign(), and makes the preconditioners.
+  void set_values(const auto& values) { values_.assign(values, scheme_.preconditioner == Preconditioner::jacobi); }
+  const PackedValues& values() const { return values_; }
+  /// Queues the solves. Touches only its own members' rows of x and their results.
+  virtual void solve(const SolveTask& task) = 0;
   virtual std::size_t device_bytes() const = 0;
 
   /// The members that it has taken on; the others are too large for it.
   const std::vector<Index>& taken() const { return taken_; }
 
  protected:
-  BatchSolver(Device& device, const Members& members, std::vector<PatternGroup> groups)
-      : groups_(std::move(groups)), values_(device, members) {}
+  BatchSolver(Device& device, const Scheme& scheme, const Members& members, std::vector<PatternGroup> groups)
+      : scheme_(scheme), groups_(std::move(groups)), values_(device, members) {}
 
+  Scheme scheme_;
   std::vector<PatternGroup> groups_;
   PackedValues values_;
   std::vector<Index> taken_;
@@ -32,7 +33,9 @@ class BatchSolver {
 using FindPatterns = std::function<std::vector<PatternGroup>(Index max_rows, Index max_entries)>;
 
 /// `members` must outlive the solver.
-std::unique_ptr<BatchSolver> make_batch_solver(Cpu, Device& device, const Members& members, const FindPatterns& find);
-std::unique_ptr<BatchSolver> make_batch_solver(Gpu, Device& device, const Members& members, const FindPatterns& find);
+std::unique_ptr<BatchSolver> make_batch_solver(Cpu, Device& device, const Scheme& scheme, const Members& members,
+                                               const FindPatterns& find);
+std::unique_ptr<BatchSolver> make_batch_solver(Gpu, Device& device, const Scheme& scheme, const Members& members,
+                                               const FindPatterns& find);
 
 }  // namespace sheaf

@@ -18,8 +18,8 @@ Scalar lane_of(const Pack& value, int lane) { return value[lane]; }
 
 class SimdBatchSolver final : public BatchSolver {
  public:
-  SimdBatchSolver(Device& device, const Members& members, const FindPatterns& find)
-      : BatchSolver(device, members, find(max_rows, max_rows * max_rows)), members_(members) {
+  SimdBatchSolver(Device& device, const Scheme& scheme, const Members& members, const FindPatterns& find)
+      : BatchSolver(device, scheme, members, find(max_rows, max_rows * max_rows)), members_(members) {
     for (const PatternGroup& group : groups_) {
       // The last pack must be more than half full.
       const Index count = static_cast<Index>(group.members.size());
@@ -32,8 +32,12 @@ class SimdBatchSolver final : public BatchSolver {
     values_.allocate();
   }
 
-  void solve(Method method, const KrylovSettings& settings, const Scalar* b, Scalar* x,
-             MemberResult* results) override {
+  void solve(const SolveTask& task) override {
+    const Method method = scheme_.method;
+    const KrylovSettings& settings = task.settings;
+    const Scalar* b = task.columns.b;
+    Scalar* x = task.columns.x;
+    MemberResult* results = task.results;
     constexpr Offset values_per_task = 65536;
     const Offset count = std::ssize(jobs_);
     const Offset grain = 1 + values_per_task * count / (values_.size() + 1);
@@ -146,9 +150,9 @@ class SimdBatchSolver final : public BatchSolver {
 
 }  // namespace
 
-std::unique_ptr<BatchSolver> make_batch_solver(Cpu /*tag*/, Device& device, const Members& members,
-                                               const FindPatterns& find) {
-  return std::make_unique<SimdBatchSolver>(device, members, find);
+std::unique_ptr<BatchSolver> make_batch_solver(Cpu /*tag*/, Device& device, const Scheme& scheme,
+                                               const Members& members, const FindPatterns& find) {
+  return std::make_unique<SimdBatchSolver>(device, scheme, members, find);
 }
 
 }  // namespace sheaf

@@ -10,8 +10,8 @@ namespace {
 
 class TeamBatchSolver final : public BatchSolver {
  public:
-  TeamBatchSolver(Device& device, const Members& members, const FindPatterns& find)
-      : BatchSolver(device, members, find(max_team_rows, max_team_entries)), device_(device) {
+  TeamBatchSolver(Device& device, const Scheme& scheme, const Members& members, const FindPatterns& find)
+      : BatchSolver(device, scheme, members, find(max_team_rows, max_team_entries)), device_(device) {
     std::map<std::pair<int, int>, std::vector<std::pair<const PatternGroup*, TeamLayout>>> by_launch;
     for (const PatternGroup& group : groups_) {
       std::optional<TeamLayout> layout = lay_out_for_team(group.pattern);
@@ -47,12 +47,14 @@ class TeamBatchSolver final : public BatchSolver {
     tables_ = {device, "sheaf::batch::tables", tables};
     row_list_ = {device, "sheaf::batch::row_list", row_list};
     values_.allocate();
-    // New values need no columns.
-    for (PatternGroup& group : groups_) group.pattern.columns = std::vector<Index>();
   }
 
-  void solve(Method method, const KrylovSettings& settings, const Scalar* b, Scalar* x,
-             MemberResult* results) override {
+  void solve(const SolveTask& task) override {
+    const Method method = scheme_.method;
+    const KrylovSettings& settings = task.settings;
+    const Scalar* b = task.columns.b;
+    Scalar* x = task.columns.x;
+    MemberResult* results = task.results;
     for (const Launch& launch : launches_) {
       krylov::with_method(method, [&]<class Steps>(Steps /*method*/) {
         launch_team_solves<Steps>(device_, {launch.kernel, launch.threads, launch.count, placed_.data() + launch.first,
@@ -90,9 +92,9 @@ class TeamBatchSolver final : public BatchSolver {
 
 }  // namespace
 
-std::unique_ptr<BatchSolver> make_batch_solver(Gpu /*tag*/, Device& device, const Members& members,
-                                               const FindPatterns& find) {
-  return std::make_unique<TeamBatchSolver>(device, members, find);
+std::unique_ptr<BatchSolver> make_batch_solver(Gpu /*tag*/, Device& device, const Scheme& scheme,
+                                               const Members& members, const FindPatterns& find) {
+  return std::make_unique<TeamBatchSolver>(device, scheme, members, find);
 }
 
 }  // namespace sheaf

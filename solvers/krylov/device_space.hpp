@@ -50,8 +50,13 @@ class DeviceSpace final : public WideSolver {
     recording_.reset();
   }
 
-  void solve(const KrylovSettings& settings, const Scalar* right_hand_side, Scalar* solution, MemberResult* results,
-             const LinearMap& preconditioner, const Observer& observer) override {
+  void solve(const SolveTask& task, const SolveHooks& hooks) override {
+    const KrylovSettings& settings = task.settings;
+    const Scalar* right_hand_side = task.columns.b;
+    Scalar* solution = task.columns.x;
+    MemberResult* results = task.results;
+    const LinearMap& preconditioner = hooks.preconditioner ? hooks.preconditioner : operators_.precondition;
+    const Observer& observer = hooks.observer;
     if (settings != settings_ || solution != all_.vectors[x]) recording_.reset();
     settings_ = settings;
     all_.vectors[x] = solution;

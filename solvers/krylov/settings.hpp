@@ -1,11 +1,12 @@
 // What a Krylov solve is asked for, and how it ends for each member.
 #pragma once
 
-#include "kernels/backend/types.hpp"
+#include "solvers/krylov/options.hpp"
 
 namespace sheaf {
 
-enum class Method { cg, bicgstab };
+/// What the relative tolerance multiplies. They differ only with a guess.
+enum class Reference { right_hand_side, first_residual, smaller };
 
 /// A member has converged when |b - A x| <= max(relative_tolerance |b|, absolute_tolerance) over its own rows.
 struct KrylovSettings {
@@ -16,6 +17,8 @@ struct KrylovSettings {
   int max_iterations = 10000;
   /// Starts from the contents of x, not from zero.
   bool use_guess = false;
+  /// Takes the place of |b| in the test above.
+  Reference reference = Reference::right_hand_side;
 
   bool operator==(const KrylovSettings&) const = default;
 };
@@ -32,6 +35,7 @@ enum class Outcome : int {
   indefinite_preconditioner,
   not_finite,
 };
+inline constexpr int outcome_count = static_cast<int>(Outcome::not_finite) + 1;
 
 SHEAF_INLINE constexpr bool is_converged(Outcome outcome) { return outcome <= Outcome::converged_absolute; }
 
@@ -42,7 +46,36 @@ struct alignas(16) MemberResult {
   Outcome outcome;
 };
 
-/// One in place of a zero on the diagonal, as in PETSc.
-SHEAF_INLINE Scalar jacobi_weight(Scalar diagonal) { return diagonal != 0 ? 1 / diagonal : 1; }
+/// Right-hand sides and solutions: columns in device memory, the given distances apart.
+struct Columns {
+  const Scalar* b;
+  Scalar* x;
+  int count = 1;
+  Offset b_leading = 0;
+  Offset x_leading = 0;
+};
+
+/// One solve, as the solvers under a KrylovSolver take it. The arrays are in device memory.
+struct SolveTask {
+  KrylovSettings settings;
+  Columns columns;
+  /// For each column, `members` of them.
+  MemberResult* results;
+  Index members;
+  /// If set, each member's relative tolerance.
+  const Scalar* tolerances = nullptr;
+  /// As KrylovOptions::fallback_rows, or 0 if this solve has no fallback.
+  Index fallback_rows = 0;
+
+  /// Exact arithmetic would need about as many iterations as rows. A member that LU can take over is given up as
+  /// stalled well beyond that, with Outcome::iteration_limit.
+  SHEAF_INLINE int iteration_limit(Offset rows) const {
+    const Offset patience = 4 * rows + 100;
+    return rows <= fallback_rows && patience < settings.max_iterations ? int(patience) : settings.max_iterations;
+  }
+  SHEAF_INLINE Scalar tolerance(Index member) const {
+    return tolerances != nullptr ? tolerances[member] : settings.relative_tolerance;
+  }
+};
 
 }  // namespace sheaf

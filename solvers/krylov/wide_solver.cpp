@@ -3,9 +3,9 @@
 
 namespace sheaf {
 
-std::unique_ptr<WideSolver> make_wide_solver(Backend /*tag*/, Device& device, Communicator ranks, Method method,
+std::unique_ptr<WideSolver> make_wide_solver(Backend /*tag*/, Device& device, Communicator ranks, const Scheme& scheme,
                                              WideLayout layout) {
-  return krylov::with_method(method, [&]<class Steps>(Steps /*method*/) -> std::unique_ptr<WideSolver> {
+  return krylov::with_method(scheme.method, [&]<class Steps>(Steps /*method*/) -> std::unique_ptr<WideSolver> {
     return std::make_unique<krylov::DeviceSpace<Steps>>(device, std::move(ranks), std::move(layout));
   });
 }

@@ -2,24 +2,21 @@
 // They iterate together across the whole device, each with its own scalars.
 #pragma once
 
-#include <functional>
-
+#include "kernels/backend/array.hpp"
 #include "kernels/sparse/slice_product.hpp"
 #include "mpi/communicator.hpp"
+#include "solvers/krylov/hooks.hpp"
 #include "solvers/krylov/settings.hpp"
 
 namespace sheaf {
-
-/// Computes `to` from `from`, both device pointers to this rank's rows. Collective.
-using LinearMap = std::function<void(const Scalar* from, Scalar* to)>;
-/// Told of each iteration, from 0, and the largest member's residual, with x up to date. Give it on all ranks or none.
-using Observer = std::function<void(int iteration, Scalar residual_norm)>;
 
 /// A member's consecutive rows, which may be none, and its place among the results.
 struct WideMember {
   Index first_row;
   Index end_row;
   Index result;
+  /// On all ranks together.
+  Offset all_rows;
 };
 
 struct WideLayout {
@@ -31,6 +28,8 @@ struct WideLayout {
   bool coupled = false;
   /// Whether there is one member on all ranks together.
   bool single = false;
+  /// Holds the work vectors, and grows as needed. Solvers that never run at once may share it.
+  std::shared_ptr<Array<Scalar>> workspace = std::make_shared<Array<Scalar>>();
 };
 
 struct WideOperators {
@@ -41,6 +40,10 @@ struct WideOperators {
   bool recordable = false;
   /// A diagonal preconditioner on the device, or null.
   const Scalar* weights = nullptr;
+  /// If set, it takes the place of the weights. It only launches kernels, so it may be recorded.
+  LinearMap precondition = {};
+  /// For equilibration: each row's row_scale() on the device, or null.
+  const Scalar* scales = nullptr;
 };
 
 class WideSolver {
@@ -48,13 +51,15 @@ class WideSolver {
   virtual ~WideSolver() = default;
   /// Call again whenever what they refer to has changed.
   virtual void set_operators(WideOperators operators) = 0;
-  /// A `preconditioner`, if given, takes the place of the weights.
-  virtual void solve(const KrylovSettings& settings, const Scalar* b, Scalar* x, MemberResult* results,
-                     const LinearMap& preconditioner, const Observer& observer) = 0;
+  /// Takes one column.
+  virtual void solve(const SolveTask& task, const SolveHooks& hooks) = 0;
+  /// Leaves out the workspace.
   virtual std::size_t device_bytes() const = 0;
 };
 
-std::unique_ptr<WideSolver> make_wide_solver(Cpu, Device& device, Communicator ranks, Method method, WideLayout layout);
-std::unique_ptr<WideSolver> make_wide_solver(Gpu, Device& device, Communicator ranks, Method method, WideLayout layout);
+std::unique_ptr<WideSolver> make_wide_solver(Cpu, Device& device, Communicator ranks, const Scheme& scheme,
+                                             WideLayout layout);
+std::unique_ptr<WideSolver> make_wide_solver(Gpu, Device& device, Communicator ranks, const Scheme& scheme,
+                                             WideLayout layout);
 
 }  // namespace sheaf

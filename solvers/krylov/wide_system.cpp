@@ -7,7 +7,7 @@
 
 namespace sheaf {
 
-WideSystem::WideSystem(Device& device, const Communicator& ranks, Method method, bool gpu_aware_mpi,
+WideSystem::WideSystem(Device& device, const Communicator& ranks, const Scheme& scheme, bool gpu_aware_mpi,
                        const RowBlockView& block, const Members& members, const std::vector<Index>& chosen,
                        bool coupled, bool single)
     : device_(device),
@@ -15,14 +15,14 @@ WideSystem::WideSystem(Device& device, const Communicator& ranks, Method method,
       gpu_aware_mpi_(gpu_aware_mpi),
       all_rows_(block.owned.rows),
       vectors_(make_vector_kernels(device)) {
-  if (auto order = lay_out(method, members, chosen, coupled, single)) part_.emplace(ranks, block, std::move(*order));
+  if (auto order = lay_out(scheme, members, chosen, coupled, single)) part_.emplace(ranks, block, std::move(*order));
 }
 
-WideSystem::WideSystem(Device& device, const Communicator& ranks, Method method, std::span<const BatchGroup> groups,
-                       bool transposed, const Members& members, const std::vector<Index>& chosen, bool coupled,
-                       bool single)
+WideSystem::WideSystem(Device& device, const Communicator& ranks, const Scheme& scheme,
+                       std::span<const BatchGroup> groups, bool transposed, const Members& members,
+                       const std::vector<Index>& chosen, bool coupled, bool single)
     : device_(device), ranks_(ranks), all_rows_(Index(members.rows.size())), vectors_(make_vector_kernels(device)) {
-  lay_out(method, members, chosen, coupled, single);
+  lay_out(scheme, members, chosen, coupled, single);
   std::vector<bool> is_chosen;
   Index member = 0;
   for (const BatchGroup& group : groups) {
@@ -31,7 +31,7 @@ WideSystem::WideSystem(Device& device, const Communicator& ranks, Method method,
   ranks.together([&] { batch_.emplace(device, groups, transposed, is_chosen); });
 }
 
-std::optional<std::vector<Index>> WideSystem::lay_out(Method method, const Members& members,
+std::optional<std::vector<Index>> WideSystem::lay_out(const Scheme& scheme, const Members& members,
                                                       const std::vector<Index>& chosen, bool coupled, bool single) {
   in_place_ = !ranks_.any(std::ssize(chosen) < members.count() ||
                           !std::ranges::all_of(chosen, [&](Index m) { return members.is_contiguous(m); }));
@@ -40,34 +40,38 @@ std::optional<std::vector<Index>> WideSystem::lay_out(Method method, const Membe
   for (const Index member : chosen) {
     const auto rows = members.rows_of(member);
     const Index first = in_place_ && !rows.empty() ? rows.front() : layout.rows;
-    layout.members.push_back({first, first + static_cast<Index>(rows.size()), member});
+    layout.members.push_back({first, first + static_cast<Index>(rows.size()), member, members.list[member].rows});
     layout.rows += static_cast<Index>(rows.size());
     if (!in_place_) order.insert(order.end(), rows.begin(), rows.end());
   }
   ranks_.together([&] {
     part_rows_ = {device_, "sheaf::krylov::part_rows", order};
     part_vectors_ = {device_, "sheaf::krylov::part_vectors", 2 * order.size()};
-    make_solver(method, std::move(layout));
+    make_solver(scheme, std::move(layout));
   });
   if (in_place_) return std::nullopt;
   return order;
 }
 
-WideSystem::WideSystem(Device& device, const Communicator& ranks, Method method, Index rows, LinearMap multiply)
+WideSystem::WideSystem(Device& device, const Communicator& ranks, const Scheme& scheme, Index rows, LinearMap multiply)
     : device_(device), ranks_(ranks), all_rows_(rows) {
   const bool spans = ranks.size() > 1;
+  Offset all_rows = rows;
+  ranks.sum(std::span(&all_rows, 1));
   ranks.together([&] {
-    make_solver(method, {rows, {{0, rows, 0}}, spans ? 1 : 0, spans, true});
+    make_solver(scheme, {rows, {{0, rows, 0, all_rows}}, spans ? 1 : 0, spans, true});
     solver_->set_operators({.multiply = [multiply](const Product& product) { multiply(product.x, product.y); }});
   });
 }
 
-void WideSystem::make_solver(Method method, WideLayout layout) {
+void WideSystem::make_solver(const Scheme& scheme, WideLayout layout) {
+  scheme_ = scheme;
   solver_ = on_backend(
-      device_, [&](auto backend) { return make_wide_solver(backend, device_, ranks_, method, std::move(layout)); });
+      device_, [&](auto backend) { return make_wide_solver(backend, device_, ranks_, scheme, std::move(layout)); });
 }
 
-void WideSystem::set_values(const RowBlockView& block, bool jacobi, const MatrixSource& source) {
+void WideSystem::set_values(const RowBlockView& block, const MatrixSource& source) {
+  const bool jacobi = scheme_.preconditioner == Preconditioner::jacobi;
   RowBlock extracted;
   ranks_.together([&] {
     if (part_) extracted = part_->extract(block);
@@ -86,7 +90,7 @@ void WideSystem::set_values(const RowBlockView& block, bool jacobi, const Matrix
     weights_ = {};
     if (jacobi) {
       std::vector<Scalar> weights = diagonal(rows.owned);
-      std::ranges::transform(weights, weights.begin(), jacobi_weight);
+      std::ranges::transform(weights, weights.begin(), jacobi_weight<Scalar>);
       weights_ = {device_, "sheaf::krylov::weights", weights};
     }
     solver_->set_operators({[matrix = matrix_](const Product& product) { matrix->multiply(product); },
@@ -94,7 +98,8 @@ void WideSystem::set_values(const RowBlockView& block, bool jacobi, const Matrix
   });
 }
 
-void WideSystem::set_values(const Scalar* batch_values, bool jacobi) {
+void WideSystem::set_values(const Scalar* batch_values) {
+  const bool jacobi = scheme_.preconditioner == Preconditioner::jacobi;
   ranks_.together([&] {
     const Index rows = jacobi ? batch_->rows() : 0;
     if (std::ssize(weights_) != rows) weights_ = {device_, "sheaf::krylov::weights", std::size_t(rows)};
@@ -109,14 +114,17 @@ void WideSystem::set_values(const Scalar* batch_values, bool jacobi) {
   });
 }
 
-void WideSystem::solve(const KrylovSettings& settings, const Scalar* b, Scalar* x, MemberResult* results,
-                       const LinearMap& preconditioner, const Observer& observer) {
-  if (in_place_) return solver_->solve(settings, b, x, results, preconditioner, observer);
+void WideSystem::solve(const SolveTask& task, const SolveHooks& hooks) {
+  if (in_place_) return solver_->solve(task, hooks);
+  const Scalar* b = task.columns.b;
+  Scalar* x = task.columns.x;
+  const LinearMap& preconditioner = hooks.preconditioner;
+  const Observer& observer = hooks.observer;
   const Index rows = static_cast<Index>(part_rows_.size());
   Scalar* part_b = part_vectors_.data();
   Scalar* part_x = part_b + rows;
   vectors_->gather(rows, part_b, b, part_rows_.data());
-  if (settings.use_guess) vectors_->gather(rows, part_x, x, part_rows_.data());
+  if (task.settings.use_guess) vectors_->gather(rows, part_x, x, part_rows_.data());
   LinearMap reordered;
   if (preconditioner) {
     ranks_.together([&] {
@@ -134,7 +142,9 @@ void WideSystem::solve(const KrylovSettings& settings, const Scalar* b, Scalar* 
     publish();
     observer(iteration, residual_norm);
   };
-  solver_->solve(settings, part_b, part_x, results, reordered, observer ? with_solution : Observer{});
+  SolveTask part = task;
+  part.columns = {part_b, part_x};
+  solver_->solve(part, {reordered, observer ? with_solution : Observer{}, hooks.supervisor});
   publish();
 }
 

@@ -17,30 +17,31 @@ using MatrixSource = std::function<std::shared_ptr<DistributedMatrix>()>;
 class WideSystem {
  public:
   /// `chosen` are ascending, and include all that span ranks.
-  WideSystem(Device& device, const Communicator& ranks, Method method, bool gpu_aware_mpi, const RowBlockView& block,
-             const Members& members, const std::vector<Index>& chosen, bool coupled, bool single);
+  WideSystem(Device& device, const Communicator& ranks, const Scheme& scheme, bool gpu_aware_mpi,
+             const RowBlockView& block, const Members& members, const std::vector<Index>& chosen, bool coupled,
+             bool single);
   /// For a batch, of which `chosen` must be whole groups. Products read its values where they are.
-  WideSystem(Device& device, const Communicator& ranks, Method method, std::span<const BatchGroup> groups,
+  WideSystem(Device& device, const Communicator& ranks, const Scheme& scheme, std::span<const BatchGroup> groups,
              bool transposed, const Members& members, const std::vector<Index>& chosen, bool coupled, bool single);
   /// One member, known only by its product.
-  WideSystem(Device& device, const Communicator& ranks, Method method, Index rows, LinearMap multiply);
+  WideSystem(Device& device, const Communicator& ranks, const Scheme& scheme, Index rows, LinearMap multiply);
 
-  void set_values(const RowBlockView& block, bool jacobi, const MatrixSource& source);
-  void set_values(const Scalar* batch_values, bool jacobi);
-  /// Vectors, and those of `preconditioner`, have all the rank's rows.
-  void solve(const KrylovSettings& settings, const Scalar* b, Scalar* x, MemberResult* results,
-             const LinearMap& preconditioner, const Observer& observer);
+  void set_values(const RowBlockView& block, const MatrixSource& source);
+  void set_values(const Scalar* batch_values);
+  /// Takes one column. Vectors, and those of the preconditioner, have all the rank's rows.
+  void solve(const SolveTask& task, const SolveHooks& hooks);
   /// Not collective. Leaves out a matrix that came from a source.
   std::size_t device_bytes() const;
 
  private:
   /// Returns the rows that the solver works on, in its order; or nothing if those are all, as they stand.
-  std::optional<std::vector<Index>> lay_out(Method method, const Members& members, const std::vector<Index>& chosen,
-                                            bool coupled, bool single);
-  void make_solver(Method method, WideLayout layout);
+  std::optional<std::vector<Index>> lay_out(const Scheme& scheme, const Members& members,
+                                            const std::vector<Index>& chosen, bool coupled, bool single);
+  void make_solver(const Scheme& scheme, WideLayout layout);
 
   Device& device_;
   Communicator ranks_;
+  Scheme scheme_;
   bool gpu_aware_mpi_ = false;
   Index all_rows_;
   std::unique_ptr<VectorKernels> vectors_;

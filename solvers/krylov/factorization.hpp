@@ -1,0 +1,92 @@
+// Makes one member's preconditioner from its values, on the host or in a kernel.
+#pragma once
+
+#include "kernels/dense/member/workers.hpp"
+#include "solvers/krylov/options.hpp"
+
+namespace sheaf::krylov {
+
+/// `source` is its place among the matrix's values, or -1 for a diagonal that is not stored. `target` is its place
+/// among the factors, or -1 if it has none: on the diagonal, and in a triangle that SOR does not sweep.
+struct FactorEntry {
+  Index column;
+  Index source;
+  Index target;
+};
+
+/// Rows with ascending, distinct columns, each with its diagonal.
+struct FactorPattern {
+  Index rows;
+  const Index* starts;
+  const Index* diagonals;
+  const FactorEntry* entries;
+};
+
+/// Gives ILU(0), or SOR, as (I + L) W^-1 (I + U), with L and U in `factors` and the diagonal W in `weights`. `work` has
+/// a value for each row. V is a scalar, or a pack of members.
+template <class Workers, class V>
+SHEAF_INLINE void factor_triangles(const Workers& workers, const Scheme& scheme, const FactorPattern& pattern,
+                                   const V* values, V* factors, V* weights, V* work) {
+  const bool eliminates = scheme.preconditioner == Preconditioner::ilu;
+  const Scalar omega = eliminates ? 1 : scheme.omega;
+  for (Index i = 0; i < pattern.rows; ++i) {
+    const FactorEntry* row = pattern.entries + pattern.starts[i];
+    const Index length = pattern.starts[i + 1] - pattern.starts[i];
+    const Index lower = pattern.diagonals[i] - pattern.starts[i];
+    dense::share(workers, length,
+                 [&](int k) { work[row[k].column] = row[k].source < 0 ? V(0) : values[row[k].source]; });
+    workers.barrier();
+    // Fill lands in columns of `work` that this row never reads.
+    for (Index k = 0; eliminates && k < lower; ++k) {
+      const Index earlier = row[k].column;
+      const V multiplier = work[earlier];
+      const Index first = pattern.diagonals[earlier] + 1;
+      dense::share(workers, pattern.starts[earlier + 1] - first, [&](int j) {
+        const FactorEntry entry = pattern.entries[first + j];
+        work[entry.column] -= multiplier * factors[entry.target];
+      });
+      workers.barrier();
+    }
+    const V weight = omega * jacobi_weight(work[i]);
+    dense::share(workers, length, [&](int k) {
+      const FactorEntry entry = row[k];
+      if (k == lower) weights[i] = weight;
+      if (entry.target >= 0) factors[entry.target] = work[entry.column] * (k < lower ? weights[entry.column] : weight);
+    });
+    workers.barrier();
+  }
+  if (eliminates || scheme.sweep != SorSweep::symmetric) return;
+  dense::share(workers, pattern.rows, [&](int i) { weights[i] *= 2 - omega; });
+}
+
+/// Inverts a block of up to max_jacobi_block rows where it lies, by Gauss-Jordan elimination with partial pivoting.
+/// at(i, j) is a reference to an entry.
+template <class At>
+SHEAF_INLINE void invert_block(int size, const At& at) {
+  const auto exchange = [](Scalar& one, Scalar& other) {
+    const Scalar kept = one;
+    one = other;
+    other = kept;
+  };
+  std::uint8_t pivots[max_jacobi_block];
+  for (int k = 0; k < size; ++k) {
+    int pivot = k;
+    for (int i = k + 1; i < size; ++i) pivot = std::fabs(at(i, k)) > std::fabs(at(pivot, k)) ? i : pivot;
+    pivots[k] = pivot;
+    for (int j = 0; pivot != k && j < size; ++j) exchange(at(k, j), at(pivot, j));
+    const Scalar weight = jacobi_weight(at(k, k));
+    at(k, k) = 1;
+    for (int j = 0; j < size; ++j) at(k, j) *= weight;
+    for (int i = 0; i < size; ++i) {
+      if (i == k) continue;
+      const Scalar multiplier = at(i, k);
+      at(i, k) = 0;
+      for (int j = 0; j < size; ++j) at(i, j) -= multiplier * at(k, j);
+    }
+  }
+  for (int k = size - 1; k >= 0; --k) {
+    for (int i = 0; pivots[k] != k && i < size; ++i) exchange(at(i, k), at(i, pivots[k]));
+  }
+}
+
+}  // namespace sheaf::krylov

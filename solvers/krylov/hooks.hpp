@@ -1,0 +1,50 @@
+// The caller's own code in a Krylov solve. All of it runs on the host.
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "mpi/members.hpp"
+
+namespace sheaf {
+
+/// Computes `to` from `from`, both device pointers to this rank's rows. Collective.
+using LinearMap = std::function<void(const Scalar* from, Scalar* to)>;
+/// Told of each iteration, from 0, and the largest member's residual, with x up to date. Give it on all ranks or none.
+using Observer = std::function<void(int iteration, Scalar residual_norm)>;
+
+/// Where a member stands: at the start, after each iteration, and whenever its residual is computed from x.
+struct MemberProgress {
+  int iterations;
+  Scalar residual_norm;
+  Scalar right_hand_side_norm;
+  /// Otherwise the residual is the method's own estimate.
+  bool is_verified;
+};
+
+/// A member is converged only once that is said of a verified residual; said of an estimate, it asks for one.
+enum class Verdict { proceed, converged, diverged };
+
+/// Both are called on the rank that has the member's first row.
+using StoppingRule = std::function<Verdict(const Member& member, const MemberProgress& progress)>;
+using MemberLogger = std::function<void(const Member& member, const MemberProgress& progress)>;
+
+/// How the wide solver serves those two: it shows all members with news, and takes back their verdicts. It is called
+/// on all ranks together if any member spans them, and those members come first, alike on each.
+struct MemberNews {
+  /// The member's place among the results.
+  Index result;
+  MemberProgress progress;
+  Verdict verdict = Verdict::proceed;
+};
+using Supervisor = std::function<void(std::span<MemberNews> news)>;
+
+/// Any may be empty.
+struct SolveHooks {
+  /// Takes the place of the solver's own.
+  LinearMap preconditioner = {};
+  Observer observer = {};
+  Supervisor supervisor = {};
+};
+
+}  // namespace sheaf
