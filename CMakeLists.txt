@@ -68,6 +68,7 @@ add_library(sheaf_core SHARED
     solvers/direct_solver.cpp
     solvers/krylov/batch_solver_simd.cpp
     solvers/krylov/coupling.cpp
+    solvers/krylov/factor_pattern.cpp
     solvers/krylov/packed_values.cpp
     solvers/member_patterns.cpp
     solvers/krylov/wide_system.cpp
