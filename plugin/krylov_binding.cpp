@@ -70,7 +70,7 @@ Mat KrylovBinding::rows_of(Mat matrix) const {
   return converted_.get() != nullptr ? converted_.get() : is_aij(matrix) ? matrix : nullptr;
 }
 
-void KrylovBinding::update(KSP ksp) {
+void KrylovBinding::update(KSP ksp, const SolverChoices& choices) {
   Mat matrix = ksp->pc->mat;
   Preconditioner preconditioner = classify(ksp->pc);
   if (preconditioner != Preconditioner::external || !has_entries(matrix)) {
@@ -83,10 +83,12 @@ void KrylovBinding::update(KSP ksp) {
   // The versions of BAIJ and SBAIJ do not move with every change, so those are read again for each solve.
   const bool is_blocked = has_rows(matrix) && !is_aij(matrix);
   const bool may_differ = version != version_ || is_blocked || (has_entries(matrix) && !matrix->assembled);
-  if (!ranks_.any(may_differ || preconditioner != preconditioner_)) return;
+  if (!ranks_.any(may_differ || preconditioner != preconditioner_ || choices != choices_)) return;
 
   const Logged logged(Event::solver_set_up);
   version_.reset();
+  choices_ = choices;
+  solver_->set_options(choices.options);
   std::optional<BatchValues> batch;
   ranks_.together([&] {
     batch = batch_values(matrix);
@@ -132,12 +134,22 @@ void KrylovBinding::look_for_coupling(KSP ksp) {
   if (!ranks_.any(identity != inspected_)) return;
   is_coupling_ = solver_->couples_members(
       through_vectors([&](Vec r, Vec z) { return (transposed_ ? PCApplyTranspose : PCApply)(pc, r, z); }));
-  update(ksp);
+  update(ksp, choices_);
   inspected_ = identity;
 }
 
-SolveSummary KrylovBinding::solve(KSP ksp, const KrylovSettings& settings, const Observer& observer) {
+LinearMap KrylovBinding::prepare(KSP ksp) {
   look_for_coupling(ksp);
+  if (preconditions_in_kernel()) return {};
+  PC pc = ksp->pc;
+  if (is_direct(pc) && !has_null_space(pc)) {
+    return [this, pc](const Scalar* r, Scalar* z) { solve_directly(pc, transposed_, r, z); };
+  }
+  return through_vectors([this, pc](Vec r, Vec z) { return apply_preconditioner(pc, transposed_, r, z); });
+}
+
+SolveSummary KrylovBinding::solve(KSP ksp, const KrylovSettings& settings, const LinearMap& precondition,
+                                  const Observer& observer) {
   const Logged logged(Event::solve);
   Operands operands;
   const Scalar* b = nullptr;
@@ -147,13 +159,6 @@ SolveSummary KrylovBinding::solve(KSP ksp, const KrylovSettings& settings, const
     b = operands.read(ksp->vec_rhs);
     x = settings.use_guess ? operands.update(ksp->vec_sol) : operands.overwrite(ksp->vec_sol);
   });
-  LinearMap precondition;
-  if (!preconditions_in_kernel()) {
-    precondition = through_vectors([&](Vec r, Vec z) { return apply_preconditioner(ksp->pc, transposed_, r, z); });
-    if (is_direct(ksp->pc) && !has_null_space(ksp->pc)) {
-      precondition = [&](const Scalar* r, Scalar* z) { solve_directly(ksp->pc, transposed_, r, z); };
-    }
-  }
   Observer with_solution;
   if (observer) {
     with_solution = [&](int iteration, Scalar residual_norm) {
@@ -170,15 +175,10 @@ SolveSummary KrylovBinding::solve(KSP ksp, const KrylovSettings& settings, const
   return summary;
 }
 
-Offset KrylovBinding::first_impossible_row(KSP ksp) const {
+Offset KrylovBinding::first_impossible_row(KSP ksp, const Scalar* b) const {
   Mat matrix = ksp->pc->mat;
   if (!has_entries(matrix)) return -1;
-  const Scalar* b = nullptr;
-  check(VecGetArrayRead(ksp->vec_rhs, &b));
-  const Offset row =
-      is_batch(matrix) ? first_empty_batch_row(matrix, transposed_, b) : first_empty_row(ranks_, rows_of(matrix), b);
-  check(VecRestoreArrayRead(ksp->vec_rhs, &b));
-  return row;
+  return is_batch(matrix) ? first_empty_batch_row(matrix, transposed_, b) : first_empty_row(ranks_, rows_of(matrix), b);
 }
 
 }  // namespace sheaf::plugin

@@ -9,20 +9,41 @@
 
 namespace sheaf::plugin {
 
+/// What the KSP, as opposed to its PC, asks of the solver. The same on all ranks.
+struct SolverChoices {
+  /// The binding fills in the preconditioner's own.
+  KrylovOptions options = {};
+  /// The KSP gives these two to solver() itself; they count from the next time that the matrix is set.
+  bool has_rule = false;
+  bool has_logger = false;
+
+  bool operator==(const SolverChoices&) const = default;
+};
+
 /// Every call that takes a KSP is collective.
 class KrylovBinding {
  public:
   KrylovBinding(KSP ksp, Method method, bool transposed);
 
-  /// Does nothing if neither the matrix nor the kind of preconditioner has changed.
-  void update(KSP ksp);
-  SolveSummary solve(KSP ksp, const KrylovSettings& settings, const Observer& observer);
-  /// The first row that has no nonzero although the right-hand side does, or -1.
-  Offset first_impossible_row(KSP ksp) const;
+  /// Does nothing if the matrix, the kind of preconditioner and the choices are unchanged.
+  void update(KSP ksp, const SolverChoices& choices);
+  /// The last step before any solve, once the PC is set up; it may plan again. Returns what the solver is to be given
+  /// as its preconditioner, which may be empty.
+  LinearMap prepare(KSP ksp);
+  /// Needs prepare(), whose result is `precondition`.
+  SolveSummary solve(KSP ksp, const KrylovSettings& settings, const LinearMap& precondition, const Observer& observer);
+  /// The first row that has no nonzero although the right-hand side does, or -1. That is in host memory.
+  Offset first_impossible_row(KSP ksp, const Scalar* b) const;
 
   const MemberCounts& counts() const { return solver_->counts(); }
-  std::vector<MemberReport> reports() const { return solver_->reports(); }
+  KrylovSolver& solver() { return *solver_; }
+  const KrylovSolver& solver() const { return *solver_; }
   std::size_t device_bytes() const { return solver_->device_bytes(); }
+  /// For -ksp_view.
+  std::string describe_preconditioner() const {
+    return preconditions_in_kernel() ? "preconditioner applied inside Sheaf's kernels"
+                                     : "preconditioner applied through PCApply()";
+  }
   bool preconditioner_couples_members() const { return is_coupling_; }
   bool preconditions_in_kernel() const { return preconditioner_ < Preconditioner::external; }
 
@@ -38,6 +59,7 @@ class KrylovBinding {
   bool transposed_;
   Communicator ranks_;
   std::optional<KrylovSolver> solver_;
+  SolverChoices choices_;
   bool is_coupling_ = false;
   /// What identified the operators and the preconditioner at the last look for coupling.
   std::string inspected_;

@@ -22,7 +22,7 @@ struct Context {
 };
 
 Context& context_of(KSP ksp) {
-  if (!derives_from(ksp, KSPSHEAFCG, KSPSHEAFBCGS))
+  if (!derives_from(ksp, KSPSHEAFCG, KSPSHEAFBCGS, KSPSHEAFGMRES, KSPSHEAFIDR))
     throw Error(Error::Cause::bad_input, "the KSP is not one of Sheaf's");
   return *static_cast<Context*>(ksp->data);
 }
@@ -31,7 +31,7 @@ KrylovBinding& updated_binding(KSP ksp) {
   Context& context = context_of(ksp);
   auto& binding = context.bindings[ksp->transpose_solve ? 1 : 0];
   if (!binding) binding.emplace(ksp, context.method, ksp->transpose_solve);
-  binding->update(ksp);
+  binding->update(ksp, {});
   context.last_used = &*binding;
   return *binding;
 }
@@ -89,7 +89,11 @@ std::string describe_failure(KSP ksp, const KrylovBinding& binding, const SolveS
   std::string text = name_failure(summary.failed_members, binding.counts().all, summary.first_failed_index,
                                   summary.first_failed, verdict_of(summary.outcome, false).words);
   if (ksp->reason == KSP_DIVERGED_PC_FAILED) text += "; the preconditioner failed";
-  return text + name_empty_row(binding.first_impossible_row(ksp));
+  const Scalar* b = nullptr;
+  check(VecGetArrayRead(ksp->vec_rhs, &b));
+  const Offset row = binding.first_impossible_row(ksp, b);
+  check(VecRestoreArrayRead(ksp->vec_rhs, &b));
+  return text + name_empty_row(row);
 }
 
 PetscErrorCode KSPSolve_Sheaf(KSP ksp) {
@@ -110,7 +114,8 @@ PetscErrorCode KSPSolve_Sheaf(KSP ksp) {
     };
     ksp->reason = KSP_CONVERGED_ITERATING;
     const bool watched = ranks.any(ksp->numbermonitors > 0 || ksp->res_hist != nullptr);
-    const SolveSummary summary = binding.solve(ksp, settings_of(ksp), watched ? observer : Observer{});
+    const SolveSummary summary =
+        binding.solve(ksp, settings_of(ksp), binding.prepare(ksp), watched ? observer : Observer{});
     // The iterations of a batch show only some members, so the last call speaks for all.
     if (!observed || binding.counts().all > 1) observer(summary.most_iterations, summary.largest_residual);
     ksp->its = summary.most_iterations;
@@ -152,8 +157,7 @@ PetscErrorCode KSPView_Sheaf(KSP ksp, PetscViewer viewer) {
     print("device: " + device().properties().name);
     print("members: " + std::to_string(counts.all) + " (" + std::to_string(counts.batched) + " batched, " +
           std::to_string(counts.spanning) + " across ranks)");
-    print(context.last_used->preconditions_in_kernel() ? "preconditioner applied inside Sheaf's kernels"
-                                                       : "preconditioner applied through PCApply()");
+    print(context.last_used->describe_preconditioner());
     if (context.last_used->preconditioner_couples_members()) {
       print("it couples members, so they are solved together, and each is then finished with Jacobi");
     }
@@ -203,6 +207,8 @@ PetscErrorCode KSPCreate_Sheaf(KSP ksp) {
 void register_krylov_types() {
   check(KSPRegister(KSPSHEAFCG, KSPCreate_Sheaf<Method::cg>));
   check(KSPRegister(KSPSHEAFBCGS, KSPCreate_Sheaf<Method::bicgstab>));
+  check(KSPRegister(KSPSHEAFGMRES, KSPCreate_Sheaf<Method::gmres>));
+  check(KSPRegister(KSPSHEAFIDR, KSPCreate_Sheaf<Method::idr>));
 }
 
 }  // namespace sheaf::plugin
@@ -214,7 +220,7 @@ PetscErrorCode KSPSheafGetMembers(KSP ksp, PetscInt* count, const KSPSheafMember
   return guarded(__func__, [&] {
     auto& context = context_of(ksp);
     if (context.members.empty() && context.last_used != nullptr) {
-      for (const sheaf::MemberReport& report : context.last_used->reports()) {
+      for (const sheaf::MemberReport& report : context.last_used->solver().reports()) {
         context.members.push_back({PetscInt(report.first_row), PetscInt(report.rows), report.iterations,
                                    sheaf::plugin::verdict_of(report.outcome, context.limit_is_success).reason,
                                    report.residual_norm});

@@ -13,6 +13,8 @@
 #define MATSHEAFBATCH "sheafbatch"
 #define KSPSHEAFCG "sheafcg"
 #define KSPSHEAFBCGS "sheafbcgs"
+#define KSPSHEAFGMRES "sheafgmres"
+#define KSPSHEAFIDR "sheafidr"
 #define PCSHEAFLU "sheaflu"
 
 /* Registers Sheaf's types in a program that links libsheaf. Call it after each PetscInitialize(). */
