@@ -1,13 +1,17 @@
 add_library(sheaf SHARED
     aij_access.cpp
+    aij_copy.cpp
     batch_calls.cpp
     batch_conversion.cpp
     batch_entries.cpp
     batch_storage.cpp
     batch_type.cpp
+    composite_matrix.cpp
+    deferred_set_up.cpp
     direct_binding.cpp
     direct_type.cpp
     errors.cpp
+    kernel_preconditioner.cpp
     krylov_binding.cpp
     krylov_type.cpp
     matrix_products.cpp

@@ -1,6 +1,7 @@
 #include "plugin/aij_access.hpp"
 
 #include <algorithm>
+#include <string_view>
 
 #include "kernels/backend/error.hpp"
 #include "plugin/handles.hpp"
@@ -50,39 +51,28 @@ void count_retrievals(Mat matrix) {
 bool is_aij(Mat matrix) { return derives_from(matrix, MATSEQAIJ, MATMPIAIJ); }
 
 bool has_rows(Mat matrix) {
-  return is_aij(matrix) || derives_from(matrix, MATSEQBAIJ, MATMPIBAIJ, MATSEQSBAIJ, MATMPISBAIJ);
+  return is_aij(matrix) || derives_from(matrix, MATSEQBAIJ, MATMPIBAIJ) || is_triangle(matrix);
 }
 
-void check_operator(Mat matrix, const char* solve) {
-  if (has_rows(matrix) && !matrix->assembled) throw Error(Error::Cause::bad_input, "the matrix is not assembled");
-  if (matrix->rmap->n == matrix->cmap->n) return;
-  throw Error(Error::Cause::bad_input,
-              std::string(solve) + " needs a square matrix with its columns split as its rows are, but one rank has " +
-                  std::to_string(matrix->rmap->n) + " rows and " + std::to_string(matrix->cmap->n) + " columns");
-}
+bool is_triangle(Mat matrix) { return derives_from(matrix, MATSEQSBAIJ, MATMPISBAIJ); }
 
-void copy_as_aij(Mat source, Mat* copy) {
-  if (!is_aij(source) && !derives_from(source, MATSEQBAIJ, MATMPIBAIJ)) {
-    return check(MatConvert(source, MATAIJ, MAT_INITIAL_MATRIX, copy));
+std::int64_t hash_of_blocks(Mat matrix) {
+  const Parts parts = parts_of(matrix);
+  std::size_t hash = 0;
+  for (Mat part : {parts.owned, parts.remote}) {
+    if (part == nullptr) continue;
+    MatInfo info;
+    PetscScalar* values = nullptr;
+    const PetscObjectState state = as_object(part)->state;
+    check(MatGetInfo(part, MAT_LOCAL, &info));
+    check(MatSeqBAIJGetArray(part, &values));
+    const std::string_view bytes(reinterpret_cast<const char*>(values), std::size_t(info.nz_used) * sizeof(Scalar));
+    hash = 31 * hash + std::hash<std::string_view>()(bytes);
+    check(MatSeqBAIJRestoreArray(part, &values));
+    // There is no call that borrows the values only for reading.
+    as_object(part)->state = state;
   }
-  std::vector<PetscInt> starts{0};
-  std::vector<PetscInt> columns;
-  std::vector<PetscScalar> values;
-  for (PetscInt row = source->rmap->rstart; row < source->rmap->rend; ++row) {
-    PetscInt count = 0;
-    const PetscInt* row_columns = nullptr;
-    const PetscScalar* row_values = nullptr;
-    check(MatGetRow(source, row, &count, &row_columns, &row_values));
-    columns.insert(columns.end(), row_columns, row_columns + count);
-    values.insert(values.end(), row_values, row_values + count);
-    check(MatRestoreRow(source, row, &count, &row_columns, &row_values));
-    starts.push_back(PetscInt(columns.size()));
-  }
-  check(MatCreate(as_object(source)->comm, copy));
-  check(MatSetLayouts(*copy, source->rmap, source->cmap));
-  check(MatSetType(*copy, derives_from(source, MATSEQAIJ, MATSEQBAIJ) ? MATSEQAIJ : MATMPIAIJ));
-  check(MatSeqAIJSetPreallocationCSR(*copy, starts.data(), columns.data(), values.data()));
-  check(MatMPIAIJSetPreallocationCSR(*copy, starts.data(), columns.data(), values.data()));
+  return static_cast<std::int64_t>(hash);
 }
 
 MatrixVersion version_of(Mat matrix) {

@@ -12,13 +12,19 @@ namespace sheaf::plugin {
 bool is_aij(Mat matrix);
 /// Whether it is AIJ, BAIJ or SBAIJ.
 bool has_rows(Mat matrix);
+/// Whether it is SBAIJ, whose rows hold only the upper triangle.
+bool is_triangle(Mat matrix);
 
-/// Throws Error if it has rows but is not assembled, or if this rank's part is not square. `solve` names the user.
-void check_operator(Mat matrix, const char* solve);
-
-/// A plain AIJ copy of any matrix. Unlike MatConvert(), it never leaves another kind of AIJ as it is, and never takes
-/// the source apart, as older PETScs do to a parallel BAIJ matrix. Collective.
-void copy_as_aij(Mat source, Mat* copy);
+/// Calls visit(column, value) for a global row of this rank, in a matrix of any type that gives out its rows.
+template <class Visit>
+void for_each_in_row(Mat matrix, PetscInt row, const Visit& visit) {
+  PetscInt count = 0;
+  const PetscInt* columns = nullptr;
+  const PetscScalar* values = nullptr;
+  check(MatGetRow(matrix, row, &count, &columns, &values));
+  for (PetscInt k = 0; k < count; ++k) visit(columns[k], values[k]);
+  check(MatRestoreRow(matrix, row, &count, &columns, &values));
+}
 
 /// Equal versions mean equal contents. No one counter of PETSc's moves with every change, so this holds several.
 struct MatrixVersion {
@@ -33,6 +39,8 @@ struct MatrixVersion {
 MatrixVersion version_of(Mat matrix);
 /// From now on MatRetrieveValues() moves the matrix's version, as it does not in older PETScs.
 void count_retrievals(Mat matrix);
+/// Of this rank's values in an assembled BAIJ matrix.
+std::int64_t hash_of_blocks(Mat matrix);
 
 /// The lowest global row of an AIJ matrix that has no nonzero, or -1. Given this rank's part of a right-hand side, in
 /// host memory, rows where that is zero are passed over. Collective.

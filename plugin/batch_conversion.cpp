@@ -2,7 +2,7 @@
 #include <limits>
 
 #include "kernels/backend/error.hpp"
-#include "plugin/aij_access.hpp"
+#include "plugin/aij_copy.hpp"
 #include "plugin/batch_storage.hpp"
 #include "plugin/batch_type.hpp"
 #include "plugin/handles.hpp"
@@ -18,25 +18,10 @@ Offset count_entries(const BatchMatrix& batch) {
   return entries;
 }
 
+/// Refuses a batch that AIJ cannot hold before any of it is copied.
 void copy_to_aij(Mat source, Mat* copy) {
-  BatchStorage& storage = BatchStorage::of(source);
-  Csr rows;
-  ranks_of(as_object(source)).together([&] {
-    narrow(count_entries(storage.pattern()), "entries");
-    for (PetscInt row = source->rmap->rstart; row < source->rmap->rend; ++row) {
-      PetscInt count = 0;
-      PetscInt* columns = nullptr;
-      PetscScalar* values = nullptr;
-      check(source->ops->getrow(source, row, &count, &columns, &values));
-      for (PetscInt k = 0; k < count; ++k) rows.add(columns[k], values[k]);
-      rows.end_row();
-    }
-  });
-  check(MatCreate(as_object(source)->comm, copy));
-  check(MatSetLayouts(*copy, source->rmap, source->cmap));
-  check(MatSetType(*copy, MATAIJ));
-  check(MatSeqAIJSetPreallocationCSR(*copy, rows.row_starts.data(), rows.column_indices.data(), rows.values.data()));
-  check(MatMPIAIJSetPreallocationCSR(*copy, rows.row_starts.data(), rows.column_indices.data(), rows.values.data()));
+  ranks_of(as_object(source)).together([&] { narrow(count_entries(BatchStorage::of(source).pattern()), "entries"); });
+  copy_as_aij(source, copy);
 }
 
 /// Each run of members with one pattern is a group, and a dense one if the pattern is full.

@@ -69,10 +69,10 @@ std::vector<Index> numbered_locally(std::vector<Index> rows, PetscLayout layout)
 }
 
 void check_rows(Mat matrix, bool uses_blocks) {
-  if (!has_rows(matrix) && !derives_from(matrix, MATSEQDENSE, MATMPIDENSE)) {
-    throw Error(Error::Cause::unsupported, std::string("sheaflu cannot read a matrix of type ") +
-                                               as_object(matrix)->type_name +
-                                               "; give it an AIJ, BAIJ, SBAIJ, dense or sheafbatch matrix");
+  if (!has_entries(matrix) && !derives_from(matrix, MATSEQDENSE, MATMPIDENSE)) {
+    throw Error(Error::Cause::unsupported,
+                std::string("sheaflu cannot read a matrix of type ") + as_object(matrix)->type_name +
+                    "; give it an AIJ, BAIJ, SBAIJ, dense or sheafbatch matrix, or a NEST or KAIJ of those");
   }
   check_operator(matrix, "sheaflu");
   if (uses_blocks && matrix->nblocks == 0 && matrix->rmap->n > 0) {
@@ -109,7 +109,8 @@ bool DirectBinding::update(Mat matrix, bool keep_old_values) {
   const Communicator& ranks = ranks_of(as_object(matrix));
   const bool has_new_request =
       !has_factors() || solver_->settings() != settings || has_new_permutations_ || has_new_scalings_;
-  const bool has_new_matrix = !matrix->assembled || version_of(matrix) != version_ || matrix->nblocks != blocks_;
+  const auto version = [&] { return Snapshot(matrix, Snapshot::Depth::counters); };
+  const bool has_new_matrix = !has_factors() || !version().matches(*version_) || matrix->nblocks != blocks_;
   if (!ranks.any(has_new_request || (has_new_matrix && !keep_old_values))) return false;
 
   const Logged logged(Event::preconditioner_set_up);
@@ -117,7 +118,7 @@ bool DirectBinding::update(Mat matrix, bool keep_old_values) {
   failure_.clear();
   prepare_solver(ranks, matrix);
   is_batch(matrix) ? factor_batch(ranks, matrix) : factor_rows(ranks, matrix);
-  version_ = version_of(matrix);
+  version_ = version();
   blocks_ = matrix->nblocks;
   return true;
 }
@@ -148,10 +149,7 @@ void DirectBinding::factor_rows(const Communicator& ranks, Mat matrix) {
   const bool uses_blocks = ranks.any(matrix->nblocks > 0);
   ranks.together([&] { check_rows(matrix, uses_blocks); });
   Owned<Mat> converted;
-  if (!is_aij(matrix)) {
-    count_retrievals(matrix);
-    copy_as_aij(matrix, converted.out());
-  }
+  if (!is_aij(matrix)) copy_as_aij(matrix, converted.out());
   Mat aij = is_aij(matrix) ? matrix : converted.get();
   if (const AijRows rows(aij); uses_blocks) {
     solver_->factor(rows.view(), {matrix->bsizes, std::size_t(matrix->nblocks)});

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "plugin/aij_access.hpp"
+#include "plugin/aij_copy.hpp"
 #include "solvers/direct_solver.hpp"
 
 namespace sheaf::plugin {
@@ -42,7 +42,7 @@ class DirectBinding {
   bool has_new_permutations_ = false;
   bool has_new_scalings_ = false;
   /// Of the matrix that was factored.
-  std::optional<MatrixVersion> version_;
+  std::optional<Snapshot> version_;
   PetscInt blocks_ = 0;
   std::string failure_;
 };

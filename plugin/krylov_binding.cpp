@@ -8,25 +8,6 @@
 namespace sheaf::plugin {
 namespace {
 
-/// Otherwise it is known only by its product.
-bool has_entries(Mat matrix) { return has_rows(matrix) || is_batch(matrix); }
-
-bool has_null_space(PC pc) { return pc->mat->nullsp != nullptr || pc->mat->transnullsp != nullptr; }
-
-Preconditioner classify(PC pc) {
-  // PETSc removes a null space as part of preconditioning.
-  if (has_null_space(pc)) return Preconditioner::external;
-  if (derives_from(pc, PCNONE)) return Preconditioner::none;
-  if (!derives_from(pc, PCJACOBI) || pc->mat != pc->pmat || !has_entries(pc->mat)) return Preconditioner::external;
-  PCJacobiType type = PC_JACOBI_DIAGONAL;
-  PetscBool magnitudes = PETSC_FALSE;
-  PetscBool fixes_zeros = PETSC_FALSE;
-  check(PCJacobiGetType(pc, &type));
-  check(PCJacobiGetUseAbs(pc, &magnitudes));
-  check(PCJacobiGetFixDiagonal(pc, &fixes_zeros));
-  return type == PC_JACOBI_DIAGONAL && !magnitudes && fixes_zeros ? Preconditioner::jacobi : Preconditioner::external;
-}
-
 /// Unlike KSP_PCApply(), this removes the null space on either side, which keeps it out of the solution.
 PetscErrorCode apply_preconditioner(PC pc, bool transposed, Vec residual, Vec result) {
   PetscFunctionBegin;
@@ -39,7 +20,7 @@ PetscErrorCode apply_preconditioner(PC pc, bool transposed, Vec residual, Vec re
 }  // namespace
 
 KrylovBinding::KrylovBinding(KSP ksp, Method method, bool transposed)
-    : transposed_(transposed), ranks_(ranks_of(as_object(ksp))) {
+    : method_(method), transposed_(transposed), ranks_(ranks_of(as_object(ksp))) {
   ranks_.together([&] {
     Device& where = device();
     solver_.emplace(where, ranks_, method, gpu_aware_mpi());
@@ -67,47 +48,53 @@ LinearMap KrylovBinding::product_with(KSP ksp) {
 }
 
 Mat KrylovBinding::rows_of(Mat matrix) const {
-  return converted_.get() != nullptr ? converted_.get() : is_aij(matrix) ? matrix : nullptr;
+  if (transpose_.get() != nullptr) return transpose_.get();
+  return is_aij(matrix) ? matrix : converted_.get();
+}
+
+KernelPreconditioner KrylovBinding::choose_preconditioner(KSP ksp) {
+  KernelPreconditioner chosen = take_over(ksp, method_);
+  if (chosen.omits_shift && needs_shift_) chosen = {};
+  if (chosen.is_in_kernel() || !has_entries(ksp->pc->mat)) {
+    is_coupling_ = false;
+    inspected_.clear();
+  }
+  if (is_coupling_) chosen.kind = Preconditioner::external_coupling;
+  return chosen;
+}
+
+void KrylovBinding::convert(Mat matrix) {
+  transpose_.reset();
+  if (has_entries(matrix) && !is_aij(matrix) && !is_batch(matrix)) {
+    converted_.update(matrix);
+  } else {
+    converted_.reset();
+  }
+  if (Mat rows = rows_of(matrix); rows != nullptr && transposed_) {
+    check(MatTranspose(rows, MAT_INITIAL_MATRIX, transpose_.out()));
+  }
 }
 
 void KrylovBinding::update(KSP ksp, const SolverChoices& choices) {
   Mat matrix = ksp->pc->mat;
-  Preconditioner preconditioner = classify(ksp->pc);
-  if (preconditioner != Preconditioner::external || !has_entries(matrix)) {
-    is_coupling_ = false;
-    inspected_.clear();
-  }
-  if (is_coupling_) preconditioner = Preconditioner::external_coupling;
-  MatrixVersion version = version_of(matrix);
-  if (!has_entries(matrix)) version.values = {};
-  // The versions of BAIJ and SBAIJ do not move with every change, so those are read again for each solve.
-  const bool is_blocked = has_rows(matrix) && !is_aij(matrix);
-  const bool may_differ = version != version_ || is_blocked || (has_entries(matrix) && !matrix->assembled);
-  if (!ranks_.any(may_differ || preconditioner != preconditioner_ || choices != choices_)) return;
+  const KernelPreconditioner chosen = choose_preconditioner(ksp);
+  const Preconditioner preconditioner = chosen.kind;
+  Snapshot version(matrix, has_entries(matrix) ? Snapshot::Depth::values : Snapshot::Depth::structure);
+  if (!ranks_.any(!version.matches(version_) || chosen != preconditioner_ || choices != choices_)) return;
 
   const Logged logged(Event::solver_set_up);
-  version_.reset();
+  version_ = {};
   choices_ = choices;
-  solver_->set_options(choices.options);
+  solver_->set_options(chosen.added_to(choices.options, transposed_));
   std::optional<BatchValues> batch;
   ranks_.together([&] {
     batch = batch_values(matrix);
     check_operator(matrix, "a Krylov solve");
   });
-  converted_.reset();
   input_.reset();
   output_.reset();
-  if (preconditioner >= Preconditioner::external || !has_entries(matrix)) {
-    check(MatCreateVecs(matrix, output_.out(), input_.out()));
-  }
-  if (is_blocked) copy_as_aij(matrix, converted_.out());
-  if (has_rows(matrix) && transposed_) {
-    // Its rows are not read below, but its changes must still be counted.
-    if (is_aij(matrix)) static_cast<void>(AijRows(matrix));
-    Mat transpose = nullptr;
-    check(MatTranspose(rows_of(matrix), MAT_INITIAL_MATRIX, &transpose));
-    *converted_.out() = transpose;
-  }
+  if (!chosen.is_in_kernel() || !has_entries(matrix)) check(MatCreateVecs(matrix, output_.out(), input_.out()));
+  convert(matrix);
   if (Mat rows = rows_of(matrix)) {
     MatrixSource source;
     if (rows == matrix && is_sheaf_matrix(matrix)) source = [&] { return device_matrix(matrix, false); };
@@ -117,8 +104,8 @@ void KrylovBinding::update(KSP ksp, const SolverChoices& choices) {
   } else {
     solver_->set_operator(matrix->rmap->n, product_with(ksp));
   }
-  version_ = version;
-  preconditioner_ = preconditioner;
+  version_ = std::move(version);
+  preconditioner_ = chosen;
 }
 
 void KrylovBinding::look_for_coupling(KSP ksp) {
@@ -131,6 +118,8 @@ void KrylovBinding::look_for_coupling(KSP ksp) {
                                     pc->mat->nonzerostate, pc->pmat->nonzerostate}) {
     identity += " " + std::to_string(number);
   }
+  // A composite's own counter misses its parts' patterns, but its copy is new for each.
+  if (is_composite(pc->mat)) identity += " " + std::to_string(as_object(converted_.get())->id);
   if (!ranks_.any(identity != inspected_)) return;
   is_coupling_ = solver_->couples_members(
       through_vectors([&](Vec r, Vec z) { return (transposed_ ? PCApplyTranspose : PCApply)(pc, r, z); }));
@@ -148,8 +137,21 @@ LinearMap KrylovBinding::prepare(KSP ksp) {
   return through_vectors([this, pc](Vec r, Vec z) { return apply_preconditioner(pc, transposed_, r, z); });
 }
 
+bool KrylovBinding::turns_to_shifted_factors(KSP ksp, const SolveSummary& summary) {
+  if (!preconditioner_.omits_shift || summary.outcome != Outcome::indefinite_preconditioner) return false;
+  needs_shift_ = true;
+  update(ksp, choices_);
+  return true;
+}
+
 SolveSummary KrylovBinding::solve(KSP ksp, const KrylovSettings& settings, const LinearMap& precondition,
                                   const Observer& observer) {
+  const SolveSummary summary = solve_once(ksp, settings, precondition, observer);
+  return turns_to_shifted_factors(ksp, summary) ? solve_once(ksp, settings, prepare(ksp), observer) : summary;
+}
+
+SolveSummary KrylovBinding::solve_once(KSP ksp, const KrylovSettings& settings, const LinearMap& precondition,
+                                       const Observer& observer) {
   const Logged logged(Event::solve);
   Operands operands;
   const Scalar* b = nullptr;

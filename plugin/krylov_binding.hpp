@@ -3,8 +3,8 @@
 
 #include <optional>
 
-#include "plugin/aij_access.hpp"
-#include "plugin/handles.hpp"
+#include "plugin/aij_copy.hpp"
+#include "plugin/kernel_preconditioner.hpp"
 #include "solvers/krylov_solver.hpp"
 
 namespace sheaf::plugin {
@@ -32,6 +32,9 @@ class KrylovBinding {
   LinearMap prepare(KSP ksp);
   /// Needs prepare(), whose result is `precondition`.
   SolveSummary solve(KSP ksp, const KrylovSettings& settings, const LinearMap& precondition, const Observer& observer);
+  /// Whether a solve that ended so must be repeated, from prepare() on, because the kernels' ILU(0) was not definite
+  /// and PETSc's shifted icc has now taken its place. solve() sees to that itself.
+  bool turns_to_shifted_factors(KSP ksp, const SolveSummary& summary);
   /// The first row that has no nonzero although the right-hand side does, or -1. That is in host memory.
   Offset first_impossible_row(KSP ksp, const Scalar* b) const;
 
@@ -40,14 +43,16 @@ class KrylovBinding {
   const KrylovSolver& solver() const { return *solver_; }
   std::size_t device_bytes() const { return solver_->device_bytes(); }
   /// For -ksp_view.
-  std::string describe_preconditioner() const {
-    return preconditions_in_kernel() ? "preconditioner applied inside Sheaf's kernels"
-                                     : "preconditioner applied through PCApply()";
-  }
+  std::string describe_preconditioner() const { return preconditioner_.describe(); }
   bool preconditioner_couples_members() const { return is_coupling_; }
-  bool preconditions_in_kernel() const { return preconditioner_ < Preconditioner::external; }
+  bool preconditions_in_kernel() const { return preconditioner_.is_in_kernel(); }
 
  private:
+  KernelPreconditioner choose_preconditioner(KSP ksp);
+  /// Brings the copies up to date that the solver reads in place of the matrix.
+  void convert(Mat matrix);
+  SolveSummary solve_once(KSP ksp, const KrylovSettings& settings, const LinearMap& precondition,
+                          const Observer& observer);
   /// The matrix as AIJ, or null if it is a sheafbatch or known only by its product.
   Mat rows_of(Mat matrix) const;
   template <class Apply>
@@ -56,16 +61,19 @@ class KrylovBinding {
   /// Needs a preconditioner that has been set up.
   void look_for_coupling(KSP ksp);
 
+  Method method_;
   bool transposed_;
   Communicator ranks_;
   std::optional<KrylovSolver> solver_;
   SolverChoices choices_;
   bool is_coupling_ = false;
+  bool needs_shift_ = false;
   /// What identified the operators and the preconditioner at the last look for coupling.
   std::string inspected_;
-  std::optional<MatrixVersion> version_;
-  Preconditioner preconditioner_ = Preconditioner::none;
-  Owned<Mat> converted_;
+  Snapshot version_;
+  KernelPreconditioner preconditioner_;
+  AijCopy converted_;
+  Owned<Mat> transpose_;
   Owned<Vec> input_;
   Owned<Vec> output_;
 };

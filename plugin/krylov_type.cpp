@@ -138,6 +138,7 @@ PetscErrorCode KSPSolve_Sheaf(KSP ksp) {
 PetscErrorCode KSPSetUp_Sheaf(KSP ksp) {
   return guarded(__func__, [&] {
     Mat matrix = ksp->pc->mat;
+    take_over(ksp, context_of(ksp).method);
     if ((is_aij(matrix) || is_batch(matrix)) && !ranks_of(as_object(ksp)).any(!matrix->assembled)) updated_binding(ksp);
   });
 }

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "kernels/backend/error.hpp"
-#include "plugin/aij_access.hpp"
+#include "plugin/aij_copy.hpp"
 #include "plugin/batch_type.hpp"
 #include "plugin/handles.hpp"
 #include "plugin/operands.hpp"
