@@ -11,7 +11,8 @@ namespace sheaf::plugin {
 namespace {
 
 bool is_assembled(Mat matrix) {
-  return is_composite(matrix) ? std::ranges::all_of(parts_of_composite(matrix), is_assembled) : matrix->assembled;
+  if (!is_composite(matrix)) return matrix->assembled;
+  return std::ranges::all_of(parts_of_composite(matrix), is_assembled);
 }
 
 void create_aij_like(Mat source, Mat* made) {
