@@ -68,6 +68,12 @@ add_library(sheaf_core SHARED
     solvers/direct_solver.cpp
     solvers/krylov/batch_solver_simd.cpp
     solvers/krylov/coupling.cpp
+    solvers/krylov/fallback.cpp
+    solvers/krylov/member_rows.cpp
+    solvers/krylov/reports.cpp
+    solvers/krylov/scheme.cpp
+    solvers/krylov/supervision.cpp
+    solvers/krylov_solver_solves.cpp
     solvers/krylov/factor_pattern.cpp
     solvers/krylov/packed_values.cpp
     solvers/member_patterns.cpp

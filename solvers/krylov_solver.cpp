@@ -1,3 +1,4 @@
+// Gives a KrylovSolver its matrix: finds the members and shares them out. krylov_solver_solves.cpp has the solves.
 #include "solvers/krylov_solver.hpp"
 
 #include <algorithm>
@@ -7,8 +8,31 @@
 #include "kernels/backend/dispatch.hpp"
 #include "kernels/backend/error.hpp"
 #include "solvers/krylov/coupling.hpp"
+#include "solvers/krylov/fallback.hpp"
+#include "solvers/krylov/scheme.hpp"
 
 namespace sheaf {
+namespace {
+
+Members declared_members(const Communicator& ranks, std::span<const BatchGroup> groups) {
+  std::vector<Index> sizes;
+  for (const BatchGroup& group : groups) sizes.insert(sizes.end(), group.count, group.rows);
+  return consecutive_members(sizes, ranks.sum_before(std::accumulate(sizes.begin(), sizes.end(), Offset{0})));
+}
+
+Members one_member(const Communicator& ranks, Index rows) {
+  Offset all_rows = rows;
+  ranks.sum(std::span(&all_rows, 1));
+  Members members{{{0, all_rows}}, ranks.size() > 1, {0, rows}, std::vector<Index>(rows), ranks.sum_before(rows)};
+  std::iota(members.rows.begin(), members.rows.end(), 0);
+  return members;
+}
+
+bool have_same_rows(const Members& some, const Members& others) {
+  return some.spanning == others.spanning && some.starts == others.starts && some.rows == others.rows;
+}
+
+}  // namespace
 
 KrylovSolver::KrylovSolver(Device& device, Communicator ranks, Method method, bool gpu_aware_mpi)
     : device_(device.shared_from_this()),
@@ -17,273 +41,243 @@ KrylovSolver::KrylovSolver(Device& device, Communicator ranks, Method method, bo
       gpu_aware_mpi_(gpu_aware_mpi),
       tally_(on_backend(device, [&](auto backend) { return make_tally(backend, device); })) {}
 
-void KrylovSolver::forget() {
-  ready_ = solved_ = false;
-  fingerprint_.reset();
-  groups_.reset();
-  external_.reset();
+KrylovSolver::KrylovSolver(KrylovSolver&&) noexcept = default;
+KrylovSolver& KrylovSolver::operator=(KrylovSolver&&) noexcept = default;
+KrylovSolver::~KrylovSolver() = default;
+
+KrylovSolver::Plan KrylovSolver::begin_matrix(const Scheme& scheme) {
+  ready_ = false;
+  whole_.reset();
+  if (next_rule_) rule_ = *std::exchange(next_rule_, std::nullopt);
+  if (next_logger_) logger_ = *std::exchange(next_logger_, std::nullopt);
+  return {scheme, rule_ || logger_};
+}
+
+void KrylovSolver::forget_plan() {
+  plan_.reset();
+  fallback_.reset();
   batch_.reset();
   wide_.reset();
-  whole_.reset();
+}
+
+void KrylovSolver::forget_pattern() {
+  forget_plan();
+  fingerprint_.reset();
+  groups_.reset();
+  own_matrix_.reset();
   own_pattern_.reset();
   results_ = {};
+  guesses_ = {};
+  result_columns_ = solved_columns_ = 0;
+}
+
+void KrylovSolver::set_members(Members found) {
+  if (has_tolerances_ && ranks_.any(!have_same_rows(found, *members_))) {
+    has_tolerances_ = false;
+    tolerances_ = {};
+  }
+  *members_ = std::move(found);
+  Offset own = members_->count() - members_->spanning;
+  ranks_.sum(std::span(&own, 1));
+  counts_ = {own + members_->spanning, 0, members_->spanning};
+}
+
+void KrylovSolver::make_plan(const Plan& plan, const FindPatterns& find, const MakeWide& make_wide) {
+  forget_plan();
+  const bool external = plan.scheme.preconditioner == Preconditioner::external;
+  const bool single = counts_.all == 1;
+  counts_.batched = 0;
+  ranks_.together([&] {
+    wide_members_.resize(members_->count());
+    std::iota(wide_members_.begin(), wide_members_.end(), 0);
+    // A lone member goes to the wide solver, which can show its iterations.
+    if (external || plan.supervised || (single && !plan.scheme.many_columns)) return;
+    batch_ = on_backend(
+        *device_, [&](auto backend) { return make_batch_solver(backend, *device_, plan.scheme, *members_, find); });
+    for (const Index member : batch_->taken()) wide_members_[member] = -1;
+    counts_.batched = Offset(std::erase(wide_members_, -1));
+  });
+  ranks_.sum(std::span(&counts_.batched, 1));
+  if (counts_.batched < counts_.all) wide_ = make_wide(ranks_.size() > 1 && (external || counts_.spanning > 0), single);
+  plan_ = plan;
+}
+
+Fallback* KrylovSolver::fallback_for_options() {
+  const Index max_rows = options_.fallback_rows;
+  if (fallback_ && fallback_->max_rows() != max_rows) fallback_.reset();
+  if (!fallback_ && max_rows > 0) {
+    fallback_ = std::make_unique<Fallback>(*device_, ranks_, gpu_aware_mpi_, *members_, max_rows);
+  }
+  return fallback_.get();
+}
+
+void KrylovSolver::set_whole(Index rows, const LinearMap& multiply) {
+  whole_ = std::make_unique<KrylovSolver>(*device_, ranks_, method_);
+  whole_->set_options(options_);
+  whole_->set_operator(rows, multiply);
 }
 
 void KrylovSolver::set_matrix(const RowBlockView& block, Preconditioner preconditioner, const MatrixSource& source) {
-  const bool external = preconditioner == Preconditioner::external;
-  const Scheme scheme{options_, method_,
-                      preconditioner == Preconditioner::external_coupling ? Preconditioner::jacobi : preconditioner};
+  Scheme scheme;
   std::uint64_t fingerprint = 0;
   ranks_.together([&] {
+    scheme = make_scheme(options_, method_, preconditioner);
     check_square(block, "a Krylov solve");
     fingerprint = pattern_fingerprint(block);
     if (fingerprint == fingerprint_) return;
     check_columns(block.owned);
     check_columns(block.remote);
   });
-  ready_ = false;
-  if (ranks_.any(fingerprint != fingerprint_ || scheme != scheme_)) {
-    forget();
-    scheme_ = scheme;
-    plan(block, external);
+  const Plan plan = begin_matrix(scheme);
+  std::array<Offset, 2> is_new{fingerprint != fingerprint_, plan != plan_};
+  ranks_.maximum(is_new);
+  if (is_new[0] != 0) {
+    forget_pattern();
+    set_members(find_members(ranks_, block));
     fingerprint_ = fingerprint;
-    external_ = external;
   }
-  const bool coupling = preconditioner == Preconditioner::external_coupling;
+  if (is_new[0] != 0 || is_new[1] != 0) {
+    make_plan(
+        plan,
+        [&](Index max_rows, Index /*max_entries*/) {
+          return group_by_pattern(*members_, block.owned, max_rows, scheme.block_size);
+        },
+        [&](bool coupled, bool single) {
+          return std::make_unique<WideSystem>(*device_, ranks_, scheme, gpu_aware_mpi_, block, *members_, wide_members_,
+                                              coupled, single);
+        });
+  }
   ranks_.together([&] {
     if (batch_) batch_->set_values(block.owned);
+    if (Fallback* fallback = fallback_for_options()) {
+      fallback->set_values(block, wide_members_, batch_ ? &batch_->values() : nullptr);
+    }
   });
   if (wide_) wide_->set_values(block, source);
-  whole_.reset();
-  if (coupling) set_whole(block, source);
-  if (!coupling || source) own_matrix_.reset();
-  ready_ = true;
-}
 
-void KrylovSolver::set_matrix(const BatchValues& batch, Preconditioner preconditioner, bool transposed) {
-  const bool external = preconditioner == Preconditioner::external;
-  const Scheme scheme{options_, method_,
-                      preconditioner == Preconditioner::external_coupling ? Preconditioner::jacobi : preconditioner};
-  if (ranks_.any(!batch.groups || batch.groups != groups_ || transposed != groups_transposed_ || scheme != scheme_)) {
-    ranks_.together([&] {
-      if (!batch.groups) reject("a batch needs its list of groups");
-      check_groups(*batch.groups);
-    });
-    forget();
-    scheme_ = scheme;
-    own_matrix_.reset();
-    plan(*batch.groups, transposed, external);
-    groups_ = batch.groups;
-    groups_transposed_ = transposed;
-    external_ = external;
-  }
-  ready_ = false;
-  whole_.reset();
   const bool coupling = preconditioner == Preconditioner::external_coupling;
-  ranks_.together([&] {
-    if (batch_) batch_->set_values(batch.values);
-    if (coupling && !own_pattern_) own_pattern_ = std::make_shared<BatchPattern>(*device_, *groups_, transposed);
-  });
-  if (wide_) wide_->set_values(batch.values);
-  if (coupling) {
-    whole_ = std::make_unique<KrylovSolver>(*device_, ranks_, method_);
-    whole_->set_operator(own_pattern_->rows(),
-                         [pattern = own_pattern_, values = batch.values](const Scalar* from, Scalar* to) {
-                           pattern->multiply(values, {.x = from, .y = to});
-                         });
-  }
-  ready_ = true;
-}
-
-void KrylovSolver::set_whole(const RowBlockView& block, const MatrixSource& source) {
-  if (!source) {
+  if (!coupling || source) {
+    own_matrix_.reset();
+  } else {
     if (!own_matrix_) {
       own_matrix_ = std::make_shared<DistributedMatrix>(*device_, ranks_, DistributedOptions{false, gpu_aware_mpi_});
     }
     own_matrix_->assign(block);
   }
-  whole_ = std::make_unique<KrylovSolver>(*device_, ranks_, method_);
-  whole_->set_operator(block.owned.rows, [matrix = source ? source() : own_matrix_](const Scalar* from, Scalar* to) {
-    matrix->multiply(from, to);
+  if (coupling) {
+    set_whole(block.owned.rows, [matrix = source ? source() : own_matrix_](const Scalar* from, Scalar* to) {
+      matrix->multiply(from, to);
+    });
+  }
+  ready_ = true;
+}
+
+void KrylovSolver::set_matrix(const BatchValues& batch, Preconditioner preconditioner, bool transposed) {
+  Scheme scheme;
+  ranks_.together([&] {
+    scheme = make_scheme(options_, method_, preconditioner);
+    if (!batch.groups) reject("a batch needs its list of groups");
+    if (batch.groups != groups_) check_groups(*batch.groups);
   });
+  const Plan plan = begin_matrix(scheme);
+  std::array<Offset, 2> is_new{batch.groups != groups_ || transposed != groups_transposed_, plan != plan_};
+  ranks_.maximum(is_new);
+  if (is_new[0] != 0) {
+    forget_pattern();
+    set_members(declared_members(ranks_, *batch.groups));
+    groups_ = batch.groups;
+    groups_transposed_ = transposed;
+  }
+  if (is_new[0] != 0 || is_new[1] != 0) {
+    make_plan(
+        plan,
+        [&](Index max_rows, Index max_entries) {
+          return group_by_pattern(*groups_, transposed, max_rows, max_entries, scheme.block_size);
+        },
+        [&](bool coupled, bool single) {
+          return std::make_unique<WideSystem>(*device_, ranks_, scheme, *groups_, transposed, *members_, wide_members_,
+                                              coupled, single);
+        });
+  }
+  const bool coupling = preconditioner == Preconditioner::external_coupling;
+  ranks_.together([&] {
+    if (batch_) batch_->set_values(batch.values);
+    if (Fallback* fallback = fallback_for_options()) fallback->set_values(batch, transposed);
+    if (coupling && !own_pattern_) own_pattern_ = std::make_shared<BatchPattern>(*device_, *groups_, transposed);
+  });
+  if (wide_) wide_->set_values(batch.values);
+  if (coupling) {
+    set_whole(own_pattern_->rows(), [pattern = own_pattern_, values = batch.values](const Scalar* from, Scalar* to) {
+      pattern->multiply(values, {.x = from, .y = to});
+    });
+  }
+  ready_ = true;
+}
+
+void KrylovSolver::set_operator(Index rows, const LinearMap& multiply) {
+  Scheme scheme;
+  ranks_.together([&] { scheme = make_scheme(options_, method_, Preconditioner::none); });
+  scheme.equilibrate = false;
+  const Plan plan = begin_matrix(scheme);
+  forget_pattern();
+  set_members(one_member(ranks_, rows));
+  wide_ = std::make_unique<WideSystem>(*device_, ranks_, scheme, rows, multiply);
+  plan_ = plan;
+  ready_ = true;
+}
+
+void KrylovSolver::set_tolerances(std::span<const Scalar> tolerances) {
+  if (!ranks_.any(!tolerances.empty())) {
+    has_tolerances_ = false;
+    tolerances_ = {};
+    return;
+  }
+  std::vector<Scalar> all(members_->count());
+  ranks_.together([&] {
+    const std::vector<Index> led = led_members();
+    if (tolerances.size() != led.size()) {
+      reject("there are " + std::to_string(tolerances.size()) + " tolerances for " + std::to_string(led.size()) +
+             " members");
+    }
+    for (std::size_t k = 0; k < led.size(); ++k) {
+      if (!(tolerances[k] >= 0)) {
+        reject("the tolerance of the member at row " + std::to_string(members_->list[led[k]].first_row) +
+               " is negative or not a number");
+      }
+      all[led[k]] = tolerances[k];
+    }
+  });
+  ranks_.sum(std::span(all).first(members_->spanning));
+  Array<Scalar> uploaded;
+  ranks_.together([&] { uploaded = {*device_, "sheaf::krylov::tolerances", all}; });
+  tolerances_ = std::move(uploaded);
+  has_tolerances_ = true;
 }
 
 bool KrylovSolver::couples_members(const LinearMap& preconditioner) const {
   return ready_ && counts_.all > 1 && sheaf::couples_members(*device_, ranks_, *members_, preconditioner);
 }
 
-void KrylovSolver::plan(const RowBlockView& block, bool external) {
-  plan(
-      find_members(ranks_, block), external,
-      [&](Index max_rows, Index /*max_entries*/) {
-        return group_by_pattern(*members_, block.owned, max_rows,
-                                scheme_.preconditioner == Preconditioner::block_jacobi ? scheme_.block_size : 1);
-      },
-      [&](const std::vector<Index>& chosen, bool coupled, bool single) {
-        return std::make_unique<WideSystem>(*device_, ranks_, scheme_, gpu_aware_mpi_, block, *members_, chosen,
-                                            coupled, single);
-      });
-}
-
-void KrylovSolver::plan(std::span<const BatchGroup> groups, bool transposed, bool external) {
-  std::vector<Index> sizes;
-  for (const BatchGroup& group : groups) sizes.insert(sizes.end(), group.count, group.rows);
-  plan(
-      consecutive_members(sizes, ranks_.sum_before(std::accumulate(sizes.begin(), sizes.end(), Offset{0}))), external,
-      [&](Index max_rows, Index max_entries) {
-        return group_by_pattern(groups, transposed, max_rows, max_entries,
-                                scheme_.preconditioner == Preconditioner::block_jacobi ? scheme_.block_size : 1);
-      },
-      [&](const std::vector<Index>& chosen, bool coupled, bool single) {
-        return std::make_unique<WideSystem>(*device_, ranks_, scheme_, groups, transposed, *members_, chosen, coupled,
-                                            single);
-      });
-}
-
-void KrylovSolver::plan(Members found, bool external, const FindPatterns& find, const MakeWide& make_wide) {
-  members_ = std::make_unique<Members>(std::move(found));
-  const Members& members = *members_;
-  Offset own = members.count() - members.spanning;
-  ranks_.sum(std::span(&own, 1));
-  counts_ = {own + members.spanning, 0, members.spanning};
-
-  std::vector<Index> wide(members.count());
-  std::iota(wide.begin(), wide.end(), 0);
-  ranks_.together([&] {
-    results_ = {*device_, "sheaf::krylov::results", wide.size()};
-    // A lone member goes to the wide solver, which can show its iterations.
-    if (external || counts_.all == 1) return;
-    batch_ = on_backend(*device_,
-                        [&](auto backend) { return make_batch_solver(backend, *device_, scheme_, members, find); });
-    for (const Index member : batch_->taken()) wide[member] = -1;
-    counts_.batched = Offset(std::erase(wide, -1));
-  });
-  ranks_.sum(std::span(&counts_.batched, 1));
-  if (counts_.batched == counts_.all) return;
-  wide_ = make_wide(wide, ranks_.size() > 1 && (external || members.spanning > 0), counts_.all == 1);
-}
-
-void KrylovSolver::set_operator(Index rows, const LinearMap& multiply) {
-  forget();
-  scheme_ = {options_, method_};
-  Offset all_rows = rows;
-  ranks_.sum(std::span(&all_rows, 1));
-  members_ = std::make_unique<Members>();
-  members_->list = {{0, all_rows}};
-  members_->spanning = ranks_.size() > 1 ? 1 : 0;
-  members_->first_row = ranks_.sum_before(rows);
-  members_->starts = {0, rows};
-  members_->rows.resize(rows);
-  std::iota(members_->rows.begin(), members_->rows.end(), 0);
-  counts_ = {1, 0, members_->spanning};
-  ranks_.together([&] { results_ = {*device_, "sheaf::krylov::results", 1}; });
-  wide_ = std::make_unique<WideSystem>(*device_, ranks_, scheme_, rows, multiply);
-  ready_ = true;
-}
-
-SolveSummary KrylovSolver::solve(const KrylovSettings& settings, const Scalar* b, Scalar* x,
-                                 const LinearMap& preconditioner, const Observer& observer) {
-  if (!ready_) reject("a solve needs a matrix that has been set");
-  if (external_ && (*external_ || whole_) != static_cast<bool>(preconditioner)) {
-    reject("a solve takes a preconditioner exactly when its matrix was set for an external one");
-  }
-  if (!(settings.relative_tolerance >= 0 && settings.absolute_tolerance >= 0 && settings.divergence_tolerance >= 1 &&
-        settings.max_iterations >= 0)) {
-    reject("tolerances and the iteration limit cannot be negative, nor the divergence tolerance below 1");
-  }
-  if (b == x && !members_->rows.empty()) reject("a solve cannot overwrite its right-hand side");
-  shared_iterations_ = 0;
-  return whole_ ? solve_coupled(settings, b, x, preconditioner, observer)
-                : solve_members(settings, b, x, preconditioner, observer);
-}
-
-// The whole system's tolerance says too little of a member with a small right-hand side. A few steps of Jacobi settle
-// a loose boundary row; if some member needs more, the whole is solved more closely.
-SolveSummary KrylovSolver::solve_coupled(const KrylovSettings& settings, const Scalar* b, Scalar* x,
-                                         const LinearMap& preconditioner, const Observer& observer) {
-  constexpr int few_steps = 4;
-  constexpr int max_rounds = 4;
-  constexpr Scalar tightening = 0.01;
-  const Observer counting_on = [&](int iteration, Scalar norm) { observer(shared_iterations_ + iteration, norm); };
-  KrylovSettings together = settings;
-  KrylovSettings apart = settings;
-  for (int round = 1;; ++round) {
-    together.max_iterations = settings.max_iterations - shared_iterations_;
-    const SolveSummary whole = whole_->solve(together, b, x, preconditioner, observer ? counting_on : Observer{});
-    shared_iterations_ += whole.most_iterations;
-    const int left = settings.max_iterations - shared_iterations_;
-    const bool is_last = round == max_rounds || !is_converged(whole.outcome) || left <= few_steps;
-    // After any other end, one member may have spoilt the iterate of all.
-    apart.use_guess =
-        is_converged(whole.outcome) || whole.outcome == Outcome::iteration_limit || whole.outcome == Outcome::stagnated;
-    apart.max_iterations = is_last ? left : few_steps;
-    SolveSummary summary = solve_members(apart, b, x);
-    summary.most_iterations += shared_iterations_;
-    if (is_last || summary.failed_members == 0) return summary;
-    shared_iterations_ = summary.most_iterations;
-    together.use_guess = true;
-    together.relative_tolerance *= tightening;
-    together.absolute_tolerance *= tightening;
-  }
-}
-
-SolveSummary KrylovSolver::solve_members(const KrylovSettings& settings, const Scalar* b, Scalar* x,
-                                         const LinearMap& preconditioner, const Observer& observer) {
-  solved_ = false;
-  const SolveTask task{settings, {b, x}, results_.data(), members_->count()};
-  if (batch_) batch_->solve(task);
-  if (wide_) wide_->solve(task, {preconditioner, observer});
-  solved_ = true;
-  return summarise();
-}
-
-SolveSummary KrylovSolver::summarise() {
-  const Tally tally = tally_(results_.data(), members_->count());
-  std::array<Offset, 3> most{tally.most_iterations, tally.any_relative, tally.any_failed};
-  ranks_.maximum(most);
-  SolveSummary summary{most[1] != 0 ? Outcome::converged_relative : Outcome::converged_absolute,
-                       static_cast<int>(most[0]), ranks_.largest_magnitude(tally.largest_residual)};
-  if (most[2] != 0) find_first_failure(summary);
-  return summary;
-}
-
-void KrylovSolver::find_first_failure(SolveSummary& summary) const {
-  const std::vector<MemberReport> own = reports();
-  const auto failed = [](const MemberReport& report) { return !is_converged(report.outcome); };
-  const auto first = std::ranges::find_if(own, failed);
-  const MemberReport report = first != own.end() ? *first : MemberReport{};
-  const std::array<Offset, 6> mine{std::ssize(own),     std::ranges::count_if(own, failed),
-                                   first - own.begin(), report.first_row,
-                                   report.rows,         static_cast<Offset>(report.outcome)};
-  const std::vector<Offset> all = ranks_.gather(mine);
-  Offset earlier = 0;
-  for (std::size_t at = 0; at < all.size(); at += mine.size()) {
-    if (summary.failed_members == 0 && all[at + 1] > 0) {
-      summary.first_failed_index = earlier + all[at + 2];
-      summary.first_failed = {all[at + 3], all[at + 4]};
-      summary.outcome = static_cast<Outcome>(all[at + 5]);
-    }
-    earlier += all[at];
-    summary.failed_members += all[at + 1];
-  }
-}
-
-std::vector<MemberReport> KrylovSolver::reports() const {
-  if (!solved_) return {};
-  const std::vector<MemberResult> results = results_.to_host();
-  std::vector<MemberReport> reports;
+std::vector<Index> KrylovSolver::led_members() const {
+  std::vector<Index> led;
   for (Index member = 0; member < members_->count(); ++member) {
-    if (members_->leads(member)) reports.push_back({members_->list[member], results[member]});
+    if (members_->leads(member)) led.push_back(member);
   }
-  for (MemberReport& report : reports) report.iterations += shared_iterations_;
-  if (members_->spanning > 0) std::ranges::sort(reports, {}, &Member::first_row);
-  return reports;
+  std::ranges::inplace_merge(led, std::ranges::lower_bound(led, members_->spanning), {},
+                             [&](Index member) { return members_->list[member].first_row; });
+  return led;
+}
+
+std::vector<Member> KrylovSolver::members() const {
+  std::vector<Member> members;
+  for (const Index member : led_members()) members.push_back(members_->list[member]);
+  return members;
 }
 
 std::size_t KrylovSolver::device_bytes() const {
-  return (batch_ ? batch_->device_bytes() : 0) + (wide_ ? wide_->device_bytes() : 0) + results_.bytes() +
-         (whole_ ? whole_->device_bytes() : 0) + (own_matrix_ ? own_matrix_->device_bytes() : 0) +
-         (own_pattern_ ? own_pattern_->device_bytes() : 0);
+  const auto bytes_of = [](const auto&... parts) { return ((parts ? parts->device_bytes() : 0) + ...); };
+  return bytes_of(batch_, wide_, fallback_, whole_, own_matrix_, own_pattern_) + results_.bytes() +
+         tolerances_.bytes() + guesses_.bytes();
 }
 
 }  // namespace sheaf

@@ -2,48 +2,14 @@
 #pragma once
 
 #include "solvers/krylov/batch_solver.hpp"
+#include "solvers/krylov/reports.hpp"
 #include "solvers/krylov/result_tally.hpp"
 #include "solvers/krylov/wide_system.hpp"
 
 namespace sheaf {
 
-struct MemberReport : Member, MemberResult {
-  /// If LU solved it: how the method had ended. The iterations are the method's; the rest is LU's.
-  std::optional<Outcome> fell_back_from = {};
-};
-
-/// A member that Census names.
-struct NamedMember : MemberReport {
-  /// Its number among all members, in order of first row.
-  Offset index;
-  int column;
-};
-
-/// The last solve over all ranks and columns, for people to read.
-struct Census {
-  std::array<Offset, outcome_count> by_outcome = {};
-  Offset fell_back = 0;
-  int fewest_iterations = 0;
-  int most_iterations = 0;
-  double mean_iterations = 0;
-  /// Worst first: those that failed, then those that fell back, then the others; within each, by iterations.
-  std::vector<NamedMember> worst = {};
-};
-
-/// The same on every rank.
-struct SolveSummary {
-  /// That of the failed member with the lowest first row, if there is one.
-  Outcome outcome = Outcome::converged_absolute;
-  int most_iterations = 0;
-  Scalar largest_residual = 0;
-  Offset failed_members = 0;
-  /// The first failed member, and its number among all members in order of first row.
-  Member first_failed{-1, 0};
-  Offset first_failed_index = -1;
-  int first_failed_column = 0;
-  /// Those that LU solved, which count as converged.
-  Offset fell_back = 0;
-};
+class Fallback;
+class Supervision;
 
 /// How the members are being solved, over all ranks.
 struct MemberCounts {
@@ -52,17 +18,21 @@ struct MemberCounts {
   Offset spanning = 0;
 };
 
-/// Construction, set_matrix(), set_operator() and solve() are collective.
+/// Construction, set_matrix(), set_operator() and the solves are collective, and so are their errors.
 class KrylovSolver {
  public:
   KrylovSolver(Device& device, Communicator ranks, Method method, bool gpu_aware_mpi = false);
+  KrylovSolver(KrylovSolver&&) noexcept;
+  KrylovSolver& operator=(KrylovSolver&&) noexcept;
+  ~KrylovSolver();
 
-  /// These three count from the next set_matrix() or set_operator(), and are the same on all ranks. A rule takes the
-  /// place of the tolerances, but not of the iteration limit. With a rule or a logger, members iterate in step across
-  /// the whole device, and the host waits for each iteration.
+  /// These three count from the next set_matrix() or set_operator(), which checks them, and are the same on all ranks.
+  /// A rule takes the place of the tolerances, but not of the iteration limit. With a rule or a logger, members iterate
+  /// in step across the whole device, and the host waits for each iteration. If either throws, the solve throws: the
+  /// same exception on one rank, and on several an Error with its text.
   void set_options(const KrylovOptions& options) { options_ = options; }
-  void set_stopping_rule(StoppingRule rule);
-  void set_logger(MemberLogger logger);
+  void set_stopping_rule(StoppingRule rule) { next_rule_ = std::move(rule); }
+  void set_logger(MemberLogger logger) { next_logger_ = std::move(logger); }
   /// A relative tolerance for each of members(), in place of the settings' own and at full speed; or none. They last
   /// until the members change. Collective.
   void set_tolerances(std::span<const Scalar> tolerances);
@@ -72,7 +42,8 @@ class KrylovSolver {
   /// For a batch, or its transpose, whose members are the declared ones. Its values never reach the host; they must
   /// stay in place and unchanged through the solves, since large members read them there.
   void set_matrix(const BatchValues& batch, Preconditioner preconditioner, bool transposed = false);
-  /// For a matrix known only by its product, which counts as one member.
+  /// For a matrix known only by its product, which counts as one member. It has no entries to equilibrate or to
+  /// factor, and a solve may or may not give it a preconditioner.
   void set_operator(Index rows, const LinearMap& multiply);
 
   /// b and x are distinct device arrays. A member that fails is reported, not thrown. The observer sees only
@@ -97,49 +68,79 @@ class KrylovSolver {
   std::size_t device_bytes() const;
 
  private:
-  void forget();
-  /// Makes the batch solver for the members `found`, and `make_wide` the wide one if any rank needs it.
-  using MakeWide =
-      std::function<std::unique_ptr<WideSystem>(const std::vector<Index>& chosen, bool coupled, bool single)>;
-  void plan(Members found, bool external, const FindPatterns& find, const MakeWide& make_wide);
-  void plan(const RowBlockView& block, bool external);
-  void plan(std::span<const BatchGroup> groups, bool transposed, bool external);
-  void set_whole(const RowBlockView& block, const MatrixSource& source);
-  SolveSummary solve_members(const KrylovSettings& settings, const Scalar* b, Scalar* x,
-                             const LinearMap& preconditioner = {}, const Observer& observer = {});
-  SolveSummary solve_coupled(const KrylovSettings& settings, const Scalar* b, Scalar* x,
-                             const LinearMap& preconditioner, const Observer& observer);
-  SolveSummary summarise();
-  void find_first_failure(SolveSummary& summary) const;
+  /// What the solvers of the members are built for.
+  struct Plan {
+    Scheme scheme;
+    bool supervised;
+    bool operator==(const Plan&) const = default;
+  };
+  using MakeWide = std::function<std::unique_ptr<WideSystem>(bool coupled, bool single)>;
+
+  /// Takes up the rule and the logger, and leaves the solver without a matrix.
+  Plan begin_matrix(const Scheme& scheme);
+  void forget_plan();
+  void forget_pattern();
+  void set_members(Members found);
+  /// Makes the batch solver, and `make_wide` the wide one if any rank needs it.
+  void make_plan(const Plan& plan, const FindPatterns& find, const MakeWide& make_wide);
+  /// Null if the options turn it off.
+  Fallback* fallback_for_options();
+  void set_whole(Index rows, const LinearMap& multiply);
+  /// The members whose first row is on this rank, in row order.
+  std::vector<Index> led_members() const;
+
+  SolveSummary run(const KrylovSettings& settings, const Columns& columns, const SolveHooks& hooks);
+  void check_solve(const KrylovSettings& settings, const Columns& columns, const SolveHooks& hooks) const;
+  /// Copies the guesses if the fallback would need them, and otherwise gives null.
+  const Scalar* keep_guesses(const SolveTask& task);
+  /// These three serve Preconditioner::external_coupling, and take one column.
+  void solve_apart(const SolveTask& task, const Supervisor& supervisor);
+  void solve_coupled(SolveTask apart, KrylovSettings together, const SolveHooks& hooks, Supervision& supervision);
+  std::vector<Scalar> tolerances_against_b(const SolveTask& task);
+  /// Over all ranks.
+  Tally tally(const SolveTask& task) const;
 
   std::shared_ptr<Device> device_;
   Communicator ranks_;
   Method method_;
-  KrylovOptions options_;
-  Scheme scheme_;
   bool gpu_aware_mpi_;
   TallyResults tally_;
+  KrylovOptions options_;
+  std::optional<StoppingRule> next_rule_;
+  std::optional<MemberLogger> next_logger_;
+  StoppingRule rule_;
+  MemberLogger logger_;
 
-  /// What the plan was made for: one of these two.
+  /// What the members were found for: one of these two, or neither for an operator.
   std::optional<std::uint64_t> fingerprint_;
   std::shared_ptr<const std::vector<BatchGroup>> groups_;
   bool groups_transposed_ = false;
-  /// Nothing when an operator is set, which may or may not be given one.
-  std::optional<bool> external_;
-  bool ready_ = false;
-  bool solved_ = false;
-  /// On the heap, since the batch solver refers to it.
-  std::unique_ptr<Members> members_;
+  /// On the heap, since the solvers refer to it.
+  std::unique_ptr<Members> members_ = std::make_unique<Members>();
   MemberCounts counts_;
+  /// One for each of members_, if the caller has given any.
+  Array<Scalar> tolerances_;
+  bool has_tolerances_ = false;
+
+  std::optional<Plan> plan_;
+  bool ready_ = false;
+  std::vector<Index> wide_members_;
   std::unique_ptr<BatchSolver> batch_;
   std::unique_ptr<WideSystem> wide_;
-  Array<MemberResult> results_;
+  std::unique_ptr<Fallback> fallback_;
 
-  /// For Preconditioner::external_coupling: all members as one, and the iterations that they took so.
+  /// For Preconditioner::external_coupling: all members as one.
   std::unique_ptr<KrylovSolver> whole_;
   std::shared_ptr<DistributedMatrix> own_matrix_;
   std::shared_ptr<BatchPattern> own_pattern_;
-  int shared_iterations_ = 0;
+
+  /// For each of members_, column after column, with room for `result_columns_`.
+  Array<MemberResult> results_;
+  int result_columns_ = 0;
+  int solved_columns_ = 0;
+  /// As the results, or empty if the fallback was not needed.
+  std::vector<std::optional<Outcome>> fell_back_from_;
+  Array<Scalar> guesses_;
 };
 
 }  // namespace sheaf

@@ -42,11 +42,14 @@ class PackedValues {
   Offset size() const { return size_; }
   std::size_t device_bytes() const;
 
- private:
   struct Placed : Placement {
     Offset first_value;
     Offset first_pack;
   };
+  /// Only for groups found in a matrix.
+  const std::vector<Placed>& placed() const { return placed_; }
+
+ private:
   void plan_gather();
 
   Device& device_;

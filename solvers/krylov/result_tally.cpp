@@ -5,7 +5,7 @@
 namespace sheaf {
 namespace {
 
-Tally tally(backend::Reducer& reducer, const MemberResult* results, Index count) {
+Tally tally(backend::Reducer& reducer, const MemberResult* results, Offset count) {
   if (count == 0) return {};
   const auto most = reducer.reduce<4, Maximum>(
       "sheaf::krylov::tally", count, SHEAF_LAMBDA(Offset member) {
@@ -20,7 +20,7 @@ Tally tally(backend::Reducer& reducer, const MemberResult* results, Index count)
 }  // namespace
 
 TallyResults make_tally(Backend /*tag*/, Device& device) {
-  return [reducer = std::make_shared<backend::Reducer>(device)](const MemberResult* results, Index count) {
+  return [reducer = std::make_shared<backend::Reducer>(device)](const MemberResult* results, Offset count) {
     return tally(*reducer, results, count);
   };
 }

@@ -15,7 +15,7 @@ struct Tally {
 };
 
 /// Waits for the device.
-using TallyResults = std::function<Tally(const MemberResult* results, Index count)>;
+using TallyResults = std::function<Tally(const MemberResult* results, Offset count)>;
 
 TallyResults make_tally(Cpu, Device& device);
 TallyResults make_tally(Gpu, Device& device);

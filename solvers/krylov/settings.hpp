@@ -19,6 +19,8 @@ struct KrylovSettings {
   bool use_guess = false;
   /// Takes the place of |b| in the test above.
   Reference reference = Reference::right_hand_side;
+  /// Without it, this solve has no LU fallback and gives up no member as stalled, whatever the options say.
+  bool fall_back = true;
 
   bool operator==(const KrylovSettings&) const = default;
 };

@@ -7,6 +7,7 @@ Solved solve(const Csr& matrix, const Values& b, const Attempt& attempt) {
   const Index rows = end - first;
   const RowBlock block = split_rows(problems::rows_of(matrix, first, end), first, rows);
   KrylovSolver solver(device(), world(), attempt.method);
+  solver.set_options(attempt.options);
   // Stale values must leave no trace.
   RowBlock stale = block;
   for (Scalar& value : stale.owned.values) value = NAN;

@@ -22,6 +22,7 @@ struct Attempt {
   Values guess = {};
   std::uint32_t split_seed = 1;
   Observer observer = {};
+  KrylovOptions options = {};
 };
 
 Solved solve(const Csr& matrix, const Values& b, const Attempt& attempt = {});
