@@ -50,11 +50,13 @@ add_library(sheaf_core SHARED
     kernels/graph/locality.cpp
     kernels/sparse/batch_matrix.cpp
     kernels/sparse/batch_matrix_layout.cpp
+    kernels/sparse/batch_stretch.cpp
     kernels/sparse/csr.cpp
     kernels/sparse/elimination.cpp
     kernels/sparse/slice_layout.cpp
     kernels/sparse/slice_product_simd.cpp
     kernels/sparse/sparse_matrix.cpp
+    kernels/sparse/triangular_solve.cpp
     mpi/communicator.cpp
     mpi/distributed_matrix.cpp
     mpi/halo_pattern.cpp
@@ -77,6 +79,7 @@ add_library(sheaf_core SHARED
     solvers/krylov/factor_pattern.cpp
     solvers/krylov/packed_values.cpp
     solvers/member_patterns.cpp
+    solvers/krylov/wide_factors.cpp
     solvers/krylov/wide_system.cpp
     solvers/krylov_solver.cpp)
 separate_arguments(cpu_flags NATIVE_COMMAND "${SHEAF_CPU_FLAGS}")
@@ -113,6 +116,7 @@ if(NOT sheaf_gpu STREQUAL "none")
       solvers/krylov/team_cg.cpp
       ${sources_for_each_backend}
       kernels/sparse/slice_product_teams.cpp
+      kernels/sparse/triangular_solve_teams.cpp
       solvers/krylov/batch_solver_teams.cpp)
   target_sources(sheaf_core PRIVATE solvers/krylov/team_layout.cpp)
   target_compile_definitions(sheaf_core PRIVATE SHEAF_HAS_GPU)

@@ -12,6 +12,8 @@ add_executable(sheaf-library-tests
     main.cpp
     product_test.cpp
     support.cpp
-    vector_test.cpp)
+    triangular_solve_test.cpp
+    vector_test.cpp
+    wide_system_test.cpp)
 target_link_libraries(sheaf-library-tests PRIVATE sheaf_problems GTest::gtest)
 target_compile_options(sheaf-library-tests PRIVATE -O1 ${sheaf_warnings})

@@ -1,0 +1,75 @@
+// The wide solver's own SOR, ILU(0), block Jacobi and row scales: made on the host, and applied on the device.
+#pragma once
+
+#include <optional>
+
+#include "kernels/sparse/sparse_matrix.hpp"
+#include "kernels/sparse/triangular_solve.hpp"
+#include "mpi/row_block.hpp"
+#include "solvers/krylov/factor_pattern.hpp"
+
+namespace sheaf {
+
+class WideFactors {
+ public:
+  /// For a scheme that has factors. `block_starts` are for block Jacobi: the first row of each block, and the end.
+  WideFactors(Device& device, const Scheme& scheme, std::vector<Index> block_starts);
+
+  /// Every call must give the same pattern, which only the first inspects. If the scheme equilibrates, `scales` is
+  /// device memory that receives each row's.
+  void set_values(const RowBlockView& block, Scalar* scales);
+
+  /// Whether there is anything to apply, beside the scales.
+  static bool preconditions(const Scheme& scheme) {
+    return scheme.has_triangles() || scheme.preconditioner == Preconditioner::block_jacobi;
+  }
+  /// Only launches kernels. The two device arrays are distinct.
+  void apply(const Scalar* from, Scalar* to) const;
+
+  std::size_t device_bytes() const;
+
+ private:
+  /// The entries that repeat a column of their row, each with the first in that column.
+  class Repeats {
+   public:
+    Repeats() = default;
+    explicit Repeats(const CsrView& matrix);
+    /// The matrix with repeats added into the first and left 0. It may point into `storage`.
+    CsrView merge(CsrView matrix, std::vector<Scalar>& storage) const;
+
+   private:
+    std::vector<std::pair<Index, Index>> pairs_;
+  };
+
+  bool is_block_jacobi() const { return scheme_.preconditioner == Preconditioner::block_jacobi; }
+  bool sweeps(SorSweep direction) const {
+    return scheme_.preconditioner == Preconditioner::ilu || scheme_.sweep == SorSweep::symmetric ||
+           scheme_.sweep == direction;
+  }
+  void inspect(const RowBlockView& block);
+  /// Gives that side's entries their targets, from `first_target` on.
+  TriangularSolve plan_triangle(TriangularSolve::Side side, Index first_target);
+  void make_triangles(const CsrView& matrix);
+  void invert_blocks(const CsrView& matrix);
+
+  std::shared_ptr<Device> device_;
+  Scheme scheme_;
+  bool inspected_ = false;
+  Repeats owned_repeats_;
+  Repeats remote_repeats_;
+
+  krylov::SortedPattern sorted_;
+  std::optional<TriangularSolve> lower_;
+  std::optional<TriangularSolve> upper_;
+  /// The values of the lower triangle, those of the upper from `first_upper_`, and the weights from `first_weight_`.
+  Array<Scalar> factors_;
+  Index first_upper_ = 0;
+  Index first_weight_ = 0;
+
+  std::vector<Index> block_starts_;
+  /// Full blocks, without values.
+  Csr block_pattern_;
+  SparseMatrix inverses_;
+};
+
+}  // namespace sheaf
