@@ -114,6 +114,7 @@ KernelPreconditioner read_sor(PC pc, const Use& use) {
   return {};
 }
 
+/// On several ranks, where PETSc has no such factorisation, it is that of each rank's block.
 KernelPreconditioner read_factor(PC pc, const Use& use) {
   const bool is_icc = derives_from(pc, PCICC);
   MatSolverType package = nullptr;
@@ -124,8 +125,6 @@ KernelPreconditioner read_factor(PC pc, const Use& use) {
   if (stored.package != package || stored.type != (is_icc ? MAT_FACTOR_ICC : MAT_FACTOR_ILU)) return {};
   if (stored.info.levels != 0 || stored.info.usedt != 0 || stored.in_place) return {};
   if (!is_unset_or(package, MATSOLVERPETSC) || !is_unset_or(stored.ordering, MATORDERINGNATURAL)) return {};
-  // On several ranks PETSc would turn to another package, or refuse.
-  if (size_of(pc) > 1 && has_rows(use.matrix)) return {};
   if (!is_icc) {
     if (shift != MAT_SHIFT_NONE || static_cast<const IluSettings*>(pc->data)->reorders_for_diagonal) return {};
     return {.kind = Preconditioner::ilu};
@@ -133,7 +132,8 @@ KernelPreconditioner read_factor(PC pc, const Use& use) {
   // It reads one triangle, so it equals ILU(0) only on a symmetric matrix, which CG needs anyway.
   if (use.method != Method::cg && !is_known_symmetric(use.matrix)) return {};
   if (shift != MAT_SHIFT_NONE && shift != MAT_SHIFT_POSITIVE_DEFINITE) return {};
-  return {.kind = Preconditioner::ilu, .omits_shift = shift != MAT_SHIFT_NONE && has_rows(use.matrix)};
+  const bool petsc_can_factor = has_rows(use.matrix) && size_of(pc) == 1;
+  return {.kind = Preconditioner::ilu, .omits_shift = shift != MAT_SHIFT_NONE && petsc_can_factor};
 }
 
 /// For any PC but bjacobi. Not collective.
@@ -184,7 +184,7 @@ bool has_one_block_a_rank(PC pc) {
 }
 
 KernelPreconditioner take_over_block(KSP solver, const Use& use) {
-  if (!derives_from(solver, KSPPREONLY, "none") || solver->dscale) return {};
+  if (!derives_from(solver, KSPPREONLY, "none")) return {};
   choose_default_type(solver->pc);
   return take_over_simple(solver->pc, use);
 }

@@ -9,7 +9,10 @@ add_executable(sheaf-plugin-tests
     direct_interface_test.cpp
     direct_support.cpp
     krylov_batch_test.cpp
+    krylov_composite_test.cpp
+    krylov_deferral_test.cpp
     krylov_interface_test.cpp
+    krylov_preconditioner_test.cpp
     main.cpp
     matrix_conversion_test.cpp
     matrix_multiply_test.cpp

@@ -51,7 +51,8 @@ Known nest(int size, const std::vector<Block>& blocks, int stride = 1) {
     }
   }
   const std::vector<IS> handles(lists.begin(), lists.end());
-  ok(MatCreateNest(PETSC_COMM_WORLD, size, handles.data(), size, handles.data(), table.data(), result.matrix.address()));
+  ok(MatCreateNest(PETSC_COMM_WORLD, size, handles.data(), size, handles.data(), table.data(),
+                   result.matrix.address()));
   return result;
 }
 
@@ -86,9 +87,11 @@ void expect_as_aij(const Known& a) {
   ok(MatGetBlockSize(a.matrix, &layout.block_size));
   const Held<Mat> plain = make_matrix(MATAIJ, a.entries, layout);
   const Values b = random_values(a.entries.rows, 1);
-  const std::pair<const char*, const char*> preconditioners[] = {
-      {"", "-pc_type none"}, {"-pc_type ilu", "-pc_type bjacobi"}, {"-pc_type bjacobi", "-pc_type bjacobi"},
-      {"-pc_type sor", "-pc_type sor"}, {"-pc_type pbjacobi", "-pc_type pbjacobi"}};
+  const std::pair<const char*, const char*> preconditioners[] = {{"", "-pc_type none"},
+                                                                 {"-pc_type ilu", "-pc_type bjacobi"},
+                                                                 {"-pc_type bjacobi", "-pc_type bjacobi"},
+                                                                 {"-pc_type sor", "-pc_type sor"},
+                                                                 {"-pc_type pbjacobi", "-pc_type pbjacobi"}};
   for (const auto& [own, same] : preconditioners) {
     const Held<KSP> solver = make_solver(a.matrix, method + own);
     const Solved solved = solve(solver, b);
@@ -228,8 +231,9 @@ TEST(CompositeKrylov, KroneckerSums) {
   const Values full{2, 0.5, -0.25, 3};
   const Values diagonal{1, 0, 0, 2};
   const Values unit{1, 0, 0, 1};
-  const std::pair<Values, Values> factors[] = {{full, diagonal}, {diagonal, diagonal}, {diagonal, unit}, {full, {}},
-                                               {{}, full},       {{}, unit},           {diagonal, {1, 0.25, 0, 1}}};
+  const std::pair<Values, Values> factors[] = {
+      {full, diagonal}, {diagonal, diagonal}, {diagonal, unit},           {full, {}},
+      {{}, full},       {{}, unit},           {diagonal, {1, 0.25, 0, 1}}};
   for (const auto& [s, t] : factors) expect_as_aij(kronecker(a, s, t));
   // Here only the values tell an identity from an absent T.
   for (const Values& t : {unit, Values{}}) expect_as_aij(kronecker(known(MATAIJ, identity(5)), full, t));

@@ -50,10 +50,11 @@ class PreconditionedKrylov : public testing::TestWithParam<Peers> {
   static Sparse field(int width, int height) { return grid(width, height, symmetric() ? 0 : 1.5); }
 
   static std::vector<std::string> preconditioners() {
-    std::vector<std::string> all{"-pc_type none", "-pc_type jacobi", "-pc_type pbjacobi", "-pc_type sor",
-                                 "-pc_type sor -pc_sor_omega 1.3", ""};
+    std::vector<std::string> all{
+        "-pc_type none", "-pc_type jacobi", "-pc_type pbjacobi", "-pc_type sor", "-pc_type sor -pc_sor_omega 1.3", ""};
     if (symmetric()) return all;
-    all.insert(all.end(), {"-pc_type sor -pc_sor_local_forward", "-pc_type sor -pc_sor_local_backward -pc_sor_omega 0.8"});
+    all.insert(all.end(),
+               {"-pc_type sor -pc_sor_local_forward", "-pc_type sor -pc_sor_local_backward -pc_sor_omega 0.8"});
     return all;
   }
 
@@ -87,8 +88,8 @@ class PreconditionedKrylov : public testing::TestWithParam<Peers> {
 };
 
 TEST_P(PreconditionedKrylov, SmallMembersOfMixedPatterns) {
-  const Case tested = joined({field(4, 3), dominant(15, 1, symmetric()), field(4, 3), field(6, 5), identity(1),
-                              dominant(8, 2, symmetric())});
+  const Case tested = joined(
+      {field(4, 3), dominant(15, 1, symmetric()), field(4, 3), field(6, 5), identity(1), dominant(8, 2, symmetric())});
   for (const std::string& preconditioner : preconditioners()) compare(tested, preconditioner);
 }
 
@@ -128,12 +129,11 @@ TEST_P(PreconditionedKrylov, OtherSpellings) {
   compare(tested, symmetric() ? "-pc_type sor -pc_sor_symmetric" : "-pc_type sor -pc_sor_backward");
 }
 
-INSTANTIATE_TEST_SUITE_P(Each, PreconditionedKrylov,
-                         testing::Values(Peers{KSPSHEAFCG, "-ksp_type cg"},
-                                         Peers{KSPSHEAFBCGS, "-ksp_type bcgs -ksp_pc_side right"},
-                                         Peers{KSPSHEAFGMRES,
-                                               "-ksp_type gmres -ksp_pc_side right -ksp_gmres_modifiedgramschmidt"}),
-                         [](const auto& tested) { return tested.param.sheaf; });
+INSTANTIATE_TEST_SUITE_P(
+    Each, PreconditionedKrylov,
+    testing::Values(Peers{KSPSHEAFCG, "-ksp_type cg"}, Peers{KSPSHEAFBCGS, "-ksp_type bcgs -ksp_pc_side right"},
+                    Peers{KSPSHEAFGMRES, "-ksp_type gmres -ksp_pc_side right -ksp_gmres_modifiedgramschmidt"}),
+    [](const auto& tested) { return tested.param.sheaf; });
 
 class GeneralKrylov : public testing::TestWithParam<const char*> {
  protected:
