@@ -21,7 +21,7 @@ def test_kernels_and_solvers_on_one_rank(build, run):
 @pytest.mark.device
 @pytest.mark.parametrize("ranks", [2, 4])
 def test_solvers_across_ranks(build, run, ranks):
-    chosen = "--gtest_filter=Distributed*:*Solves*:*Failures*:Batches*:Breakdown*:Cg*:Misuse*-*EverySize*:*FullRows*"
+    chosen = "--gtest_filter=Distributed*:*Solves*:*Failures*:Krylov*:Breakdown*:Cg*:Misuse*-*EverySize*:*FullRows*"
     counts = passed(run(build / "bin/sheaf-library-tests", chosen, "poison", ranks=ranks, timeout=600))
     assert len(counts) == ranks
     assert min(counts) > 50

@@ -6,7 +6,10 @@ add_executable(sheaf-library-tests
     direct_support.cpp
     direct_test.cpp
     distributed_test.cpp
+    krylov_columns_test.cpp
     krylov_failure_test.cpp
+    krylov_fallback_test.cpp
+    krylov_stopping_test.cpp
     krylov_support.cpp
     krylov_test.cpp
     main.cpp

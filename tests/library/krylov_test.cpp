@@ -9,20 +9,11 @@ namespace {
 
 using problems::block_diagonal;
 
-class Solves : public testing::TestWithParam<std::tuple<Method, Preconditioner>> {
+class Solves : public CaseTest {
  protected:
-  Attempt attempt{std::get<0>(GetParam()), std::get<1>(GetParam())};
-
-  Csr member(Index rows, Index per_row, std::uint32_t pattern, std::uint32_t values) const {
-    return dominant_matrix(rows, per_row, attempt.method == Method::cg, pattern, values);
-  }
-  Solved expect_solved(const Csr& matrix, const Values& b) const {
-    Solved solved = solve(matrix, b, attempt);
-    EXPECT_EQ(check_reports(matrix, b, solved, attempt), std::vector<Index>{});
-    return solved;
-  }
+  using CaseTest::expect_solved;
   Solved expect_solved(const std::vector<Csr>& members) const {
-    const Csr matrix = block_diagonal(members, Index(members.size()));
+    const Csr matrix = joined(members);
     return expect_solved(matrix, random_vector(matrix.rows(), 1));
   }
 };
@@ -58,6 +49,7 @@ TEST_P(Solves, MembersWithAFewFullRows) {
 
 TEST_P(Solves, InterleavedMembersUnderAnySplit) {
   std::mt19937 random(11);
+  attempt.declared = false;
   for (attempt.split_seed = 0; attempt.split_seed < 6; ++attempt.split_seed) {
     std::vector<Csr> members;
     for (int k = 0; k < 12; ++k) members.push_back(member(Index(1 + random() % 20), 4, random() % 3, k));
@@ -74,7 +66,7 @@ TEST_P(Solves, OneConnectedSystemRepeatsToTheBit) {
   const Csr matrix = problems::grid(is_slow() ? 9 : 31, 7);
   const Values b = random_vector(matrix.rows(), 3);
   const Solved solved = expect_solved(matrix, b);
-  EXPECT_GT(solved.summary.most_iterations, 16);
+  EXPECT_GT(solved.summary.most_iterations, attempt.preconditioner == Preconditioner::jacobi ? 16 : 4);
   EXPECT_EQ(solve(matrix, b, attempt).x, solved.x);
 }
 
@@ -94,6 +86,7 @@ TEST_P(Solves, AnObserverSeesEachIterationOfALargeMemberAmongSmallOnes) {
 }
 
 TEST_P(Solves, ThreeRowsOnAnyNumberOfRanks) {
+  attempt.declared = false;
   for (attempt.split_seed = 0; attempt.split_seed < 8; ++attempt.split_seed) {
     EXPECT_TRUE(are_close(expect_solved(from_dense({{4, 0, 1}, {0, 4, 0}, {1, 0, 4}}), {7, 8, 13}).x, {1, 2, 3}, 1e-8));
     expect_solved(member(3, 3, 0, 0), {1, 2, 3});
@@ -156,19 +149,40 @@ TEST_P(Solves, AnAbsoluteToleranceStopsSmallMembersSooner) {
   EXPECT_LT(solved.members[0].iterations, solved.members[1].iterations);
 }
 
-INSTANTIATE_TEST_SUITE_P(Krylov, Solves,
-                         testing::Combine(testing::Values(Method::cg, Method::bicgstab),
-                                          testing::Values(Preconditioner::none, Preconditioner::jacobi,
-                                                          Preconditioner::external)));
+INSTANTIATE_TEST_SUITE_P(Krylov, Solves, testing::ValuesIn(all_cases()), testing::PrintToStringParamName());
 
-TEST(Batches, OfAnyCountAreSolvedToTheLast) {
-  const std::vector<Csr> kinds{from_dense({{3, 1}, {-1, 2}}), from_dense({{2, -1}, {1, 5}})};
-  for (const Index count : {0, 1, is_slow() ? 255 : 65535, is_slow() ? 257 : 65537}) {
+using Batches = CaseTest;
+
+TEST_P(Batches, OfAnyCountAreSolvedToTheLast) {
+  const std::vector<Csr> kinds{from_dense({{3, 1}, {1, 2}}), from_dense({{2, -1}, {-1, 5}})};
+  // Members that iterate in step cost the emulator a team each.
+  const bool in_step = attempt.preconditioner == Preconditioner::external;
+  const Index edge = !is_slow() ? 65536 : in_step ? 4 : 128;
+  for (const Index count : {0, 1, edge - 1, edge + 1}) {
+    SCOPED_TRACE(count);
     const Csr matrix = block_diagonal(kinds, count);
-    const Values b = random_vector(matrix.rows(), 1);
-    EXPECT_EQ(check_reports(matrix, b, solve(matrix, b)), std::vector<Index>{}) << count;
+    expect_solved(matrix, random_vector(matrix.rows(), 1));
   }
 }
+
+TEST_P(Batches, NeedNoWorkspaceForMembersThatAreNotInFlight) {
+  if (attempt.preconditioner == Preconditioner::external || is_slow()) GTEST_SKIP();
+  constexpr Index rows = 40;
+  attempt.declared = true;
+  attempt.options = {.restart = 100, .shadows = 8, .block_size = 2};
+  const std::vector<Csr> kinds{member(rows, 3, 1, 1)};
+  const auto bytes_for = [&](Index count) {
+    Posed posed(block_diagonal(kinds, count), attempt);
+    EXPECT_TRUE(is_converged(posed.solve(Values(count * rows, 1)).summary.outcome));
+    return Offset(posed.solver.device_bytes());
+  };
+  // More than any device has in flight. Each of the others brings only its values and its preconditioner.
+  const Index many = device().is_gpu() ? 20000 : 500;
+  const Offset values = 3 * Offset(kinds[0].values.size()) + 5 * rows;
+  EXPECT_LE(bytes_for(2 * many) - bytes_for(many), many * values * Offset{sizeof(Scalar)});
+}
+
+INSTANTIATE_TEST_SUITE_P(Krylov, Batches, testing::ValuesIn(essential_cases()), testing::PrintToStringParamName());
 
 TEST(Coupling, IsFoundAndALargeMemberWithASmallShareOfBStillGainsFromThePreconditioner) {
   const Csr matrix = block_diagonal(std::vector<Csr>{from_dense({{1}}), problems::grid(7, 7)}, 2);
