@@ -1,9 +1,12 @@
 #include "benchmarks/catalogue.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "benchmarks/dense/task.hpp"
 #include "benchmarks/problems.hpp"
+#include "examples/collisions.h"
+#include "kernels/backend/error.hpp"
 #include "tools/batch_folder.hpp"
 #include "tools/matrix_market.hpp"
 
@@ -34,6 +37,77 @@ std::optional<Csr> generated_member(const std::string& name, std::uint64_t seed)
   return problems::band(rows, whole_number(bands, 0, rows - 1, "'" + name + "' needs bands"), seed);
 }
 
+/// Ions and electrons alternate in a plasma.
+bool add_collisions(const std::string& name, std::uint64_t seed, RepeatedBatch& members) {
+  if (name != "ion" && name != "electron" && name != "plasma") return false;
+  const bool is_ion = name == "plasma" ? seed % 2 == 0 : name == "ion";
+  const auto spread = [&](int draw) { return problems::uniform(3 * seed + draw) - 0.5; };
+  const Species species{(is_ion ? ion_collisions : electron_collisions) * (1 + spread(0)), spread(1),
+                        1 + spread(2) / 2};
+  Csr& matrix = members.kinds.emplace_back();
+  std::vector<Scalar>& side = members.sides.emplace_back();
+  matrix.columns = VELOCITIES;
+  for (int row = 0; row < VELOCITIES; ++row) {
+    std::array<int, 9> columns{};
+    std::array<double, 9> values{};
+    const int length = CollisionRow(species, row, columns.data(), values.data());
+    for (int k = 0; k < length; ++k) matrix.add(columns[k], values[k]);
+    matrix.end_row();
+    side.push_back(Beam(row, species.flow, species.temperature));
+  }
+  return true;
+}
+
+/// Adds the different systems that `count` members of this name repeat.
+void add_kinds(const std::string& name, Index count, RepeatedBatch& members) {
+  members.symmetric = members.symmetric && (name.starts_with("p7:") || name.starts_with("p27:"));
+  constexpr int generated_kinds = 97;
+  for (int seed = 0; seed < std::min(count, generated_kinds); ++seed) {
+    if (add_collisions(name, seed, members)) continue;
+    std::optional<Csr> matrix = generated_member(name, seed);
+    if (matrix) {
+      members.sides.emplace_back(matrix->rows(), 1);
+      members.kinds.push_back(std::move(*matrix));
+      continue;
+    }
+    for (io::Member& member : io::read_batch_folder(name)) {
+      member.right_hand_side.resize(member.matrix.rows, 1);
+      members.sides.push_back(std::move(member.right_hand_side));
+      members.kinds.push_back(to_csr(std::move(member.matrix)));
+    }
+    return;
+  }
+}
+
+/// Removes a final @SHIFT from the name.
+double take_shift(std::string& name) {
+  const std::size_t at = name.rfind('@');
+  if (at == std::string::npos || at + 1 == name.size()) return 0;
+  char* end = nullptr;
+  const double shift = std::strtod(&name[at + 1], &end);
+  if (*end != '\0') return 0;
+  name.resize(at);
+  return shift;
+}
+
+void add_part(const std::string& name, RepeatedBatch& members) {
+  const std::size_t times = name.find('x');
+  if (times == std::string::npos) throw io::InputError("'" + name + "' is not of the form COUNTxNAME");
+  const Index count = size_after(name.substr(0, times), "", 1 << 26);
+  std::string source = name.substr(times + 1);
+  const double shift = take_shift(source);
+  const auto first = static_cast<Index>(members.kinds.size());
+  add_kinds(source, count, members);
+  const std::span<Csr> added = std::span(members.kinds).subspan(first);
+  for (Csr& kind : added) {
+    for (Index row = 0; row < kind.rows(); ++row) {
+      for (Index at = kind.row_starts[row]; at < kind.row_starts[row + 1]; ++at)
+        kind.values[at] *= kind.column_indices[at] == row ? 1 + shift : 1;
+    }
+  }
+  for (Index member = 0; member < count; ++member) members.order.push_back(first + member % Index(added.size()));
+}
+
 }  // namespace
 
 Rows load_matrix(const std::string& name) {
@@ -50,64 +124,45 @@ Rows load_matrix(const std::string& name) {
   return share_of(to_csr(io::read_matrix(name)));
 }
 
-Batch load_batch(const std::string& name) {
-  const std::size_t times = name.find('x');
-  if (times == std::string::npos) throw io::InputError("'" + name + "' is not of the form COUNTxNAME");
-  const Offset total = size_after(name.substr(0, times), "", 1 << 26);
-  const std::string source = name.substr(times + 1);
-
-  Batch batch;
-  std::vector<Csr> kinds;
-  std::vector<std::vector<Scalar>> sides;
-  batch.symmetric = scalar_grid(source, 0).has_value();
-  const bool generated = generated_member(source, 0).has_value();
-  constexpr int generated_kinds = 97;
-  for (int seed = 0; generated && seed < std::min<Offset>(total, generated_kinds); ++seed) {
-    kinds.push_back(generated_member(source, seed).value());
-    sides.emplace_back();
-  }
-  for (io::Member& member : generated ? std::vector<io::Member>{} : io::read_batch_folder(source)) {
-    kinds.push_back(to_csr(std::move(member.matrix)));
-    sides.push_back(std::move(member.right_hand_side));
-  }
-
-  const auto first = static_cast<Index>(total * rank() / rank_count());
-  const auto count = static_cast<Index>(total * (rank() + 1) / rank_count()) - first;
-  Rows& rows = batch.rows;
-  rows.local = problems::block_diagonal(kinds, count, first);
-  rows.own_columns = rows.local.rows();
-  for (Index member = 0; member < first; ++member) rows.first_column += kinds[member % kinds.size()].rows();
-  if (first > 0) std::ranges::for_each(rows.local.column_indices, [&](Index& column) { column += rows.first_column; });
-  batch.starts = {0};
-  for (Index member = first; member < first + count; ++member) {
-    const std::vector<Scalar>& side = sides[member % kinds.size()];
-    batch.b.insert(batch.b.end(), side.begin(), side.end());
-    batch.starts.push_back(batch.starts.back() + kinds[member % kinds.size()].rows());
-    batch.b.resize(batch.starts.back(), 1);
-  }
-  return batch;
-}
-
-std::vector<BatchGroup> groups_of(const Batch& batch) {
-  const Csr& matrix = batch.rows.local;
-  std::vector<BatchGroup> groups;
-  BatchGroup member{BatchGroup::Form::csr, 1};
-  for (std::size_t k = 1; k < batch.starts.size(); ++k) {
-    const Index first = batch.starts[k - 1];
-    const Index start = matrix.row_starts[first];
-    member.rows = batch.starts[k] - first;
-    member.row_starts.assign(matrix.row_starts.begin() + first, matrix.row_starts.begin() + batch.starts[k] + 1);
-    member.columns.assign(matrix.column_indices.begin() + start,
-                          matrix.column_indices.begin() + member.row_starts.back());
-    for (Index& row_start : member.row_starts) row_start -= start;
-    for (Index& column : member.columns) column -= first + batch.rows.first_column;
-    if (!groups.empty() && groups.back().row_starts == member.row_starts && groups.back().columns == member.columns) {
-      ++groups.back().count;
+std::vector<std::string> parts_of(const std::string& name) {
+  std::vector<std::string> parts(1);
+  for (std::size_t at = 0; at < name.size(); ++at) {
+    // A '+' that no count follows belongs to a path or a shift.
+    const std::size_t after = name.find_first_not_of("0123456789", at + 1);
+    if (name[at] == '+' && after != std::string::npos && after > at + 1 && name[after] == 'x') {
+      parts.emplace_back();
     } else {
-      groups.push_back(member);
+      parts.back() += name[at];
     }
   }
-  return groups;
+  return parts;
+}
+
+RepeatedBatch load_members(const std::string& name) {
+  RepeatedBatch members;
+  const std::vector<std::string> parts = parts_of(name);
+  for (const std::string& part : parts) add_part(part, members);
+  std::vector<Index>& order = members.order;
+  for (std::size_t k = 1; parts.size() > 1 && k < order.size(); ++k)
+    std::swap(order[k], order[static_cast<std::size_t>(problems::uniform(k) * double(k + 1))]);
+  narrow(members.rows(), "rows");
+
+  const auto start = [&](int part) { return order.begin() + std::ssize(order) * part / rank_count(); };
+  std::for_each(start(0), start(rank()), [&](Index kind) { members.first_row += members.kinds[kind].rows(); });
+  order = std::vector<Index>(start(rank()), start(rank() + 1));
+  return members;
+}
+
+Batch assemble(const RepeatedBatch& members) {
+  Batch batch{{problems::block_diagonal(members.kinds, members.order)}, members.right_hand_side(), {0}};
+  Rows& rows = batch.rows;
+  rows.own_columns = rows.local.rows();
+  rows.first_column = members.first_row;
+  if (rows.first_column > 0) {
+    for (Index& column : rows.local.column_indices) column += rows.first_column;
+  }
+  for (const Index kind : members.order) batch.starts.push_back(batch.starts.back() + members.kinds[kind].rows());
+  return batch;
 }
 
 }  // namespace sheaf::bench

@@ -10,20 +10,22 @@ namespace sheaf::bench {
 /// p7:SIDE, p27:SIDE, b3:SIDE, rmat:SCALE, morton:POINTS, shuffled:POINTS, or a Matrix Market file.
 Rows load_matrix(const std::string& name);
 
+/// The parts of a batch's name: those that '+' joins.
+std::vector<std::string> parts_of(const std::string& name);
+
+/// This rank's share of COUNTxNAME, or of several such parts shuffled together. NAME is p7:SIDE, p27:SIDE,
+/// band:ROWS:BANDS, ion, electron, plasma, or a folder of A_*.mtx and b_*.mtx whose members are repeated. NAME@SHIFT
+/// has a diagonal 1 + SHIFT times as large.
+RepeatedBatch load_members(const std::string& name);
+
 struct Batch {
   /// Whole members.
   Rows rows;
   std::vector<Scalar> b;
   /// Each local member's first row, and then the end.
   std::vector<Index> starts;
-  bool symmetric = false;
 };
 
-/// COUNTxNAME, where NAME is p7:SIDE, p27:SIDE, band:ROWS:BANDS, or a folder of A_*.mtx and b_*.mtx whose members are
-/// repeated.
-Batch load_batch(const std::string& name);
-
-/// Consecutive members of one pattern make a CSR group.
-std::vector<BatchGroup> groups_of(const Batch& batch);
+Batch assemble(const RepeatedBatch& members);
 
 }  // namespace sheaf::bench

@@ -143,15 +143,16 @@ class DirectSolves {
 }  // namespace
 
 void measure_direct(Run& run, const std::string& name) {
-  Batch batch = load_batch(name);
+  const RepeatedBatch members = load_members(name);
+  Batch batch = assemble(members);
   DirectSolves solves(batch);
   PetscBool on_gpu = PETSC_FALSE;
   must(SheafDeviceIsGPU(&on_gpu));
   std::vector<Phases> rows;
   Phases first;
   {
-    const std::vector<BatchGroup> groups = groups_of(batch);
-    const Owned<Mat> matrix = make_sheafbatch(groups, batch.rows.local.values);
+    const std::vector<BatchGroup> groups = members.groups();
+    const Owned<Mat> matrix = make_sheafbatch(members);
     first = solves.measure("sheaf, first call", solves.make_solver(matrix.get(), PCSHEAFLU).get(), VECSHEAF, true);
     for (const auto& [label, storage] : storages) {
       if (storage != PC_SHEAFLU_STORAGE_AUTO && !solves.affords(storage, on_gpu == PETSC_TRUE)) continue;

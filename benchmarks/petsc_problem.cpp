@@ -33,7 +33,7 @@ Rows share_of(Csr whole, int block_size) {
   return {std::move(whole), own_columns, first_column, block_size};
 }
 
-Owned<Mat> make_matrix(Rows& rows, MatType type) {
+Owned<Mat> make_matrix(Rows& rows, MatType type, bool with_block_size) {
   Csr& local = rows.local;
   Mat matrix = nullptr;
   if (rank_count() == 1) {
@@ -43,20 +43,32 @@ Owned<Mat> make_matrix(Rows& rows, MatType type) {
     must(MatCreateMPIAIJWithArrays(PETSC_COMM_WORLD, local.rows(), rows.own_columns, PETSC_DETERMINE, PETSC_DETERMINE,
                                    local.row_starts.data(), local.column_indices.data(), local.values.data(), &matrix));
   }
-  if (std::string_view(type) == MATBAIJ) must(MatSetBlockSize(matrix, rows.block_size));
+  if (with_block_size || std::string_view(type) == MATBAIJ) must(MatSetBlockSize(matrix, rows.block_size));
   must(MatConvert(matrix, type, MAT_INPLACE_MATRIX, &matrix));
   return Owned<Mat>(matrix);
 }
 
-Owned<Mat> make_sheafbatch(const std::vector<BatchGroup>& groups, const std::vector<Scalar>& values) {
+Owned<Mat> make_sheafbatch(const RepeatedBatch& members, int block_size) {
   Mat matrix = nullptr;
   must(MatCreateSheafBatch(PETSC_COMM_WORLD, &matrix));
-  for (const BatchGroup& group : groups)
-    must(MatSheafBatchAddCSR(matrix, group.count, group.rows, group.row_starts.data(), group.columns.data()));
+  members.for_each_run([&](Index count, const Csr& one) {
+    must(MatSheafBatchAddCSR(matrix, count, one.rows(), one.row_starts.data(), one.column_indices.data()));
+  });
+  if (block_size > 1) must(MatSetBlockSize(matrix, block_size));
   must(MatSetUp(matrix));
   Scalar* on_device = nullptr;
   must(MatSheafBatchGetDeviceValues(matrix, &on_device));
-  if (!values.empty()) must(SheafMemcpy(on_device, values.data(), values.size() * sizeof(Scalar)));
+  // A piece at a time, since the host would take longer to touch the pages of a whole copy than to send it.
+  constexpr std::size_t piece_size = 1 << 19;
+  std::vector<Scalar> piece;
+  Scalar* next = on_device;
+  for (const Index& kind : members.order) {
+    piece.insert(piece.end(), members.kinds[kind].values.begin(), members.kinds[kind].values.end());
+    if (piece.size() < piece_size && &kind != &members.order.back()) continue;
+    must(SheafMemcpy(next, piece.data(), piece.size() * sizeof(Scalar)));
+    next += piece.size();
+    piece.clear();
+  }
   must(MatSheafBatchRestoreDeviceValues(matrix, &on_device));
   return Owned<Mat>(matrix);
 }

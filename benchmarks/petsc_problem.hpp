@@ -5,8 +5,7 @@
 
 #include <memory>
 
-#include "kernels/sparse/batch_group.hpp"
-#include "kernels/sparse/csr.hpp"
+#include "benchmarks/repeated_batch.hpp"
 #include "mpi/communicator.hpp"
 
 namespace sheaf::bench {
@@ -39,9 +38,9 @@ struct Rows {
 Rows share_of(Csr whole, int block_size = 1);
 
 /// On one rank the AIJ types use the arrays of `rows`, which must outlive them.
-Owned<Mat> make_matrix(Rows& rows, MatType type);
-/// The groups must be CSR ones.
-Owned<Mat> make_sheafbatch(const std::vector<BatchGroup>& groups, const std::vector<Scalar>& values);
+/// BAIJ always has the block size of `rows`.
+Owned<Mat> make_matrix(Rows& rows, MatType type, bool with_block_size = false);
+Owned<Mat> make_sheafbatch(const RepeatedBatch& members, int block_size = 1);
 /// Makes all that use the matrix take its values for new ones.
 void mark_values_new(Mat matrix);
 Owned<Vec> make_vector(const std::vector<Scalar>& values, VecType type);

@@ -191,13 +191,18 @@ Csr nearest_neighbours(Index count, bool shuffled) {
 }
 
 Csr block_diagonal(std::span<const Csr> kinds, Index count, Index first) {
-  const auto kind = [&](Index member) -> const Csr& { return kinds[(first + member) % kinds.size()]; };
+  std::vector<Index> order(count);
+  for (Index member = 0; member < count; ++member) order[member] = Index((first + member) % kinds.size());
+  return block_diagonal(kinds, order);
+}
+
+Csr block_diagonal(std::span<const Csr> kinds, std::span<const Index> order) {
   Offset entries = 0;
-  for (Index member = 0; member < count; ++member) entries += std::ssize(kind(member).values);
+  for (const Index kind : order) entries += std::ssize(kinds[kind].values);
   Csr matrix;
   reserve(matrix, entries);
-  for (Index member = 0; member < count; ++member) {
-    const Csr& block = kind(member);
+  for (const Index kind : order) {
+    const Csr& block = kinds[kind];
     const auto start = static_cast<Index>(matrix.values.size());
     matrix.values.insert(matrix.values.end(), block.values.begin(), block.values.end());
     matrix.column_indices.insert(matrix.column_indices.end(), block.column_indices.begin(), block.column_indices.end());

@@ -30,6 +30,9 @@ Csr nearest_neighbours(Index points, bool shuffled);
 /// first of these.
 Csr block_diagonal(std::span<const Csr> kinds, Index count, Index first = 0);
 
+/// A member for each of `order`, which indexes `kinds`.
+Csr block_diagonal(std::span<const Csr> kinds, std::span<const Index> order);
+
 /// Rows `first` to `end - 1`, with their columns unchanged.
 Csr rows_of(const Csr& matrix, Index first, Index end);
 

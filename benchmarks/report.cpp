@@ -43,6 +43,33 @@ double measure_bandwidth() {
   return double(sizeof(Scalar)) * size * rank_count() * std::max(2 / copy, 4 / read);
 }
 
+double median_time(const std::function<void()>& work, int samples_if_quick) {
+  constexpr double sample_seconds = 0.01;
+  constexpr double slow_seconds = 1;
+  work();
+  const double estimate = time_once(work);
+  const int calls = static_cast<int>(std::clamp(sample_seconds / estimate, 1.0, 1000.0));
+  std::vector<double> samples;
+  if (calls == 1) samples.push_back(estimate);
+  while (std::ssize(samples) < (estimate > slow_seconds ? 3 : samples_if_quick)) {
+    samples.push_back(time_once([&] {
+      for (int call = 0; call < calls; ++call) work();
+    }));
+  }
+  std::ranges::sort(samples);
+  return samples[samples.size() / 2] / calls;
+}
+
+std::string figures_of(const Measurement& one) {
+  std::string all = one.fell_back.value_or(0) > 0 ? "; " + std::to_string(*one.fell_back) + " FELL BACK TO LU" : "";
+  for (const Figure& figure : one.figures) {
+    std::array<char, 96> text{};
+    std::snprintf(text.data(), text.size(), "; %s %.2f", figure.label, figure.value * figure.scale);
+    all += text.data();
+  }
+  return all;
+}
+
 }  // namespace
 
 double time_once(const std::function<void()>& work) {
@@ -54,21 +81,9 @@ double time_once(const std::function<void()>& work) {
   return world().largest_magnitude(MPI_Wtime() - start);
 }
 
-double time_repeatedly(const std::function<void()>& work) {
-  constexpr double sample_seconds = 0.01;
-  constexpr double slow_seconds = 1;
-  work();
-  const double estimate = time_once(work);
-  const int calls = static_cast<int>(std::clamp(sample_seconds / estimate, 1.0, 1000.0));
-  std::vector<double> samples(estimate > slow_seconds ? 3 : 9);
-  for (double& sample : samples) {
-    sample = time_once([&] {
-      for (int call = 0; call < calls; ++call) work();
-    });
-  }
-  std::ranges::sort(samples);
-  return samples[samples.size() / 2] / calls;
-}
+double time_repeatedly(const std::function<void()>& work) { return median_time(work, 9); }
+
+double time_briefly(const std::function<void()>& work) { return median_time(work, 3); }
 
 Report::Report() : bytes_per_second_(measure_bandwidth()) {
   must(PetscPrintf(PETSC_COMM_WORLD, "%s, %d ranks, PETSc %s, memory bandwidth %.0f GB/s\n", device_name().c_str(),
@@ -93,9 +108,11 @@ void Report::add(Case result) {
     const char* verdict = right ? "ok" : is_peer ? "over tolerance" : "WRONG";
     const std::string factors =
         one.factor_bytes ? std::string("; factors ") + column(one.factor_bytes, 1e-6).data() + " MB" : "";
-    must(PetscPrintf(PETSC_COMM_WORLD, "  %-29s %12.2f %8.2f %10s %9s  %s%s\n", one.implementation.c_str(),
+    std::string notes = (one.error_ratio ? verdict : "") + factors + figures_of(one);
+    if (notes.starts_with("; ")) notes.erase(0, 2);
+    must(PetscPrintf(PETSC_COMM_WORLD, "  %-29s %12.2f %8.2f %10s %9s  %s\n", one.implementation.c_str(),
                      one.seconds * 1e6, one.seconds / result.measurements[0].seconds, column(one.iterations, 1).data(),
-                     column(one.bytes, 1e-6).data(), one.error_ratio ? verdict : "", factors.c_str()));
+                     column(one.bytes, 1e-6).data(), notes.c_str()));
   }
   cases_.push_back(std::move(result));
 }
@@ -114,6 +131,8 @@ void Report::write_json(const std::string& path) const {
       if (one.bytes) entry["bytes"] = *one.bytes;
       if (one.factor_bytes) entry["factor_bytes"] = *one.factor_bytes;
       if (one.iterations) entry["iterations"] = *one.iterations;
+      if (one.fell_back) entry["fell_back"] = *one.fell_back;
+      for (const Figure& figure : one.figures) entry[std::string(figure.key)] = figure.value;
     }
     json["cases"].push_back({{"work", result.work},
                              {"problem", result.problem},

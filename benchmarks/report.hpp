@@ -4,6 +4,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "kernels/backend/types.hpp"
@@ -14,6 +15,19 @@ namespace sheaf::bench {
 double time_once(const std::function<void()>& work);
 /// The median of several samples, after a warm-up.
 double time_repeatedly(const std::function<void()>& work);
+/// The median of three.
+double time_briefly(const std::function<void()>& work);
+using Timer = std::function<double(const std::function<void()>&)>;
+
+/// A number that only some measurements have.
+struct Figure {
+  /// In JSON.
+  std::string_view key;
+  /// In the table, which shows the value times `scale`.
+  const char* label;
+  double value;
+  double scale = 1;
+};
 
 struct Measurement {
   std::string implementation;
@@ -24,6 +38,9 @@ struct Measurement {
   std::optional<double> iterations = {};
   /// Those of `bytes` that hold factors; the rest are workspace.
   std::optional<Offset> factor_bytes = {};
+  /// The members that a Krylov solver left to LU.
+  std::optional<Offset> fell_back = {};
+  std::vector<Figure> figures = {};
 };
 
 /// Its first measurement is Sheaf's, with operands on the device.

@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <sstream>
 
+#include "benchmarks/dense/task.hpp"
 #include "benchmarks/petsc_problem.hpp"
 #include "benchmarks/suites.hpp"
 
@@ -12,9 +13,13 @@ namespace {
 constexpr const char* usage =
     "Usage: sheaf-bench [-vec SIZES] [-spmv MATRICES] [-cg MATRICES] [-batch BATCHES] [-direct BATCHES]\n"
     "                   [-dense KERNELS] [-dense_type TYPE] [-json FILE] [-host_peers BOOL]\n"
+    "                   [-methods METHODS] [-pcs PCS] [-brief] [-columns N] [PETSc's solver options]\n"
     "Lists are separated by commas. With no list, a standard set runs.\n"
     "  matrix: p7:SIDE, p27:SIDE, b3:SIDE, rmat:SCALE, morton:POINTS, shuffled:POINTS or a Matrix Market file\n"
-    "  batch:  COUNTxp7:SIDE, COUNTxp27:SIDE, COUNTxband:ROWS:BANDS or COUNTxFOLDER of A_*.mtx and b_*.mtx\n"
+    "  batch:  COUNTxMEMBER[@SHIFT], or several joined by + to shuffle them together\n"
+    "  member: p7:SIDE, p27:SIDE, band:ROWS:BANDS, ion, electron, plasma or a folder of A_*.mtx and b_*.mtx\n"
+    "  method: cg, bcgs, gmres or idr, for -cg and -batch\n"
+    "  pc:     none, jacobi, pbjacobi, sor or ilu; or lu, for sheaflu on a batch\n"
     "  kernel: KIND:[COUNTx]SIZE, where KIND is lu, lu_nopivot, solve, inverse, cholesky, qr, qr_solve, gemm, gemv,\n"
     "          syrk, trsm, pack or mixed; or KIND:[COUNTx]SIZE:BANDS, where it is band or band_dominant\n"
     "  type:   float, double, complex_float or complex_double\n";
@@ -44,6 +49,24 @@ std::optional<std::string> option(const char* name) {
   return given ? std::optional<std::string>(text.data()) : std::nullopt;
 }
 
+std::vector<std::string> list_option(const char* name, const char* otherwise) {
+  std::istringstream text(option(name).value_or(otherwise));
+  std::vector<std::string> items;
+  for (std::string item; std::getline(text, item, ',');) items.push_back(item);
+  return items;
+}
+
+void read_solver_options(Run& run) {
+  if (option("-ksp_type") || option("-pc_type")) throw std::runtime_error("choose solvers with -methods and -pcs");
+  run.methods = list_option("-methods", "");
+  run.preconditioners = list_option("-pcs", "jacobi");
+  PetscBool brief = PETSC_FALSE;
+  must(PetscOptionsGetBool(nullptr, nullptr, "-brief", &brief, nullptr));
+  run.brief = brief == PETSC_TRUE;
+  if (const auto columns = option("-columns"))
+    run.columns = whole_number(*columns, 1, 1 << 20, "-columns needs a count");
+}
+
 bool run_suites() {
   const char* device = nullptr;
   must(SheafGetDeviceName(&device));
@@ -53,9 +76,10 @@ bool run_suites() {
   const bool chosen = std::ranges::any_of(suites, [](const Suite& suite) { return option(suite.option).has_value(); });
 
   Run run{{}, host_peers == PETSC_TRUE, option("-dense_type").value_or("double")};
+  read_solver_options(run);
   for (const Suite& suite : suites) {
-    std::istringstream names(option(suite.option).value_or(chosen ? "" : on_cpu ? suite.on_cpu : suite.on_gpu));
-    for (std::string name; std::getline(names, name, ',');) suite.measure(run, name);
+    const char* standard = on_cpu ? suite.on_cpu : suite.on_gpu;
+    for (const std::string& name : list_option(suite.option, chosen ? "" : standard)) suite.measure(run, name);
   }
   if (const auto path = option("-json")) run.report.write_json(*path);
   return run.report.all_right();

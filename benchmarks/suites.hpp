@@ -10,6 +10,13 @@ struct Run {
   /// Whether to time PETSc's own types, which run on the CPU.
   bool host_peers = true;
   std::string dense_type = "double";
+  /// For the Krylov suites, which have their own default methods.
+  std::vector<std::string> methods = {};
+  std::vector<std::string> preconditioners = {};
+  /// Times only Sheaf's steady solves and new values.
+  bool brief = false;
+  /// If not 0, batches are solved by KSPMatSolve() for this many right-hand sides.
+  int columns = 0;
 };
 
 void measure_vectors(Run& run, const std::string& size);

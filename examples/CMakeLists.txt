@@ -14,3 +14,10 @@ target_link_libraries(sheaf-dense-example PRIVATE sheaf_core)
 add_executable(sheaf-kokkos-example kokkos_kernel.cpp)
 target_link_libraries(sheaf-kokkos-example PRIVATE sheaf_kokkos)
 target_include_directories(sheaf-kokkos-example PRIVATE ${PROJECT_SOURCE_DIR})
+
+# Linked to PETSc alone: -dll_append brings Sheaf.
+add_executable(sheaf-reactions-example reactions.c)
+target_link_libraries(sheaf-reactions-example PRIVATE Sheaf::petsc m)
+
+add_executable(sheaf-plasma-example plasma.c)
+target_link_libraries(sheaf-plasma-example PRIVATE sheaf m)

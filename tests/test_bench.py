@@ -14,19 +14,20 @@ def test_every_suite_reports_checked_results(build, run, tmp_path, ranks):
     report = json.loads(path.read_text())
     assert report["ranks"] == ranks
     assert report["device"] in table
-    assert len(report["cases"]) == 4 + 3 + 1 + 2
+    assert len(report["cases"]) == 4 + 3 + 1 + 4
     for case in report["cases"]:
         by_name = {one["implementation"]: one for one in case["measurements"]}
         assert f"{case['work']}, {case['problem']}" in table
         assert by_name["sheaf"]["right"]
         assert by_name["floor"]["seconds"] > 0
-        assert any(name.startswith(("aij", "standard")) for name in by_name)
+        assert any(name.startswith(("aij", "standard")) for name in by_name) != ("IDR" in case["work"])
 
 
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_direct_solves_are_checked_in_every_storage(build, run, tmp_path, ranks):
     path = tmp_path / "results.json"
     options = ["-direct", "21xp7:3,1xband:40:3", "-batch", "9xband:12:2", "-sheaf_device", "cpu", "-json", path]
+    options += ["-methods", "bcgs"]
     run(build / "bin/sheaf-bench", *options, ranks=ranks)
     krylov, *cases = json.loads(path.read_text())["cases"]
     assert {one["implementation"]: one for one in krylov["measurements"]}["sheaf, new values, sheafbatch"]["right"]

@@ -1,0 +1,72 @@
+// A method and a preconditioner to time, and what their solves have in common in every suite.
+#pragma once
+
+#include "benchmarks/petsc_problem.hpp"
+#include "benchmarks/report.hpp"
+
+namespace sheaf::bench {
+
+struct MethodChoice {
+  std::string_view option;
+  const char* name;
+  KSPType own;
+  /// Null if PETSc lacks the method.
+  KSPType peer;
+  int products_per_iteration;
+};
+
+struct PreconditionerChoice {
+  std::string_view option;
+  const char* name;
+  PCType type;
+};
+
+struct Variant {
+  MethodChoice method;
+  PreconditionerChoice preconditioner;
+
+  bool is_direct() const { return preconditioner.option == "lu"; }
+  std::string name() const;
+  /// Sheaf's solver or PETSc's, with the command line's options.
+  Owned<KSP> make_solver(Mat matrix, bool is_peer = false) const;
+};
+
+/// Variants that differ only in their method.
+using Family = std::vector<Variant>;
+
+/// One for each of the preconditioners. CG is left out unless the problem is symmetric.
+std::vector<Family> choose_families(const std::vector<std::string>& methods,
+                                    const std::vector<std::string>& preconditioners, bool symmetric);
+
+Tolerance tolerance_of(KSP solver);
+
+/// Adds the last solve's mean iterations, its time for each matrix product, and the members that LU solved. Collective.
+void add_member_figures(const Variant& variant, KSP solver, Measurement& measurement);
+
+/// Reports a family's cases, each with its time for a product over BiCGStab's.
+void report_family(Report& report, const Family& family, std::vector<Case> cases);
+
+/// Times solves for one right-hand side, and checks each.
+class TimedSolves {
+ public:
+  /// The worst member's true residual over its tolerance. Collective.
+  using Check = std::function<double(const Scalar* x, Tolerance)>;
+
+  /// `b` must outlive it.
+  TimedSolves(const std::vector<Scalar>& b, Check check);
+
+  Measurement measure(const std::string& label, KSP solver, const Timer& timer, VecType type = VECSHEAF) const;
+  /// The steady solve, then the first call, new values and host vectors. The matrix must be a new aijsheaf.
+  std::vector<Measurement> measure_in_full(const Variant& variant, Mat matrix) const;
+  /// The steady solve, then new values.
+  std::vector<Measurement> measure_briefly(const Variant& variant, Mat matrix) const;
+
+ private:
+  Measurement measure_steady(const Variant& variant, KSP solver, const Timer& timer) const;
+
+  const std::vector<Scalar>& b_;
+  Check check_;
+  Owned<Vec> b_on_device_;
+};
+
+}  // namespace sheaf::bench
