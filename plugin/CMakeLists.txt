@@ -13,7 +13,15 @@ add_library(sheaf SHARED
     errors.cpp
     kernel_preconditioner.cpp
     krylov_binding.cpp
+    krylov_callbacks.cpp
+    krylov_calls.cpp
+    krylov_columns.cpp
+    krylov_context.cpp
+    krylov_member_monitor.cpp
+    krylov_options.cpp
+    krylov_results.cpp
     krylov_type.cpp
+    krylov_view.cpp
     matrix_products.cpp
     matrix_type.cpp
     operands.cpp

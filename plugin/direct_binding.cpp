@@ -2,6 +2,7 @@
 
 #include "kernels/backend/error.hpp"
 #include "plugin/batch_type.hpp"
+#include "plugin/dense_columns.hpp"
 #include "plugin/failure_text.hpp"
 #include "plugin/handles.hpp"
 #include "plugin/operands.hpp"
@@ -9,58 +10,6 @@
 
 namespace sheaf::plugin {
 namespace {
-
-/// The columns of a dense matrix on the device, for one solve. A const Value is read, and any other is overwritten.
-template <class Value>
-class Columns {
-  static constexpr bool is_input = std::is_const_v<Value>;
-
- public:
-  explicit Columns(Mat matrix) : matrix_(matrix), rows_(matrix->rmap->n), count_(matrix->cmap->N) {
-    check(MatDenseGetLDA(matrix, &host_leading_));
-    if (!device().shares_host_memory()) copy_ = {device(), "sheaf::direct::columns", std::size_t(rows_) * count_};
-    if constexpr (is_input) {
-      check(MatDenseGetArrayRead(matrix, &host_));
-    } else {
-      check(MatDenseGetArrayWrite(matrix, &host_));
-    }
-  }
-  Columns(const Columns&) = delete;
-  Columns& operator=(const Columns&) = delete;
-  ~Columns() {
-    if constexpr (is_input) {
-      static_cast<void>(MatDenseRestoreArrayRead(matrix_, &host_));
-    } else {
-      static_cast<void>(MatDenseRestoreArrayWrite(matrix_, &host_));
-    }
-  }
-
-  Value* data() const { return copy_.size() > 0 ? copy_.data() : host_; }
-  Offset leading() const { return copy_.size() > 0 ? rows_ : host_leading_; }
-
-  /// To the device for an input, and from it for an output.
-  void transfer() const {
-    if (copy_.size() == 0) return;
-    const Logged logged(is_input ? Event::vector_to_device : Event::vector_to_host);
-    const Offset pieces = host_leading_ == rows_ ? 1 : count_;
-    for (Offset piece = 0; piece < pieces; ++piece) {
-      if constexpr (is_input) {
-        device().copy(copy_.data() + piece * rows_, host_ + piece * host_leading_, copy_.bytes() / pieces);
-      } else {
-        device().copy(host_ + piece * host_leading_, copy_.data() + piece * rows_, copy_.bytes() / pieces);
-      }
-    }
-    device().fence();
-  }
-
- private:
-  Mat matrix_;
-  Offset rows_;
-  Offset count_;
-  PetscInt host_leading_ = 0;
-  Value* host_ = nullptr;
-  Array<Scalar> copy_;
-};
 
 /// Another rank's rows become -1, which the solver rejects.
 std::vector<Index> numbered_locally(std::vector<Index> rows, PetscLayout layout) {
@@ -178,14 +127,14 @@ void DirectBinding::solve(Vec b, Vec x, bool transposed) {
 void DirectBinding::solve(Mat b, Mat x, bool transposed) {
   if (b->cmap->N == 0) return;
   const Logged logged(Event::preconditioner_apply);
-  std::optional<Columns<const Scalar>> from;
-  std::optional<Columns<Scalar>> to;
+  std::optional<DenseColumns<const Scalar>> from;
+  std::optional<DenseColumns<Scalar>> to;
   ranks_of(as_object(b)).together([&] {
-    from.emplace(b).transfer();
+    from.emplace(b).upload();
     to.emplace(x);
   });
   solver().solve(from->data(), to->data(), transposed, b->cmap->N, from->leading(), to->leading());
-  to->transfer();
+  to->download();
 }
 
 }  // namespace sheaf::plugin

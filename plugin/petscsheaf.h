@@ -75,6 +75,15 @@ PETSC_EXTERN PetscErrorCode MatSheafBatchRestoreDeviceValues(Mat matrix, PetscSc
 PETSC_EXTERN PetscErrorCode MatSheafBatchGetHostValues(Mat matrix, PetscScalar** values);
 PETSC_EXTERN PetscErrorCode MatSheafBatchRestoreHostValues(Mat matrix, PetscScalar** values);
 
+/* The options of the same names. Every setter is logically collective, counts from the next solve, and leaves
+   a KSP of another type alone. KSPGMRESSetRestart() works too. */
+PETSC_EXTERN PetscErrorCode KSPSheafGMRESSetRestart(KSP ksp, PetscInt restart);
+PETSC_EXTERN PetscErrorCode KSPSheafIDRSetS(KSP ksp, PetscInt s);
+PETSC_EXTERN PetscErrorCode KSPSheafSetEquilibrate(KSP ksp, PetscBool equilibrate);
+PETSC_EXTERN PetscErrorCode KSPSheafSetFallback(KSP ksp, PetscBool fallback);
+PETSC_EXTERN PetscErrorCode KSPSheafSetFallbackRows(KSP ksp, PetscInt rows);
+PETSC_EXTERN PetscErrorCode KSPSheafSetMonitorMembers(KSP ksp, PetscBool monitor);
+
 /* How the last solve ended for one member: a connected component of the matrix. */
 typedef struct {
   PetscInt first_row; /* its lowest global row */
@@ -84,13 +93,53 @@ typedef struct {
   PetscReal residual_norm; /* the 2-norm of b - Ax over its rows */
 } KSPSheafMember;
 
-/* The members whose first row is on this rank, in row order. Not collective. The KSP owns the array, which lasts
-   until its next solve. */
+/* The members whose first row is on this rank, in row order; after KSPMatSolve(), those of each column in turn. Not
+   collective. The KSP owns the array, which lasts until its next solve. */
 PETSC_EXTERN PetscErrorCode KSPSheafGetMembers(KSP ksp, PetscInt* count, const KSPSheafMember** members);
+
+/* For each of those, how the method had failed if LU solved it, and otherwise KSP_CONVERGED_ITERATING, which is 0.
+   KSP_DIVERGED_ITS means that it had stalled. Not collective; the array lasts as long. */
+PETSC_EXTERN PetscErrorCode KSPSheafGetFallbacks(KSP ksp, PetscInt* count, const KSPConvergedReason** reasons);
 
 /* One line on why the last solve failed, or "" if it converged: the first failed member, its reason, and any row
    without a nonzero. The same on every rank; not collective. It lasts until the next solve. */
 PETSC_EXTERN PetscErrorCode KSPSheafGetFailure(KSP ksp, const char** description);
+
+/* The members that the next solve will have, with only first_row and rows set. Collective, and sets the KSP up if need
+   be. The KSP owns the array, which lasts until the next such call. */
+PETSC_EXTERN PetscErrorCode KSPSheafListMembers(KSP ksp, PetscInt* count, const KSPSheafMember** members);
+
+/* A relative tolerance for each of those, in place of the KSP's own and at no cost in speed. They are copied, and last
+   until the members change or the KSP is reset. A count of 0 on every rank removes them. Collective. */
+PETSC_EXTERN PetscErrorCode KSPSheafSetMemberTolerances(KSP ksp, PetscInt count, const PetscReal tolerances[]);
+
+/* Where a member stands: at the start, after each iteration, and whenever its residual is computed from x. */
+typedef struct {
+  PetscInt first_row;
+  PetscInt rows;
+  PetscInt iterations;
+  PetscReal residual_norm;
+  PetscReal rhs_norm;
+  PetscBool verified; /* otherwise the residual is the method's own estimate */
+} KSPSheafProgress;
+
+/* A member has converged only once that is said of a verified residual; said of an estimate, it asks for one. */
+typedef enum { KSP_SHEAF_PROCEED, KSP_SHEAF_CONVERGED, KSP_SHEAF_DIVERGED } KSPSheafVerdict;
+
+/* Both are called only on the rank that has the member's first row, so they must not communicate. An error ends the
+   calls, and the solve returns its code on every rank. The verdict starts as KSP_SHEAF_PROCEED. */
+typedef PetscErrorCode KSPSheafStoppingRuleFn(KSP ksp, const KSPSheafProgress* progress, KSPSheafVerdict* verdict,
+                                              void* context);
+typedef PetscErrorCode KSPSheafLoggerFn(KSP ksp, const KSPSheafProgress* progress, void* context);
+typedef PetscErrorCode KSPSheafDestroyFn(void* context);
+
+/* A rule takes the place of the tolerances, but not of the iteration limit. With a rule or a logger, members iterate in
+   step, and the host waits for each iteration. NULL removes one. `destroy`, which may be NULL, gets the context when
+   another replaces it, or the KSP changes type or is destroyed. Logically collective. */
+PETSC_EXTERN PetscErrorCode KSPSheafSetStoppingRule(KSP ksp, KSPSheafStoppingRuleFn* rule, void* context,
+                                                    KSPSheafDestroyFn* destroy);
+PETSC_EXTERN PetscErrorCode KSPSheafSetLogger(KSP ksp, KSPSheafLoggerFn* logger, void* context,
+                                              KSPSheafDestroyFn* destroy);
 
 typedef enum {
   PC_SHEAFLU_STORAGE_AUTO,

@@ -59,4 +59,32 @@ void set_matapplytranspose([[maybe_unused]] Operations& operations, [[maybe_unus
   if constexpr (requires { operations.matapplytranspose; }) operations.matapplytranspose = function;
 }
 
+/// Whether KSPMatSolve() has a transposed form. Before it had, it also neither cleared the flag that
+/// KSPSolveTranspose() leaves nor heeded -ksp_error_if_not_converged.
+template <class Solver = KSP>
+inline constexpr bool has_transposed_matsolve = requires(Solver ksp, Mat b) {
+  KSPMatSolveTranspose(ksp, b, b);
+};
+
+/// Calls `use` with the viewer and format of -ksp_converged_reason, if that was given. It returns an error code.
+template <class Solver, class Use>
+PetscErrorCode with_reason_viewer(Solver ksp, const Use& use) {
+  PetscFunctionBegin;
+  if constexpr (requires { ksp->convergedreasonviewer; }) {
+    if (ksp->convergedreasonviewer != nullptr) PetscCall(use(ksp->convergedreasonviewer, ksp->convergedreasonformat));
+  } else {
+    PetscViewer viewer = nullptr;
+    PetscViewerFormat format = PETSC_VIEWER_DEFAULT;
+    PetscCall(PetscOptionsGetViewer(ksp->hdr.comm, ksp->hdr.options, ksp->hdr.prefix, "-ksp_converged_reason", &viewer,
+                                    &format, nullptr));
+    if (viewer != nullptr) PetscCall(use(viewer, format));
+#if PETSC_VERSION_GE(3, 21, 0) && PETSC_VERSION_LT(3, 22, 0)
+    PetscCall(PetscOptionsRestoreViewer(&viewer));
+#else
+    PetscCall(PetscViewerDestroy(&viewer));
+#endif
+  }
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
 }  // namespace sheaf::plugin

@@ -7,7 +7,7 @@ import pytest
 GROUPS = {
     "vectors": "Vector*:*Residency*",
     "matrices": "Matrix*:*Stale*:Cycles*",
-    "solvers": "*Batch*:Breakdown*:*Krylov.*",
+    "solvers": "*Batch*:Breakdown*:*Krylov*",
 }
 # What only a large input can show, which does not depend on how it is split.
 LARGE = "*Arrow*:*MemberCounts*:*Among2000*:*SizesAround*:Cycles*"

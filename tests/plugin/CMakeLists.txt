@@ -9,9 +9,12 @@ add_executable(sheaf-plugin-tests
     direct_interface_test.cpp
     direct_support.cpp
     krylov_batch_test.cpp
+    krylov_columns_test.cpp
     krylov_composite_test.cpp
     krylov_deferral_test.cpp
     krylov_interface_test.cpp
+    krylov_members_test.cpp
+    krylov_options_test.cpp
     krylov_preconditioner_test.cpp
     main.cpp
     matrix_conversion_test.cpp

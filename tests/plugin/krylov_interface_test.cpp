@@ -3,22 +3,12 @@
 #include <cmath>
 #include <numeric>
 
-#include "tests/plugin/systems.hpp"
+#include "tests/plugin/krylov_fixture.hpp"
 
 namespace sheaf::test {
 namespace {
 
-class Krylov : public testing::TestWithParam<const char*> {
- protected:
-  static bool symmetric() { return GetParam() == std::string(KSPSHEAFCG); }
-  static Held<KSP> solver_for(Mat matrix, const std::string& options, Mat preconditioning = nullptr) {
-    return make_solver(matrix, "-ksp_type " + std::string(GetParam()) + " " + options, preconditioning);
-  }
-
-  const Sparse connected = grid(8, 6, symmetric() ? 0 : 0.5);
-  const Sparse several = batch({20, 7, 21}, symmetric());
-  const Values b = random_values(48, 1);
-};
+class Krylov : public KrylovFixture {};
 
 TEST_P(Krylov, AnyPreconditioner) {
   std::vector<std::string> choices{"", "-pc_type jacobi -pc_jacobi_type rowmax", "-pc_type sor", "-pc_type redundant",
@@ -34,8 +24,8 @@ TEST_P(Krylov, AnyPreconditioner) {
 
 TEST_P(Krylov, TakesAsManyIterationsAsPetsc) {
   const Held<Mat> matrix = make_matrix(MATAIJ, connected);
-  const std::string stock =
-      symmetric() ? "-ksp_type cg -ksp_norm_type unpreconditioned" : "-ksp_type bcgs -ksp_pc_side right";
+  if (is(KSPSHEAFIDR)) GTEST_SKIP() << "PETSc has no IDR(s)";
+  const std::string stock = petsc_method() + (symmetric() ? " -ksp_norm_type unpreconditioned" : " -ksp_pc_side right");
   for (const std::string options : {" -pc_type jacobi", " -pc_type bjacobi"}) {
     EXPECT_NEAR(solve(solver_for(matrix, options), b).iterations,
                 solve(make_solver(matrix, stock + options), b).iterations, 1);
@@ -69,11 +59,13 @@ TEST_P(Krylov, PreconditionerThatCouplesMembers) {
   const Held<Mat> matrix = make_matrix(MATAIJSHEAF, entries);
   const Held<Mat> coupled = make_matrix(MATAIJ, connected);
   const Held<KSP> solver = solver_for(matrix, "-pc_type bjacobi -sub_pc_type lu", coupled);
-  const std::string stock = symmetric() ? "-ksp_type cg" : "-ksp_type bcgs";
+  const std::string stock = petsc_method();
   const Solved solved = solve(solver, b);
   EXPECT_TRUE(solves(solved, entries, b));
-  EXPECT_LE(solved.iterations,
-            solve(make_solver(matrix, stock + " -pc_type bjacobi -sub_pc_type lu", coupled), b).iterations + 3);
+  const PetscInt theirs =
+      solve(make_solver(matrix, stock + " -pc_type bjacobi -sub_pc_type lu", coupled), b).iterations;
+  // IDR(s) takes more products than GMRES.
+  EXPECT_LE(solved.iterations, (is(KSPSHEAFIDR) ? 2 * theirs : theirs) + 3);
   EXPECT_TRUE(solves(solve(solver, b, {.transposed = true}), entries.transposed(), b));
   Values uneven = b;
   uneven[1] = 0;
@@ -172,15 +164,6 @@ TEST_P(Krylov, AnyVectorTypeAndInPlace) {
       EXPECT_TRUE(close(values_of(right), expected, 1e-8));
     }
   }
-}
-
-TEST_P(Krylov, SeveralRightHandSides) {
-  const Sparse columns = random_sparse(48, 3, 2, 1);
-  const Held<Mat> right = make_matrix(MATDENSE, columns);
-  const Held<Mat> solutions = make_matrix(MATDENSE, {48, 3});
-  ok(KSPMatSolve(solver_for(make_matrix(MATAIJSHEAF, several), "-pc_type jacobi"), right, solutions));
-  const Values mix{1, 2, 3};
-  EXPECT_TRUE(close(entries_of(solutions).times(mix), direct_solution(several, columns.times(mix)), 1e-8));
 }
 
 struct Watched {
@@ -291,7 +274,7 @@ TEST_P(Krylov, InsideOtherSolvers) {
 
 TEST_P(Krylov, TypeMayChangeBetweenSolves) {
   const Held<KSP> solver = solver_for(make_matrix(MATAIJSHEAF, grid(8, 6)), "-pc_type jacobi");
-  for (const KSPType type : {KSPSHEAFCG, KSPGMRES, KSPSHEAFBCGS, KSPSHEAFCG}) {
+  for (const KSPType type : {KSPSHEAFCG, KSPGMRES, KSPSHEAFGMRES, KSPSHEAFBCGS, KSPSHEAFIDR, KSPSHEAFCG}) {
     ok(KSPSetType(solver, type));
     EXPECT_LT(relative_residual(grid(8, 6), solve(solver, b).x, b), 1e-9) << type;
   }
@@ -315,8 +298,10 @@ TEST_P(Krylov, FailureOnOneRankIsAnErrorOnAllWhenAsked) {
 TEST_P(Krylov, FailedFactorisationIsReported) {
   Sparse entries = grid(8, 6);
   entries.entries.push_back({0, 0, -4});
-  const Held<KSP> solver = solver_for(make_matrix(MATAIJ, entries), "-pc_type bjacobi -sub_pc_type ilu");
-  const Solved solved = solve(solver, b);
+  const Held<Mat> matrix = make_matrix(MATAIJ, entries);
+  // With fill, the factors are PETSc's.
+  const std::string options = "-pc_type bjacobi -sub_pc_type ilu -sub_pc_factor_levels 1";
+  const Solved solved = solve(solver_for(matrix, options + " -ksp_sheaf_fallback 0"), b);
   EXPECT_EQ(solved.reason, KSP_DIVERGED_PC_FAILED);
   EXPECT_TRUE(contains(solved.failure, "preconditioner failed"));
 }
@@ -376,8 +361,7 @@ TEST_P(Krylov, MatrixUnassembledOnOneRankIsRejectedOnAll) {
   EXPECT_TRUE(solves(solve(solver, b), entries_of(matrix), b));
 }
 
-INSTANTIATE_TEST_SUITE_P(Each, Krylov, testing::Values(KSPSHEAFCG, KSPSHEAFBCGS),
-                         [](const auto& tested) { return tested.param; });
+INSTANTIATE_TEST_SUITE_P(Each, Krylov, krylov_types(), name_of_type);
 
 }  // namespace
 }  // namespace sheaf::test

@@ -1,0 +1,64 @@
+// The columns of a dense matrix on the device, for one solve.
+#pragma once
+
+#include "kernels/backend/array.hpp"
+#include "plugin/runtime.hpp"
+
+namespace sheaf::plugin {
+
+/// A const Value is only read. Nothing is copied until that is asked for, and never if the device shares host memory.
+template <class Value>
+class DenseColumns {
+  static constexpr bool is_input = std::is_const_v<Value>;
+
+ public:
+  /// An output has its old values only if it `keeps_values`.
+  explicit DenseColumns(Mat matrix, bool keeps_values = false)
+      : matrix_(matrix), keeps_values_(keeps_values), rows_(matrix->rmap->n), count_(matrix->cmap->N) {
+    check(MatDenseGetLDA(matrix, &host_leading_));
+    if (!device().shares_host_memory()) copy_ = {device(), "sheaf::dense::columns", std::size_t(rows_) * count_};
+    if constexpr (is_input) {
+      check(MatDenseGetArrayRead(matrix, &host_));
+    } else {
+      check((keeps_values ? MatDenseGetArray : MatDenseGetArrayWrite)(matrix, &host_));
+    }
+  }
+  DenseColumns(const DenseColumns&) = delete;
+  DenseColumns& operator=(const DenseColumns&) = delete;
+  ~DenseColumns() {
+    if constexpr (is_input) {
+      static_cast<void>(MatDenseRestoreArrayRead(matrix_, &host_));
+    } else {
+      static_cast<void>((keeps_values_ ? MatDenseRestoreArray : MatDenseRestoreArrayWrite)(matrix_, &host_));
+    }
+  }
+
+  Value* data() const { return copy_.size() > 0 ? copy_.data() : host_; }
+  Offset leading() const { return copy_.size() > 0 ? rows_ : host_leading_; }
+  /// Null on a rank without rows.
+  Value* host_column(Offset column) const { return rows_ > 0 ? host_ + column * host_leading_ : nullptr; }
+
+  void upload() const { transfer(Event::vector_to_device, copy_.data(), rows_, host_, host_leading_); }
+  void download() const { transfer(Event::vector_to_host, host_, host_leading_, copy_.data(), rows_); }
+
+ private:
+  void transfer(Event event, Scalar* to, Offset to_leading, const Scalar* from, Offset from_leading) const {
+    if (copy_.size() == 0) return;
+    const Logged logged(event);
+    const Offset pieces = host_leading_ == rows_ ? 1 : count_;
+    for (Offset piece = 0; piece < pieces; ++piece) {
+      device().copy(to + piece * to_leading, from + piece * from_leading, copy_.bytes() / pieces);
+    }
+    device().fence();
+  }
+
+  Mat matrix_;
+  bool keeps_values_;
+  Offset rows_;
+  Offset count_;
+  PetscInt host_leading_ = 0;
+  Value* host_ = nullptr;
+  Array<Scalar> copy_;
+};
+
+}  // namespace sheaf::plugin

@@ -1,0 +1,99 @@
+// KSPMatSolve(): many right-hand sides for one stored matrix.
+#include "kernels/backend/error.hpp"
+#include "plugin/dense_columns.hpp"
+#include "plugin/krylov_context.hpp"
+#include "plugin/types.hpp"
+
+namespace sheaf::plugin {
+namespace {
+
+/// Whether something is asked for that PETSc does only in KSPSolve(), or that needs the vectors of one column.
+bool needs_each_solve(KSP ksp) {
+  PC pc = ksp->pc;
+  const bool transforms = ksp->dscale || (pc->ops->presolve != nullptr && !is_direct(pc));
+  const bool guesses = ksp->guess != nullptr || ksp->guess_knoll;
+  const bool projects = (ksp->transpose_solve ? pc->pmat->nullsp : pc->pmat->transnullsp) != nullptr;
+  const bool calls_back = ksp->presolve != nullptr || ksp->postsolve != nullptr;
+  return transforms || guesses || projects || calls_back || krylov_context(ksp).callbacks.monitors_members ||
+         is_watched(ksp);
+}
+
+void solve_each(KSP ksp, Mat b, Mat x) {
+  bool& is_within_columns = krylov_context(ksp).state->is_within_columns;
+  const auto solve = ksp->transpose_solve ? KSPSolveTranspose : KSPSolve;
+  for (PetscInt column = 0; column < b->cmap->N; ++column) {
+    Vec right = nullptr;
+    Vec solution = nullptr;
+    check(MatDenseGetColumnVecRead(b, column, &right));
+    check(MatDenseGetColumnVec(x, column, &solution));
+    is_within_columns = true;
+    const PetscErrorCode code = solve(ksp, right, solution);
+    is_within_columns = false;
+    check(code);
+    check(MatDenseRestoreColumnVec(x, column, &solution));
+    check(MatDenseRestoreColumnVecRead(b, column, &right));
+  }
+}
+
+void solve_together(KSP ksp, Mat b, Mat x) {
+  krylov_context(ksp).state->expects_columns = true;
+  KrylovBinding& binding = begin_solve(ksp, b->cmap->N);
+  const KrylovSettings settings = settings_of(ksp);
+  std::optional<DenseColumns<const Scalar>> from;
+  std::optional<DenseColumns<Scalar>> to;
+  ranks_of(as_object(ksp)).together([&] {
+    from.emplace(b).upload();
+    to.emplace(x, settings.use_guess);
+    if (settings.use_guess) to->upload();
+  });
+  const Columns columns{from->data(), to->data(), b->cmap->N, from->leading(), to->leading()};
+  SolveSummary summary;
+  do {
+    const LinearMap precondition = binding.prepare(ksp);
+    const Logged logged(Event::solve);
+    summary = binding.solver().solve_columns(settings, columns, precondition);
+  } while (binding.turns_to_shifted_factors(ksp, summary));
+  to->download();
+  end_solve(ksp, binding, summary, [&](int column) { return from->host_column(column); });
+  ksp->totalits += ksp->its;
+  view_reasons(ksp);
+}
+
+/// With -ksp_matsolve_batch_size, PETSc calls for each few columns, and does not say which. But it clears the reason
+/// only before the first, unless the preconditioner has failed, and the others follow on in memory. Collective.
+bool continues_columns(KSP ksp, Mat b, std::optional<const Scalar*>& next_column) {
+  const Scalar* first = nullptr;
+  PetscInt leading = 0;
+  check(MatDenseGetLDA(b, &leading));
+  check(MatDenseGetArrayRead(b, &first));
+  const bool is_empty = b->rmap->n == 0;
+  const bool follows = ksp->reason != KSP_CONVERGED_ITERATING && next_column && (is_empty || first == *next_column);
+  next_column = is_empty ? nullptr : first + Offset(leading) * b->cmap->N;
+  check(MatDenseRestoreArrayRead(b, &first));
+  return !ranks_of(as_object(ksp)).any(!follows);
+}
+
+}  // namespace
+
+PetscErrorCode KSPMatSolve_Sheaf(KSP ksp, Mat b, Mat x) {
+  return guarded(__func__, [&] {
+    if (!has_transposed_matsolve<>) ksp->transpose_solve = PETSC_FALSE;
+    ranks_of(as_object(ksp)).together([&] {
+      const PetscInt rows = ksp->pc->mat->rmap->n;
+      if (b->rmap->n != rows || x->rmap->n != rows) reject("the columns' rows are not split as the matrix's are");
+    });
+    KrylovState& state = *krylov_context(ksp).state;
+    if (!continues_columns(ksp, b, state.next_column)) state.results = {};
+    if (b->cmap->N == 0) {
+      ksp->its = 0;
+      ksp->rnorm = 0;
+      ksp->reason = KSP_CONVERGED_ATOL;
+      return;
+    }
+    (needs_each_solve(ksp) ? solve_each : solve_together)(ksp, b, x);
+    state.results.publish(ksp);
+    check(raise_failure(ksp, !has_transposed_matsolve<>));
+  });
+}
+
+}  // namespace sheaf::plugin

@@ -1,0 +1,123 @@
+// The options of Sheaf's KSPs, and the C calls that set them.
+#include <limits>
+
+#include "kernels/backend/error.hpp"
+#include "plugin/krylov_context.hpp"
+
+namespace sheaf::plugin {
+namespace {
+
+// As with PETSc's own setters, a KSP of another type is left alone.
+template <class Change>
+PetscErrorCode change(const char* function, KSP ksp, const Change& apply) {
+  return guarded(function, [&] {
+    if (is_sheaf_krylov(ksp)) apply(krylov_context(ksp));
+  });
+}
+
+PetscInt within(PetscInt value, PetscInt least, PetscInt most, const std::string& what) {
+  using std::to_string;
+  if (value >= least && value <= most) return value;
+  reject(what + " must be from " + to_string(least) + " to " + to_string(most) + ", not " + to_string(value));
+}
+
+PetscErrorCode KSPGMRESGetRestart_Sheaf(KSP ksp, PetscInt* restart) {
+  return guarded(__func__, [&] { *restart = krylov_context(ksp).options.restart; });
+}
+
+// The options macros need this name for the second parameter, whose type changes with the release.
+template <class Items>
+PetscErrorCode KSPSetFromOptions_Sheaf(KSP ksp, Items PetscOptionsObject) {
+  const auto number = [&](const char* option, const char* help, const char* name, auto setter, PetscInt value) {
+    check(PetscOptionsInt(option, help, name, value, &value, nullptr));
+    check(setter(ksp, value));
+  };
+  const auto toggle = [&](const char* option, const char* help, const char* name, bool& setting) {
+    PetscBool flag = setting ? PETSC_TRUE : PETSC_FALSE;
+    check(PetscOptionsBool(option, help, name, flag, &flag, nullptr));
+    setting = flag;
+  };
+  PetscFunctionBegin;
+  PetscOptionsHeadBegin(PetscOptionsObject, "Sheaf's batched Krylov options");
+  PetscCall(guarded(__func__, [&] {
+    KrylovContext& context = krylov_context(ksp);
+    KrylovOptions& options = context.options;
+    if (context.method == Method::gmres) {
+      number("-ksp_gmres_restart", "As -ksp_sheafgmres_restart, which overrides it", "KSPGMRESSetRestart",
+             KSPSheafGMRESSetRestart, options.restart);
+      number("-ksp_sheafgmres_restart", "Iterations between restarts", "KSPSheafGMRESSetRestart",
+             KSPSheafGMRESSetRestart, options.restart);
+    }
+    if (context.method == Method::idr) {
+      number("-ksp_sheafidr_s", "The s of IDR(s)", "KSPSheafIDRSetS", KSPSheafIDRSetS, options.shadows);
+    }
+    toggle("-ksp_sheaf_equilibrate", "Iterate as if each row were scaled to a largest entry near 1",
+           "KSPSheafSetEquilibrate", options.equilibrate);
+    toggle("-ksp_sheaf_fallback", "Solve members that break down or stall again by pivoted LU", "KSPSheafSetFallback",
+           context.falls_back);
+    number("-ksp_sheaf_fallback_rows", "The largest member that LU takes over", "KSPSheafSetFallbackRows",
+           KSPSheafSetFallbackRows, options.fallback_rows);
+    toggle("-ksp_sheaf_monitor_members", "Print how many members took each iteration, and the worst",
+           "KSPSheafSetMonitorMembers", context.callbacks.monitors_members);
+  }));
+  PetscOptionsHeadEnd();
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+}  // namespace
+
+void offer_krylov_options(KSP ksp, Method method) {
+  ksp->ops->setfromoptions = KSPSetFromOptions_Sheaf;
+  if (method != Method::gmres) return;
+  check(PetscObjectComposeFunction(as_object(ksp), "KSPGMRESSetRestart_C", KSPSheafGMRESSetRestart));
+  check(PetscObjectComposeFunction(as_object(ksp), "KSPGMRESGetRestart_C", KSPGMRESGetRestart_Sheaf));
+}
+
+void withdraw_krylov_options(KSP ksp) {
+  check(PetscObjectComposeFunction(as_object(ksp), "KSPGMRESSetRestart_C", nullptr));
+  check(PetscObjectComposeFunction(as_object(ksp), "KSPGMRESGetRestart_C", nullptr));
+}
+
+}  // namespace sheaf::plugin
+
+using namespace sheaf;
+using namespace sheaf::plugin;
+
+PetscErrorCode KSPSheafGMRESSetRestart(KSP ksp, PetscInt restart) {
+  return change(__func__, ksp, [&](KrylovContext& to) {
+    if (to.method == Method::gmres) to.options.restart = within(restart, 1, max_restart, "the restart length");
+  });
+}
+
+PetscErrorCode KSPSheafIDRSetS(KSP ksp, PetscInt s) {
+  return change(__func__, ksp, [&](KrylovContext& to) {
+    if (to.method == Method::idr) to.options.shadows = within(s, 1, max_shadows, "the s of IDR(s)");
+  });
+}
+
+PetscErrorCode KSPSheafSetEquilibrate(KSP ksp, PetscBool equilibrate) {
+  return change(__func__, ksp, [&](KrylovContext& to) { to.options.equilibrate = equilibrate; });
+}
+
+PetscErrorCode KSPSheafSetFallback(KSP ksp, PetscBool fallback) {
+  return change(__func__, ksp, [&](KrylovContext& to) { to.falls_back = fallback; });
+}
+
+PetscErrorCode KSPSheafSetFallbackRows(KSP ksp, PetscInt rows) {
+  return change(__func__, ksp, [&](KrylovContext& to) {
+    to.options.fallback_rows = within(rows, 0, std::numeric_limits<PetscInt>::max(), "the fallback's rows");
+  });
+}
+
+PetscErrorCode KSPSheafSetMonitorMembers(KSP ksp, PetscBool monitor) {
+  return change(__func__, ksp, [&](KrylovContext& to) { to.callbacks.monitors_members = monitor; });
+}
+
+PetscErrorCode KSPSheafSetStoppingRule(KSP ksp, KSPSheafStoppingRuleFn* rule, void* context,
+                                       KSPSheafDestroyFn* destroy) {
+  return guarded(__func__, [&] { krylov_context(ksp).callbacks.rule.set(rule, context, destroy); });
+}
+
+PetscErrorCode KSPSheafSetLogger(KSP ksp, KSPSheafLoggerFn* logger, void* context, KSPSheafDestroyFn* destroy) {
+  return guarded(__func__, [&] { krylov_context(ksp).callbacks.logger.set(logger, context, destroy); });
+}
