@@ -81,12 +81,21 @@ TEST(KrylovIdr, TakesAnyS) {
 }
 
 TEST_P(KrylovOptions, AllAreInTheHelp) {
-  const std::string help = output_of([&] { solver_for(make_matrix(MATAIJ, several), "-pc_type jacobi -help"); });
+  // PETSc prints the help for each prefix only once.
+  const std::string prefix = "help_" + std::string(GetParam()) + "_";
+  const std::string help = output_of([&] {
+    const Options scope("-help");
+    Held<KSP> solver;
+    ok(KSPCreate(PETSC_COMM_WORLD, solver.address()));
+    ok(KSPSetOptionsPrefix(solver, prefix.c_str()));
+    ok(KSPSetType(solver, GetParam()));
+    ok(KSPSetFromOptions(solver));
+  });
   for (const std::string option : {"equilibrate", "fallback", "fallback_rows", "monitor_members"}) {
-    EXPECT_TRUE(contains(help, "-ksp_sheaf_" + option));
+    EXPECT_TRUE(contains(help, prefix + "ksp_sheaf_" + option));
   }
-  EXPECT_EQ(bool(contains(help, "-ksp_sheafgmres_restart")), is(KSPSHEAFGMRES));
-  EXPECT_EQ(bool(contains(help, "-ksp_sheafidr_s")), is(KSPSHEAFIDR));
+  EXPECT_EQ(bool(contains(help, prefix + "ksp_sheafgmres_restart")), is(KSPSHEAFGMRES));
+  EXPECT_EQ(bool(contains(help, prefix + "ksp_sheafidr_s")), is(KSPSHEAFIDR));
 }
 
 TEST_P(KrylovOptions, EquilibrationUndoesBadScaling) {
