@@ -10,7 +10,7 @@ namespace {
 /// Whether something is asked for that PETSc does only in KSPSolve(), or that needs the vectors of one column.
 bool needs_each_solve(KSP ksp) {
   PC pc = ksp->pc;
-  const bool transforms = ksp->dscale || (pc->ops->presolve != nullptr && !is_direct(pc));
+  const bool transforms = scales_diagonally(ksp) || (pc->ops->presolve != nullptr && !is_direct(pc));
   const bool guesses = ksp->guess != nullptr || ksp->guess_knoll;
   const bool projects = (ksp->transpose_solve ? pc->pmat->nullsp : pc->pmat->transnullsp) != nullptr;
   const bool calls_back = ksp->presolve != nullptr || ksp->postsolve != nullptr;

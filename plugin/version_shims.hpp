@@ -66,6 +66,13 @@ inline constexpr bool has_transposed_matsolve = requires(Solver ksp, Mat b) {
   KSPMatSolveTranspose(ksp, b, b);
 };
 
+/// Whether -ksp_diagonal_scale, which 3.26 removed, is on.
+template <class Solver>
+bool scales_diagonally([[maybe_unused]] Solver ksp) {
+  if constexpr (requires { ksp->dscale; }) return ksp->dscale;
+  return false;
+}
+
 /// Calls `use` with the viewer and format of -ksp_converged_reason, if that was given. It returns an error code.
 template <class Solver, class Use>
 PetscErrorCode with_reason_viewer(Solver ksp, const Use& use) {
