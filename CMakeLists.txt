@@ -38,6 +38,7 @@ set(sources_for_each_backend
     kernels/sparse/batch_matrix_kernels.cpp
     solvers/direct/any_nonzero.cpp
     solvers/direct/instances.cpp
+    solvers/krylov/factor_kernels.cpp
     solvers/krylov/packing_kernels.cpp
     solvers/krylov/result_tally.cpp
     solvers/krylov/wide_solver.cpp)
@@ -77,7 +78,11 @@ add_library(sheaf_core SHARED
     solvers/krylov/supervision.cpp
     solvers/krylov_solver_solves.cpp
     solvers/krylov/factor_pattern.cpp
+    solvers/krylov/pack_solve.cpp
+    solvers/krylov/packed_factors.cpp
     solvers/krylov/packed_values.cpp
+    solvers/krylov/progress_review.cpp
+    solvers/krylov/sweep_schedule.cpp
     solvers/member_patterns.cpp
     solvers/krylov/wide_factors.cpp
     solvers/krylov/wide_system.cpp
@@ -114,6 +119,8 @@ if(NOT sheaf_gpu STREQUAL "none")
       kernels/dense/teams/tile_product.cpp
       solvers/krylov/team_bicgstab.cpp
       solvers/krylov/team_cg.cpp
+      solvers/krylov/team_gmres.cpp
+      solvers/krylov/team_idr.cpp
       ${sources_for_each_backend}
       kernels/sparse/slice_product_teams.cpp
       kernels/sparse/triangular_solve_teams.cpp

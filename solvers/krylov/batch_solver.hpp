@@ -1,7 +1,7 @@
 // Solves small members that lie on one rank, each from start to finish where it sits: in cache or in registers.
 #pragma once
 
-#include "solvers/krylov/packed_values.hpp"
+#include "solvers/krylov/packed_factors.hpp"
 
 namespace sheaf {
 
@@ -10,7 +10,10 @@ class BatchSolver {
   virtual ~BatchSolver() = default;
 
   /// Takes a CsrView, or a batch's values, as PackedValues::assign(), and makes the preconditioners.
-  void set_values(const auto& values) { values_.assign(values, scheme_.preconditioner == Preconditioner::jacobi); }
+  void set_values(const auto& values) {
+    values_.assign(values, scheme_.preconditioner == Preconditioner::jacobi);
+    factors_.refresh(values_);
+  }
   const PackedValues& values() const { return values_; }
   /// Queues the solves. Touches only its own members' rows of x and their results.
   virtual void solve(const SolveTask& task) = 0;
@@ -21,11 +24,24 @@ class BatchSolver {
 
  protected:
   BatchSolver(Device& device, const Scheme& scheme, const Members& members, std::vector<PatternGroup> groups)
-      : scheme_(scheme), groups_(std::move(groups)), values_(device, members) {}
+      : scheme_(scheme), groups_(std::move(groups)), values_(device, members), factors_(device, scheme) {}
+
+  /// Returns where its values and factors will be. Call allocate() after the last.
+  krylov::FactorRun place(Placement placement, krylov::SweepShape sweeps) {
+    krylov::FactorRun run = factors_.add(placement, values_.size(), sweeps);
+    run.values_per_pack = placement.pack_size();
+    run.first_value = values_.add(std::move(placement));
+    return run;
+  }
+  void allocate() {
+    values_.allocate();
+    factors_.allocate();
+  }
 
   Scheme scheme_;
   std::vector<PatternGroup> groups_;
   PackedValues values_;
+  PackedFactors factors_;
   std::vector<Index> taken_;
 };
 

@@ -1,8 +1,10 @@
 // The batch solver in its wide-SIMD shape.
+#include <mutex>
+
 #include "kernels/backend/host_threads.hpp"
 #include "solvers/krylov/batch_solver.hpp"
 #include "solvers/krylov/methods.hpp"
-#include "solvers/krylov/pack_space.hpp"
+#include "solvers/krylov/pack_solve.hpp"
 
 namespace sheaf {
 namespace {
@@ -11,10 +13,9 @@ namespace {
 constexpr Index max_rows = 4096;
 /// A pack of members with more entries than this would not stay in cache.
 constexpr Index max_packed_entries = 32768;
-
-Scalar lane_of(Scalar value, int /*lane*/) { return value; }
-Scalar lane_of(int value, int /*lane*/) { return value; }
-Scalar lane_of(const Pack& value, int lane) { return value[lane]; }
+/// So many independent updates in a row hide the latency of each.
+constexpr krylov::SweepShape sweeps{8};
+constexpr Offset values_per_task = 65536;
 
 class SimdBatchSolver final : public BatchSolver {
  public:
@@ -25,48 +26,52 @@ class SimdBatchSolver final : public BatchSolver {
       const Index count = static_cast<Index>(group.members.size());
       const Index left_over = 2 * (count % pack_lanes) > pack_lanes ? 0 : count % pack_lanes;
       const Index packed = group.pattern.entries() <= max_packed_entries ? count - left_over : 0;
-      add_jobs(group, 0, packed, pack_lanes);
-      add_jobs(group, packed, count - packed, 1);
+      add_packs(group, 0, packed, pack_lanes);
+      add_packs(group, packed, count - packed, 1);
       taken_.insert(taken_.end(), group.members.begin(), group.members.end());
     }
-    values_.allocate();
+    allocate();
   }
 
   void solve(const SolveTask& task) override {
-    const Method method = scheme_.method;
-    const KrylovSettings& settings = task.settings;
-    const Scalar* b = task.columns.b;
-    Scalar* x = task.columns.x;
-    MemberResult* results = task.results;
-    constexpr Offset values_per_task = 65536;
-    const Offset count = std::ssize(jobs_);
-    const Offset grain = 1 + values_per_task * count / (values_.size() + 1);
-    krylov::with_method(method, [&]<class Steps>(Steps /*method*/) {
-      for_each_range("sheaf::batch::solve", count, grain, [&](Offset begin, Offset end) {
-        std::vector<Pack> packs;
-        std::vector<Scalar> scalars;
-        for (const Job& job : std::span(jobs_).subspan(begin, end - begin)) {
-          job.lanes > 1 ? run<Steps>(job, packs, settings, b, x, results)
-                        : run<Steps>(job, scalars, settings, b, x, results);
-        }
-      });
-    });
+    // Members that are given up go round again in new packs, and the slowest of those once more.
+    constexpr int regroupings = 2;
+    solve_stored(task);
+    for (int left = regroupings - 1; left >= 0; --left) solve_regrouped(task, left > 0);
   }
 
-  std::size_t device_bytes() const override { return values_.device_bytes(); }
+  std::size_t device_bytes() const override { return values_.device_bytes() + factors_.device_bytes(); }
 
  private:
-  /// Lanes beyond its members hold a zero right-hand side, which is solved at once.
-  struct Job {
+  /// Members that are stored together.
+  struct StoredPack {
     const MemberPattern* pattern;
     std::span<const Index> members;
     Offset first_value;
+    krylov::FactorPlace factors;
     int lanes;
     /// If every lane has a member and their rows follow one another, the first; otherwise -1.
     Index first_row;
   };
 
-  void add_jobs(const PatternGroup& group, Index first, Index count, int lanes) {
+  /// One member's system for one column.
+  struct System {
+    Index pack;
+    int lane;
+    int column;
+    auto operator<=>(const System&) const = default;
+  };
+
+  /// What one thread works in.
+  struct Bench {
+    krylov::PackWork work;
+    /// A pack copied together from lanes of others, and which those were.
+    std::vector<Pack> gathered = {};
+    std::array<std::pair<Index, int>, pack_lanes> holds = {};
+    std::vector<System> given_up = {};
+  };
+
+  void add_packs(const PatternGroup& group, Index first, Index count, int lanes) {
     if (count == 0) return;
     const MemberPattern& pattern = group.pattern;
     Placement placement{&group, first, count, {}, Index(krylov::stored_entries(pattern)), lanes, pack_lanes};
@@ -76,64 +81,118 @@ class SimdBatchSolver final : public BatchSolver {
         placement.places.push_back(dense ? i * pattern.rows() + pattern.columns[k] : k);
       }
     }
-    const Offset pack_size = placement.pack_size();
-    Offset first_value = values_.add(std::move(placement));
-    for (Index done = 0; done < count; done += lanes, first_value += pack_size) {
+    krylov::FactorRun run = place(std::move(placement), sweeps);
+    for (Index done = 0; done < count; done += lanes) {
       const auto chosen = std::span(group.members).subspan(first + done, std::min(lanes, count - done));
-      jobs_.push_back({&pattern, chosen, first_value, lanes, start_if_consecutive(chosen, lanes)});
+      packs_.push_back({&pattern, chosen, run.first_value, run.place, lanes, start_if_consecutive(chosen, lanes)});
+      run.first_value += run.values_per_pack;
+      run.place.first_factor += run.factors_per_pack;
     }
   }
 
-  template <class Steps, class Real>
-  void run(const Job& job, std::vector<Real>& work, const KrylovSettings& settings, const Scalar* b, Scalar* x,
-           MemberResult* results) const {
-    constexpr Offset lanes = std::is_same_v<Real, Pack> ? pack_lanes : 1;
-    const Index rows = job.pattern->rows();
-    work.resize(std::max(work.size(), std::size_t(rows) * Steps::vectors));
-    krylov::PackSpace<Steps, Real> space(*job.pattern, reinterpret_cast<const Real*>(values_.data() + job.first_value),
-                                         values_.data() + values_.size(), work.data(), settings);
-    const auto fetch = [&](int count, const auto& row_of) __attribute__((always_inline)) {
-      const auto load = [&](int which, const Scalar* from) __attribute__((always_inline)) {
-        for (Index i = 0; i < rows; ++i) {
-          const auto at = [&](int lane) __attribute__((always_inline)) {
-            return lane < count ? from[row_of(lane, i)] : 0;
-          };
-          if constexpr (lanes > 1) {
-            space.vector(which)[i] = Real(at);
-          } else {
-            space.vector(which)[i] = at(0);
-          }
-        }
-      };
-      load(krylov::b, b);
-      if (settings.use_guess) load(krylov::x, x);
-    };
-    const auto store = [&](int count, const auto& row_of) __attribute__((always_inline)) {
-      for (Index i = 0; i < rows; ++i) {
-        const Real solution = space.vector(krylov::x)[i];
-        for (int lane = 0; lane < count; ++lane) x[row_of(lane, i)] = lane_of(solution, lane);
+  /// Calls body(bench, item) on several threads, and collects what they give up.
+  template <class Body>
+  void share_out(Offset count, const Body& body) {
+    const Offset grain = 1 + values_per_task * std::ssize(packs_) / (values_.size() + 1);
+    std::mutex collecting;
+    for_each_range("sheaf::batch::solve", count, grain, [&](Offset begin, Offset end) {
+      Bench bench;
+      for (Offset item = begin; item < end; ++item) body(bench, item);
+      const std::lock_guard lock(collecting);
+      given_up_.insert(given_up_.end(), bench.given_up.begin(), bench.given_up.end());
+    });
+  }
+
+  /// An item is a stored pack with up to pack_lanes columns.
+  void solve_stored(const SolveTask& task) {
+    const int columns = task.columns.count;
+    const int column_packs = divide_up(columns, pack_lanes);
+    share_out(std::ssize(packs_) * column_packs, [&](Bench& bench, Offset item) {
+      const auto index = static_cast<Index>(column_packs > 1 ? item / column_packs : item);
+      const int first = static_cast<int>(item - Offset{index} * column_packs) * pack_lanes;
+      const int count = std::min(pack_lanes, columns - first);
+      const StoredPack& pack = packs_[index];
+      std::array<System, pack_lanes> systems;
+      if (pack.lanes == 1 && 2 * columns > pack_lanes && pack.pattern->entries() <= max_packed_entries) {
+        for (int lane = 0; lane < count; ++lane) systems[lane] = {index, 0, first + lane};
+        return solve_gathered(task, bench, std::span(systems).first(count), true);
       }
-    };
-    const int count = static_cast<int>(job.members.size());
-    const auto with_rows = [&](const auto& move) __attribute__((always_inline)) {
-      if (job.first_row >= 0)
-        return move(lanes, [first = job.first_row, rows](Offset lane, Offset i) { return first + lane * rows + i; });
-      move(count, [&](int lane, Index i) { return members_.rows_of(job.members[lane])[i]; });
-    };
+      for (int column = first; column < first + count; ++column) {
+        for (int lane = 0; lane < pack.lanes; ++lane) systems[lane] = {index, lane, column};
+        run(task, bench, std::span(systems).first(pack.members.size()),
+            {.values = values_.data() + pack.first_value,
+             .values_end = values_.data() + values_.size(),
+             .factors = factors_.tables().factors + pack.factors.first_factor,
+             .lanes = pack.lanes,
+             .first_row = pack.first_row,
+             .may_give_up = true});
+      }
+    });
+  }
 
-    with_rows(fetch);
-    krylov::solve<Steps>(space);
-    with_rows(store);
+  void solve_regrouped(const SolveTask& task, bool may_give_up) {
+    std::vector<System> systems = std::exchange(given_up_, {});
+    std::ranges::sort(systems);
+    std::vector<Offset> starts;
+    for (Offset k = 0; k < std::ssize(systems); ++k) {
+      if (k == 0 || k - starts.back() == pack_lanes || !are_alike(systems[k], systems[k - 1])) starts.push_back(k);
+    }
+    starts.push_back(std::ssize(systems));
+    share_out(std::ssize(starts) - 1, [&](Bench& bench, Offset item) {
+      solve_gathered(task, bench, {systems.data() + starts[item], systems.data() + starts[item + 1]}, may_give_up);
+    });
+  }
 
-    const auto& state = space.state();
-    const Real norms = krylov::residual_norm(state);
-    for (int lane = 0; lane < count; ++lane) {
-      results[job.members[lane]] = {lane_of(norms, lane), static_cast<int>(lane_of(state.iterations, lane)),
-                                    static_cast<Outcome>(static_cast<int>(lane_of(state.outcome, lane)))};
+  bool are_alike(const System& one, const System& other) const {
+    return packs_[one.pack].pattern == packs_[other.pack].pattern;
+  }
+
+  void solve_gathered(const SolveTask& task, Bench& bench, std::span<const System> systems, bool may_give_up) const {
+    const StoredPack& first = packs_[systems[0].pack];
+    const Index rows = first.pattern->rows();
+    const Offset value_count = krylov::stored_entries(*first.pattern) + rows;
+    const Offset factor_count = first.factors.size + (scheme_.equilibrate ? rows : 0);
+    // Lanes beyond the systems repeat the last.
+    std::array<std::pair<Index, int>, pack_lanes> wanted;
+    for (std::size_t lane = 0; lane < wanted.size(); ++lane) {
+      const System& system = systems[std::min(lane, systems.size() - 1)];
+      wanted[lane] = {system.pack, system.lane};
+    }
+    if (bench.gathered.empty() || bench.holds != wanted) {
+      bench.holds = wanted;
+      bench.gathered.resize(value_count + factor_count);
+      for (int lane = 0; lane < pack_lanes; ++lane) {
+        const StoredPack& pack = packs_[wanted[lane].first];
+        const Scalar* values = values_.data() + pack.first_value + wanted[lane].second;
+        const Scalar* factors = factors_.tables().factors + pack.factors.first_factor + wanted[lane].second;
+        Scalar* to = reinterpret_cast<Scalar*>(bench.gathered.data()) + lane;
+        for (Offset k = 0; k < value_count; ++k) to[k * pack_lanes] = values[k * pack.lanes];
+        for (Offset k = 0; k < factor_count; ++k) to[(value_count + k) * pack_lanes] = factors[k * pack.lanes];
+      }
+    }
+    const Scalar* values = reinterpret_cast<const Scalar*>(bench.gathered.data());
+    run(task, bench, systems, {values, values, values + value_count * pack_lanes, pack_lanes, -1, may_give_up});
+  }
+
+  void run(const SolveTask& task, Bench& bench, std::span<const System> systems, krylov::PackJob job) const {
+    const StoredPack& first = packs_[systems[0].pack];
+    job.pattern = first.pattern;
+    job.place = first.factors;
+    job.count = static_cast<int>(systems.size());
+    job.may_give_up = job.may_give_up && job.count == pack_lanes;
+    for (int lane = 0; lane < job.count; ++lane) {
+      job.members[lane] = packs_[systems[lane].pack].members[systems[lane].lane];
+      job.columns[lane] = systems[lane].column;
+    }
+    const unsigned given_up = krylov::with_method(scheme_, [&](const auto& method) {
+      return krylov::solve_pack(method, {scheme_, members_, factors_.tables(), task}, job, bench.work);
+    });
+    for (int lane = 0; given_up >> lane != 0; ++lane) {
+      if ((given_up >> lane & 1) != 0) bench.given_up.push_back(systems[lane]);
     }
   }
 
-  /// Job::first_row for these members.
+  /// StoredPack::first_row for these members.
   Index start_if_consecutive(std::span<const Index> chosen, int lanes) const {
     const Index first = members_.rows_of(chosen[0]).front();
     for (int lane = 0; lane < lanes; ++lane) {
@@ -145,7 +204,8 @@ class SimdBatchSolver final : public BatchSolver {
   }
 
   const Members& members_;
-  std::vector<Job> jobs_;
+  std::vector<StoredPack> packs_;
+  std::vector<System> given_up_;
 };
 
 }  // namespace

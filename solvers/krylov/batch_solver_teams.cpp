@@ -1,6 +1,7 @@
 // The batch solver in its many-thread shape: one launch for each kernel and team size that the members need.
 #include <map>
 
+#include "kernels/backend/error.hpp"
 #include "solvers/krylov/batch_solver.hpp"
 #include "solvers/krylov/methods.hpp"
 #include "solvers/krylov/team_launch.hpp"
@@ -12,59 +13,75 @@ class TeamBatchSolver final : public BatchSolver {
  public:
   TeamBatchSolver(Device& device, const Scheme& scheme, const Members& members, const FindPatterns& find)
       : BatchSolver(device, scheme, members, find(max_team_rows, max_team_entries)), device_(device) {
+    const bool with_factors = scheme.has_factors() || !krylov::with_method(scheme, []<class Method>(const Method&) {
+                                return fits_beside_matrix<Method>;
+                              });
     std::map<std::pair<int, int>, std::vector<std::pair<const PatternGroup*, TeamLayout>>> by_launch;
     for (const PatternGroup& group : groups_) {
-      std::optional<TeamLayout> layout = lay_out_for_team(group.pattern);
+      std::optional<TeamLayout> layout = lay_out_for_team(group.pattern, with_factors);
       if (!layout) continue;
       auto& alike = by_launch[{layout->kernel, team_threads(*layout)}];
       alike.emplace_back(&group, std::move(*layout));
     }
 
     std::vector<TeamMember> placed;
+    std::vector<krylov::FactorPlace> factor_places;
     std::vector<std::uint32_t> tables;
     std::vector<Index> row_list;
     for (auto& [key, patterns] : by_launch) {
-      const std::size_t first = placed.size();
+      Launch& launch = launches_.emplace_back(Launch{key.first, key.second, placed.size()});
+      const int group_threads = team_kernels[launch.kernel].group;
+      const krylov::SweepShape sweeps{group_threads > 0 ? group_threads : device.properties().lanes, rounds_ahead};
       for (auto& [group, layout] : patterns) {
-        Offset first_value = values_.add(
-            {group, 0, Index(group->members.size()), std::move(layout.places), layout.steps * layout.slots});
+        krylov::FactorRun run = place(
+            {group, 0, Index(group->members.size()), std::move(layout.places), layout.steps * layout.slots}, sweeps);
         for (const Index member : group->members) {
           const auto rows = members.rows_of(member);
           const bool contiguous = members.is_contiguous(member);
-          placed.push_back({first_value, Offset(tables.size()), member,
+          placed.push_back({run.first_value, Offset(tables.size()), member,
                             contiguous ? rows.front() : ~static_cast<Index>(row_list.size()),
                             static_cast<std::uint16_t>(layout.rows), static_cast<std::uint16_t>(layout.slots),
                             layout.steps});
           if (!contiguous) row_list.insert(row_list.end(), rows.begin(), rows.end());
-          first_value += layout.value_count();
+          if (with_factors) factor_places.push_back(run.place);
+          run.first_value += run.values_per_pack;
+          run.place.first_factor += run.factors_per_pack;
           taken_.push_back(member);
         }
         tables.insert(tables.end(), layout.table.begin(), layout.table.end());
+        launch.most_rows = std::max(launch.most_rows, layout.rows);
       }
-      launches_.push_back({key.first, key.second, first, static_cast<Index>(placed.size() - first)});
+      launch.count = static_cast<Index>(placed.size() - launch.first);
     }
     placed_ = {device, "sheaf::batch::members", placed};
+    factor_places_ = {device, "sheaf::batch::factor_places", factor_places};
     tables_ = {device, "sheaf::batch::tables", tables};
     row_list_ = {device, "sheaf::batch::row_list", row_list};
-    values_.allocate();
+    workspace_.tickets = {device, "sheaf::batch::tickets", std::array{0U}};
+    allocate();
   }
 
   void solve(const SolveTask& task) override {
-    const Method method = scheme_.method;
-    const KrylovSettings& settings = task.settings;
-    const Scalar* b = task.columns.b;
-    Scalar* x = task.columns.x;
-    MemberResult* results = task.results;
     for (const Launch& launch : launches_) {
-      krylov::with_method(method, [&]<class Steps>(Steps /*method*/) {
-        launch_team_solves<Steps>(device_, {launch.kernel, launch.threads, launch.count, placed_.data() + launch.first,
-                                            values_.data(), tables_.data(), row_list_.data(), b, x, results, settings});
-      });
+      const TeamLaunch work{.kernel = launch.kernel,
+                            .threads = launch.threads,
+                            .most_rows = launch.most_rows,
+                            .jobs = narrow(Offset{launch.count} * task.columns.count, "systems"),
+                            .members = placed_.data() + launch.first,
+                            .factor_places = factor_places_.size() > 0 ? factor_places_.data() + launch.first : nullptr,
+                            .values = values_.data(),
+                            .tables = tables_.data(),
+                            .row_list = row_list_.data(),
+                            .factors = factors_.tables(),
+                            .scheme = scheme_,
+                            .task = task};
+      krylov::with_method(scheme_, [&](const auto& method) { launch_team_solves(device_, method, work, workspace_); });
     }
   }
 
   std::size_t device_bytes() const override {
-    return placed_.bytes() + tables_.bytes() + row_list_.bytes() + values_.device_bytes();
+    return placed_.bytes() + factor_places_.bytes() + tables_.bytes() + row_list_.bytes() + workspace_.memory.bytes() +
+           values_.device_bytes() + factors_.device_bytes();
   }
 
  private:
@@ -72,7 +89,8 @@ class TeamBatchSolver final : public BatchSolver {
     int kernel;
     int threads;
     std::size_t first;
-    Index count;
+    Index count = 0;
+    Index most_rows = 0;
   };
 
   int team_threads(const TeamLayout& layout) const {
@@ -86,6 +104,8 @@ class TeamBatchSolver final : public BatchSolver {
   Device& device_;
   std::vector<Launch> launches_;
   Array<TeamMember> placed_;
+  Array<krylov::FactorPlace> factor_places_;
+  TeamWorkspace workspace_;
   Array<std::uint32_t> tables_;
   Array<Index> row_list_;
 };

@@ -6,7 +6,7 @@
 
 namespace sheaf::krylov {
 
-struct Bicgstab {
+struct Bicgstab : Recurrence {
   static constexpr int t = scratch;
   static constexpr int shadow = common_vectors;
   static constexpr int p = shadow + 1;
@@ -25,15 +25,18 @@ struct Bicgstab {
     Real beta = 0;
   };
 
+  template <bool Weighted>
   struct First : Step {
+    static constexpr int sums = Weighted;
     static constexpr Route precondition{p, y};
-    SHEAF_INLINE static void update(auto& row, const auto& /*state*/, const KrylovSettings& /*settings*/) {
+    SHEAF_INLINE static void update(auto& row, const auto& /*state*/) {
       const auto residual = row[r];
-      row.set(shadow, residual);
+      row.set(shadow, weigh(row, residual));
       row.set(p, residual);
     }
-    SHEAF_INLINE static void finish(auto& state, const auto& /*sums*/, const KrylovSettings& /*settings*/) {
-      state.rho = state.residual;
+    SHEAF_INLINE static auto measure(const auto& row) { return weighted_square_if<Weighted>(row); }
+    SHEAF_INLINE static void finish(auto& state, const auto& sums, const auto& /*table*/) {
+      state.rho = weighted_residual(state, sums);
     }
   };
 
@@ -51,7 +54,7 @@ struct Bicgstab {
   struct Alpha : Step {
     static constexpr Route product{y, v, shadow};
     static constexpr int sums = 1;
-    SHEAF_INLINE static void finish(auto& state, const auto& sums, const KrylovSettings& /*settings*/) {
+    SHEAF_INLINE static void finish(auto& state, const auto& sums, const auto& /*table*/) {
       state.pivot = sums[0];
       take_length(state, state.rho / sums[0]);
     }
@@ -60,38 +63,33 @@ struct Bicgstab {
   struct FirstHalf : Step {
     static constexpr Route precondition{r, y};
     static constexpr int sums = 1;
-    SHEAF_INLINE static void update(auto& row, const auto& state, const KrylovSettings& /*settings*/) {
-      advance(row, state, v);
-    }
+    SHEAF_INLINE static void update(auto& row, const auto& state) { advance(row, state, v); }
     SHEAF_INLINE static auto measure(const auto& row) { return std::array{row[r] * row[r]}; }
-    SHEAF_INLINE static void finish(auto& state, const auto& sums, const KrylovSettings& /*settings*/) {
+    SHEAF_INLINE static void finish(auto& state, const auto& sums, const auto& /*table*/) {
       state.iterations += 1;
-      state.residual = sums[0];
-      // The second half often takes back a spike in the first, so divergence is judged only after it.
-      state.stop(sums[0] <= state.target, Outcome::stagnated);
+      state.estimate_midway(sums[0]);
     }
   };
 
   struct Omega : Step {
     static constexpr Route product{y, t, r};
+    static constexpr bool weighs = true;
     static constexpr int sums = 2;
-    SHEAF_INLINE static void finish(auto& state, const auto& sums, const KrylovSettings& /*settings*/) {
+    SHEAF_INLINE static void finish(auto& state, const auto& sums, const auto& /*table*/) {
       take_length(state, sums[0] / sums[1]);
     }
   };
 
   struct SecondHalf : Step {
     static constexpr int sums = 2;
-    SHEAF_INLINE static void update(auto& row, const auto& state, const KrylovSettings& /*settings*/) {
-      advance(row, state, t);
-    }
+    SHEAF_INLINE static void update(auto& row, const auto& state) { advance(row, state, t); }
     SHEAF_INLINE static auto measure(const auto& row) { return std::array{row[r] * row[r], row[shadow] * row[r]}; }
-    SHEAF_INLINE static void finish(auto& state, const auto& sums, const KrylovSettings& settings) {
+    SHEAF_INLINE static void finish(auto& state, const auto& sums, const auto& /*table*/) {
       // (rho' / rho) (alpha / omega), where alpha = rho / pivot.
       state.beta = sums[1] / (state.pivot * state.length);
       state.rho = sums[1];
       state.estimate(sums[0]);
-      state.end_iteration(settings);
+      state.end_iteration();
       state.stop(!is_finite(state.beta) || sums[1] == 0, Outcome::breakdown);
     }
   };
@@ -99,15 +97,15 @@ struct Bicgstab {
   struct Direction : Step {
     static constexpr Route precondition{p, y};
     static constexpr bool finishes = false;
-    SHEAF_INLINE static void update(auto& row, const auto& state, const KrylovSettings& /*settings*/) {
+    SHEAF_INLINE static void update(auto& row, const auto& state) {
       row.set(p, row[r] + state.beta * (row[p] - state.length * row[v]));
     }
   };
 
-  using Start = Steps<First>;
-  using Iteration = Steps<Alpha, FirstHalf, Omega, SecondHalf, Direction>;
-  template <Phase>
-  using Settle = Steps<>;
+  SHEAF_INLINE static void start(auto& space) { run_first<First>(space); }
+  SHEAF_INLINE static void iterate(auto& space, int /*stage*/) {
+    run_steps(space, Alpha{}, FirstHalf{}, Omega{}, SecondHalf{}, Direction{});
+  }
 };
 
 }  // namespace sheaf::krylov

@@ -6,7 +6,7 @@
 
 namespace sheaf::krylov {
 
-struct Cg {
+struct Cg : Recurrence {
   /// A p is used up before M^-1 r is formed, so they share a vector.
   static constexpr int q = scratch;
   static constexpr int z = scratch;
@@ -15,6 +15,7 @@ struct Cg {
 
   template <class Real>
   struct State : Progress<Real> {
+    using Lasting = State;
     Real rho = 0;
     Real alpha = 0;
     Real beta = 0;
@@ -25,11 +26,9 @@ struct Cg {
   struct First : Step {
     static constexpr Route precondition{r, z};
     static constexpr int sums = 1;
-    SHEAF_INLINE static void update(auto& row, const auto& /*state*/, const KrylovSettings& /*settings*/) {
-      row.set(p, 0);
-    }
+    SHEAF_INLINE static void update(auto& row, const auto& /*state*/) { row.set(p, 0); }
     SHEAF_INLINE static auto measure(const auto& row) { return std::array{row[r] * row[z]}; }
-    SHEAF_INLINE static void finish(auto& state, const auto& sums, const KrylovSettings& /*settings*/) {
+    SHEAF_INLINE static void finish(auto& state, const auto& sums, const auto& /*table*/) {
       state.rho = sums[0];
       state.alpha = state.beta = state.owed = 0;
       state.stop(!is_finite(sums[0]), Outcome::not_finite);
@@ -39,7 +38,7 @@ struct Cg {
 
   struct Direction : Step {
     static constexpr bool finishes = false;
-    SHEAF_INLINE static void update(auto& row, const auto& state, const KrylovSettings& /*settings*/) {
+    SHEAF_INLINE static void update(auto& row, const auto& state) {
       const auto direction = row[p];
       const auto solution = row[x] + state.owed * direction;
       row.set(p, row[z] + state.beta * direction);
@@ -50,7 +49,7 @@ struct Cg {
   struct StepLength : Step {
     static constexpr Route product{p, q, p};
     static constexpr int sums = 1;
-    SHEAF_INLINE static void finish(auto& state, const auto& sums, const KrylovSettings& /*settings*/) {
+    SHEAF_INLINE static void finish(auto& state, const auto& sums, const auto& /*table*/) {
       const auto alpha = state.rho / sums[0];
       state.stop(sums[0] == 0 || alpha * state.alpha < 0, Outcome::indefinite_matrix);
       state.stop(!is_finite(alpha) || !is_finite(sums[0]), Outcome::not_finite);
@@ -62,11 +61,9 @@ struct Cg {
   struct Residual : Step {
     static constexpr Route precondition{r, z};
     static constexpr int sums = 2;
-    SHEAF_INLINE static void update(auto& row, const auto& state, const KrylovSettings& /*settings*/) {
-      row.set(r, row[r] - state.alpha * row[q]);
-    }
+    SHEAF_INLINE static void update(auto& row, const auto& state) { row.set(r, row[r] - state.alpha * row[q]); }
     SHEAF_INLINE static auto measure(const auto& row) { return std::array{row[r] * row[r], row[r] * row[z]}; }
-    SHEAF_INLINE static void finish(auto& state, const auto& sums, const KrylovSettings& settings) {
+    SHEAF_INLINE static void finish(auto& state, const auto& sums, const auto& /*table*/) {
       state.owed = state.alpha * state.unscale();
       state.beta = sums[1] / state.rho;
       state.rho = sums[1];
@@ -74,25 +71,25 @@ struct Cg {
       state.estimate(sums[0]);
       state.stop(!is_finite(state.beta), Outcome::not_finite);
       state.stop(state.beta <= 0, Outcome::indefinite_preconditioner);
-      state.end_iteration(settings);
+      state.end_iteration();
     }
   };
 
   template <Phase When>
   struct Pay : Step {
     static constexpr Phase phase = When;
-    SHEAF_INLINE static void update(auto& row, const auto& state, const KrylovSettings& /*settings*/) {
-      row.set(x, row[x] + state.owed * row[p]);
-    }
-    SHEAF_INLINE static void finish(auto& state, const auto& /*sums*/, const KrylovSettings& /*settings*/) {
-      state.owed = 0;
-    }
+    SHEAF_INLINE static void update(auto& row, const auto& state) { row.set(x, row[x] + state.owed * row[p]); }
+    SHEAF_INLINE static void finish(auto& state, const auto& /*sums*/, const auto& /*table*/) { state.owed = 0; }
   };
 
-  using Start = Steps<First>;
-  using Iteration = Steps<Direction, StepLength, Residual>;
+  SHEAF_INLINE static void start(auto& space) { run_steps(space, First{}); }
+  SHEAF_INLINE static void iterate(auto& space, int /*stage*/) {
+    run_steps(space, Direction{}, StepLength{}, Residual{});
+  }
   template <Phase When>
-  using Settle = Steps<Pay<When>>;
+  SHEAF_INLINE static void settle(auto& space, int /*iterations*/) {
+    run_steps(space, Pay<When>{});
+  }
 };
 
 }  // namespace sheaf::krylov

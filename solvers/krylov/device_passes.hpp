@@ -11,12 +11,21 @@ struct Segment {
   Index member;
   Index begin;
   Index end;
+  /// What to add to a row for its number within the member.
+  std::uint32_t numbering;
 };
 
 template <class Method>
 struct DeviceVectors {
   std::array<Scalar*, Method::vectors> vectors;
   const Scalar* weights;
+  const Scalar* scales;
+  Scalar* basis;
+  Offset stride;
+  Scalar* tables;
+  Offset table_size;
+
+  SHEAF_INLINE Scalar* table_of(Offset member) const { return tables + member * table_size; }
 };
 
 /// Remembers what it has written, which the compiler could not do since vectors might overlap.
@@ -25,6 +34,8 @@ struct DeviceRow {
   using Real = Scalar;
   const DeviceVectors<Method>& all;
   Offset row;
+  std::uint32_t numbering;
+  const Scalar* own_table;
   std::array<Scalar, Method::vectors> written{};
   unsigned is_written = 0;
 
@@ -32,13 +43,20 @@ struct DeviceRow {
     return (is_written >> which & 1) != 0 ? written[which] : all.vectors[which][row];
   }
   SHEAF_INLINE Scalar weight() const { return all.weights != nullptr ? all.weights[row] : 1; }
+  SHEAF_INLINE Scalar scale() const { return all.scales != nullptr ? all.scales[row] : 1; }
+  SHEAF_INLINE std::uint32_t number() const { return std::uint32_t(row) + numbering; }
+  SHEAF_INLINE Scalar table(int k) const { return own_table[k]; }
+  SHEAF_INLINE Scalar basis(int k) const { return all.basis[k * all.stride + row]; }
+  SHEAF_INLINE void set_basis(int k, Scalar value) const { all.basis[k * all.stride + row] = value; }
+  SHEAF_INLINE static void hold(int /*place*/, int /*k*/) {}
+  SHEAF_INLINE Scalar held(int /*place*/, int k) const { return basis(k); }
   SHEAF_INLINE void set(int which, Scalar value) {
     written[which] = value;
     is_written |= 1U << which;
   }
   /// Stores come last, so that all of a row's loads can be in flight together.
   SHEAF_INLINE void store() const {
-    SHEAF_UNROLL
+    SHEAF_UNROLL_BY(32)
     for (int which = 0; which < Method::vectors; ++which) {
       if ((is_written >> which & 1) != 0) all.vectors[which][row] = written[which];
     }
@@ -58,26 +76,28 @@ struct RowPass {
   Index last_if_backwards;
   const State* states;
   Scalar* partials;
-  KrylovSettings settings;
+  S step;
 
   struct Cursor {
     Offset begin;
     Offset end;
     DeviceVectors<Method> all;
     State state;
-    KrylovSettings settings;
+    S step;
+    std::uint32_t numbering;
+    const Scalar* table;
 
     SHEAF_INLINE std::array<Scalar, sums> operator()(Offset i) const {
-      DeviceRow<Method> row{all, i};
+      DeviceRow<Method> row{all, i, numbering, table};
       std::array<Scalar, sums> terms{};
       if constexpr (is_product<S>) {
         terms = measure_product<S>(row);
       } else if constexpr (Which == Part::whole) {
-        terms = visit<S>(row, state, settings);
+        terms = visit(step, row, state);
       } else if constexpr (Which == Part::before_preconditioner) {
-        S::update(row, state, settings);
+        step.update(row, state);
       } else {
-        terms = S::measure(row);
+        terms = step.measure(row);
       }
       row.store();
       return terms;
@@ -89,12 +109,18 @@ struct RowPass {
   SHEAF_INLINE Cursor open(Offset span) const {
     const Segment segment = segments[segment_of(span)];
     const State& state = states[segment.member];
-    return {segment.begin, state.phase == S::phase ? segment.end : segment.begin, all, state, settings};
+    return {segment.begin,
+            state.phase == S::phase ? segment.end : segment.begin,
+            all,
+            state,
+            step,
+            segment.numbering,
+            all.table_of(segment.member)};
   }
 
   SHEAF_INLINE void close([[maybe_unused]] Offset span, const std::array<Scalar, sums>& totals) const {
     if constexpr (sums > 0) {
-      for (int k = 0; k < sums; ++k) partials[segment_of(span) * max_sums + k] = totals[k];
+      for (int k = 0; k < sums; ++k) partials[segment_of(span) * sums + k] = totals[k];
     }
   }
 };
@@ -105,31 +131,34 @@ struct FinishPass {
 
   State* states;
   /// Member m has the partial sums from starts[m] to starts[m + 1]; or, if `product_parts` is not 0, the one member
-  /// has that many.
+  /// has that many pairs.
   const Index* starts;
   Index product_parts;
   const Scalar* partials;
   /// The first `deferred` members leave their totals here, for the ranks to add up.
   Index deferred;
   Scalar* shared_totals;
-  KrylovSettings settings;
+  Scalar* tables;
+  Offset table_size;
+  S step;
 
   struct Cursor {
     Offset begin;
     Offset end;
     const Scalar* partials;
+    int stride;
     SHEAF_INLINE std::array<Scalar, S::sums> operator()([[maybe_unused]] Offset i) const {
       std::array<Scalar, S::sums> terms{};
       if constexpr (S::sums > 0) {
-        for (int k = 0; k < S::sums; ++k) terms[k] = partials[i * max_sums + k];
+        for (int k = 0; k < S::sums; ++k) terms[k] = partials[i * stride + k];
       }
       return terms;
     }
   };
 
   SHEAF_INLINE Cursor open(Offset member) const {
-    if (product_parts > 0) return {0, product_parts, partials};
-    return {starts[member], starts[member + 1], partials};
+    if (product_parts > 0) return {0, product_parts, partials, 2};
+    return {starts[member], starts[member + 1], partials, S::sums};
   }
 
   SHEAF_INLINE void close(Offset member, const std::array<Scalar, S::sums>& totals) const {
@@ -151,7 +180,7 @@ struct FinishPass {
   SHEAF_INLINE void finish(Offset member, const std::array<Scalar, S::sums>& totals) const {
     State state = states[member];
     if (state.phase != S::phase) return;
-    S::finish(state, totals, settings);
+    step.finish(state, totals, Table<Scalar>{tables + member * table_size});
     states[member] = state;
   }
 };

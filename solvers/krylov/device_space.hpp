@@ -2,12 +2,14 @@
 // nothing, so the host can queue many iterations and look only now and then.
 #pragma once
 
+#include <map>
 #include <optional>
 
 #include "kernels/backend/array.hpp"
 #include "kernels/backend/loops.hpp"
 #include "solvers/krylov/device_passes.hpp"
-#include "solvers/krylov/wide_solver.hpp"
+#include "solvers/krylov/progress_review.hpp"
+#include "solvers/krylov/solve.hpp"
 
 namespace sheaf::krylov {
 
@@ -17,126 +19,142 @@ class DeviceSpace final : public WideSolver {
  public:
   using State = typename Method::template State<Scalar>;
 
-  DeviceSpace(Device& device, Communicator ranks, WideLayout layout)
-      : device_(device), ranks_(std::move(ranks)), layout_(std::move(layout)), reducer_(device) {
+  static constexpr bool has_registers = false;
+
+  DeviceSpace(Device& device, Communicator ranks, const Method& method, const Scheme& scheme, WideLayout layout)
+      : device_(device),
+        ranks_(std::move(ranks)),
+        method_(method),
+        has_long_preconditioner_(scheme.has_triangles()),
+        layout_(std::move(layout)),
+        reducer_(device) {
     const Offset length = backend::span_length(device, layout_.rows);
     std::vector<Segment> segments;
     std::vector<Index> starts{0};
-    std::vector<Index> results;
-    for (const WideMember& member : layout_.members) {
+    for (Index m = 0; m < count(); ++m) {
+      const WideMember& member = layout_.members[m];
+      // The parts of a member on different ranks must not number their rows alike.
+      const std::uint32_t numbering = (m < layout_.spanning ? ranks_.rank() * 0x61c88647U : 0) - member.first_row;
       for (Offset row = member.first_row; row < member.end_row; row += length) {
-        segments.push_back({Index(results.size()), Index(row), Index(std::min<Offset>(row + length, member.end_row))});
+        segments.push_back({m, Index(row), Index(std::min<Offset>(row + length, member.end_row)), numbering});
       }
       starts.push_back(static_cast<Index>(segments.size()));
-      results.push_back(member.result);
+      most_rows_ = std::max(most_rows_, member.all_rows);
     }
     segments_ = {device, "sheaf::krylov::segments", segments};
     starts_ = {device, "sheaf::krylov::segment_starts", starts};
-    result_places_ = {device, "sheaf::krylov::result_places", results};
-    states_ = {device, "sheaf::krylov::states", results.size()};
-    shared_totals_ = {device, "sheaf::krylov::totals", std::size_t(layout_.spanning) * max_sums, Memory::pinned};
-    // The extra cache lines keep the vectors out of each other's cache sets.
-    const Offset stride = round_up<Offset>(layout_.rows, 512) + 96;
-    work_ = {device, "sheaf::krylov::vectors", std::size_t(stride) * (Method::vectors - r)};
-    for (int which = r; which < Method::vectors; ++which) all_.vectors[which] = work_.data() + (which - r) * stride;
+    members_ = {device, "sheaf::krylov::members", layout_.members};
+    states_ = {device, "sheaf::krylov::states", layout_.members.size()};
+    shared_totals_ = {device, "sheaf::krylov::totals", std::size_t(layout_.spanning) * Method::max_sums,
+                      Memory::pinned};
+    provide_work();
   }
 
   void set_operators(WideOperators operators) override {
     operators_ = std::move(operators);
-    if (layout_.members.size() != 1) operators_.dot_parts = 0;
+    if (layout_.members.size() != 1 || operators_.scales != nullptr) operators_.dot_parts = 0;
     all_.weights = operators_.weights;
-    const std::size_t partials = std::max<std::size_t>(segments_.size(), operators_.dot_parts) * max_sums;
+    all_.scales = operators_.scales;
+    const std::size_t partials = std::max<std::size_t>(segments_.size(), operators_.dot_parts) * Method::max_sums;
     if (partials != partials_.size()) partials_ = {device_, "sheaf::krylov::partials", partials};
-    recording_.reset();
+    recordings_.clear();
   }
 
   void solve(const SolveTask& task, const SolveHooks& hooks) override {
-    const KrylovSettings& settings = task.settings;
-    const Scalar* right_hand_side = task.columns.b;
-    Scalar* solution = task.columns.x;
-    MemberResult* results = task.results;
-    const LinearMap& preconditioner = hooks.preconditioner ? hooks.preconditioner : operators_.precondition;
-    const Observer& observer = hooks.observer;
-    if (settings != settings_ || solution != all_.vectors[x]) recording_.reset();
-    settings_ = settings;
-    all_.vectors[x] = solution;
-    all_.vectors[b] = const_cast<Scalar*>(right_hand_side);
-    preconditioner_ = &preconditioner;
-    observer_ = &observer;
+    const auto before = all_.vectors;
+    provide_work();
+    settings_ = task.settings;
+    all_.vectors[x] = task.columns.x;
+    all_.vectors[b] = const_cast<Scalar*>(task.columns.b);
+    if (all_.vectors[x] != before[x] || all_.vectors[r] != before[r]) recordings_.clear();
+    hooks_ = &hooks;
     observed_ = -1;
+    review_.reset();
+    if (hooks.supervisor) review_.emplace(hooks.supervisor, layout_.members);
+
     State* states = states_.data();
+    const WideMember* members = members_.data();
     backend::for_each(
-        device_, "sheaf::krylov::reset", count(), SHEAF_LAMBDA(Offset m) { states[m] = State{}; });
+        device_, "sheaf::krylov::reset", count(), SHEAF_LAMBDA(Offset m) {
+          states[m] = State{};
+          states[m].prepare(task, task.tolerance(members[m].result), members[m].all_rows);
+        });
     // Products and preconditioners also read the rows of members that never start.
     if (!layout_.single) {
-      Scalar* work = work_.data();
+      Scalar* work = all_.vectors[r];
       backend::for_each(
-          device_, "sheaf::krylov::clear", Offset(work_.size()), SHEAF_LAMBDA(Offset i) { work[i] = 0; });
+          device_, "sheaf::krylov::clear", all_.basis - work, SHEAF_LAMBDA(Offset i) { work[i] = 0; });
     }
-    krylov::solve<Method>(*this);
+    krylov::solve(method_, *this, settings_);
     observe();
-    const Index* places = result_places_.data();
+    MemberResult* results = task.results;
     backend::for_each(
         device_, "sheaf::krylov::results", count(),
-        SHEAF_LAMBDA(Offset m) { results[places[m]] = result_of(states[m]); });
+        SHEAF_LAMBDA(Offset m) { results[members[m].result] = result_of(states[m]); });
   }
 
   std::size_t device_bytes() const override {
-    return segments_.bytes() + starts_.bytes() + result_places_.bytes() + states_.bytes() + work_.bytes() +
-           partials_.bytes();
+    return segments_.bytes() + starts_.bytes() + members_.bytes() + states_.bytes() + partials_.bytes();
   }
 
   bool any(Phase phase) { return phase == running ? look().running : look().verifying; }
+  bool is_weighted() const { return all_.scales != nullptr; }
 
-  template <class List>
-  void iterate(List steps) {
+  int iterate() {
     constexpr int burst = 8;
-    const bool plain = !*preconditioner_ && !*observer_ && settings_.max_iterations >= 2 * burst;
+    const bool plain = !hooks_->preconditioner && !hooks_->observer && !review_ && !has_long_preconditioner_ &&
+                       settings_.max_iterations >= 2 * burst;
     const bool can_queue = device_.is_gpu() && operators_.recordable;
     // Idle iterations send messages too, so coupled ranks must agree.
     const bool queue_ahead = plain && (layout_.coupled ? !ranks_.any(!can_queue) : can_queue);
     observe();
+    int iterations = 0;
     if (!queue_ahead) {
-      do {
-        run_steps(*this, steps);
-        if (*observer_) {
-          run_steps(*this, typename Method::template Settle<running>{});
-          run_steps(*this, typename Method::template Settle<verifying>{});
-        }
+      return iterate_while_running(method_, *this, [&] {
+        supervise(Moment::iterated);
+        if (!hooks_->observer) return;
+        method_.template settle<running>(*this, ++iterations);
+        if (any(verifying)) method_.template settle<verifying>(*this, iterations);
         observe();
-      } while (any(running));
-      return;
+      });
     }
     // Looks grow rarer as the solve goes on, so neither they nor the idle kernels at the end cost much.
-    int bursts = 0;
+    int stage = 0;
     do {
-      for (const int stop = bursts + 1 + std::min(bursts / 8, 3); bursts < stop; ++bursts) {
-        device_.replay(recording_, [&] {
-          for (int iteration = 0; iteration < burst; ++iteration) run_steps(*this, steps);
+      const int stop = iterations + burst * (1 + std::min(iterations / (8 * burst), 3));
+      for (; iterations < stop; iterations += burst) {
+        device_.replay(recordings_[stage], [&] {
+          for (int k = 0, at = stage; k < burst; ++k, at = method_.next_stage(at)) method_.iterate(*this, at);
         });
+        for (int k = 0; k < burst; ++k) stage = method_.next_stage(stage);
       }
       seen_.reset();
     } while (any(running));
+    return iterations;
   }
 
   template <class S>
-  void run(S /*step*/) {
+  void run(const S& step) {
     Index product_parts = 0;
     if constexpr (is_product<S>) {
       product_parts = multiply<S>();
-      if (product_parts == 0 && S::sums > 0) pass_over_rows<S, Part::whole>();
-    } else if constexpr (is_preconditioned<S>) {
-      if (*preconditioner_) {
-        pass_over_rows<S, Part::before_preconditioner>();
-        (*preconditioner_)(all_.vectors[S::precondition.from], all_.vectors[S::precondition.to]);
-        if constexpr (S::sums > 0) pass_over_rows<S, Part::after_preconditioner>();
-      } else {
-        pass_over_rows<S, Part::whole>();
+      if constexpr (S::sums > 0) {
+        if (product_parts == 0) pass_over_rows<Part::whole>(step);
       }
-    } else {
-      pass_over_rows<S, Part::whole>();
+    } else if constexpr (is_preconditioned<S>) {
+      if (hooks_->preconditioner || operators_.precondition) {
+        pass_over_rows<Part::before_preconditioner>(step);
+        precondition(S::precondition);
+        if constexpr (S::sums > 0) pass_over_rows<Part::after_preconditioner>(step);
+      } else {
+        pass_over_rows<Part::whole>(step);
+      }
+    } else if constexpr (!S::alone) {
+      pass_over_rows<Part::whole>(step);
     }
-    if constexpr (S::finishes) finish<S>(product_parts);
+    if constexpr (S::finishes) finish(step, product_parts);
+    if constexpr (std::is_same_v<S, Begin>) supervise(Moment::begun);
+    if constexpr (std::is_same_v<S, Verify>) supervise(Moment::verified);
   }
 
   struct Seen {
@@ -158,9 +176,9 @@ class DeviceSpace final : public WideSolver {
     std::array<Offset, 3> counts{most[0] > 0, most[1] > 0, static_cast<Offset>(std::max(most[2], 0.0))};
     Scalar largest = count() > 0 ? most[3] : 0;
     const bool same_everywhere = layout_.single && layout_.spanning == 1;
-    if ((layout_.coupled || *observer_) && !same_everywhere) {
+    if ((layout_.coupled || hooks_->observer) && !same_everywhere) {
       ranks_.maximum(counts);
-      if (*observer_) largest = ranks_.largest_magnitude(largest);
+      if (hooks_->observer) largest = ranks_.largest_magnitude(largest);
     }
     return seen_.emplace(Seen{counts[0] != 0, counts[1] != 0, static_cast<int>(counts[2]), largest});
   }
@@ -168,10 +186,46 @@ class DeviceSpace final : public WideSolver {
  private:
   Offset count() const { return std::ssize(layout_.members); }
 
+  /// A solver that shares the workspace may have moved it.
+  void provide_work() {
+    // The extra cache lines keep the vectors out of each other's cache sets.
+    const Offset stride = round_up<Offset>(layout_.rows, 512) + 96;
+    const int named = Method::vectors - method_.unused_vectors() - r;
+    const Offset vector_size = stride * (named + method_.basis_vectors(most_rows_));
+    all_.table_size = method_.table_size(most_rows_);
+    Array<Scalar>& work = *layout_.workspace;
+    if (const std::size_t size = vector_size + count() * all_.table_size; work.size() < size) {
+      work = {};
+      work = {device_, "sheaf::krylov::vectors", size};
+    }
+    for (int k = 0; k < named; ++k) all_.vectors[r + k] = work.data() + k * stride;
+    all_.basis = work.data() + named * stride;
+    all_.stride = stride;
+    all_.tables = work.data() + vector_size;
+  }
+
+  void supervise(Moment moment) {
+    if (!review_) return;
+    std::vector<State> states = states_.to_host();
+    std::vector<Progress<Scalar>> progress(states.begin(), states.end());
+    if (!review_->review(moment, progress)) return;
+    for (std::size_t m = 0; m < states.size(); ++m) static_cast<Progress<Scalar>&>(states[m]) = progress[m];
+    states_.upload(states.data());
+    seen_.reset();
+  }
+
+  void precondition(Route route) {
+    const Scalar* from = all_.vectors[route.from];
+    Scalar* to = all_.vectors[route.to];
+    if (hooks_->preconditioner) return hooks_->preconditioner(from, to);
+    if (!has_long_preconditioner_) return operators_.precondition(from, to);
+    device_.replay(recordings_[-1 - route.from], [&] { operators_.precondition(from, to); });
+  }
+
   void observe() {
-    if (!*observer_ || look().iterations == observed_) return;
+    if (!hooks_->observer || look().iterations == observed_) return;
     observed_ = look().iterations;
-    (*observer_)(observed_, look().residual_norm);
+    hooks_->observer(observed_, look().residual_norm);
   }
 
   /// Returns how many partial sums the product has left, if it could form them.
@@ -189,47 +243,57 @@ class DeviceSpace final : public WideSolver {
     return product.dots != nullptr ? operators_.dot_parts : 0;
   }
 
-  template <class S, Part Which>
-  void pass_over_rows() {
+  template <Part Which, class S>
+  void pass_over_rows(const S& step) {
     using Pass = RowPass<Method, S, Which>;
     const Index segments = static_cast<Index>(segments_.size());
     const bool backwards = device_.is_gpu() && std::exchange(backwards_, !backwards_);
     backend::sum_spans<Pass::sums>(
         device_, "sheaf::krylov::rows", segments, layout_.rows,
-        Pass{all_, segments_.data(), backwards ? segments - 1 : 0, states_.data(), partials_.data(), settings_});
+        Pass{all_, segments_.data(), backwards ? segments - 1 : 0, states_.data(), partials_.data(), step});
   }
 
   template <class S>
-  void finish(Index product_parts) {
+  void finish(const S& step, Index product_parts) {
     const Index deferred = S::sums > 0 ? layout_.spanning : 0;
-    const FinishPass<Method, S> pass{states_.data(), starts_.data(),        product_parts, partials_.data(),
-                                     deferred,       shared_totals_.data(), settings_};
+    const FinishPass<Method, S> pass{states_.data(),   starts_.data(),  product_parts,
+                                     partials_.data(), deferred,        shared_totals_.data(),
+                                     all_.tables,      all_.table_size, step};
     backend::sum_spans<S::sums>(device_, "sheaf::krylov::finish", count(), Offset(segments_.size()), pass);
     seen_.reset();
-    if (deferred == 0) return;
-    const std::span totals(shared_totals_.data(), std::size_t(deferred) * S::sums);
+    if constexpr (S::sums > 0) {
+      if (deferred == 0) return;
+      add_across_ranks({shared_totals_.data(), std::size_t(deferred) * S::sums});
+      backend::for_each(device_, "sheaf::krylov::finish_shared", deferred, pass);
+    }
+  }
+
+  void add_across_ranks(std::span<Scalar> totals) {
     device_.relay([this, totals] { ranks_.sum(totals); }, [] {}, [] {});
-    backend::for_each(device_, "sheaf::krylov::finish_shared", deferred, pass);
   }
 
   Device& device_;
   Communicator ranks_;
+  Method method_;
+  /// Whether it takes so many launches that idle iterations would cost more than the host's waits.
+  bool has_long_preconditioner_;
   WideLayout layout_;
+  Offset most_rows_ = 0;
   backend::Reducer reducer_;
   Array<Segment> segments_;
   Array<Index> starts_;
-  Array<Index> result_places_;
+  Array<WideMember> members_;
   Array<State> states_;
   Array<Scalar> shared_totals_;
-  Array<Scalar> work_;
   Array<Scalar> partials_;
   WideOperators operators_;
-  Recording recording_;
+  /// Of bursts, by their first stage; and of a long preconditioner, by -1 less its input.
+  std::map<int, Recording> recordings_;
 
   DeviceVectors<Method> all_{};
   KrylovSettings settings_;
-  const LinearMap* preconditioner_ = nullptr;
-  const Observer* observer_ = nullptr;
+  const SolveHooks* hooks_ = nullptr;
+  std::optional<ProgressReview> review_;
   int observed_ = -1;
   bool backwards_ = false;
   std::optional<Seen> seen_;

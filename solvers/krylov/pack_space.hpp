@@ -3,19 +3,10 @@
 
 #include <algorithm>
 
+#include "solvers/krylov/pack_operators.hpp"
 #include "solvers/krylov/steps.hpp"
-#include "solvers/member_patterns.hpp"
 
 namespace sheaf::krylov {
-
-/// A nearly full member is stored row by row with its zeros, so that products need no indices.
-inline bool is_stored_dense(const MemberPattern& pattern) {
-  return 5 * Offset{pattern.entries()} >= 4 * Offset{pattern.rows()} * pattern.rows();
-}
-
-inline Offset stored_entries(const MemberPattern& pattern) {
-  return is_stored_dense(pattern) ? Offset{pattern.rows()} * pattern.rows() : pattern.entries();
-}
 
 template <class Method, class RealType>
 class PackSpace {
@@ -23,55 +14,72 @@ class PackSpace {
   using Real = RealType;
   using State = typename Method::template State<Real>;
   using Mask = typename State::Mask;
+  static constexpr bool has_registers = false;
 
-  /// `values` holds the entries and then the preconditioner's diagonal; `vectors` has room for all the method's.
-  SHEAF_INLINE PackSpace(const MemberPattern& pattern, const Real* values, const Scalar* values_end, Real* vectors,
-                         const KrylovSettings& settings)
-      : pattern_(pattern),
-        rows_(pattern.rows()),
-        values_(values),
-        weights_(values + stored_entries(pattern)),
-        vectors_(vectors),
-        settings_(settings) {
+  static Offset work_size(const Method& method, Index rows) {
+    return Offset{rows} * (Method::vectors + method.basis_vectors(rows)) + method.table_size(rows);
+  }
+
+  /// The values of the next members lie between these members' and `values_end`. If it `may_give_up`, see gave_up().
+  SHEAF_INLINE PackSpace(const Method& method, const Scheme& scheme, const PackOperators<Real>& operators,
+                         const Scalar* values_end, Real* work, bool may_give_up)
+      : method_(method),
+        operators_(operators),
+        rows_(operators.pattern.rows()),
+        weights_(operators.weights()),
+        scales_(scheme.equilibrate ? operators.scales() : nullptr),
+        vectors_(work),
+        table_(vector(Method::vectors + method.basis_vectors(rows_))),
+        has_triangles_(scheme.has_triangles()),
+        has_blocks_(scheme.preconditioner == Preconditioner::block_jacobi),
+        may_give_up_(may_give_up) {
     constexpr Offset passes = 6;
-    const Offset bytes = (stored_entries(pattern) + rows_) * Offset{sizeof(Real)};
-    ahead_ = reinterpret_cast<const char*>(values) + bytes;
+    const Offset bytes = (stored_entries(operators.pattern) + rows_) * Offset{sizeof(Real)};
+    ahead_ = reinterpret_cast<const char*>(operators.values) + bytes;
     ahead_end_ = std::min(ahead_ + bytes, reinterpret_cast<const char*>(values_end));
     is_large_ = bytes > passes * 16 * cache_line;
     fetch_step_ = 1 + bytes / (is_large_ ? passes * rows_ : passes);
   }
 
-  const State& state() const { return state_; }
+  State& state() { return state_; }
   SHEAF_INLINE Real* vector(int which) const { return vectors_ + Offset{which} * rows_; }
+  /// The members that it left unsolved, because they were holding up a pack whose other lanes had long to idle.
+  Mask gave_up() const { return state_.phase == int{starting}; }
 
   SHEAF_INLINE bool any(Phase phase) const { return any_lane(state_.phase == int{phase}); }
+  SHEAF_INLINE bool is_weighted() const { return scales_ != nullptr; }
 
-  template <class List>
-  SHEAF_INLINE void iterate(List steps) {
-    while (any(running)) run_steps(*this, steps);
+  SHEAF_INLINE int iterate() {
+    return iterate_while_running(
+        method_, *this, [&]() __attribute__((always_inline)) {
+          if constexpr (std::is_same_v<Real, Pack>) {
+            if (may_give_up_) give_up_on_stragglers();
+          }
+        });
   }
 
   template <class S>
-  SHEAF_INLINE void run(S /*step*/) {
+  SHEAF_INLINE void run(const S& step) {
     const Mask active = state_.phase == int{S::phase};
     if (!any_lane(active)) return;
     std::array<Real, S::sums> sums;
     sums.fill(0);
-    if constexpr (is_product<S>) multiply(pattern_, values_, vector(S::product.from), vector(S::product.to));
-    const Index rows = rows_;
-    Row row{vectors_, weights_, rows, active};
-    for (Index i = 0; i < rows; ++i, ++row.vectors, ++row.weights) {
-      std::array<Real, S::sums> terms;
-      if constexpr (is_product<S>) {
-        terms = measure_product<S>(row);
-      } else {
-        terms = visit<S>(row, state_, settings_);
-      }
-      for (int k = 0; k < S::sums; ++k) sums[k] += terms[k];
-      if (is_large_) fetch_ahead();
+    if constexpr (is_product<S>) {
+      operators_.multiply(vector(S::product.from), vector(S::product.to));
+      pass(
+          active, sums, [](const Row& row) __attribute__((always_inline)) { return measure_product<S>(row); });
+    } else if (is_preconditioned<S> && (has_triangles_ || has_blocks_)) {
+      std::array<Real, 0> none;
+      pass(
+          active, none, [&](Row & row) __attribute__((always_inline)) { return step.update(row, state_), none; });
+      precondition(vector(S::precondition.from), vector(S::precondition.to));
+      pass(
+          active, sums, [&](const Row& row) __attribute__((always_inline)) { return step.measure(row); });
+    } else if (!S::alone) {
+      pass(
+          active, sums, [&](Row & row) __attribute__((always_inline)) { return visit(step, row, state_); });
     }
-    if (!is_large_) fetch_ahead();
-    if constexpr (S::finishes) finish<S>(active, sums);
+    if constexpr (S::finishes) finish(step, active, sums);
   }
 
  private:
@@ -81,28 +89,66 @@ class PackSpace {
     using Real = RealType;
     Real* vectors;
     const Real* weights;
+    const Real* scales;
+    const Real* scalars;
     Offset rows;
     Mask active;
+    Index index = 0;
     SHEAF_INLINE Real operator[](int which) const { return vectors[which * rows]; }
-    SHEAF_INLINE Real weight() const { return *weights; }
     SHEAF_INLINE void set(int which, const Real& value) { assign_where(active, vectors[which * rows], value); }
+    SHEAF_INLINE Real weight() const { return weights[index]; }
+    SHEAF_INLINE Real scale() const { return scales != nullptr ? scales[index] : Real(1); }
+    SHEAF_INLINE std::uint32_t number() const { return index; }
+    SHEAF_INLINE Real table(int k) const { return scalars[k]; }
+    SHEAF_INLINE Real basis(int k) const { return (*this)[Method::vectors + k]; }
+    SHEAF_INLINE void set_basis(int k, const Real& value) { vectors[(Method::vectors + k) * rows] = value; }
+    SHEAF_INLINE static void hold(int /*place*/, int /*k*/) {}
+    SHEAF_INLINE Real held(int /*place*/, int k) const { return basis(k); }
   };
 
+  template <std::size_t Count, class Visit>
+  SHEAF_INLINE void pass(const Mask& active, std::array<Real, Count>& sums, const Visit& visit_row) {
+    const Index rows = rows_;
+    for (Row row{vectors_, weights_, scales_, table_, rows, active}; row.index < rows; ++row.index, ++row.vectors) {
+      const std::array<Real, Count> terms = visit_row(row);
+      SHEAF_UNROLL
+      for (std::size_t k = 0; k != Count; ++k) sums[k] += terms[k];
+      if (is_large_) fetch_ahead();
+    }
+    if (!is_large_) fetch_ahead();
+  }
+
+  SHEAF_INLINE void precondition(const Real* from, Real* to) const {
+    has_triangles_ ? operators_.solve_triangles(from, to) : operators_.solve_blocks(from, to);
+  }
+
   template <class S>
-  SHEAF_INLINE void finish(const Mask& active, const std::array<Real, S::sums>& sums) {
+  SHEAF_INLINE void finish(const S& step, const Mask& active, const std::array<Real, S::sums>& sums) {
     if constexpr (std::is_same_v<Real, Scalar>) {
-      S::finish(state_, sums, settings_);
+      step.finish(state_, sums, Table<Real>{table_});
     } else {
       // Every field of a pack's state is a pack. Once unrolled, those that the step leaves alone cost nothing.
-      constexpr int count = sizeof(State) / sizeof(Real);
+      constexpr int count = sizeof(typename State::Lasting) / sizeof(Real);
       Real* fields = reinterpret_cast<Real*>(&state_);
       std::array<Real, count> before;
-      SHEAF_UNROLL
+      SHEAF_UNROLL_BY(32)
       for (int k = 0; k < count; ++k) before[k] = fields[k];
-      S::finish(state_, sums, settings_);
-      SHEAF_UNROLL
+      step.finish(state_, sums, Table<Real>{table_});
+      SHEAF_UNROLL_BY(32)
       for (int k = 0; k < count; ++k) assign_where(!active, fields[k], before[k]);
     }
+  }
+
+  /// Gives up if a quarter of the lanes are idle, and each other member has gained under a third of the digits that it
+  /// needs. Solving those afresh, packed with others like them, then costs less than going on.
+  SHEAF_INLINE void give_up_on_stragglers() {
+    constexpr int least_iterations = 3;
+    if (++iterations_ == 1) first_residual_ = state_.best_verified;
+    const Mask going = state_.phase == int{running};
+    if (iterations_ < least_iterations || 4 * popcount(going) > 3 * pack_lanes) return;
+    const Real gained = state_.residual / first_residual_;
+    if (any_lane(going && gained * gained * gained * first_residual_ <= state_.target)) return;
+    assign_where(going, state_.phase, Real(int{starting}));
   }
 
   /// The next members' values lie after these. Fetching a little in each pass, or each row, hides their time behind
@@ -112,52 +158,18 @@ class PackSpace {
     for (; ahead_ < stop; ahead_ += cache_line) __builtin_prefetch(ahead_, 0, 2);
   }
 
-  template <int Count>
-  SHEAF_INLINE static void multiply_full_rows(const Real* values, Offset columns, const Real* from, Real* to) {
-    std::array<Real, Count> sums;
-    sums.fill(0);
-    for (Offset column = 0; column < columns; ++column) {
-      SHEAF_UNROLL
-      for (int i = 0; i < Count; ++i) sums[i] += values[i * columns + column] * from[column];
-    }
-    SHEAF_UNROLL
-    for (int i = 0; i < Count; ++i) to[i] = sums[i];
-  }
-
-  [[gnu::noinline]] static void multiply(const MemberPattern& pattern, const Real* values, const Real* from, Real* to) {
-    const Index* starts = pattern.row_starts.data();
-    const Index* columns = pattern.columns.data();
-    const Index rows = pattern.rows();
-    if (is_stored_dense(pattern)) {
-      Offset row = 0;
-      for (; row + 5 <= rows; row += 5) multiply_full_rows<5>(values + row * rows, rows, from, to + row);
-      for (; row + 2 <= rows; row += 2) multiply_full_rows<2>(values + row * rows, rows, from, to + row);
-      if (row < rows) multiply_full_rows<1>(values + row * rows, rows, from, to + row);
-      return;
-    }
-    for (Offset row = 0, k = 0; row < rows; ++row) {
-      // Several sums, since one would wait on each multiply-add in turn.
-      std::array<Real, 4> sums{0, 0, 0, 0};
-      const Offset end = starts[row + 1];
-      for (; k + 4 <= end; k += 4) {
-        SHEAF_UNROLL
-        for (int j = 0; j < 4; ++j) sums[j] += values[k + j] * from[columns[k + j]];
-      }
-      SHEAF_UNROLL
-      for (int j = 0; j < 3; ++j) {
-        if (k + j < end) sums[j] += values[k + j] * from[columns[k + j]];
-      }
-      k = end;
-      to[row] = (sums[0] + sums[1]) + (sums[2] + sums[3]);
-    }
-  }
-
-  const MemberPattern& pattern_;
+  Method method_;
+  const PackOperators<Real>& operators_;
   Index rows_;
-  const Real* values_;
   const Real* weights_;
+  const Real* scales_;
   Real* vectors_;
-  KrylovSettings settings_;
+  Real* table_;
+  bool has_triangles_;
+  bool has_blocks_;
+  bool may_give_up_;
+  int iterations_ = 0;
+  Real first_residual_ = 0;
   State state_;
   const char* ahead_;
   const char* ahead_end_;

@@ -38,7 +38,7 @@ class PackedValues {
   /// For groups of a batch: queues one kernel that packs its values, which are in device memory.
   void assign(const Scalar* batch_values, bool jacobi);
 
-  const Scalar* data() const { return values_.data(); }
+  Scalar* data() const { return values_.data(); }
   Offset size() const { return size_; }
   std::size_t device_bytes() const;
 

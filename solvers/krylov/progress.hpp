@@ -20,10 +20,12 @@ template <class Real>
 struct Progress {
   using Count = std::conditional_t<std::is_same_v<Real, Scalar>, int, Real>;
   using Mask = decltype(Real{} < Real{});
+  /// The part of a state that still matters once its member has stopped.
+  using Lasting = Progress;
 
   /// Residuals are multiplied by this power of two, near 1 / |b|, so that their squares stay in range.
   Real scale = 1;
-  /// These four are squares of scaled norms.
+  /// These four are squares of scaled norms; but until the first residual is known, `target` is the relative tolerance.
   Real residual = 0;
   Real target = 0;
   Real ceiling = 0;
@@ -33,6 +35,20 @@ struct Progress {
   Count outcome = static_cast<int>(Outcome::stagnated);
   Count iterations = 0;
   Count stalls = 0;
+  Count limit = 0;
+
+  SHEAF_INLINE void prepare(const SolveTask& task, const Real& relative_tolerance, Offset rows) {
+    target = relative_tolerance;
+    limit = task.iteration_limit(rows);
+  }
+
+  /// Takes the squared norm that the relative tolerance refers to.
+  SHEAF_INLINE Real target_for(const Real& reference, const KrylovSettings& settings) const {
+    const Real absolute = scale * settings.absolute_tolerance;
+    Real result = reference * (target * target);
+    assign_where(absolute * absolute > result, result, absolute * absolute);
+    return result;
+  }
 
   SHEAF_INLINE Real unscale() const { return exponent_power(scale, -1); }
   SHEAF_INLINE Mask has(Outcome value) const { return outcome == static_cast<int>(value); }
@@ -47,16 +63,19 @@ struct Progress {
     assign_where(stopping, phase, Count(int{verifying}));
   }
 
-  /// Takes the recurrence's own residual, which can only ask for the true one to be computed.
-  SHEAF_INLINE void estimate(const Real& squared_norm) {
+  /// For the middle of a cycle, whose end often takes back a spike; so divergence is not judged.
+  SHEAF_INLINE void estimate_midway(const Real& squared_norm) {
     residual = squared_norm;
     stop(squared_norm <= target, Outcome::stagnated);
+  }
+
+  /// Takes the recurrence's own residual, which can only ask for the true one to be computed.
+  SHEAF_INLINE void estimate(const Real& squared_norm) {
+    estimate_midway(squared_norm);
     stop(!(squared_norm <= ceiling), Outcome::diverged);
   }
 
-  SHEAF_INLINE void end_iteration(const KrylovSettings& settings) {
-    stop(iterations >= settings.max_iterations, Outcome::iteration_limit);
-  }
+  SHEAF_INLINE void end_iteration() { stop(iterations >= limit, Outcome::iteration_limit); }
 
   /// Takes the true residual, and finishes the member or restarts it.
   SHEAF_INLINE void verify(const Real& squared_norm, const KrylovSettings& settings) {
@@ -67,7 +86,7 @@ struct Progress {
     assign_where(improved, stalls, Count(0));
     assign_where(improved, best_verified, squared_norm);
     const Mask curable = has(Outcome::stagnated) || has(Outcome::breakdown);
-    set_outcome(curable && iterations >= settings.max_iterations, Outcome::iteration_limit);
+    set_outcome(curable && iterations >= limit, Outcome::iteration_limit);
     const Real absolute = scale * settings.absolute_tolerance;
     set_outcome(squared_norm <= target, Outcome::converged_relative);
     set_outcome(squared_norm <= absolute * absolute, Outcome::converged_absolute);

@@ -1,19 +1,30 @@
-// The vector-space interface: a method is lists of steps, and a space knows how to run a step.
+// The vector-space interface: a method is a sequence of steps, and a space knows how to run a step.
 //
 // A step is one pass over a member's rows, for members in its `phase`:
 //
-//   update(row, state, settings)   reads row[vector] and calls row.set(vector, value)
-//   `precondition`                 then row[to] = (M^-1 row[from]) at this row
-//   measure(row)                   then returns this row's share of `sums` sums
-//   finish(state, sums, settings)  once for the member, with the totals
+//   update(row, state)           reads row[vector] and calls row.set(vector, value), for constant vector numbers
+//   `precondition`               then row[to] = (M^-1 row[from]) at this row
+//   measure(row)                 then returns this row's share of `sums` sums
+//   finish(state, sums, table)   once for the member, with the totals
 //
-// or, if it names a `product`, to = A from with the sums (with . to) and (to . to). A product may overwrite `to` for
-// members in any phase. A space fuses the parts where it can, and splits the pass round a preconditioner that it
-// cannot apply row by row. It supplies:
+// or, if it names a `product`, to = A from with the sums (with . to) and (to . to). A product or preconditioner may
+// overwrite `to` for members in any phase, and some sum must be taken before the next product or preconditioner. A
+// space fuses the parts where it can, and splits the pass round a preconditioner that it cannot apply row by row.
 //
-//   run(Step)          as above
-//   any(phase)         whether any of its members is in that phase
-//   iterate(steps)     runs the list until none is running
+// A row also has number(), which is its own within its member, and scale(), which is 1 unless equilibrating.
+//
+// What is numbered at run time is in memory: a member's basis vectors and its table of scalars. A row has basis(k),
+// set_basis(k, value) and table(k). After hold(i, k), for a constant i below `held_vectors`, held(i, k) is basis(k)
+// from a register, if the space has any. finish() reads table[k] and calls table.set(k, value), which may show only
+// after the next product or step `alone`, and may also reach members in other phases.
+//
+// A space supplies:
+//
+//   run(step)       as above
+//   any(phase)      whether any of its members is in that phase
+//   iterate()       iterates until none is running, and returns at least as many iterations as any has taken
+//   is_weighted()   whether any scale() may differ from 1
+//   has_registers   whether a step is much faster if its fields are constants
 //
 // The spaces are SIMD packs of members (pack_space.hpp), a group of threads for each member (team_space.hpp), and
 // the whole device across ranks (device_space.hpp).
@@ -29,14 +40,13 @@ namespace sheaf::krylov {
 /// lost at each restart.
 enum Vector : int { x, b, r, scratch, common_vectors };
 
+inline constexpr int held_vectors = 4;
+
 struct Route {
   int from = -1;
   int to = -1;
   int with = -1;
 };
-
-/// The most that one step may have.
-inline constexpr int max_sums = 2;
 
 /// What a step does unless it says otherwise: nothing.
 struct Step {
@@ -44,33 +54,70 @@ struct Step {
   static constexpr int sums = 0;
   static constexpr Route precondition{};
   static constexpr Route product{};
+  /// Whether a product's sums are weighted.
+  static constexpr bool weighs = false;
   /// Whether finish() does anything; true whenever there are sums.
   static constexpr bool finishes = true;
-  SHEAF_INLINE static void update(auto& /*row*/, const auto& /*state*/, const KrylovSettings& /*settings*/) {}
+  /// Such a step is only a finish() that leaves the state alone. One thread runs it, so it sees its own writes.
+  static constexpr bool alone = false;
+  SHEAF_INLINE static void update(auto& /*row*/, const auto& /*state*/) {}
   template <class Row>
   SHEAF_INLINE static std::array<typename Row::Real, 0> measure(const Row& /*row*/) {
     return {};
   }
-  SHEAF_INLINE static void finish(auto& /*state*/, const auto& /*sums*/, const KrylovSettings& /*settings*/) {}
+  SHEAF_INLINE static void finish(auto& /*state*/, const auto& /*sums*/, const auto& /*table*/) {}
 };
 
-template <class... Each>
-struct Steps {};
+/// What a method has unless it says otherwise. It adds `vectors`, a State<Real> derived from Progress<Real>,
+/// start(space), from the true residual in r, and iterate(space, stage). Members start together, so all that are
+/// running are at the same stage.
+struct Recurrence {
+  /// The most that a step has.
+  static constexpr int max_sums = 2;
+  static constexpr bool has_basis = false;
+  /// Iterations at the same stage run the same steps.
+  SHEAF_INLINE static int next_stage(int /*stage*/) { return 0; }
+  /// Brings x up to date for members in a phase, which have taken at most so many iterations since they started.
+  template <Phase>
+  SHEAF_INLINE static void settle(auto& /*space*/, int /*iterations*/) {}
+  /// For members of up to this many rows.
+  static int basis_vectors(Offset /*rows*/) { return 0; }
+  static int table_size(Offset /*rows*/) { return 0; }
+  /// How many of the last vectors are never touched.
+  static int unused_vectors() { return 0; }
+};
+
+/// A member's table, as one of its threads sees it.
+template <class Real>
+struct Table {
+  Real* scalars;
+  bool is_writer = true;
+  SHEAF_INLINE Real operator[](int k) const { return scalars[k]; }
+  SHEAF_INLINE void set(int k, const Real& value) const {
+    if (is_writer) scalars[k] = value;
+  }
+};
 
 template <class S>
 inline constexpr bool is_product = S::product.from >= 0;
 template <class S>
 inline constexpr bool is_preconditioned = S::precondition.from >= 0;
 
+/// A term of an inner product, as it would be in the equilibrated system.
+template <class Row>
+SHEAF_INLINE auto weigh(const Row& row, const typename Row::Real& term) {
+  return term * (row.scale() * row.scale());
+}
+
 /// A step's whole pass at one row, for a preconditioner that is the diagonal row.weight().
 template <class S, class Row, class State>
-SHEAF_INLINE auto visit(Row& row, const State& state, const KrylovSettings& settings) {
-  S::update(row, state, settings);
+SHEAF_INLINE auto visit(const S& step, Row& row, const State& state) {
+  step.update(row, state);
   if constexpr (is_preconditioned<S>) {
     constexpr Route route = S::precondition;
     row.set(route.to, row.weight() * row[route.from]);
   }
-  return S::measure(row);
+  return step.measure(row);
 }
 
 /// A product's sums at one row.
@@ -78,87 +125,52 @@ template <class S, class Row>
 SHEAF_INLINE auto measure_product(const Row& row) {
   constexpr Route route = S::product;
   std::array<typename Row::Real, S::sums> terms{};
-  if constexpr (S::sums > 0) terms[0] = row[route.with] * row[route.to];
-  if constexpr (S::sums > 1) terms[1] = row[route.to] * row[route.to];
+  const auto image = S::weighs ? weigh(row, row[route.to]) : row[route.to];
+  if constexpr (S::sums > 0) terms[0] = row[route.with] * image;
+  if constexpr (S::sums > 1) terms[1] = row[route.to] * image;
   return terms;
 }
 
 SHEAF_EITHER_SIDE
 template <class Space, class... Each>
-SHEAF_INLINE void run_steps([[maybe_unused]] Space& space, Steps<Each...> /*steps*/) {
-  (space.run(Each{}), ...);
+SHEAF_INLINE void run_steps(Space& space, const Each&... steps) {
+  (space.run(steps), ...);
 }
 
-/// Chooses the scale from the 1-norm of b, which needs no squares.
-struct ChooseScale : Step {
-  static constexpr Phase phase = starting;
-  static constexpr int sums = 1;
-  SHEAF_INLINE static auto measure(const auto& row) {
-    using std::fabs;
-    return std::array{fabs(row[b])};
-  }
-  SHEAF_INLINE static void finish(auto& state, const auto& sums, const KrylovSettings& /*settings*/) {
-    state.scale = exponent_power(sums[0], -1);
-    state.residual = sums[0];
-  }
-};
-
-/// Sets the tolerances from |b|. Without a guess b is the true residual; with b = 0 the answer is 0 whatever the guess.
-struct Begin : Step {
-  static constexpr Phase phase = starting;
-  static constexpr int sums = 1;
-  template <class Row>
-  SHEAF_INLINE static void update(Row& row, const auto& state, const KrylovSettings& settings) {
-    typename Row::Real guess = 0;
-    if (settings.use_guess) assign_where(state.residual != 0, guess, row[x]);
-    row.set(x, guess);
-    row.set(r, state.scale * row[b]);
-  }
-  SHEAF_INLINE static auto measure(const auto& row) { return std::array{row[r] * row[r]}; }
-  SHEAF_INLINE static void finish(auto& state, const auto& sums, const KrylovSettings& settings) {
-    const auto absolute = state.scale * settings.absolute_tolerance;
-    state.target = sums[0] * (settings.relative_tolerance * settings.relative_tolerance);
-    assign_where(absolute * absolute > state.target, state.target, absolute * absolute);
-    state.ceiling = sums[0] * (settings.divergence_tolerance * settings.divergence_tolerance);
-    state.phase = int{verifying};
-    if (!settings.use_guess) state.verify(sums[0], settings);
-  }
-};
-
-struct ApplyToSolution : Step {
-  static constexpr Phase phase = verifying;
-  static constexpr Route product{x, scratch};
-  static constexpr bool finishes = false;
-};
-
-struct Verify : Step {
-  static constexpr Phase phase = verifying;
-  static constexpr int sums = 1;
-  SHEAF_INLINE static void update(auto& row, const auto& state, const KrylovSettings& /*settings*/) {
-    row.set(r, state.scale * (row[b] - row[scratch]));
-  }
-  SHEAF_INLINE static auto measure(const auto& row) { return std::array{row[r] * row[r]}; }
-  SHEAF_INLINE static void finish(auto& state, const auto& sums, const KrylovSettings& settings) {
-    const auto ceiling = sums[0] * (settings.divergence_tolerance * settings.divergence_tolerance);
-    assign_where(state.iterations == 0 && ceiling > state.ceiling, state.ceiling, ceiling);
-    state.verify(sums[0], settings);
-  }
-};
-
-/// A method has `vectors`, a State<Real> derived from Progress<Real>, and three lists: Start, from the true residual
-/// in r; Iteration; and Settle<phase>, which brings x up to date. A member that stops waits, untouched, for the others
-/// in its space, so its result never depends on them.
+/// A method that starts from the weighted r . r has two first steps, since without weights it is known already.
 SHEAF_EITHER_SIDE
-template <class Method, class Space>
-SHEAF_INLINE void solve(Space& space) {
-  run_steps(space, Steps<ChooseScale, Begin>{});
-  while (true) {
-    if (space.any(verifying)) run_steps(space, Steps<ApplyToSolution, Verify>{});
-    if (!space.any(running)) return;
-    run_steps(space, typename Method::Start{});
-    space.iterate(typename Method::Iteration{});
-    run_steps(space, typename Method::template Settle<verifying>{});
+template <template <bool> class First, class Space>
+SHEAF_INLINE void run_first(Space& space) {
+  space.is_weighted() ? space.run(First<true>{}) : space.run(First<false>{});
+}
+
+template <bool Weighted, class Row>
+SHEAF_INLINE auto weighted_square_if([[maybe_unused]] const Row& row) {
+  std::array<typename Row::Real, Weighted ? 1 : 0> terms{};
+  if constexpr (Weighted) terms[0] = weigh(row, row[r]) * row[r];
+  return terms;
+}
+
+template <class Real, std::size_t Count>
+SHEAF_INLINE Real weighted_residual([[maybe_unused]] const Progress<Real>& state,
+                                    [[maybe_unused]] const std::array<Real, Count>& sums) {
+  if constexpr (Count > 0) {
+    return sums[0];
+  } else {
+    return state.residual;
   }
+}
+
+/// Space::iterate() for a space that can look at its members at no cost.
+SHEAF_EITHER_SIDE
+template <class Method, class Space, class After>
+SHEAF_INLINE int iterate_while_running(const Method& method, Space& space, const After& after_each) {
+  int iterations = 0;
+  for (int stage = 0; space.any(running); stage = method.next_stage(stage), ++iterations) {
+    method.iterate(space, stage);
+    after_each();
+  }
+  return iterations;
 }
 
 }  // namespace sheaf::krylov

@@ -1,4 +1,8 @@
 #include "solvers/krylov/bicgstab.hpp"
-#include "solvers/krylov/team_space.hpp"
+#include "solvers/krylov/team_solves.hpp"
 
-template void sheaf::launch_team_solves<sheaf::krylov::Bicgstab>(Device&, const TeamLaunch&);
+namespace sheaf {
+
+template void launch_team_solves(Device&, const krylov::Bicgstab&, TeamLaunch, TeamWorkspace&);
+
+}  // namespace sheaf

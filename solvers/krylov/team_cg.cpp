@@ -1,4 +1,8 @@
 #include "solvers/krylov/cg.hpp"
-#include "solvers/krylov/team_space.hpp"
+#include "solvers/krylov/team_solves.hpp"
 
-template void sheaf::launch_team_solves<sheaf::krylov::Cg>(Device&, const TeamLaunch&);
+namespace sheaf {
+
+template void launch_team_solves(Device&, const krylov::Cg&, TeamLaunch, TeamWorkspace&);
+
+}  // namespace sheaf

@@ -1,7 +1,8 @@
 // One launch of the many-thread batch solver: members that take the same kernel and team size.
 #pragma once
 
-#include "kernels/backend/device.hpp"
+#include "kernels/backend/array.hpp"
+#include "solvers/krylov/factor_kernels.hpp"
 #include "solvers/krylov/team_layout.hpp"
 
 namespace sheaf {
@@ -18,22 +19,55 @@ struct alignas(16) TeamMember {
   Index steps;
 };
 
+/// A triangular solve loads this many rounds of updates ahead of its work.
+inline constexpr int rounds_ahead = 4;
+
+/// Where a member has its basis and table: in scratch as far as that goes, and the rest in device memory that belongs
+/// to its threads, which then take one member after another.
+struct BasisPlan {
+  /// Scalars for each vector.
+  int stride = 0;
+  int vectors_in_scratch = 0;
+  int table_size = 0;
+  bool is_table_in_scratch = false;
+  /// Scalars for each member in flight.
+  int in_scratch = 0;
+  Offset in_memory = 0;
+  Scalar* memory = nullptr;
+  /// 0 between launches.
+  unsigned* tickets = nullptr;
+};
+
 struct TeamLaunch {
   int kernel;
   int threads;
-  Index count;
+  Index most_rows;
+  /// A job is a member with one column.
+  Index jobs;
   const TeamMember* members;
+  /// For each member, if the kernel has factors.
+  const krylov::FactorPlace* factor_places;
   const Scalar* values;
   const std::uint32_t* tables;
   const Index* row_list;
-  const Scalar* b;
-  Scalar* x;
-  MemberResult* results;
-  KrylovSettings settings;
+  krylov::FactorTables factors;
+  Scheme scheme;
+  SolveTask task;
+  BasisPlan basis = {};
 };
+
+/// Lasts from solve to solve, and grows as needed.
+struct TeamWorkspace {
+  Array<Scalar> memory;
+  Array<unsigned> tickets;
+};
+
+/// Otherwise the method has only the kernels with factors, which hold no matrix.
+template <class Method>
+inline constexpr bool fits_beside_matrix = Method::vectors <= 16;
 
 /// Each method's kernels are compiled in a file of their own.
 template <class Method>
-void launch_team_solves(Device& device, const TeamLaunch& launch);
+void launch_team_solves(Device& device, const Method& method, TeamLaunch launch, TeamWorkspace& workspace);
 
 }  // namespace sheaf

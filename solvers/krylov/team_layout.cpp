@@ -92,13 +92,13 @@ TeamLayout sparse_layout(const MemberPattern& pattern, int kernel, Index steps) 
 
 }  // namespace
 
-std::optional<TeamLayout> lay_out_for_team(const MemberPattern& pattern) {
+std::optional<TeamLayout> lay_out_for_team(const MemberPattern& pattern, bool with_factors) {
   const Index rows = pattern.rows();
   const Index longest = std::max(1, longest_row(pattern));
   if (pattern.entries() > max_team_entries) return std::nullopt;
   for (int index = 0; index < team_kernel_count; ++index) {
     const TeamKernel& kernel = team_kernels[index];
-    if (rows > kernel.capacity()) continue;
+    if (rows > kernel.capacity() || kernel.has_factors != with_factors) continue;
     if (kernel.holding == Holding::dense) {
       const bool full_enough = rows <= 16 || 3 * pattern.entries() >= rows * rows;
       if (rows <= kernel.width && full_enough) return dense_layout(pattern, index);
@@ -106,10 +106,14 @@ std::optional<TeamLayout> lay_out_for_team(const MemberPattern& pattern) {
     }
     // Streamed slots are as narrow as the threads allow, since narrow slots pad least.
     Index steps = std::min(longest, kernel.holding == Holding::sparse ? kernel.width : 8);
-    while (kernel.holding == Holding::streamed && count_slots(pattern, steps) > kernel.capacity()) steps += 2;
+    // One group of lanes does a triangular solve, so further threads would mostly idle.
+    constexpr Index slots_of_group = 128;
+    const Index wanted =
+        with_factors ? std::min(kernel.capacity(), round_up(rows + rows / 8, slots_of_group)) : kernel.capacity();
+    while (kernel.holding == Holding::streamed && count_slots(pattern, steps) > wanted) ++steps;
     if (count_slots(pattern, steps) > kernel.capacity()) continue;
     // Whole teams come in several widths; a narrow one is for patterns whose rows nearly all fit it.
-    if (kernel.holding == Holding::sparse && steps < longest && steps <= 8 &&
+    if (kernel.holding == Holding::sparse && steps < longest && steps <= 10 &&
         2 * count_slots(pattern, steps) > 3 * rows && kernel.group == 0) {
       continue;
     }

@@ -26,17 +26,25 @@ struct TeamKernel {
   int max_threads;
   /// Teams that should fit on a processor; this caps the registers.
   int min_teams;
+  /// Whether it applies factors (see packed_factors.hpp). Those solves wait on memory, so they hold no matrix, and more
+  /// members run at once.
+  bool has_factors = false;
 
   constexpr int capacity() const { return (group > 0 ? group : max_threads) * slots_per_thread; }
 };
 
-/// Each is compiled for each method. A pattern takes the first that suits it.
+/// A pattern takes the first that suits it.
 inline constexpr TeamKernel team_kernels[] = {
-    {Holding::dense, 2, 2, 4, 128, 4},   {Holding::dense, 4, 2, 8, 128, 4},   {Holding::dense, 4, 3, 12, 128, 2},
-    {Holding::dense, 8, 2, 16, 128, 3},  {Holding::dense, 32, 1, 24, 64, 8},  {Holding::dense, 32, 1, 32, 64, 7},
-    {Holding::dense, 0, 1, 44, 64, 6},   {Holding::dense, 0, 1, 56, 64, 6},   {Holding::dense, 0, 1, 64, 64, 4},
-    {Holding::sparse, 16, 2, 8, 128, 3}, {Holding::sparse, 32, 2, 8, 128, 4}, {Holding::sparse, 0, 4, 8, 256, 1},
-    {Holding::sparse, 0, 2, 24, 256, 1}, {Holding::sparse, 0, 1, 32, 384, 1}, {Holding::streamed, 0, 4, 0, 512, 1},
+    {Holding::dense, 2, 2, 4, 128, 4},          {Holding::dense, 4, 2, 8, 128, 4},
+    {Holding::dense, 4, 3, 12, 128, 2},         {Holding::dense, 8, 2, 16, 128, 3},
+    {Holding::dense, 32, 1, 24, 64, 8},         {Holding::dense, 32, 1, 32, 64, 7},
+    {Holding::dense, 0, 1, 44, 64, 6},          {Holding::dense, 0, 1, 56, 64, 6},
+    {Holding::dense, 0, 1, 64, 64, 4},          {Holding::sparse, 16, 2, 8, 128, 3},
+    {Holding::sparse, 32, 2, 8, 128, 4},        {Holding::sparse, 0, 4, 8, 256, 1},
+    {Holding::sparse, 0, 4, 10, 256, 1},        {Holding::sparse, 0, 2, 24, 256, 1},
+    {Holding::sparse, 0, 1, 32, 384, 1},        {Holding::streamed, 0, 4, 0, 512, 1},
+    {Holding::streamed, 8, 2, 0, 128, 4, true}, {Holding::streamed, 32, 2, 0, 64, 8, true},
+    {Holding::streamed, 0, 4, 0, 512, 1, true},
 };
 inline constexpr int team_kernel_count = static_cast<int>(std::size(team_kernels));
 inline constexpr Index max_team_rows = team_kernels[team_kernel_count - 1].capacity();
@@ -58,6 +66,6 @@ struct TeamLayout {
 };
 
 /// Nothing if the pattern is too large for a team.
-std::optional<TeamLayout> lay_out_for_team(const MemberPattern& pattern);
+std::optional<TeamLayout> lay_out_for_team(const MemberPattern& pattern, bool with_factors);
 
 }  // namespace sheaf

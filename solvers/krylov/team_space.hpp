@@ -1,252 +1,180 @@
-// The space of one member spread over a group of threads, with its vectors in registers (see team_layout.hpp).
+// The space of one member spread over a group of threads, with its vectors in registers.
 // Groups that share shuffles take every step together, with those not in its phase idle.
 #pragma once
 
-#include "kernels/backend/team.hpp"
 #include "solvers/krylov/steps.hpp"
-#include "solvers/krylov/team_launch.hpp"
+#include "solvers/krylov/team_operators.hpp"
 
 namespace sheaf::krylov {
 
-template <int Kernel>
-struct TeamShape {
-  static constexpr Holding holding = team_kernels[Kernel].holding;
-  static constexpr int group = team_kernels[Kernel].group;
-  static constexpr int slots = team_kernels[Kernel].slots_per_thread;
-  static constexpr int width = team_kernels[Kernel].width;
-  static constexpr int max_threads = team_kernels[Kernel].max_threads;
-
-  /// Scalars of scratch for a member with this many threads: a product's input, its further slots' sums, and two
-  /// buffers for reductions. Two more keep neighbouring members in different banks.
-  SHEAF_INLINE static constexpr int scratch(int threads) {
-    return threads * slots * (holding == Holding::dense ? 1 : 2) +
-           (group > 0 ? 2 : 2 * max_sums * threads / gpu::lanes);
-  }
-};
-
 template <class Method, int Kernel>
 class TeamSpace {
-  using Shape = TeamShape<Kernel>;
-  static constexpr int slots = Shape::slots;
-  static constexpr int width = Shape::width;
-  static constexpr bool dense = Shape::holding == Holding::dense;
-  static constexpr bool streamed = Shape::holding == Holding::streamed;
-  static constexpr bool whole_team = Shape::group == 0;
+  using Operators = TeamOperators<Kernel>;
+  static constexpr int slots = Operators::slots;
+  static constexpr bool whole_team = Operators::whole_team;
 
  public:
-  SHEAF_TEAM_INLINE TeamSpace(const gpu::Team& team, const TeamLaunch& launch) : team_(team), launch_(launch) {
-    const int local = whole_team ? 0 : team.rank() / threads();
-    const Index index = whole_team ? team.index() : team.index() * (team.size() / threads()) + local;
-    shared_ = team.scratch() + local * Shape::scratch(threads());
-    // A group past the last member has no rows, so it is solved at once.
-    member_ = index < launch.count ? launch.members[index] : TeamMember{};
-    load_matrix();
+  static constexpr bool has_registers = !Operators::has_factors;
+
+  /// Scalars of scratch for a member with this many threads, before its basis: those of its operators, and two buffers
+  /// for a team's reductions. For a group, two more keep neighbouring members in different banks.
+  SHEAF_INLINE static constexpr int scratch(int threads) {
+    return Operators::scratch(threads) + (whole_team ? 2 * reduction_size(threads) : 2);
+  }
+
+  /// A job past the last has no rows, so it is solved at once. `memory` is the member's share of BasisPlan::memory.
+  SHEAF_TEAM_INLINE TeamSpace(const gpu::Team& team, const Method& method, const TeamLaunch& launch, Index job,
+                              Scalar* scratch, Scalar* memory)
+      : team_(team),
+        method_(method),
+        launch_(launch),
+        operators_(team, launch,
+                   job >= launch.jobs ? -1
+                   : has_columns()    ? job / launch.task.columns.count
+                                      : job,
+                   scratch),
+        job_(job),
+        shared_(scratch),
+        memory_(memory) {
+    const SolveTask& task = launch.task;
+    const TeamMember& member = operators_.member();
+    const Scalar* right_hand_side = task.columns.b + column() * task.columns.b_leading;
     SHEAF_UNROLL
     for (int s = 0; s < slots; ++s) {
-      const bool is_row = slot(s) < member_.rows;
-      Row& row = rows_[s];
-      row.diagonal = is_row ? gpu::load_once(values() + member_.steps * member_.slots + slot(s)) : 0;
-      row.vectors[b] = is_row ? gpu::load_once(launch.b + global_row(s)) : 0;
-      row.vectors[x] = is_row && launch.settings.use_guess ? launch.x[global_row(s)] : 0;
+      const bool is_row = operators_.is_row(s);
+      weights_[s] = operators_.weight(s);
+      scales_[s] = operators_.scale(s);
+      vectors_[b][s] = is_row ? gpu::load_once(right_hand_side + global_row(s)) : 0;
+      vectors_[x][s] = is_row && task.settings.use_guess ? solution()[global_row(s)] : 0;
     }
+    state_.prepare(task, task.tolerance(member.member), member.rows);
   }
 
   SHEAF_TEAM_INLINE void store() const {
     SHEAF_UNROLL
     for (int s = 0; s < slots; ++s) {
-      if (slot(s) < member_.rows) launch_.x[global_row(s)] = rows_[s].vectors[x];
+      if (operators_.is_row(s)) solution()[global_row(s)] = vectors_[x][s];
     }
-    if (rank() == 0 && member_.rows > 0) launch_.results[member_.member] = result_of(state_);
+    if (operators_.rank() > 0 || !operators_.is_row(0)) return;
+    launch_.task.results[column() * launch_.task.members + operators_.member().member] = result_of(state_);
   }
 
   SHEAF_TEAM_INLINE bool any(Phase phase) const {
     const bool own = state_.phase == phase;
-    return whole_team || Shape::group == gpu::lanes ? own : team_.any_lane(own);
+    return whole_team || Operators::group == gpu::lanes ? own : team_.any_lane(own);
   }
-
-  template <class List>
-  SHEAF_TEAM_INLINE void iterate(List steps) {
-    while (any(running)) run_steps(*this, steps);
+  SHEAF_TEAM_INLINE bool is_weighted() const { return Operators::has_factors && launch_.scheme.equilibrate; }
+  SHEAF_TEAM_INLINE int iterate() {
+    return iterate_while_running(method_, *this, [] {});
   }
 
   template <class S>
-  SHEAF_TEAM_INLINE void run(S /*step*/) {
+  SHEAF_TEAM_INLINE void run(const S& step) {
     if (!any(S::phase)) return;
     const bool active = state_.phase == S::phase;
     std::array<Scalar, S::sums> sums{};
     if constexpr (is_product<S>) {
-      constexpr Route route = S::product;
-      multiply<route.from, route.to>();
-      SHEAF_UNROLL
-      for (int s = 0; s < slots; ++s) accumulate(sums, measure_product<S>(rows_[s]), s);
+      operators_.multiply(copy<S::product.from, S::product.to>());
+      pass(sums, [](const Row& row) { return measure_product<S>(row); });
+    } else if constexpr (is_preconditioned<S> && Operators::has_factors) {
+      std::array<Scalar, 0> none;
+      if (active) pass(none, [&](Row& row) { return step.update(row, state_), none; });
+      operators_.precondition(copy<S::precondition.from, S::precondition.to>(), weights_);
+      pass(sums, [&](const Row& row) { return step.measure(row); });
     } else if (active) {
-      SHEAF_UNROLL
-      for (int s = 0; s < slots; ++s) accumulate(sums, visit<S>(rows_[s], state_, launch_.settings), s);
+      pass(sums, [&](Row& row) { return visit(step, row, state_); });
     }
     if constexpr (S::sums > 0) combine(sums);
-    if (active) S::finish(state_, sums, launch_.settings);
+    const bool leads = operators_.rank() == 0;
+    if (active && (leads || !S::alone)) step.finish(state_, sums, Table<Scalar>{table(), leads});
+    if constexpr (S::alone) operators_.barrier();
   }
 
  private:
   struct Row {
     using Real = Scalar;
-    Scalar vectors[Method::vectors] = {};
-    Scalar diagonal = 0;
-    SHEAF_INLINE Scalar operator[](int which) const { return vectors[which]; }
-    SHEAF_INLINE Scalar weight() const { return diagonal; }
-    SHEAF_INLINE void set(int which, Scalar value) { vectors[which] = value; }
-  };
-  struct alignas(16) Pair {
-    Scalar even;
-    Scalar odd;
+    TeamSpace& space;
+    int s;
+    SHEAF_INLINE Scalar operator[](int which) const { return space.vectors_[which][s]; }
+    SHEAF_INLINE void set(int which, Scalar value) { space.vectors_[which][s] = value; }
+    SHEAF_INLINE Scalar weight() const { return space.weights_[s]; }
+    SHEAF_INLINE Scalar scale() const { return space.scales_[s]; }
+    SHEAF_TEAM_INLINE std::uint32_t number() const { return space.operators_.slot(s); }
+    SHEAF_TEAM_INLINE Scalar table(int k) const { return space.table()[k]; }
+    SHEAF_TEAM_INLINE Scalar basis(int k) const { return space.operators_.is_row(s) ? space.basis(k)[number()] : 0; }
+    SHEAF_TEAM_INLINE void set_basis(int k, Scalar value) {
+      if (space.operators_.is_row(s)) space.basis(k)[number()] = value;
+    }
+    SHEAF_TEAM_INLINE void hold(int place, int k) { space.held_[place][s] = basis(k); }
+    SHEAF_TEAM_INLINE Scalar held(int place, int /*k*/) const { return space.held_[place][s]; }
   };
 
-  SHEAF_TEAM_INLINE int threads() const { return whole_team ? team_.size() : Shape::group; }
-  SHEAF_TEAM_INLINE int rank() const { return whole_team ? team_.rank() : team_.rank() % threads(); }
-  SHEAF_TEAM_INLINE int slot(int s) const { return s * threads() + rank(); }
-  SHEAF_TEAM_INLINE const Scalar* values() const { return launch_.values + member_.first_value; }
-  SHEAF_TEAM_INLINE const std::uint32_t* table() const { return launch_.tables + member_.first_table_entry; }
-  SHEAF_TEAM_INLINE Index global_row(int s) const {
-    return member_.first_row >= 0 ? member_.first_row + slot(s) : launch_.row_list[~member_.first_row + slot(s)];
+  SHEAF_INLINE static constexpr int reduction_size(int threads) { return Method::max_sums * (threads / gpu::lanes); }
+
+  SHEAF_TEAM_INLINE bool has_columns() const { return launch_.task.columns.count > 1; }
+  SHEAF_TEAM_INLINE Offset column() const { return has_columns() ? job_ % launch_.task.columns.count : 0; }
+  SHEAF_TEAM_INLINE Scalar* solution() const {
+    return launch_.task.columns.x + column() * launch_.task.columns.x_leading;
   }
-  SHEAF_TEAM_INLINE void barrier() const { whole_team ? team_.barrier() : team_.lane_barrier(); }
+  SHEAF_TEAM_INLINE Index global_row(int s) const {
+    const Index first = operators_.member().first_row;
+    return first >= 0 ? first + operators_.slot(s) : launch_.row_list[~first + operators_.slot(s)];
+  }
 
-  template <std::size_t Count>
-  SHEAF_TEAM_INLINE static void accumulate(std::array<Scalar, Count>& sums, const std::array<Scalar, Count>& terms,
-                                           int s) {
-    if constexpr (Count > 0) {
+  // In both places the table comes first, if it is there, and then the vectors.
+  SHEAF_TEAM_INLINE Scalar* own_scratch() const { return shared_ + scratch(operators_.threads()); }
+  SHEAF_TEAM_INLINE Scalar* table() const { return launch_.basis.is_table_in_scratch ? own_scratch() : memory_; }
+  SHEAF_TEAM_INLINE Scalar* basis(int k) const {
+    const BasisPlan& plan = launch_.basis;
+    const int table_in_scratch = plan.is_table_in_scratch ? plan.table_size : 0;
+    if (k < plan.vectors_in_scratch) return own_scratch() + table_in_scratch + k * plan.stride;
+    return memory_ + (plan.table_size - table_in_scratch) + (k - plan.vectors_in_scratch) * plan.stride;
+  }
+
+  template <int From, int To>
+  SHEAF_TEAM_INLINE auto& copy() {
+    SHEAF_UNROLL
+    for (int s = 0; s < slots; ++s) vectors_[To][s] = vectors_[From][s];
+    return vectors_[To];
+  }
+
+  template <std::size_t Count, class Visit>
+  SHEAF_TEAM_INLINE void pass(std::array<Scalar, Count>& sums, const Visit& visit_row) {
+    SHEAF_UNROLL
+    for (int s = 0; s < slots; ++s) {
+      Row row{*this, s};
+      const std::array<Scalar, Count> terms = visit_row(row);
       SHEAF_UNROLL
-      for (std::size_t k = 0; k < Count; ++k) sums[k] = s == 0 ? terms[k] : sums[k] + terms[k];
+      for (std::size_t k = 0; k != Count; ++k) sums[k] = s == 0 ? terms[k] : sums[k] + terms[k];
     }
   }
 
   template <std::size_t Count>
   SHEAF_TEAM_INLINE void combine(std::array<Scalar, Count>& sums) {
-    static_assert(Count <= max_sums);
+    static_assert(Count <= Method::max_sums);
     if constexpr (whole_team) {
       second_buffer_ = !second_buffer_;
-      const int buffer = max_sums * (threads() / gpu::lanes);
-      gpu::combine_team<Shape::max_threads>(
-          team_, sums, shared_ + Shape::scratch(threads()) - (second_buffer_ ? buffer : 2 * buffer));
+      const int threads = operators_.threads();
+      gpu::combine_team<Operators::max_threads>(
+          team_, sums, shared_ + Operators::scratch(threads) + (second_buffer_ ? reduction_size(threads) : 0));
     } else {
-      gpu::combine_lanes<Shape::group>(team_, sums);
-    }
-  }
-
-  SHEAF_TEAM_INLINE void load_matrix() {
-    SHEAF_UNROLL
-    for (int s = 0; s < slots; ++s) {
-      const int steps = slot(s) < member_.slots ? member_.steps : 0;
-      if constexpr (!dense) further_[s] = slot(s) < member_.rows ? table()[slot(s)] : 0;
-      if constexpr (!streamed) {
-        SHEAF_UNROLL
-        for (int step = 0; step < width; ++step) {
-          entries_[s][step] = step < steps ? gpu::load_once(values() + step * member_.slots + slot(s)) : 0;
-          if (!dense && step % 2 == 0) columns_[s][step / 2] = step < steps ? column_pair(s, step) : 0;
-        }
-      }
-    }
-  }
-
-  /// As byte offsets, which saves a shift at each use.
-  SHEAF_TEAM_INLINE std::uint32_t column_pair(int s, int step) const {
-    return table()[member_.rows + step / 2 * member_.slots + slot(s)] * std::uint32_t{sizeof(Scalar)};
-  }
-  SHEAF_TEAM_INLINE Pair input_at(std::uint32_t pair) const {
-    const char* input = reinterpret_cast<const char*>(shared_);
-    return {*reinterpret_cast<const Scalar*>(input + (pair & 0xffff)),
-            *reinterpret_cast<const Scalar*>(input + (pair >> 16))};
-  }
-
-  // A whole team needs no barrier before it overwrites the input: a reduction's lies between any two products.
-  template <int From, int To>
-  SHEAF_TEAM_INLINE void multiply() {
-    if constexpr (!whole_team) barrier();
-    SHEAF_UNROLL
-    for (int s = 0; s < slots; ++s) shared_[slot(s)] = rows_[s][From];
-    barrier();
-    Pair sums[slots] = {};
-    SHEAF_UNROLL
-    for (int step = 0; step < width; step += 2) {
-      SHEAF_UNROLL
-      for (int s = 0; s < slots; ++s) {
-        const Pair input = dense ? reinterpret_cast<const Pair*>(shared_)[step / 2] : input_at(columns_[s][step / 2]);
-        sums[s].even += entries_[s][step] * input.even;
-        sums[s].odd += entries_[s][step + 1] * input.odd;
-      }
-    }
-    SHEAF_UNROLL
-    for (int s = 0; s < slots; ++s) {
-      if constexpr (streamed) sums[s] = stream(s);
-      rows_[s].set(To, sums[s].even + sums[s].odd);
-    }
-    if constexpr (!dense) add_further_slots<To>();
-  }
-
-  SHEAF_TEAM_INLINE Pair stream(int s) const {
-    Pair sum{};
-    if (slot(s) >= member_.slots) return sum;
-    const Scalar* entries = values() + slot(s);
-    SHEAF_UNROLL_BY(4)
-    for (int step = 0; step < member_.steps; step += 2) {
-      const Pair input = input_at(column_pair(s, step));
-      sum.even += entries[step * member_.slots] * input.even;
-      sum.odd += (step + 1 < member_.steps ? entries[(step + 1) * member_.slots] : 0) * input.odd;
-    }
-    return sum;
-  }
-
-  template <int To>
-  SHEAF_TEAM_INLINE void add_further_slots() {
-    const bool has_further = member_.slots > member_.rows;
-    if (!(whole_team ? has_further : team_.any_lane(has_further))) return;
-    Scalar* sums = shared_ + threads() * slots;
-    SHEAF_UNROLL
-    for (int s = 0; s < slots; ++s) sums[slot(s)] = rows_[s][To];
-    barrier();
-    SHEAF_UNROLL
-    for (int s = 0; s < slots; ++s) {
-      Scalar total = slot(s) < member_.rows ? rows_[s][To] : 0;
-      SHEAF_UNROLL_BY(1)
-      for (std::uint32_t k = 0; k < further_[s] >> 16; ++k) total += sums[(further_[s] & 0xffff) + k];
-      rows_[s].set(To, total);
+      gpu::combine_lanes<Operators::group>(team_, sums);
     }
   }
 
   const gpu::Team& team_;
+  const Method& method_;
   const TeamLaunch& launch_;
-  TeamMember member_;
+  Operators operators_;
+  Index job_;
   Scalar* shared_;
+  Scalar* memory_;
   bool second_buffer_ = false;
   typename Method::template State<Scalar> state_;
-  Row rows_[slots];
-  Scalar entries_[slots][streamed ? 2 : width];
-  std::uint32_t columns_[slots][streamed ? 1 : width / 2];
-  std::uint32_t further_[slots];
-};
-
-template <class Method, int Kernel>
-struct SolveMembers {
-  TeamLaunch launch;
-  SHEAF_TEAM_INLINE void operator()(const gpu::Team& team) const {
-    TeamSpace<Method, Kernel> space(team, launch);
-    solve<Method>(space);
-    space.store();
-  }
+  Scalar vectors_[Method::vectors][slots] = {};
+  Scalar held_[held_vectors][slots] = {};
+  Scalar weights_[slots];
+  Scalar scales_[slots];
 };
 
 }  // namespace sheaf::krylov
-
-template <class Method>
-void sheaf::launch_team_solves(Device& device, const TeamLaunch& launch) {
-  with_constant<0, team_kernel_count - 1>(launch.kernel, [&]<int Kernel>() {
-    constexpr TeamKernel kernel = team_kernels[Kernel];
-    const int group = kernel.group > 0 ? kernel.group : launch.threads;
-    const int members = launch.threads / group;
-    gpu::launch_teams<kernel.max_threads, kernel.min_teams>(
-        device, "sheaf::batch::solve",
-        {divide_up(launch.count, members), launch.threads,
-         sizeof(Scalar) * members * krylov::TeamShape<Kernel>::scratch(group)},
-        krylov::SolveMembers<Method, Kernel>{launch});
-  });
-}

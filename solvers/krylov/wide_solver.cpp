@@ -5,8 +5,8 @@ namespace sheaf {
 
 std::unique_ptr<WideSolver> make_wide_solver(Backend /*tag*/, Device& device, Communicator ranks, const Scheme& scheme,
                                              WideLayout layout) {
-  return krylov::with_method(scheme.method, [&]<class Steps>(Steps /*method*/) -> std::unique_ptr<WideSolver> {
-    return std::make_unique<krylov::DeviceSpace<Steps>>(device, std::move(ranks), std::move(layout));
+  return krylov::with_method<max_shadows>(scheme, [&]<class Steps>(const Steps& method) -> std::unique_ptr<WideSolver> {
+    return std::make_unique<krylov::DeviceSpace<Steps>>(device, std::move(ranks), method, scheme, std::move(layout));
   });
 }
 

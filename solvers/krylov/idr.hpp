@@ -1,0 +1,252 @@
+// IDR(s) with biorthogonalisation (van Gijzen and Sonneveld), preconditioned on the right, in the form that takes one
+// reduction for all s projections (Collignon and van Gijzen). Each product is an iteration; a cycle has s + 1.
+//
+// The shadow vectors are pseudo-random and made where they are used, so they take no memory.
+#pragma once
+
+#include "kernels/backend/roots.hpp"
+#include "solvers/krylov/steps.hpp"
+
+namespace sheaf::krylov {
+
+/// An entry of shadow vector i: of either sign, with a magnitude from 1 to 2.
+SHEAF_INLINE Scalar shadow_entry(std::uint32_t row, int i) {
+  std::uint32_t mixed = (row + 1) * 0x9e3779b1U;
+  mixed = (mixed ^ mixed >> 15) * 0x85ebca77U;
+  mixed = (mixed ^ mixed >> 13) * (0xc2b2ae3dU * std::uint32_t(i * i * i + i + 1) | 1);
+  const std::uint64_t bits = std::uint64_t{(mixed & 0x800fffffU) | 0x3ff00000U} << 32 | mixed;
+  Scalar entry = 0;
+  memcpy(&entry, &bits, sizeof entry);
+  return entry;
+}
+
+/// For s up to Capacity. Loops run over the whole capacity, so that every vector and scalar has a constant number.
+template <int Capacity>
+struct Idr : Recurrence {
+  static constexpr int max_sums = Capacity + 1;
+  static constexpr int t = scratch;
+  static constexpr int v = common_vectors;
+  static constexpr int z = v + 1;
+  /// Directions, and their images under A.
+  SHEAF_INLINE static constexpr int u(int i) { return z + 1 + 2 * i; }
+  SHEAF_INLINE static constexpr int g(int i) { return z + 2 + 2 * i; }
+  static constexpr int vectors = z + 1 + 2 * Capacity;
+
+  int s;
+
+  int unused_vectors() const { return vectors - u(s); }
+  SHEAF_INLINE int next_stage(int stage) const { return stage < s ? stage + 1 : 0; }
+
+  template <class Real>
+  struct State : Progress<Real> {
+    /// shadow(i) . g(j) for i >= j, with the diagonal inverted.
+    Real triangle[Capacity * (Capacity + 1) / 2] = {};
+    /// shadow(i) . r
+    Real f[Capacity] = {};
+    /// The multiples of the g and u that the next step takes.
+    Real c[Capacity] = {};
+    Real omega = 0;
+    Real beta = 0;
+
+    SHEAF_INLINE Real& m(int i, int j) { return triangle[i * (i + 1) / 2 + j]; }
+
+    /// Sets c from `first` to `end` by that part of the triangle.
+    SHEAF_INLINE void substitute(const Real* side, int first, int end) {
+      SHEAF_UNROLL
+      for (int i = 0; i < Capacity; ++i) {
+        if (i < first || i >= end) continue;
+        Real sum = side[i];
+        SHEAF_UNROLL
+        for (int j = 0; j < i; ++j) {
+          if (j >= first) sum -= m(i, j) * c[j];
+        }
+        c[i] = sum * m(i, i);
+      }
+    }
+
+    SHEAF_INLINE void begin_cycle(const Real* projections, int count) {
+      SHEAF_UNROLL
+      for (int i = 0; i < Capacity; ++i) f[i] = projections[i];
+      substitute(f, 0, count);
+    }
+  };
+
+  /// The terms of shadow(i) . vector, and 0 in the rest.
+  template <std::size_t Count, class Row>
+  SHEAF_INLINE static auto project(const Row& row, int vector, int count) {
+    std::array<typename Row::Real, Count> terms{};
+    const auto scaled = row.scale() * row[vector];
+    SHEAF_UNROLL
+    for (int i = 0; i < Capacity; ++i) terms[i] = i < count ? shadow_entry(row.number(), i) * scaled : 0;
+    return terms;
+  }
+
+  struct First : Step {
+    static constexpr int sums = Capacity;
+    int s;
+    SHEAF_INLINE void update(auto& row, const auto& /*state*/) const {
+      SHEAF_UNROLL
+      for (int i = 0; i < Capacity; ++i) {
+        if (i < s) row.set(u(i), 0);
+        if (i < s) row.set(g(i), 0);
+      }
+    }
+    SHEAF_INLINE auto measure(const auto& row) const { return project<sums>(row, r, s); }
+    SHEAF_INLINE void finish(auto& state, const auto& totals, const auto& /*table*/) const {
+      SHEAF_UNROLL
+      for (int i = 0; i < Capacity; ++i) {
+        SHEAF_UNROLL
+        for (int j = 0; j <= i; ++j) state.m(i, j) = i == j ? 1 : 0;
+      }
+      state.omega = 1;
+      state.begin_cycle(totals.data(), s);
+    }
+  };
+
+  struct AtStage : Step {
+    int k;
+    int s;
+  };
+
+  /// Makes v orthogonal to the shadows. At the last stage, r is so already.
+  struct Mix : AtStage {
+    static constexpr Route precondition{v, z};
+    static constexpr bool finishes = false;
+    SHEAF_INLINE void update(auto& row, const auto& state) const {
+      auto mixed = row[r];
+      SHEAF_UNROLL
+      for (int i = 0; i < Capacity; ++i) {
+        if (i >= this->k && i < this->s) mixed -= state.c[i] * row[g(i)];
+      }
+      row.set(v, mixed);
+    }
+  };
+
+  struct Direction : AtStage {
+    static constexpr bool finishes = false;
+    SHEAF_INLINE void update(auto& row, const auto& state) const {
+      auto direction = state.omega * row[z];
+      SHEAF_UNROLL
+      for (int i = 0; i < Capacity; ++i) {
+        if (i >= this->k && i < this->s) direction += state.c[i] * row[u(i)];
+      }
+      row.set(z, direction);
+    }
+  };
+
+  struct Multiply : Step {
+    static constexpr Route product{z, t};
+    static constexpr bool finishes = false;
+  };
+
+  /// Finds what makes t orthogonal to the first k shadows, and then the multiple of it that adds the next to r's.
+  struct Project : AtStage {
+    static constexpr int sums = Capacity;
+    SHEAF_INLINE auto measure(const auto& row) const { return project<sums>(row, t, this->s); }
+    template <class Real, class Totals>
+    SHEAF_INLINE void finish(State<Real>& state, const Totals& totals, const auto& /*table*/) const {
+      state.substitute(totals.data(), 0, this->k);
+      SHEAF_UNROLL
+      for (int k = 0; k < Capacity; ++k) {
+        if (k != this->k) continue;
+        SHEAF_UNROLL
+        for (int i = k; i < Capacity; ++i) {
+          Real entry = totals[i];
+          SHEAF_UNROLL
+          for (int j = 0; j < k; ++j) entry -= state.m(i, j) * state.c[j];
+          state.m(i, k) = i == k ? 1 / entry : entry;
+          if (i == k) state.beta = state.f[k] * state.m(k, k);
+          if (i == k) state.stop(!is_finite(state.beta) || !is_finite(entry), Outcome::breakdown);
+          state.f[i] -= state.beta * entry;
+        }
+      }
+    }
+  };
+
+  struct Advance : AtStage {
+    static constexpr int sums = 1;
+    SHEAF_INLINE void update(auto& row, const auto& state) const {
+      auto direction = row[z];
+      auto image = row[t];
+      SHEAF_UNROLL
+      for (int i = 0; i < Capacity; ++i) {
+        if (i < this->k) direction -= state.c[i] * row[u(i)];
+        if (i < this->k) image -= state.c[i] * row[g(i)];
+        if (i == this->k) row.set(u(i), direction);
+        if (i == this->k) row.set(g(i), image);
+      }
+      row.set(r, row[r] - state.beta * image);
+      row.set(x, row[x] + state.beta * state.unscale() * direction);
+    }
+    SHEAF_INLINE static auto measure(const auto& row) { return std::array{row[r] * row[r]}; }
+    SHEAF_INLINE void finish(auto& state, const auto& totals, const auto& /*table*/) const {
+      state.substitute(state.f, this->k + 1, this->s);
+      state.iterations += 1;
+      state.estimate_midway(totals[0]);
+      state.end_iteration();
+    }
+  };
+
+  /// Minimises the residual along t, but steps further if they are nearly orthogonal, as a small omega would spoil the
+  /// later cycles (Sleijpen and van der Vorst).
+  struct Omega : Step {
+    static constexpr int sums = 3;
+    SHEAF_INLINE static auto measure(const auto& row) {
+      return std::array{weigh(row, row[t]) * row[r], weigh(row, row[t]) * row[t], weigh(row, row[r]) * row[r]};
+    }
+    template <class Real, class Totals>
+    SHEAF_INLINE static void finish(State<Real>& state, const Totals& totals, const auto& /*table*/) {
+      constexpr Scalar least_cosine = 0.7;
+      const Real inverse_norm = inverse_root(totals[1]);
+      const Real least = least_cosine * totals[2] * inverse_root(totals[2]);
+      Real along = totals[0] * inverse_norm;
+      assign_where(along >= 0 && along < least, along, least);
+      assign_where(along < 0 && along > -least, along, -least);
+      state.omega = along * inverse_norm;
+      state.stop(!is_finite(state.omega) || state.omega == 0, Outcome::breakdown);
+    }
+  };
+
+  struct Reduce : Step {
+    static constexpr int sums = Capacity + 1;
+    int s;
+    SHEAF_INLINE static void update(auto& row, const auto& state) {
+      row.set(r, row[r] - state.omega * row[t]);
+      row.set(x, row[x] + state.omega * state.unscale() * row[z]);
+    }
+    SHEAF_INLINE auto measure(const auto& row) const {
+      auto terms = project<sums>(row, r, s);
+      terms[Capacity] = row[r] * row[r];
+      return terms;
+    }
+    SHEAF_INLINE void finish(auto& state, const auto& totals, const auto& /*table*/) const {
+      state.begin_cycle(totals.data(), s);
+      state.iterations += 1;
+      state.estimate(totals[Capacity]);
+      state.end_iteration();
+    }
+  };
+
+  SHEAF_INLINE void start(auto& space) const { run_steps(space, First{{}, s}); }
+
+  /// Runs steps of these types at a stage below s, which it makes a constant where that pays.
+  template <class... Each, class Space>
+  SHEAF_INLINE void run_at(Space& space, int stage) const {
+    if constexpr (Space::has_registers) {
+      SHEAF_UNROLL
+      for (int k = 0; k < Capacity; ++k) {
+        if (k == stage) run_steps(space, Each{{{}, k, s}}...);
+      }
+    } else {
+      run_steps(space, Each{{{}, stage, s}}...);
+    }
+  }
+
+  SHEAF_INLINE void iterate(auto& space, int stage) const {
+    stage < s ? run_at<Mix, Direction>(space, stage) : run_steps(space, Mix{{{}, Capacity, s}});
+    run_steps(space, Multiply{});
+    stage < s ? run_at<Project, Advance>(space, stage) : run_steps(space, Omega{}, Reduce{{}, s});
+  }
+};
+
+}  // namespace sheaf::krylov

@@ -1,0 +1,99 @@
+#include "solvers/krylov/packed_factors.hpp"
+
+#include "kernels/backend/dispatch.hpp"
+#include "kernels/backend/error.hpp"
+
+namespace sheaf {
+
+using namespace krylov;
+
+namespace {
+
+/// Returns the size of the largest block.
+Index add_ranges(const MemberPattern& pattern, std::vector<RowRange>& ranges) {
+  const std::vector<Index>& starts = pattern.block_starts;
+  const Index blocks = starts.empty() ? pattern.rows() : Index(starts.size());
+  const auto start = [&](Index block) {
+    return block == blocks ? pattern.rows() : starts.empty() ? block : starts[block];
+  };
+  Index largest = 0;
+  for (Index block = 0; block < blocks; ++block) {
+    const Index size = start(block + 1) - start(block);
+    ranges.insert(ranges.end(), size, {std::uint16_t(start(block)), std::uint16_t(size)});
+    largest = std::max(largest, size);
+  }
+  return largest;
+}
+
+}  // namespace
+
+FactorRun PackedFactors::add(Placement& placement, Offset first_value, SweepShape sweeps) {
+  if (!scheme_.has_factors()) return {};
+  const MemberPattern& pattern = placement.group->pattern;
+  const Index rows = pattern.rows();
+  const CsrView view{rows, rows, pattern.row_starts.data(), pattern.columns.data()};
+  const std::vector<Index> firsts = first_of_repeats(view);
+  for (Index k = 0; k < pattern.entries(); ++k) placement.places[k] = placement.places[firsts[k]];
+  SortedPattern sorted = sort_pattern(view);
+  for (FactorEntry& entry : sorted.entries) entry.source = entry.source < 0 ? -1 : placement.places[entry.source];
+
+  FactorPlace place{size_,
+                    narrow(planned_.updates.size() + planned_.ranges.size(), "the tables of the preconditioners")};
+  if (scheme_.has_triangles()) {
+    const bool both = scheme_.preconditioner == Preconditioner::ilu || scheme_.sweep == SorSweep::symmetric;
+    std::vector<Update> updates;
+    if (both || scheme_.sweep == SorSweep::forward) schedule_sweep(sorted, false, sweeps, updates);
+    place.lower_size = static_cast<Index>(updates.size());
+    if (both || scheme_.sweep == SorSweep::backward) schedule_sweep(sorted, true, sweeps, updates);
+    place.size = static_cast<Index>(updates.size());
+    planned_.updates.insert(planned_.updates.end(), updates.begin(), updates.end());
+  } else if (scheme_.preconditioner == Preconditioner::block_jacobi) {
+    place.size = add_ranges(pattern, planned_.ranges) * rows;
+  }
+
+  const Offset per_member = Offset{place.size} + (scheme_.equilibrate ? rows : 0);
+  const FactorRun run{.place = place,
+                      .factors_per_pack = round_up<Offset>(per_member * placement.lanes, placement.alignment),
+                      .first_value = first_value,
+                      .values_per_pack = placement.pack_size(),
+                      .stored = placement.stored,
+                      .rows = rows,
+                      .lanes = placement.lanes,
+                      .first_index = std::ssize(planned_.indices),
+                      .first_entry = std::ssize(planned_.entries)};
+  const Index packs = divide_up(placement.count, placement.lanes);
+  for (Index pack = 0; pack < packs; ++pack) planned_.packs.push_back({Index(planned_.runs.size()), pack});
+  planned_.runs.push_back(run);
+  planned_.indices.insert(planned_.indices.end(), sorted.starts.begin(), sorted.starts.end());
+  planned_.indices.insert(planned_.indices.end(), sorted.diagonals.begin(), sorted.diagonals.end());
+  planned_.entries.insert(planned_.entries.end(), sorted.entries.begin(), sorted.entries.end());
+  size_ += packs * run.factors_per_pack;
+  most_rows_ = std::max(most_rows_, rows);
+  return run;
+}
+
+void PackedFactors::allocate() {
+  const auto planned = std::exchange(planned_, {});
+  constexpr const char* label = "sheaf::batch::factor_tables";
+  packs_ = {device_, label, planned.packs};
+  runs_ = {device_, label, planned.runs};
+  indices_ = {device_, label, planned.indices};
+  entries_ = {device_, label, planned.entries};
+  updates_ = {device_, label, planned.updates};
+  ranges_ = {device_, label, planned.ranges};
+  factors_ = {device_, "sheaf::batch::factors", std::size_t(size_)};
+}
+
+void PackedFactors::refresh(PackedValues& values) {
+  const FactorWork work{scheme_,        Index(packs_.size()), most_rows_,      values.size(),
+                        packs_.data(),  runs_.data(),         indices_.data(), entries_.data(),
+                        ranges_.data(), values.data(),        factors_.data()};
+  on_backend(device_, [&](auto backend) { make_factors(backend, device_, work); });
+}
+
+std::size_t PackedFactors::device_bytes() const {
+  return packs_.bytes() + runs_.bytes() + indices_.bytes() + entries_.bytes() + updates_.bytes() + ranges_.bytes() +
+         factors_.bytes();
+}
+
+}  // namespace sheaf
