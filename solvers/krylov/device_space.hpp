@@ -20,6 +20,7 @@ class DeviceSpace final : public WideSolver {
   using State = typename Method::template State<Scalar>;
 
   static constexpr bool has_registers = false;
+  static constexpr bool settles_often = true;
 
   DeviceSpace(Device& device, Communicator ranks, const Method& method, const Scheme& scheme, WideLayout layout)
       : device_(device),

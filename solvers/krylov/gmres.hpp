@@ -19,7 +19,9 @@ struct Gmres : Recurrence {
   /// The next basis vector, before it is normalised. r is lost after the start.
   static constexpr int w = scratch;
   static constexpr int z = common_vectors;
-  static constexpr int vectors = z + 1;
+  /// x as it was at the start, in a space that may bring x up to date more than once.
+  static constexpr int origin = z + 1;
+  static constexpr int vectors = origin + 1;
 
   int restart;
 
@@ -67,6 +69,11 @@ struct Gmres : Recurrence {
       if (Weighted) state.conversion = state.residual / square;
       state.columns = 0;
     }
+  };
+
+  struct KeepOrigin : Step {
+    static constexpr bool finishes = false;
+    SHEAF_INLINE static void update(auto& row, const auto& /*state*/) { row.set(origin, row[x]); }
   };
 
   struct Extend : Step {
@@ -181,7 +188,7 @@ struct Gmres : Recurrence {
     }
   };
 
-  /// Solves with the triangle, and clears the right-hand side, so that a later call gives only what is new.
+  /// Solves with the triangle.
   template <Phase When>
   struct Substitute : Step {
     static constexpr Phase phase = When;
@@ -199,7 +206,6 @@ struct Gmres : Recurrence {
           assign_where(k < state.columns, sum, sum - table[record(k) + column + i] * table[record(k) + coefficient]);
         }
         table.set(record(i) + coefficient, sum * table[record(i) + column + i]);
-        table.set(record(i) + side, Real(0));
       }
     }
   };
@@ -221,19 +227,23 @@ struct Gmres : Recurrence {
     }
   };
 
-  template <Phase When>
+  template <Phase When, int From>
   struct Correct : Step {
     static constexpr Phase phase = When;
     static constexpr bool finishes = false;
     template <class Row>
     SHEAF_INLINE static void update(Row& row, const auto& state) {
-      auto solution = row[x];
+      auto solution = row[From];
       assign_where(state.columns > 0, solution, solution + state.unscale() * row[z]);
       row.set(x, solution);
     }
   };
 
-  SHEAF_INLINE static void start(auto& space) { run_first<First>(space); }
+  template <class Space>
+  SHEAF_INLINE static void start(Space& space) {
+    if constexpr (Space::settles_often) run_steps(space, KeepOrigin{});
+    run_first<First>(space);
+  }
 
   SHEAF_INLINE void iterate(auto& space, int j) const {
     if (j >= restart) return;
@@ -248,9 +258,10 @@ struct Gmres : Recurrence {
     static_assert(block == 4);
   }
 
-  template <Phase When>
-  SHEAF_INLINE static void settle(auto& space, int iterations) {
-    run_steps(space, Substitute<When>{{}, iterations}, Combine<When>{{}, iterations}, Correct<When>{});
+  template <Phase When, class Space>
+  SHEAF_INLINE static void settle(Space& space, int iterations) {
+    run_steps(space, Substitute<When>{{}, iterations}, Combine<When>{{}, iterations}, Correct < When,
+              Space::settles_often ? origin : int{x} > {});
   }
 };
 

@@ -15,6 +15,7 @@ class PackSpace {
   using State = typename Method::template State<Real>;
   using Mask = typename State::Mask;
   static constexpr bool has_registers = false;
+  static constexpr bool settles_often = false;
 
   static Offset work_size(const Method& method, Index rows) {
     return Offset{rows} * (Method::vectors + method.basis_vectors(rows)) + method.table_size(rows);

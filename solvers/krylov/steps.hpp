@@ -25,6 +25,7 @@
 //   iterate()       iterates until none is running, and returns at least as many iterations as any has taken
 //   is_weighted()   whether any scale() may differ from 1
 //   has_registers   whether a step is much faster if its fields are constants
+//   settles_often   whether it may ask for x during the iterations, and not only after them
 //
 // The spaces are SIMD packs of members (pack_space.hpp), a group of threads for each member (team_space.hpp), and
 // the whole device across ranks (device_space.hpp).

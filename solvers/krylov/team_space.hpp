@@ -15,6 +15,7 @@ class TeamSpace {
 
  public:
   static constexpr bool has_registers = !Operators::has_factors;
+  static constexpr bool settles_often = false;
 
   /// Scalars of scratch for a member with this many threads, before its basis: those of its operators, and two buffers
   /// for a team's reductions. For a group, two more keep neighbouring members in different banks.
