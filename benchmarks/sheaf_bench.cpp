@@ -6,6 +6,7 @@
 #include "benchmarks/dense/task.hpp"
 #include "benchmarks/petsc_problem.hpp"
 #include "benchmarks/suites.hpp"
+#include "benchmarks/variant.hpp"
 
 namespace sheaf::bench {
 namespace {
@@ -60,6 +61,8 @@ void read_solver_options(Run& run) {
   if (option("-ksp_type") || option("-pc_type")) throw std::runtime_error("choose solvers with -methods and -pcs");
   run.methods = list_option("-methods", "");
   run.preconditioners = list_option("-pcs", "jacobi");
+  // A wrong name stops the run before any suite has taken time.
+  choose_families(run.methods, run.preconditioners, true);
   PetscBool brief = PETSC_FALSE;
   must(PetscOptionsGetBool(nullptr, nullptr, "-brief", &brief, nullptr));
   run.brief = brief == PETSC_TRUE;

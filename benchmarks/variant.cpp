@@ -90,6 +90,9 @@ void add_member_figures(const Variant& variant, KSP solver, Measurement& measure
   PetscInt count = 0;
   const KSPSheafMember* members = nullptr;
   must(KSPSheafGetMembers(solver, &count, &members));
+  const KSPConvergedReason* before_lu = nullptr;
+  must(KSPSheafGetFallbacks(solver, &count, &before_lu));
+  measurement.fell_back = sum_over_ranks(count - std::count(before_lu, before_lu + count, KSP_CONVERGED_ITERATING));
   Offset iterations = 0;
   for (const KSPSheafMember& member : std::span(members, count)) iterations += member.iterations;
   const double mean = double(sum_over_ranks(iterations)) / double(sum_over_ranks(count));

@@ -3,6 +3,7 @@
 import json
 import re
 
+import numpy as np
 import pytest
 
 
@@ -42,6 +43,85 @@ def test_direct_solves_are_checked_in_every_storage(build, run, tmp_path, ranks)
         assert by_name["aij, vpbjacobi"]["right"]
 
 
+@pytest.fixture
+def bench(build, run, tmp_path):
+    def bench(options, ranks=1):
+        """The table, and each measurement by its work, problem and implementation."""
+        path = tmp_path / "results.json"
+        table = run(build / "bin/sheaf-bench", *options.split(), "-sheaf_device", "cpu", "-json", path, ranks=ranks)
+        cases = json.loads(path.read_text())["cases"]
+        return table.stdout, {
+            (case["work"], case["problem"]): {one["implementation"]: one for one in case["measurements"]}
+            for case in cases
+        }
+
+    return bench
+
+
+def test_a_brief_run_compares_methods_by_the_product(bench):
+    _, cases = bench("-batch 3xion,3xelectron -pcs jacobi,lu -brief")
+    products = {"BiCGStab with Jacobi": 2, "GMRES with Jacobi": 1, "IDR with Jacobi": 1}
+    assert list(cases) == [(f"batched {work}", name) for name in ("3xion", "3xelectron") for work in (*products, "LU")]
+    for by_name in cases.values():
+        assert list(by_name) == ["sheaf", "sheaf, new values", "floor"]
+        assert by_name["sheaf"]["right"]
+        assert by_name["sheaf, new values"]["right"]
+    base = cases["batched BiCGStab with Jacobi", "3xion"]["sheaf"]["seconds_per_product"]
+    for work, count in products.items():
+        ion, electron = (cases[f"batched {work}", name]["sheaf"] for name in ("3xion", "3xelectron"))
+        assert 3 * ion["mean_iterations"] < electron["mean_iterations"] <= electron["iterations"]
+        assert ion["seconds_per_product"] == pytest.approx(ion["seconds"] / (count * ion["mean_iterations"] + 1))
+        assert ion["product_over_bicgstab"] == pytest.approx(ion["seconds_per_product"] / base)
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_mixed_batch_has_the_members_of_its_parts(bench, ranks):
+    counts = {"5xp7:4": 5, "9xp7:4@1e+1": 9, "3xband:7:2": 3}
+    name = "+".join(counts)
+    _, cases = bench(f"-batch {name} -methods cg,gmres -brief", ranks)
+    assert list(cases) == [("batched GMRES with Jacobi", problem) for problem in (*counts, name)]
+    *parts, mixed = cases.values()
+    means = [part["sheaf"]["mean_iterations"] for part in parts]
+    assert means[1] < means[0] / 2
+    assert mixed["sheaf"]["mean_iterations"] == pytest.approx(np.average(means, weights=list(counts.values())))
+    total = mixed["sheaf, sum of the parts"]
+    assert total["seconds"] == pytest.approx(sum(part["sheaf"]["seconds"] for part in parts))
+    assert total["mixed_over_parts"] == pytest.approx(mixed["sheaf"]["seconds"] / total["seconds"])
+
+
+def test_each_preconditioner_reaches_sheaf_and_its_peer(bench):
+    _, cases = bench("-cg b3:3 -methods gmres -pcs none,pbjacobi,sor,ilu -ksp_gmres_restart 4")
+    assert len(cases) == 4
+    for by_name in cases.values():
+        assert by_name["sheaf"]["iterations"] == pytest.approx(by_name["aij, gmres"]["iterations"], abs=1)
+        first, renewed, steady = (by_name[f"sheaf{name}"] for name in (", first call", ", new values", ""))
+        assert first["analysis_in_solves"] == pytest.approx((first["seconds"] - renewed["seconds"]) / steady["seconds"])
+    plain, *_, ilu = (by_name["sheaf"]["iterations"] for by_name in cases.values())
+    assert ilu < plain
+
+
+def test_members_that_fall_back_are_counted(bench):
+    table, cases = bench("-batch 3xion+2xelectron -methods gmres -ksp_gmres_restart 1 -ksp_max_it 20 -brief", 2)
+    assert [by_name["sheaf"]["fell_back"] for by_name in cases.values()] == [0, 2, 2]
+    assert table.count("2 FELL BACK TO LU") == 2
+
+
+def test_a_wrong_result_fails_the_run(build, run):
+    options = "-batch 4xp7:4 -methods cg -brief -ksp_max_it 2 -ksp_sheaf_fallback false -sheaf_device cpu"
+    result = run(build / "bin/sheaf-bench", *options.split(), check=False)
+    assert result.returncode == 1
+    assert result.stdout.count("WRONG") == 2
+
+
+@pytest.mark.parametrize(("ranks", "batch"), [(1, "1xp7:4"), (2, "5xp7:3")])
+def test_many_columns(bench, ranks, batch):
+    _, cases = bench(f"-batch {batch} -methods bcgs -columns 7", ranks)
+    by_name = cases["batched BiCGStab with Jacobi, 7 columns", batch]
+    assert list(by_name) == ["sheaf", "sheaf, column by column", "aij, bcgs", "floor"]
+    assert by_name["sheaf"]["right"]
+    assert by_name["sheaf, column by column"]["right"]
+
+
 @pytest.mark.parametrize(("number_type", "ranks"), [("double", 2), ("float", 1), ("complex_double", 1)])
 def test_dense_kernels_and_their_peers_are_checked(build, run, tmp_path, number_type, ranks):
     path = tmp_path / "results.json"
@@ -70,6 +150,11 @@ def test_dense_kernels_and_their_peers_are_checked(build, run, tmp_path, number_
         ("-spmv", "p7:0", "needs a size"),
         ("-spmv", "absent%s.mtx", "absent%s.mtx"),
         ("-batch", "p7:3", "COUNTxNAME"),
+        ("-batch", "4xp7:3+2xp7:0", "'p7:0' needs a size"),
+        ("-methods", "bcgs,qmr", "-methods takes cg, bcgs, gmres, idr, not 'qmr'"),
+        ("-pcs", "gamg", "not 'gamg'"),
+        ("-columns", "0", "-columns needs a count"),
+        ("-ksp_type", "sheafidr", "-methods"),
         ("-direct", "4xband:9", "needs bands from 0 to 8"),
         ("-dense", "svd:4", "no dense work called 'svd'"),
         ("-dense", "band:4x9", "'band:4x9' needs bands from 0 to 8"),

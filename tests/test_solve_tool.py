@@ -1,8 +1,10 @@
 """sheaf-solve from the outside. SciPy checks each written solution against the input."""
 
+import functools
 import lzma
 import re
 import tarfile
+from itertools import product
 
 import numpy as np
 import pytest
@@ -73,14 +75,22 @@ def write_batch(folder, matrices):
     return folder
 
 
-def member_residuals(folder, solution):
+def read_members(folder):
+    paths = sorted(folder.glob("A_*.mtx"), key=lambda path: int(path.stem[2:]))
+    return [(scipy.io.mmread(path), read_vector(path.with_name("b" + path.name[1:]))) for path in paths]
+
+
+def residuals_of(members, solution):
     residuals = []
-    for path in sorted(folder.glob("A_*.mtx"), key=lambda path: int(path.stem[2:])):
-        right_hand_side = read_vector(path.with_name("b" + path.name[1:]))
+    for matrix, right_hand_side in members:
         part, solution = np.split(solution, [len(right_hand_side)])
-        residuals.append(relative_residual(scipy.io.mmread(path), part, right_hand_side))
+        residuals.append(relative_residual(matrix, part, right_hand_side))
     assert len(solution) == 0
     return np.array(residuals)
+
+
+def member_residuals(folder, solution):
+    return residuals_of(read_members(folder), solution)
 
 
 @pytest.mark.device
@@ -177,6 +187,33 @@ def test_a_failing_member_is_named_and_spares_the_others(solve, tmp_path, output
     assert member_residuals(folder, read_vector(output))[[0, 2]].max() <= 1.01 * TOLERANCE
 
 
+@pytest.mark.parametrize(
+    ("ranks", "method", "preconditioner"),
+    [(1, "sheafgmres", "ilu"), (2, "sheafidr", "ilu"), (2, "sheafgmres", "sor"), (1, "sheafidr", "pbjacobi")],
+)
+def test_other_methods_and_preconditioners(solve, tmp_path, output, ranks, method, preconditioner):
+    folder = write_batch(tmp_path / "batch", [chain(4 + 6 * index, -0.5) for index in range(5)])
+    options = ["-ksp_type", method, "-pc_type", preconditioner]
+    result = solve(folder, *options, "-mat_block_size", 2, "-solution", output, ranks=ranks)
+    assert member_residuals(folder, read_vector(output)).max() <= 1.01 * TOLERANCE
+    assert " ".join(options) in line(result, "solver")
+    assert "by LU" not in result.stdout
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_member_that_lu_solved_is_named(solve, tmp_path, output, ranks):
+    """GMRES makes no progress on a cyclic shift of a unit vector until its basis spans the whole space."""
+    shift = scipy.sparse.csr_matrix(np.roll(np.eye(12), 1, axis=0))
+    folder = write_batch(tmp_path / "batch", [chain(9, -0.5), chain(7, -0.5), shift])
+    write(folder / "b_2.mtx", np.eye(12)[0])
+    options = ["-ksp_type", "sheafgmres", "-ksp_gmres_restart", 10, "-members"]
+    result = solve(folder, *options, "-solution", output, ranks=ranks)
+    assert member_residuals(folder, read_vector(output)).max() <= 1.01 * TOLERANCE
+    assert line(result, "solved by LU").startswith("1 of 3; the first is A_2.mtx, after DIVERGED_")
+    assert re.findall(r"solved (\S+): .* by LU after DIVERGED_", result.stdout) == ["A_2.mtx"]
+    assert "FAILED A_2.mtx" in solve(folder, *options, "-ksp_sheaf_fallback", 0, "-ksp_max_it", 200, status=1).stdout
+
+
 def test_members_are_checked_under_petscs_methods_too(solve, tmp_path, output):
     folder = write_batch(tmp_path / "batch", [chain(40 + index, -0.1 * index) for index in range(8)])
     result = solve(folder, "-ksp_type", "gmres", "-solution", output, "-members", status=1)
@@ -247,18 +284,37 @@ def test_help(solve):
     assert "-solution FILE" in solve("--help").stdout
 
 
-@pytest.mark.device
-@pytest.mark.parametrize("ranks", [1, 2])
-@pytest.mark.parametrize(("name", "count"), [("lidryer", 99), ("drm19", 67), ("gri30", 90), ("isooctane", 72)])
-def test_pele_batches(solve, shared_data, tmp_path, output, name, count, ranks):
-    with tarfile.open(shared_data / f"batches/pele_{name}_scaled.tar.xz") as archive:
-        archive.extractall(tmp_path)
-    folder = tmp_path / f"pele_{name}_scaled"
-    result = solve(folder, "-solution", output, ranks=ranks)
-    residuals = member_residuals(folder, read_vector(output))
-    assert len(residuals) == count
+PELE = {"lidryer": 99, "drm19": 67, "gri30": 90, "isooctane": 72}
+
+
+@pytest.fixture(scope="module")
+def pele(shared_data, tmp_path_factory):
+    @functools.cache
+    def unpack(name):
+        parent = tmp_path_factory.mktemp("pele")
+        with tarfile.open(shared_data / f"batches/pele_{name}.tar.xz") as archive:
+            archive.extractall(parent)
+        folder = parent / f"pele_{name}"
+        return folder, read_members(folder)
+
+    return unpack
+
+
+def pele_cases():
+    """Every batch by every method. None is the tool's own choice."""
+    for index, (name, suffix, method) in enumerate(product(PELE, ["_scaled", ""], [None, "sheafgmres", "sheafidr"])):
+        on_every_back_end = (suffix and not method) or name == "lidryer"
+        yield pytest.param(name, suffix, method, 1 + index // 2 % 2, marks=[pytest.mark.device] * on_every_back_end)
+
+
+@pytest.mark.parametrize(("name", "suffix", "method", "ranks"), list(pele_cases()))
+def test_pele_batches(solve, pele, output, name, suffix, method, ranks):
+    folder, members = pele(name + suffix)
+    result = solve(folder, "-solution", output, *(["-ksp_type", method] if method else []), ranks=ranks)
+    residuals = residuals_of(members, read_vector(output))
+    assert len(residuals) == PELE[name]
     assert residuals.max() <= 1.01 * TOLERANCE
-    assert "-ksp_type sheafbcgs -pc_type jacobi" in line(result, "solver")
+    assert f"-ksp_type {method or 'sheafbcgs'} -pc_type jacobi" in line(result, "solver")
 
 
 @pytest.mark.parametrize("name", ["1138_bus", "bcsstk14", "BentPipe2D100", "DK01R", "sherman3"])

@@ -13,6 +13,7 @@ struct Stop {
   std::int64_t iterations = 0;
   bool converged = false;
   const char* reason = "";
+  const char* before_lu = nullptr;  // how the method had failed, if LU then solved it
 };
 
 struct ComponentStop {

@@ -51,6 +51,12 @@ struct Results {
   std::vector<MemberResult> members;
 };
 
+int severity(const Stop& stop) { return !stop.converged ? 2 : stop.before_lu != nullptr ? 1 : 0; }
+
+std::string reason_of(const Stop& stop) {
+  return stop.before_lu == nullptr ? stop.reason : std::string(stop.reason) + " by LU after " + stop.before_lu;
+}
+
 Results check_solution(const Problem& problem, const Outcome& outcome) {
   const io::Matrix& matrix = problem.matrix;
   Results results{{}, std::vector<MemberResult>(problem.members())};
@@ -69,11 +75,12 @@ Results check_solution(const Problem& problem, const Outcome& outcome) {
     results.whole.add_row(residual, right_hand_side, terms);
   }
 
-  // One file of a folder can hold several components. It takes the most iterations and the first failure among them.
+  // One file of a folder can hold several components. It takes the most iterations among them, and the first failure,
+  // or else the first fallback to LU.
   for (const auto& [first_row, stop] : outcome.components) {
     MemberResult& member = results.members[problem.member_of_row[first_row]];
     const std::int64_t iterations = std::max(member.stop.iterations, stop.iterations);
-    if (member.components++ == 0 || (member.stop.converged && !stop.converged)) member.stop = stop;
+    if (member.components++ == 0 || severity(stop) > severity(member.stop)) member.stop = stop;
     member.stop.iterations = iterations;
   }
   for (MemberResult& member : results.members) {
@@ -107,6 +114,15 @@ void print_member_summary(const Problem& problem, const std::vector<MemberResult
               member_name(problem, static_cast<int>(worst - members.begin())).c_str(), worst->residual.relative());
 }
 
+void print_fallbacks(const Problem& problem, const std::vector<MemberResult>& members) {
+  const auto fell_back = [](const MemberResult& member) { return member.stop.before_lu != nullptr; };
+  const auto first = std::find_if(members.begin(), members.end(), fell_back);
+  if (first == members.end()) return;
+  std::printf("solved by LU     %td of %zu; the first is %s, after %s\n",
+              std::count_if(first, members.end(), fell_back), members.size(),
+              member_name(problem, static_cast<int>(first - members.begin())).c_str(), first->stop.before_lu);
+}
+
 void print_member_lines(const Problem& problem, const std::vector<MemberResult>& members, bool all) {
   int listed = 0;
   for (int index = 0; index < problem.members(); ++index) {
@@ -114,7 +130,8 @@ void print_member_lines(const Problem& problem, const std::vector<MemberResult>&
     if (!all && (member.solved || ++listed > most_failures_listed)) continue;
     std::printf("  %-6s %s: %d rows, %" PRId64 " iterations, %s, |b - Ax| = %.3e, |b - Ax|/|b| = %.3e\n",
                 member.solved ? "solved" : "FAILED", member_name(problem, index).c_str(), member.rows,
-                member.stop.iterations, member.stop.reason, member.residual.norm(), member.residual.relative());
+                member.stop.iterations, reason_of(member.stop).c_str(), member.residual.norm(),
+                member.residual.relative());
   }
   if (listed > most_failures_listed) std::printf("  and %d more; -members lists all\n", listed - most_failures_listed);
 }
@@ -138,7 +155,7 @@ void explain_failure(const Outcome& outcome) {
                outcome.failure.empty() ? outcome.stop.reason : outcome.failure.c_str());
   if (outcome.factors) return;
   std::fputs(
-      "If the matrix is not singular, try -ksp_type gmres -ksp_gmres_restart 200, or -pc_type lu. "
+      "If the matrix is not singular, try -ksp_type sheafgmres -ksp_gmres_restart 200, or -pc_type lu. "
       "For a batch, try -pc_type sheaflu.\n",
       stderr);
 }
@@ -173,6 +190,7 @@ bool print_outcome(const Problem& problem, const Outcome& outcome, bool list_mem
   const bool members_decide = problem.is_folder() || !outcome.components.empty();
   const bool is_batch = problem.is_folder() || problem.members() > 1;
   if (is_batch) print_member_summary(problem, members);
+  print_fallbacks(problem, members);
   if (is_batch && !members_decide) std::printf("note             this KSP answers for the whole system only\n");
   if (list_members || (is_batch && members_decide)) print_member_lines(problem, members, list_members);
 

@@ -112,8 +112,14 @@ void describe_iterations(KSP ksp, Outcome& outcome) {
   check(KSPSheafGetMembers(ksp, &count, &local));
   check(KSPSheafGetFailure(ksp, &failure));
   outcome.failure = failure;
-  for (const KSPSheafMember& member : gather_members(local, count)) {
-    outcome.components.push_back({static_cast<int>(member.first_row), stop_from(member.iterations, member.reason)});
+  const KSPConvergedReason* local_before_lu = nullptr;
+  check(KSPSheafGetFallbacks(ksp, &count, &local_before_lu));
+  const std::vector<KSPSheafMember> members = gather_members(local, count);
+  const std::vector<KSPConvergedReason> before_lu = gather_members(local_before_lu, count);
+  for (std::size_t k = 0; k < members.size(); ++k) {
+    Stop stop = stop_from(members[k].iterations, members[k].reason);
+    if (before_lu[k] != KSP_CONVERGED_ITERATING) stop.before_lu = KSPConvergedReasons[before_lu[k]];
+    outcome.components.push_back({static_cast<int>(members[k].first_row), stop});
   }
 }
 
