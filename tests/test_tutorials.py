@@ -82,8 +82,22 @@ def test_sheaf_solver_in_views_and_logs(tutorial, types):
     assert event_count(output, "SheafKSPSolve") == 1
 
 
-def test_newton_with_a_sheaf_solver(tutorial):
-    output = tutorial("snes-ex19", *TYPES, "-ksp_type", "sheafbcgs", "-snes_converged_reason", ranks=2).stdout
+@pytest.mark.parametrize(("method", "ranks"), [("cg", 1), ("bcgs", 2), ("gmres", 1), ("gmres", 2)])
+def test_default_preconditioner_is_applied_by_the_kernels(tutorial, method, ranks):
+    options = ["-ksp_norm_type", "unpreconditioned", "-ksp_converged_reason", "-log_view"]
+    stock = tutorial("ksp-ex2", *options, "-ksp_type", method, sheaf=False, ranks=ranks).stdout
+    output = tutorial("ksp-ex2", *options, "-ksp_type", f"sheaf{method}", "-ksp_view", ranks=ranks).stdout
+    [(_, expected)], [(verdict, iterations)] = iteration_counts(stock), iteration_counts(output)
+    assert verdict == "converged"
+    assert abs(int(iterations) - int(expected)) <= 1
+    assert "inside Sheaf's kernels: ILU(0)" in output
+    factorisations = "(?:MatLUFactorNum|MatCholFctrNum)"
+    assert (event_count(stock, factorisations), event_count(output, factorisations)) == (1, 0)
+
+
+@pytest.mark.parametrize("method", ["sheafbcgs", "sheafgmres", "sheafidr"])
+def test_newton_with_a_sheaf_solver(tutorial, method):
+    output = tutorial("snes-ex19", *TYPES, "-ksp_type", method, "-snes_converged_reason", ranks=2).stdout
     assert "Nonlinear solve converged" in output
 
 
@@ -96,7 +110,7 @@ def test_iteration_limit_is_an_error_when_asked(tutorial):
 
 def test_help_lists_types_and_options_once(tutorial):
     output = tutorial("ksp-ex2", "-help", "-mat_type", "aijsheaf").stdout
-    for option, name in [("-mat_type", "mpiaijsheaf"), ("-vec_type", " sheaf "), ("-ksp_type", "sheafbcgs")]:
+    for option, name in [("-mat_type", "mpiaijsheaf"), ("-vec_type", " sheaf "), ("-ksp_type", "sheafgmres")]:
         assert re.search(rf"{option} <.*{name}", output)
     for option in ("-sheaf_device", "-sheaf_poison", "-sheaf_gpu_aware_mpi"):
         assert len(re.findall(rf"^ *{option}\b", output, re.MULTILINE)) == 1

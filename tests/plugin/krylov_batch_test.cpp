@@ -17,8 +17,8 @@ class Batch : public testing::TestWithParam<const char*> {
     return solve(make_solver(matrix, "-pc_type jacobi -ksp_type " + std::string(GetParam()) + " " + options), b, with);
   }
 
-  /// Each way that a member can be solved: among others, with PETSc's preconditioner, and without one.
-  static std::vector<std::string> paths() { return {"", "-pc_jacobi_abs", "-pc_type none"}; }
+  /// Each way that a member can be solved: among others, with PETSc's preconditioner, without one, and with triangular factors.
+  static std::vector<std::string> paths() { return {"", "-pc_jacobi_abs", "-pc_type none", "-pc_type bjacobi"}; }
 };
 
 TEST_P(Batch, MatchesDenseLU) {
@@ -203,7 +203,7 @@ TEST_P(Batch, RepeatsBitwise) {
   EXPECT_TRUE(close(run(entries, b).x, first, 0));
 }
 
-INSTANTIATE_TEST_SUITE_P(Each, Batch, testing::Values(KSPSHEAFCG, KSPSHEAFBCGS),
+INSTANTIATE_TEST_SUITE_P(Each, Batch, testing::Values(KSPSHEAFCG, KSPSHEAFBCGS, KSPSHEAFGMRES, KSPSHEAFIDR),
                          [](const auto& tested) { return tested.param; });
 
 TEST(Breakdown, BiCGStabOnARotation) {

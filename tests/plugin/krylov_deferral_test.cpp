@@ -186,15 +186,16 @@ TEST_F(DeferringKrylov, SharedPCOutlivesTheSolver) {
 }
 
 TEST_F(DeferringKrylov, ReuseKeepsFactorsOnlyIfAskedForFromTheStart) {
-  const Values old = applied(make_solver(matrix, stock));
+  const Held<KSP> reference = make_solver(matrix, stock + "-ksp_reuse_preconditioner");
   const Held<KSP> early = make_solver(matrix, sheaf + "-ksp_reuse_preconditioner");
   const Held<KSP> late = make_solver(matrix, sheaf);
   ok(KSPSetReusePreconditioner(late, PETSC_TRUE));
   add(early, identity(48));
-  ok(KSPSetOperators(late, matrix, matrix));
+  for (KSP other : {KSP(late), KSP(reference)}) ok(KSPSetOperators(other, matrix, matrix));
+  EXPECT_GT(solve(reference, b).reason, 0);
   EXPECT_TRUE(solves(solve(early, b), entries, b));
   EXPECT_FALSE(is_in_kernel(early));
-  EXPECT_TRUE(close(applied(early), old));
+  EXPECT_TRUE(close(applied(early), applied(reference)));
   EXPECT_TRUE(close(solve(late, b).x, solve(make_solver(matrix, sheaf), b).x, 0));
 }
 
