@@ -162,10 +162,12 @@ void KrylovSolver::solve_coupled(SolveTask apart, KrylovSettings together, const
   together.reference = apart.settings.reference = Reference::right_hand_side;
 
   const int max_iterations = together.max_iterations;
+  // A small system that stalls as a whole leaves iterations for its members, and LU for those that are to blame.
+  const int most_shared = apart.iteration_limit(whole_->members_->list[0].rows);
   int shared = 0;
   const Observer counting_on = [&](int iteration, Scalar norm) { hooks.observer(shared + iteration, norm); };
   for (int round = 1;; ++round) {
-    together.max_iterations = max_iterations - shared;
+    together.max_iterations = std::min(most_shared, max_iterations - shared);
     const SolveSummary whole = whole_->solve(together, apart.columns.b, apart.columns.x, hooks.preconditioner,
                                              hooks.observer ? counting_on : Observer{});
     shared += whole.most_iterations;
