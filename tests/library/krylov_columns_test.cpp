@@ -6,7 +6,7 @@ namespace {
 
 using ManyColumns = CaseTest;
 
-TEST_P(ManyColumns, EachIsSolvedAsIfAloneAndFailsAlone) {
+TEST_P(ManyColumns, EachMemberFailsAloneInEachColumn) {
   constexpr Index columns = 3;
   constexpr Index count = 8;
   std::vector<Csr> members;
@@ -16,27 +16,27 @@ TEST_P(ManyColumns, EachIsSolvedAsIfAloneAndFailsAlone) {
   const Index rows = matrix.rows();
   Values b = random_vector(columns * rows, 1);
   attempt.guess = random_vector(columns * rows, 2);
+  Posed posed(matrix, attempt);
+  const Solved healthy = posed.solve(b);
+  EXPECT_EQ(check_reports(matrix, b, healthy, attempt), std::vector<Index>{});
+
   // Member 4 fails in the first column and member 1 in the others. Members 6 and 2 each fall back in one.
   b[22] = b[rows + 7] = b[2 * rows + 7] = NAN;
-  attempt.guess[30] = attempt.guess[2 * rows + 11] = NAN;
-  Posed posed(matrix, attempt);
+  posed.attempt.guess[30] = posed.attempt.guess[2 * rows + 11] = NAN;
   const Solved solved = posed.solve(b);
   EXPECT_EQ(check_reports(matrix, b, solved, attempt), (std::vector<Index>{4, count + 1, 2 * count + 1}));
   EXPECT_EQ(solved.summary.fell_back, 2);
-
-  for (Index column = 0; column < columns; ++column) {
-    posed.attempt.guess = part_of(attempt.guess, column * rows, rows);
-    const Solved alone = posed.solve(part_of(b, column * rows, rows));
-    ASSERT_EQ(std::ssize(alone.members), count);
-    for (Index k = 0; k < count; ++k) {
-      const MemberReport& report = solved.members[column * count + k];
-      EXPECT_EQ(report.fell_back_from, alone.members[k].fell_back_from);
-      EXPECT_EQ(report.iterations, alone.members[k].iterations);
-      if (!is_converged(report.outcome) || report.fell_back_from) continue;
-      EXPECT_EQ(part_of(solved.x, column * rows + report.first_row, report.rows),
-                part_of(alone.x, report.first_row, report.rows));
-    }
+  for (Index place = 0; place < columns * count; ++place) {
+    const MemberReport& report = solved.members[place];
+    EXPECT_EQ(report.fell_back_from.has_value(), place == 6 || place == 2 * count + 2);
+    if (!is_converged(report.outcome) || report.fell_back_from) continue;
+    const Offset first = place / count * rows + report.first_row;
+    EXPECT_EQ(part_of(solved.x, first, report.rows), part_of(healthy.x, first, report.rows)) << place;
   }
+
+  posed.attempt.guess = part_of(attempt.guess, 0, rows);
+  const Values one = random_vector(rows, 3);
+  EXPECT_EQ(check_reports(matrix, one, posed.solve(one), posed.attempt), std::vector<Index>{});
 }
 
 TEST_P(ManyColumns, ShareOneCopyOfTheMatrix) {

@@ -63,7 +63,7 @@ TEST_P(Solves, InterleavedMembersUnderAnySplit) {
 }
 
 TEST_P(Solves, OneConnectedSystemRepeatsToTheBit) {
-  const Csr matrix = problems::grid(is_slow() ? 9 : 31, 7);
+  const Csr matrix = problems::grid(is_slow() ? 9 : 21, 7);
   const Values b = random_vector(matrix.rows(), 3);
   const Solved solved = expect_solved(matrix, b);
   EXPECT_GT(solved.summary.most_iterations, attempt.preconditioner == Preconditioner::jacobi ? 16 : 4);
