@@ -142,6 +142,31 @@ TEST(KrylovTolerances, LastUntilTheMembersChange) {
   EXPECT_GT(iterations_for(joined({grid, problems::grid(2, 7)})), 0);
 }
 
+TEST(KrylovTolerances, AndRulesApplyToAnOperator) {
+  const Csr matrix = problems::grid(4, 7);
+  const auto [first, end] = own_range(matrix.rows(), 1);
+  DistributedMatrix product(device(), world(), {});
+  product.assign(split_rows(problems::rows_of(matrix, first, end), first, end - first));
+  const Values b = random_vector(matrix.rows(), 1);
+  KrylovSolver solver(device(), world(), Method::gmres);
+  solver.set_options({.restart = 5, .equilibrate = true});
+  const auto expect_stop_near = [&, first = first, rows = end - first](Scalar tolerance) {
+    solver.set_operator(rows, [&](const Scalar* from, Scalar* to) { product.multiply(from, to); });
+    const Array<Scalar> x = on_device(Values(rows, NAN));
+    const SolveSummary summary = solver.solve({}, on_device(part_of(b, first, rows)).data(), x.data());
+    const Solved solved{summary, solver.counts(), gather_all(x.to_host()), gather_all(solver.reports())};
+    EXPECT_EQ(check_reports(matrix, b, solved, {.tolerances = {tolerance}}), std::vector<Index>{});
+    EXPECT_GT(summary.largest_residual, tolerance / 10);
+  };
+  expect_stop_near(1e-8);
+  solver.set_tolerances(Values(solver.members().size(), 1e-4));
+  expect_stop_near(1e-4);
+  solver.set_stopping_rule([](const Member& /*member*/, const MemberProgress& progress) {
+    return progress.residual_norm < 1e-6 * progress.right_hand_side_norm ? Verdict::converged : Verdict::proceed;
+  });
+  expect_stop_near(1e-6);
+}
+
 TEST(KrylovCensus, CountsAllColumnsAndNamesTheWorstFirst) {
   constexpr Index count = 5;
   std::vector<Csr> members;

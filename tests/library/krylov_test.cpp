@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "solvers/krylov/scheme.hpp"
 #include "tests/library/krylov_support.hpp"
 
 namespace sheaf::test {
@@ -214,6 +215,18 @@ TEST(Coupling, IsFoundAndALargeMemberWithASmallShareOfBStillGainsFromThePrecondi
   const SolveSummary summary = solver.solve({}, on_device(b).data(), x.data(), preconditioner(0.1));
   EXPECT_EQ(check_reports(matrix, b, {summary, solver.counts(), x.to_host(), solver.reports()}), std::vector<Index>{});
   EXPECT_LT(summary.most_iterations, exact.solve({}, b.data(), Values(rows).data()).most_iterations / 2);
+}
+
+TEST(Scheme, ChangesOnlyWithOptionsThatApply) {
+  const KrylovOptions unusual{.restart = 7, .shadows = 2, .block_size = 5, .omega = 1.5, .fallback_rows = 9};
+  const auto changes = [&](Method method, Preconditioner preconditioner) {
+    return make_scheme(unusual, method, preconditioner) != make_scheme({}, method, preconditioner);
+  };
+  EXPECT_FALSE(changes(Method::cg, Preconditioner::ilu));
+  EXPECT_TRUE(changes(Method::gmres, Preconditioner::ilu));
+  EXPECT_TRUE(changes(Method::idr, Preconditioner::ilu));
+  EXPECT_TRUE(changes(Method::cg, Preconditioner::sor));
+  EXPECT_TRUE(changes(Method::cg, Preconditioner::block_jacobi));
 }
 
 /// The textbook method, in long double.
