@@ -17,7 +17,8 @@ class Batch : public testing::TestWithParam<const char*> {
     return solve(make_solver(matrix, "-pc_type jacobi -ksp_type " + std::string(GetParam()) + " " + options), b, with);
   }
 
-  /// Each way that a member can be solved: among others, with PETSc's preconditioner, without one, and with triangular factors.
+  /// Each way that a member can be solved: among others, with PETSc's preconditioner, without one, and with triangular
+  /// factors.
   static std::vector<std::string> paths() { return {"", "-pc_jacobi_abs", "-pc_type none", "-pc_type bjacobi"}; }
 };
 

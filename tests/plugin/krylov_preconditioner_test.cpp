@@ -215,6 +215,50 @@ TEST_P(GeneralKrylov, DeclaredBatchesStayOnTheDevice) {
   EXPECT_EQ(matrix_transfers(), transfers);
 }
 
+TEST_P(GeneralKrylov, SizesAroundTheLimitInADeclaredBatch) {
+  const Sparse entries = grid(4, 3, 1).append(dominant(large_member_rows, 1, false));
+  Layout layout = all_on(ranks() - 1, entries);
+  layout.block_size = 3;
+  const Held<Mat> plain = make_matrix(MATAIJ, entries, layout);
+  Held<Mat> declared;
+  ok(MatConvert(plain, MATSHEAFBATCH, MAT_INITIAL_MATRIX, declared.address()));
+  const Values b = random_values(entries.rows, 1);
+  for (const char* preconditioner : {"ilu", "pbjacobi", "sor -pc_sor_local_forward"}) {
+    const std::string options = method() + "-ksp_max_it 2 -pc_type " + preconditioner;
+    const Held<KSP> solver = make_solver(declared, options);
+    const Held<KSP> reference = make_solver(plain, options);
+    for (const bool transposed : {false, true}) {
+      EXPECT_TRUE(close(solve(solver, b, {transposed}).x, solve(reference, b, {transposed}).x, 1e-9)) << preconditioner;
+    }
+  }
+}
+
+TEST_P(GeneralKrylov, NewValuesPatternsAndSettingsGiveWhatANewSolverWould) {
+  for (const Sparse& entries : {grid(6, 4, 1), grid(4, 3, 1).append(grid(3, 4, 2))}) {
+    for (const std::string preconditioner : {"bjacobi", "pbjacobi", "sor"}) {
+      const Held<Mat> matrix = make_matrix(MATAIJ, entries, {.block_size = 2});
+      const Values b = random_values(entries.rows, 1);
+      std::string options = method() + "-pc_type " + preconditioner;
+      const Held<KSP> solver = make_solver(matrix, options);
+      const auto expect_fresh = [&](const char* change) {
+        for (const bool transposed : {false, true}) {
+          EXPECT_TRUE(
+              close(solve(solver, b, {transposed}).x, solve(make_solver(matrix, options), b, {transposed}).x, 0))
+              << preconditioner << " after " << change;
+        }
+      };
+      expect_fresh("nothing");
+      ok(MatShift(matrix, 1.5));
+      expect_fresh("new values");
+      add_entries(matrix, {24, 24, {{0, 23, 0.5}}});
+      expect_fresh("a new pattern");
+      ok(PCSORSetOmega(pc_of(solver), 1.4));
+      options += " -pc_sor_omega 1.4";
+      expect_fresh("a new omega");
+    }
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Each, GeneralKrylov, testing::Values(KSPSHEAFGMRES, KSPSHEAFIDR),
                          [](const auto& tested) { return tested.param; });
 

@@ -158,8 +158,10 @@ TEST_P(StaleData, FactorsFollow) {
     SCOPED_TRACE(type);
     const Held<Mat> matrix = matrix_before(GetParam(), type);
     const Held<KSP> solver = make_solver(matrix, "-ksp_type preonly -pc_type sheaflu");
+    const Held<KSP> incomplete = make_solver(matrix, "-ksp_type sheafgmres");
     GetParam().apply(matrix);
     const Sparse now = entries_of(matrix);
+    EXPECT_TRUE(close(solve(incomplete, b).x, solve(make_solver(matrix, "-ksp_type sheafgmres"), b).x, 0));
     EXPECT_TRUE(close(solve(solver, b).x, direct_solution(now, b)));
     EXPECT_TRUE(close(solve(solver, b, {.transposed = true}).x, direct_solution(now.transposed(), b)));
   }
