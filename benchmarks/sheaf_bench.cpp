@@ -57,17 +57,16 @@ std::vector<std::string> list_option(const char* name, const char* otherwise) {
   return items;
 }
 
-void read_solver_options(Run& run) {
+SolverChoices read_solver_choices() {
   if (option("-ksp_type") || option("-pc_type")) throw std::runtime_error("choose solvers with -methods and -pcs");
-  run.methods = list_option("-methods", "");
-  run.preconditioners = list_option("-pcs", "jacobi");
-  // A wrong name stops the run before any suite has taken time.
-  choose_families(run.methods, run.preconditioners, true);
   PetscBool brief = PETSC_FALSE;
   must(PetscOptionsGetBool(nullptr, nullptr, "-brief", &brief, nullptr));
-  run.brief = brief == PETSC_TRUE;
-  if (const auto columns = option("-columns"))
-    run.columns = whole_number(*columns, 1, 1 << 20, "-columns needs a count");
+  const auto columns = option("-columns");
+  SolverChoices choices{list_option("-methods", ""), list_option("-pcs", "jacobi"), brief == PETSC_TRUE,
+                        columns ? whole_number(*columns, 1, 1 << 20, "-columns needs a count") : 0};
+  // A wrong name stops the run before any suite has taken time.
+  choose_families(choices.methods, choices.preconditioners, true);
+  return choices;
 }
 
 bool run_suites() {
@@ -78,8 +77,7 @@ bool run_suites() {
   must(PetscOptionsGetBool(nullptr, nullptr, "-host_peers", &host_peers, nullptr));
   const bool chosen = std::ranges::any_of(suites, [](const Suite& suite) { return option(suite.option).has_value(); });
 
-  Run run{{}, host_peers == PETSC_TRUE, option("-dense_type").value_or("double")};
-  read_solver_options(run);
+  Run run{read_solver_choices(), {}, host_peers == PETSC_TRUE, option("-dense_type").value_or("double")};
   for (const Suite& suite : suites) {
     const char* standard = on_cpu ? suite.on_cpu : suite.on_gpu;
     for (const std::string& name : list_option(suite.option, chosen ? "" : standard)) suite.measure(run, name);

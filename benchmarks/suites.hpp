@@ -5,18 +5,22 @@
 
 namespace sheaf::bench {
 
-struct Run {
-  Report report;
-  /// Whether to time PETSc's own types, which run on the CPU.
-  bool host_peers = true;
-  std::string dense_type = "double";
-  /// For the Krylov suites, which have their own default methods.
-  std::vector<std::string> methods = {};
-  std::vector<std::string> preconditioners = {};
+/// For the Krylov suites.
+struct SolverChoices {
+  /// If there are none, each suite takes its own.
+  std::vector<std::string> methods;
+  std::vector<std::string> preconditioners;
   /// Times only Sheaf's steady solves and new values.
   bool brief = false;
   /// If not 0, batches are solved by KSPMatSolve() for this many right-hand sides.
   int columns = 0;
+};
+
+struct Run : SolverChoices {
+  Report report;
+  /// Whether to time PETSc's own types, which run on the CPU.
+  bool host_peers = true;
+  std::string dense_type = "double";
 };
 
 void measure_vectors(Run& run, const std::string& size);

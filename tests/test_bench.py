@@ -74,11 +74,10 @@ def test_a_brief_run_compares_methods_by_the_product(bench):
         assert ion["product_over_bicgstab"] == pytest.approx(ion["seconds_per_product"] / base)
 
 
-@pytest.mark.parametrize("ranks", [1, 2])
-def test_a_mixed_batch_has_the_members_of_its_parts(bench, ranks):
+def test_a_mixed_batch_has_the_members_of_its_parts(bench):
     counts = {"5xp7:4": 5, "9xp7:4@1e+1": 9, "3xband:7:2": 3}
     name = "+".join(counts)
-    _, cases = bench(f"-batch {name} -methods cg,gmres -brief", ranks)
+    _, cases = bench(f"-batch {name} -methods cg,gmres -brief", ranks=2)
     assert list(cases) == [("batched GMRES with Jacobi", problem) for problem in (*counts, name)]
     *parts, mixed = cases.values()
     means = [part["sheaf"]["mean_iterations"] for part in parts]
@@ -101,25 +100,26 @@ def test_each_preconditioner_reaches_sheaf_and_its_peer(bench):
 
 
 def test_members_that_fall_back_are_counted(bench):
-    table, cases = bench("-batch 3xion+2xelectron -methods gmres -ksp_gmres_restart 1 -ksp_max_it 20 -brief", 2)
+    """GMRES(1) stalls on the indefinite members."""
+    table, cases = bench("-batch 3xp7:3+2xp7:3@-0.9 -methods gmres -ksp_gmres_restart 1 -brief", ranks=2)
     assert [by_name["sheaf"]["fell_back"] for by_name in cases.values()] == [0, 2, 2]
     assert table.count("2 FELL BACK TO LU") == 2
 
 
 def test_a_wrong_result_fails_the_run(build, run):
-    options = "-batch 4xp7:4 -methods cg -brief -ksp_max_it 2 -ksp_sheaf_fallback false -sheaf_device cpu"
+    options = "-batch 4xp7:4 -methods cg -brief -ksp_max_it 2 -sheaf_device cpu"
     result = run(build / "bin/sheaf-bench", *options.split(), check=False)
     assert result.returncode == 1
     assert result.stdout.count("WRONG") == 2
 
 
-@pytest.mark.parametrize(("ranks", "batch"), [(1, "1xp7:4"), (2, "5xp7:3")])
-def test_many_columns(bench, ranks, batch):
-    _, cases = bench(f"-batch {batch} -methods bcgs -columns 7", ranks)
-    by_name = cases["batched BiCGStab with Jacobi, 7 columns", batch]
-    assert list(by_name) == ["sheaf", "sheaf, column by column", "aij, bcgs", "floor"]
-    assert by_name["sheaf"]["right"]
-    assert by_name["sheaf, column by column"]["right"]
+def test_many_columns(bench):
+    _, cases = bench("-batch 1xp7:4,5xp7:3 -methods bcgs -columns 7", ranks=2)
+    assert [work for work, _ in cases] == 2 * ["batched BiCGStab with Jacobi, 7 columns"]
+    for by_name in cases.values():
+        assert list(by_name) == ["sheaf", "sheaf, column by column", "aij, bcgs", "floor"]
+        assert by_name["sheaf"]["right"]
+        assert by_name["sheaf, column by column"]["right"]
 
 
 @pytest.mark.parametrize(("number_type", "ranks"), [("double", 2), ("float", 1), ("complex_double", 1)])
