@@ -49,6 +49,7 @@ add_library(sheaf_core SHARED
     kernels/backend/tuning.cpp
     kernels/graph/components.cpp
     kernels/graph/locality.cpp
+    kernels/graph/stretches.cpp
     kernels/sparse/batch_matrix.cpp
     kernels/sparse/batch_matrix_layout.cpp
     kernels/sparse/batch_stretch.cpp

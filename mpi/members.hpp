@@ -23,6 +23,8 @@ struct Members {
   std::vector<Index> rows;
   /// The global number of local row 0.
   Offset first_row = 0;
+  /// If they were found in a matrix: as Components::models there, among the rank's own members. Otherwise empty.
+  std::vector<Index> models = {};
 
   Index count() const { return static_cast<Index>(list.size()); }
   std::span<const Index> rows_of(Index member) const {

@@ -1,5 +1,6 @@
 #include "solvers/member_patterns.hpp"
 
+#include <memory>
 #include <unordered_map>
 
 #include "kernels/sparse/batch_matrix_layout.hpp"
@@ -39,7 +40,9 @@ std::vector<PatternGroup> group_by_pattern(const Members& members, const CsrView
                                            Index block_size) {
   std::vector<PatternGroup> groups;
   std::unordered_multimap<std::uint64_t, std::size_t> by_fingerprint;
-  std::vector<Index> place_in_member(matrix.rows);
+  // Left unset, since a batch with one pattern touches almost none of it.
+  const auto place_in_member = std::make_unique_for_overwrite<Index[]>(matrix.rows);
+  std::vector<Index> group_of(members.count());
   MemberPattern pattern;
   std::size_t last = 0;
 
@@ -56,6 +59,11 @@ std::vector<PatternGroup> group_by_pattern(const Members& members, const CsrView
   for (Index member = members.spanning; member < members.count(); ++member) {
     const auto rows = members.rows_of(member);
     if (std::ssize(rows) > max_rows) continue;
+    const Index model = members.models.empty() ? -1 : members.models[member];
+    if (model >= 0 && (block_size == 1 || (rows.front() - members.rows_of(model).front()) % block_size == 0)) {
+      groups[group_of[member] = group_of[model]].members.push_back(member);
+      continue;
+    }
     pattern.row_starts.assign(1, 0);
     pattern.block_starts.clear();
     for (Index i = 0; i < std::ssize(rows); ++i) {
@@ -71,6 +79,7 @@ std::vector<PatternGroup> group_by_pattern(const Members& members, const CsrView
     }
     if (groups.empty() || groups[last].pattern != pattern) last = find_or_add();
     groups[last].members.push_back(member);
+    group_of[member] = static_cast<Index>(last);
   }
   return groups;
 }

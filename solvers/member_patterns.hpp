@@ -34,7 +34,7 @@ struct PatternGroup {
 };
 
 /// Covers the members that lie on this rank alone and have at most `max_rows` rows. `block_size` is as in
-/// KrylovOptions.
+/// KrylovOptions. If the members have models, those must hold in `matrix`.
 std::vector<PatternGroup> group_by_pattern(const Members& members, const CsrView& matrix, Index max_rows,
                                            Index block_size = 1);
 

@@ -20,7 +20,8 @@ using std::to_string;
 void find_components(Problem& problem) {
   const io::Matrix& matrix = problem.matrix;
   const std::vector<Index> lowest_rows =
-      connected_components({matrix.rows, matrix.columns, matrix.row_starts.data(), matrix.column_indices.data()});
+      connected_components({matrix.rows, matrix.columns, matrix.row_starts.data(), matrix.column_indices.data()})
+          .lowest_rows();
   problem.member_of_row.resize(matrix.rows);
   for (int row = 0; row < matrix.rows; ++row) {
     const int first_row = lowest_rows[row];

@@ -49,7 +49,12 @@ void stop_kokkos() {
 int host_thread_count() { return HostSpace().concurrency(); }
 
 void run_host_tasks(const char* label, Offset count, void (*task)(const void*, Offset), const void* context) {
-  if (!Kokkos::is_initialized()) throw_finalised();
+  if (!Kokkos::is_initialized()) {
+    if (seen_running) throw_finalised();
+    // Patterns may be checked and searched before any device is open.
+    for (Offset index = 0; index < count; ++index) task(context, index);
+    return;
+  }
   const HostSpace space;
   Kokkos::parallel_for(label, Kokkos::RangePolicy<HostSpace, Kokkos::IndexType<Offset>>(space, 0, count),
                        [=](Offset index) { task(context, index); });

@@ -4,6 +4,7 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <atomic>
 #include <numeric>
 
 #include "kernels/backend/error.hpp"
@@ -22,6 +23,18 @@ std::uint64_t hash_in_parallel(const Index* data, Offset count) {
   return hash_of(parts.data(), parts.size());
 }
 
+/// Whether test(k) holds for any k below `count`. It reads them all, in SIMD lanes and on all threads.
+template <class Test>
+bool holds_anywhere(const char* label, Offset count, const Test& test) {
+  std::atomic<bool> found = false;
+  for_each_range(label, count, Offset{1} << 16, [&](Offset begin, Offset end) {
+    int here = 0;
+    for (Offset k = begin; k < end; ++k) here |= int(test(k));
+    if (here != 0) found = true;
+  });
+  return found;
+}
+
 }  // namespace
 
 void Csr::end_row() { row_starts.push_back(narrow(column_indices.size(), "matrix entries")); }
@@ -30,17 +43,20 @@ void check_row_starts(const CsrView& matrix) {
   if (matrix.rows < 0 || matrix.columns < 0) reject("a matrix has a negative size");
   if (matrix.rows == 0) return;
   if (matrix.row_starts[0] != 0) reject("row 0 does not start at entry 0");
-  const Index* end = matrix.row_starts + matrix.rows + 1;
-  if (const Index* fall = std::is_sorted_until(matrix.row_starts, end); fall != end) {
-    reject("row " + std::to_string(fall - matrix.row_starts - 1) + " ends before it starts");
-  }
+  const Index* starts = matrix.row_starts;
+  const auto falls = [starts](Offset row) { return starts[row + 1] < starts[row]; };
+  if (!holds_anywhere("sheaf::csr::check_row_starts", matrix.rows, falls)) return;
+  reject("row " + std::to_string(std::is_sorted_until(starts, starts + matrix.rows + 1) - starts - 1) +
+         " ends before it starts");
 }
 
 void check_columns(const CsrView& matrix) {
-  const Index* end = matrix.column_indices + matrix.entries();
-  const Index* bad =
-      std::find_if(matrix.column_indices, end, [&](Index column) { return column < 0 || column >= matrix.columns; });
-  if (bad == end) return;
+  const auto is_bad = [columns = matrix.column_indices, limit = unsigned(matrix.columns)](Offset k) {
+    return unsigned(columns[k]) >= limit;
+  };
+  if (!holds_anywhere("sheaf::csr::check_columns", matrix.entries(), is_bad)) return;
+  const Index* bad = matrix.column_indices;
+  while (!is_bad(bad - matrix.column_indices)) ++bad;
   const Index* next = std::upper_bound(matrix.row_starts, matrix.row_starts + matrix.rows, bad - matrix.column_indices);
   reject("row " + std::to_string(next - matrix.row_starts - 1) + " names column " + std::to_string(*bad) +
          " of a matrix with " + std::to_string(matrix.columns) + " columns");

@@ -13,6 +13,7 @@ add_executable(sheaf-library-tests
     krylov_support.cpp
     krylov_test.cpp
     main.cpp
+    members_test.cpp
     product_test.cpp
     support.cpp
     triangular_solve_test.cpp

@@ -3,7 +3,6 @@
 
 #include <map>
 #include <numeric>
-#include <set>
 
 #include "tests/library/support.hpp"
 
