@@ -307,5 +307,48 @@ TEST_F(WideSolvesInWaves, AnObserverSeesAllMembersInStepAndChangesNothing) {
   EXPECT_EQ(split.solve(b, settings), unobserved);
 }
 
+TEST_F(WideSolvesInWaves, ASupervisorSeesEveryMember) {
+  const Csr matrix = batch(rows_for_waves());
+  Split split(matrix, scheme, 2);
+  std::vector<int> seen(split.members.count(), -1);
+  const Supervisor stop_in_turn = [&](std::span<MemberNews> news) {
+    for (MemberNews& item : news) {
+      seen[item.result] = item.progress.iterations;
+      if (item.progress.iterations >= 1 + item.result % 2) item.verdict = Verdict::converged;
+    }
+  };
+  split.solve(random_vector(matrix.rows(), 1), settings, {.supervisor = stop_in_turn});
+  const std::vector<MemberResult> results = split.results.to_host();
+  for (Index member = 0; member < split.members.count(); ++member) {
+    EXPECT_EQ(seen[member], 1 + member % 2);
+    EXPECT_EQ(results[member].iterations, seen[member]);
+    EXPECT_TRUE(is_converged(results[member].outcome));
+  }
+}
+
+// This one is large enough for several waves on any device.
+TEST_F(WideSolvesInWaves, MemoryGrowsByLessThanAVector) {
+  constexpr Index rows = 8192;
+  const Index per_wave = device().properties().processors * (device().is_gpu() ? 4 : 1);
+  const auto bytes_for = [&](Index count) {
+    const std::vector<BatchGroup> diagonals{{BatchGroup::Form::band, count, rows}};
+    const Members members = consecutive_members(std::vector<Index>(count, rows), 0);
+    Values values(std::size_t(count) * rows);
+    for (std::size_t i = 0; i < values.size(); ++i) values[i] = Scalar(1 + i / rows);
+    const Array<Scalar> matrix = on_device(values);
+    const Array<Scalar> x = on_device(Values(values.size(), NAN));
+    const Array<MemberResult> results(device(), "test", count);
+    const std::size_t before = device().allocated_bytes();
+    WideSystem system(device(), {}, Scheme{}, diagonals, false, members, every(count), false, false);
+    system.set_values(matrix.data());
+    system.solve({settings, {matrix.data(), x.data()}, results.data(), count}, {});
+    EXPECT_TRUE(are_close(x.to_host(), Values(values.size(), 1)));
+    EXPECT_LE(system.device_bytes(), device().allocated_bytes() - before);
+    EXPECT_GT(system.device_bytes(), 2 * sizeof(Scalar) * per_wave * rows);
+    return system.device_bytes();
+  };
+  EXPECT_LT(bytes_for(3 * per_wave), bytes_for(per_wave) + sizeof(Scalar) * per_wave * rows);
+}
+
 }  // namespace
 }  // namespace sheaf::test
