@@ -11,6 +11,15 @@ GROUPS = {
 }
 # What only a large input can show, which does not depend on how it is split.
 LARGE = "*Arrow*:*MemberCounts*:*Among2000*:*SizesAround*:Cycles*"
+# The emulator is slow, and these test the KSP around a method, so there a few methods stand for all.
+REPEATED = ":".join(
+    [f"Each/Krylov.*/sheaf{method}" for method in ("gmres", "idr")]
+    + [
+        f"Each/Krylov{suite}.*/sheaf{method}"
+        for suite in ("Columns", "Members", "Options")
+        for method in ("cg", "bcgs", "idr")
+    ]
+)
 EMPTY_RANKS = "*EmptyRanks*:*RanksWithout*:*ThreeRows*:*NoEntries*:*OnOneRank*:*Interleaved*:Breakdown*"
 
 
@@ -28,9 +37,11 @@ def run_tests(run, build):
 @pytest.mark.device
 @pytest.mark.parametrize("group", GROUPS)
 @pytest.mark.parametrize(("ranks", "poison"), [(1, False), (1, True), (2, True), (3, False)])
-def test_on_the_default_device(run_tests, group, ranks, poison):
-    excluded = "" if (ranks, poison) in [(1, False), (2, True)] else f"-{LARGE}"
-    run_tests(GROUPS[group] + excluded, "-sheaf_poison", int(poison), ranks=ranks)
+def test_on_the_default_device(run_tests, build_setting, group, ranks, poison):
+    excluded = [] if (ranks, poison) in [(1, False), (2, True)] else [LARGE]
+    if build_setting("SHEAF_GPU") == "emulated":
+        excluded.append(REPEATED)
+    run_tests(f"{GROUPS[group]}-{':'.join(excluded)}", "-sheaf_poison", int(poison), ranks=ranks)
 
 
 @pytest.mark.device
