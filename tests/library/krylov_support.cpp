@@ -180,7 +180,7 @@ std::ostream& operator<<(std::ostream& stream, const Case& tested) {
 
 std::vector<Case> all_cases() {
   // For each preconditioner, the method of its essential case.
-  constexpr std::array essential{Method::idr, Method::bicgstab, Method::gmres, Method::cg, Method::idr, Method::gmres};
+  constexpr std::array essential{Method::idr, Method::bicgstab, Method::gmres, Method::cg, Method::idr, Method::cg};
   std::vector<Case> cases;
   for (int method = 0; method <= int(Method::idr); ++method) {
     for (int kind = 0; kind <= int(Preconditioner::external); ++kind) {

@@ -167,20 +167,27 @@ TEST_P(Batches, OfAnyCountAreSolvedToTheLast) {
 }
 
 TEST_P(Batches, NeedNoWorkspaceForMembersThatAreNotInFlight) {
-  if (attempt.preconditioner == Preconditioner::external || is_slow()) GTEST_SKIP();
+  if (attempt.preconditioner == Preconditioner::external || world().size() > 1) GTEST_SKIP();
   constexpr Index rows = 40;
   attempt.declared = true;
   attempt.options = {.restart = 100, .shadows = 8, .block_size = 2};
   const std::vector<Csr> kinds{member(rows, 3, 1, 1)};
-  const auto bytes_for = [&](Index count) {
-    Posed posed(block_diagonal(kinds, count), attempt);
-    EXPECT_TRUE(is_converged(posed.solve(Values(count * rows, 1)).summary.outcome));
-    return Offset(posed.solver.device_bytes());
+  // More than the device has in flight.
+  const Index many = is_slow() ? 24 : device().is_gpu() ? 20000 : 500;
+  const auto scalars_per_member = [&](bool solving) {
+    const auto bytes_for = [&](Index count) {
+      Posed posed(block_diagonal(kinds, count), attempt);
+      if (solving) {
+        EXPECT_TRUE(is_converged(posed.solve(Values(count * rows, 1)).summary.outcome));
+      }
+      return double(posed.solver.device_bytes());
+    };
+    return (bytes_for(2 * many) - bytes_for(many)) / many / sizeof(Scalar);
   };
-  // More than any device has in flight. Each of the others brings only its values and its preconditioner.
-  const Index many = device().is_gpu() ? 20000 : 500;
-  const Offset values = 3 * Offset(kinds[0].values.size()) + 5 * rows;
-  EXPECT_LE(bytes_for(2 * many) - bytes_for(many), many * values * Offset{sizeof(Scalar)});
+  const double in_all = scalars_per_member(true);
+  // What CG stores before any solve is the matrix and its preconditioner.
+  attempt.method = Method::cg;
+  EXPECT_LT(in_all, scalars_per_member(false) + rows);
 }
 
 INSTANTIATE_TEST_SUITE_P(Krylov, Batches, testing::ValuesIn(essential_cases()), testing::PrintToStringParamName());
