@@ -129,11 +129,11 @@ TEST_P(PreconditionedKrylov, OtherSpellings) {
   compare(tested, symmetric() ? "-pc_type sor -pc_sor_symmetric" : "-pc_type sor -pc_sor_backward");
 }
 
-INSTANTIATE_TEST_SUITE_P(
-    Each, PreconditionedKrylov,
-    testing::Values(Peers{KSPSHEAFCG, "-ksp_type cg"}, Peers{KSPSHEAFBCGS, "-ksp_type bcgs -ksp_pc_side right"},
-                    Peers{KSPSHEAFGMRES, "-ksp_type gmres -ksp_pc_side right -ksp_gmres_modifiedgramschmidt"}),
-    [](const auto& tested) { return tested.param.sheaf; });
+INSTANTIATE_TEST_SUITE_P(Each, PreconditionedKrylov,
+                         testing::Values(Peers{KSPSHEAFCG, "-ksp_type cg"},
+                                         Peers{KSPSHEAFBCGS, "-ksp_type bcgs -ksp_pc_side right"},
+                                         Peers{KSPSHEAFGMRES, "-ksp_type gmres -ksp_pc_side right"}),
+                         [](const auto& tested) { return tested.param.sheaf; });
 
 class GeneralKrylov : public testing::TestWithParam<const char*> {
  protected:
