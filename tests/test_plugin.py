@@ -19,6 +19,8 @@ REPEATED = ":".join(
         for suite in ("Columns", "Members", "Options")
         for method in ("cg", "bcgs", "idr")
     ]
+    + [f"Each/PreconditionedKrylov.{tests}" for tests in ("*/sheafcg", "*/sheafbcgs", "OneSystem/*")]
+    + ["Each/GeneralKrylov.*/sheafidr", "*MemberCounts*/sheafgmres", "*MemberCounts*/sheafidr"]
 )
 EMPTY_RANKS = "*EmptyRanks*:*RanksWithout*:*ThreeRows*:*NoEntries*:*OnOneRank*:*Interleaved*:Breakdown*"
 
@@ -62,7 +64,9 @@ def test_device_buffers_handed_to_mpi(run_tests):
 
 def test_petsc_finds_no_leak_or_overrun(run, build):
     # PETSc itself leaks when an error unwinds a solve.
-    selection = f"--gtest_filter=-*Error*:*Rejected*:{LARGE}"
+    # The comparisons of preconditioners are slow under its checks, and one method makes all their calls.
+    repeated = "*PreconditionedKrylov.*/sheafcg:*PreconditionedKrylov.*/sheafbcgs:*GeneralKrylov.*/sheafidr"
+    selection = f"--gtest_filter=-*Error*:*Rejected*:{LARGE}:{repeated}"
     options = ["-sheaf_device", "cpu", "-sheaf_poison", "-malloc_debug", "-malloc_dump"]
     output = run(build / "bin/sheaf-plugin-tests", selection, *options, ranks=2, timeout=600).stdout
     assert "PASSED" in output
