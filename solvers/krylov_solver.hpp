@@ -39,8 +39,9 @@ class KrylovSolver {
 
   /// Copies what it needs of a square matrix. Members and layouts are found again only for a new pattern.
   void set_matrix(const RowBlockView& block, Preconditioner preconditioner, const MatrixSource& source = {});
-  /// For a batch, or its transpose, whose members are the declared ones. Its values never reach the host; they must
-  /// stay in place and unchanged through the solves, since large members read them there.
+  /// For a batch, or its transpose, whose members are the declared ones. Its values must stay in place and
+  /// unchanged through the solves, since large members read them there. Only those members' values reach the host, and
+  /// only for SOR, ILU, block Jacobi or equilibration.
   void set_matrix(const BatchValues& batch, Preconditioner preconditioner, bool transposed = false);
   /// For a matrix known only by its product, which counts as one member. It has no entries to equilibrate or to
   /// factor, and a solve may or may not give it a preconditioner.

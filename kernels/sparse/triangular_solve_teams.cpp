@@ -6,11 +6,14 @@ namespace sheaf {
 namespace {
 
 struct WideLevel {
+  Index count;
   const TriangularRow* rows;
   const Index* columns;
   TriangularOperands operands;
 
-  SHEAF_TEAM_INLINE void operator()(Offset i) const {
+  SHEAF_TEAM_INLINE void operator()(const gpu::Team& team) const {
+    const Offset i = Offset{team.index()} * gpu::loop_threads + team.rank();
+    if (i >= count) return;
     const TriangularRow row = rows[i];
     solve_row(operands, columns, row);
   }
@@ -45,8 +48,11 @@ struct NarrowLevels {
 void solve_levels(Gpu /*tag*/, Device& device, const LevelView& levels, const LevelRun& run,
                   const TriangularOperands& operands) {
   if (run.widest > narrow_level) {
-    return gpu::for_each(device, "sheaf::triangular::wide_level", run.widest,
-                         WideLevel{levels.rows + run.first_row, levels.columns, operands});
+    // Otherwise the unrolled row takes so many registers that few threads are resident.
+    constexpr int resident_teams = 4;
+    return gpu::launch_teams<gpu::loop_threads, resident_teams>(
+        device, "sheaf::triangular::wide_level", {divide_up(run.widest, gpu::loop_threads), gpu::loop_threads},
+        WideLevel{run.widest, levels.rows + run.first_row, levels.columns, operands});
   }
   gpu::launch_teams<narrow_level>(device, "sheaf::triangular::narrow_levels", {1, round_up(run.widest, gpu::lanes)},
                                   NarrowLevels{levels, run, operands});

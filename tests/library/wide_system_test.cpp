@@ -333,8 +333,8 @@ TEST_F(WideSolvesInWaves, MemoryGrowsByLessThanAVector) {
   const auto bytes_for = [&](Index count) {
     const std::vector<BatchGroup> diagonals{{BatchGroup::Form::band, count, rows}};
     const Members members = consecutive_members(std::vector<Index>(count, rows), 0);
-    Values values(std::size_t(count) * rows);
-    for (std::size_t i = 0; i < values.size(); ++i) values[i] = Scalar(1 + i / rows);
+    Values values;
+    for (Index member = 0; member < count; ++member) values.insert(values.end(), rows, Scalar(1 + member));
     const Array<Scalar> matrix = on_device(values);
     const Array<Scalar> x = on_device(Values(values.size(), NAN));
     const Array<MemberResult> results(device(), "test", count);
