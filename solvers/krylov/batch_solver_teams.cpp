@@ -49,6 +49,7 @@ class TeamBatchSolver final : public BatchSolver {
           taken_.push_back(member);
         }
         tables.insert(tables.end(), layout.table.begin(), layout.table.end());
+        launch.most_factors = std::max(launch.most_factors, run.place.size);
         launch.most_rows = std::max(launch.most_rows, layout.rows);
       }
       launch.count = static_cast<Index>(placed.size() - launch.first);
@@ -66,6 +67,7 @@ class TeamBatchSolver final : public BatchSolver {
       const TeamLaunch work{.kernel = launch.kernel,
                             .threads = launch.threads,
                             .most_rows = launch.most_rows,
+                            .most_factors = launch.most_factors,
                             .jobs = narrow(Offset{launch.count} * task.columns.count, "systems"),
                             .members = placed_.data() + launch.first,
                             .factor_places = factor_places_.size() > 0 ? factor_places_.data() + launch.first : nullptr,
@@ -91,6 +93,7 @@ class TeamBatchSolver final : public BatchSolver {
     std::size_t first;
     Index count = 0;
     Index most_rows = 0;
+    Index most_factors = 0;
   };
 
   int team_threads(const TeamLayout& layout) const {

@@ -2,6 +2,7 @@
 // finishes the step. Both are shaped for backend::sum_spans().
 #pragma once
 
+#include "kernels/dense/member/workers.hpp"
 #include "solvers/krylov/steps.hpp"
 
 namespace sheaf::krylov {
@@ -48,8 +49,8 @@ struct DeviceRow {
   SHEAF_INLINE Scalar table(int k) const { return own_table[k]; }
   SHEAF_INLINE Scalar basis(int k) const { return all.basis[k * all.stride + row]; }
   SHEAF_INLINE void set_basis(int k, Scalar value) const { all.basis[k * all.stride + row] = value; }
-  SHEAF_INLINE static void hold(int /*place*/, int /*k*/) {}
-  SHEAF_INLINE Scalar held(int /*place*/, int k) const { return basis(k); }
+  SHEAF_INLINE static void hold(int /*first*/, int /*i*/) {}
+  SHEAF_INLINE Scalar held(int first, int i) const { return basis(first + i); }
   SHEAF_INLINE void set(int which, Scalar value) {
     written[which] = value;
     is_written |= 1U << which;
@@ -180,8 +181,13 @@ struct FinishPass {
   SHEAF_INLINE void finish(Offset member, const std::array<Scalar, S::sums>& totals) const {
     State state = states[member];
     if (state.phase != S::phase) return;
-    step.finish(state, totals, Table<Scalar>{tables + member * table_size});
-    states[member] = state;
+    const Table<Scalar> table{tables + member * table_size};
+    if constexpr (S::alone) {
+      step.work(dense::Serial{}, state, table);
+    } else {
+      step.finish(state, totals, table);
+      states[member] = state;
+    }
   }
 };
 

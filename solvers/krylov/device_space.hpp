@@ -32,6 +32,7 @@ class DeviceSpace final : public WideSolver {
     const Offset length = backend::span_length(device, layout_.rows);
     std::vector<Segment> segments;
     std::vector<Index> starts{0};
+    Offset most_rows = 0;
     for (Index m = 0; m < count(); ++m) {
       const WideMember& member = layout_.members[m];
       // The parts of a member on different ranks must not number their rows alike.
@@ -40,8 +41,9 @@ class DeviceSpace final : public WideSolver {
         segments.push_back({m, Index(row), Index(std::min<Offset>(row + length, member.end_row)), numbering});
       }
       starts.push_back(static_cast<Index>(segments.size()));
-      most_rows_ = std::max(most_rows_, member.all_rows);
+      most_rows = std::max(most_rows, member.all_rows);
     }
+    method_.fit(most_rows);
     segments_ = {device, "sheaf::krylov::segments", segments};
     starts_ = {device, "sheaf::krylov::segment_starts", starts};
     members_ = {device, "sheaf::krylov::members", layout_.members};
@@ -153,7 +155,7 @@ class DeviceSpace final : public WideSolver {
     } else if constexpr (!S::alone) {
       pass_over_rows<Part::whole>(step);
     }
-    if constexpr (S::finishes) finish(step, product_parts);
+    if constexpr (S::finishes || S::alone) finish(step, product_parts);
     if constexpr (std::is_same_v<S, Begin>) supervise(Moment::begun);
     if constexpr (std::is_same_v<S, Verify>) supervise(Moment::verified);
   }
@@ -192,8 +194,8 @@ class DeviceSpace final : public WideSolver {
     // The extra cache lines keep the vectors out of each other's cache sets.
     const Offset stride = round_up<Offset>(layout_.rows, 512) + 96;
     const int named = Method::vectors - method_.unused_vectors() - r;
-    const Offset vector_size = stride * (named + method_.basis_vectors(most_rows_));
-    all_.table_size = method_.table_size(most_rows_);
+    const Offset vector_size = stride * (named + method_.basis_vectors());
+    all_.table_size = method_.table_size();
     Array<Scalar>& work = *layout_.workspace;
     if (const std::size_t size = vector_size + count() * all_.table_size; work.size() < size) {
       work = {};
@@ -279,7 +281,6 @@ class DeviceSpace final : public WideSolver {
   /// Whether it takes so many launches that idle iterations would cost more than the host's waits.
   bool has_long_preconditioner_;
   WideLayout layout_;
-  Offset most_rows_ = 0;
   backend::Reducer reducer_;
   Array<Segment> segments_;
   Array<Index> starts_;

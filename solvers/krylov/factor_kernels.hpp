@@ -14,13 +14,14 @@ struct alignas(4) RowRange {
 
 /// One member's factors, or one pack's: `size` of them, and then a scale for each row if equilibrating.
 ///
-/// For triangles there is one for each update, of which those of the lower solve come first. For blocks, entry k of row
+/// For triangles the updates say which is which, and those of the lower solve come first. For blocks, entry k of row
 /// i of a block's inverse is number k rows + i, and there is a range for each row.
 struct FactorPlace {
   Offset first_factor = 0;
   /// Among the updates or the ranges.
   Index first_item = 0;
-  Index lower_size = 0;
+  Index lower_updates = 0;
+  Index updates = 0;
   Index size = 0;
 };
 

@@ -1,6 +1,8 @@
 // Makes one member's preconditioner from its values, on the host or in a kernel.
 #pragma once
 
+#include <array>
+
 #include "kernels/dense/member/workers.hpp"
 #include "solvers/krylov/options.hpp"
 
@@ -37,12 +39,18 @@ SHEAF_INLINE void factor_triangles(const Workers& workers, const Scheme& scheme,
                  [&](int k) { work[row[k].column] = row[k].source < 0 ? V(0) : values[row[k].source]; });
     workers.barrier();
     // Fill lands in columns of `work` that this row never reads.
-    for (Index k = 0; eliminates && k < lower; ++k) {
+    // The next row to subtract is looked up before the barrier, whose wait then hides the look-up.
+    const auto earlier_row = [&](Index k) {
       const Index earlier = row[k].column;
-      const V multiplier = work[earlier];
-      const Index first = pattern.diagonals[earlier] + 1;
-      dense::share(workers, pattern.starts[earlier + 1] - first, [&](int j) {
-        const FactorEntry entry = pattern.entries[first + j];
+      return std::array{earlier, pattern.diagonals[earlier] + 1, pattern.starts[earlier + 1]};
+    };
+    std::array next = earlier_row(0);
+    for (Index k = 0; eliminates && k < lower; ++k) {
+      const std::array now = next;
+      next = earlier_row(k + 1);
+      const V multiplier = work[now[0]];
+      dense::share(workers, now[2] - now[1], [&](int j) {
+        const FactorEntry entry = pattern.entries[now[1] + j];
         work[entry.column] -= multiplier * factors[entry.target];
       });
       workers.barrier();

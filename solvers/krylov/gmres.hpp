@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "kernels/backend/roots.hpp"
+#include "kernels/dense/member/workers.hpp"
 #include "solvers/krylov/steps.hpp"
 
 namespace sheaf::krylov {
@@ -24,15 +25,19 @@ struct Gmres : Recurrence {
   static constexpr int vectors = origin + 1;
 
   int restart;
+  /// The most columns that a member can take. It may differ among ranks, so it never decides which steps run.
+  int length = restart;
 
-  /// The table has a record for each basis vector: its Givens rotation, its entry of the rotated right-hand side, its
-  /// coefficient in the solution, its inner products with those before it in its block, and its column of the
-  /// triangle, with the diagonal inverted.
-  enum Field : int { cosine, sine, side, coefficient, overlaps, column = overlaps + block - 1 };
-  SHEAF_INLINE static int record(int k) { return k * column + k * (k + 1) / 2; }
+  /// The table has a record for each basis vector: its Givens rotation, its inner products with those before it in its
+  /// block, its entry of the rotated right-hand side, and its coefficient in the solution. The triangle follows, column
+  /// by column, with its diagonal inverted.
+  enum Field : int { cosine, sine, overlaps, side = overlaps + block - 1, coefficient, record_size = 8 };
+  SHEAF_INLINE static int record(int k) { return k * record_size; }
+  SHEAF_INLINE static int column(int j, int length) { return record(length + 1) + (j * (j + 1) >> 1); }
 
-  int basis_vectors(Offset rows) const { return static_cast<int>(std::clamp<Offset>(rows, 1, restart)); }
-  int table_size(Offset rows) const { return record(basis_vectors(rows)) + column; }
+  void fit(Offset rows) { length = static_cast<int>(std::clamp<Offset>(rows, 1, restart)); }
+  int basis_vectors() const { return length; }
+  int table_size() const { return column(length, length); }
   SHEAF_INLINE static int next_stage(int stage) { return stage + 1; }
 
   template <class Real>
@@ -96,7 +101,7 @@ struct Gmres : Recurrence {
   SHEAF_INLINE static void pay(auto& row, const auto& state, int first) {
     auto rest = row[w];
     SHEAF_UNROLL
-    for (int i = 0; i < Count; ++i) rest -= state.owed[i] * row.held(i, first + i);
+    for (int i = 0; i < Count; ++i) rest -= state.owed[i] * row.held(first, i);
     row.set(w, rest);
   }
 
@@ -104,43 +109,46 @@ struct Gmres : Recurrence {
   template <int Count>
   struct Project : Step {
     static constexpr int sums = Count;
-    int j;
     int first;
+    /// Where the new column is in the table.
+    int new_column;
 
     SHEAF_INLINE void update(auto& row, const auto& state) const {
       if (first > 0) pay<block>(row, state, first - block);
       SHEAF_UNROLL
-      for (int i = 0; i < Count; ++i) row.hold(i, first + i);
+      for (int i = 0; i < Count; ++i) row.hold(first, i);
     }
     template <class Row>
     SHEAF_INLINE auto measure(const Row& row) const {
       std::array<typename Row::Real, sums> terms;
       const auto weighted = weigh(row, row[w]);
       SHEAF_UNROLL
-      for (int i = 0; i < Count; ++i) terms[i] = weighted * row.held(i, first + i);
+      for (int i = 0; i < Count; ++i) terms[i] = weighted * row.held(first, i);
       return terms;
     }
     template <class Real, class Totals>
     SHEAF_INLINE void finish(State<Real>& state, const Totals& totals, const auto& table) const {
       // All loads come before the stores, which might overlap them for all that the compiler knows.
+      const auto records = table.from(record(first));
       Real above[Count];
       SHEAF_UNROLL
       for (int i = 0; i < Count; ++i) {
         Real projection = totals[i];
         SHEAF_UNROLL
-        for (int k = 0; k < i; ++k) projection -= table[record(first + i) + overlaps + k] * state.owed[k];
+        for (int k = 0; k < i; ++k) projection -= records[record(i) + overlaps + k] * state.owed[k];
         state.owed[i] = above[i] = projection;
         if (i > 0 || first > 0) {
-          const Real c = table[record(first + i - 1) + cosine];
-          const Real s = table[record(first + i - 1) + sine];
+          const Real c = records[record(i - 1) + cosine];
+          const Real s = records[record(i - 1) + sine];
           above[i] = c * state.corner + s * projection;
           projection = c * projection - s * state.corner;
         }
         state.corner = projection;
       }
+      const auto entries = table.from(new_column + first);
       SHEAF_UNROLL
       for (int i = 0; i < Count; ++i) {
-        if (i > 0 || first > 0) table.set(record(j) + column + first + i - 1, above[i]);
+        if (i > 0 || first > 0) entries.set(i - 1, above[i]);
       }
     }
   };
@@ -150,7 +158,8 @@ struct Gmres : Recurrence {
   struct Close : Step {
     static constexpr int sums = 1 + Count % block;
     int j;
-    int restart;
+    int new_column;
+    int length;
 
     SHEAF_INLINE void update(auto& row, const auto& state) const { pay<Count>(row, state, j + 1 - Count); }
     template <class Row>
@@ -159,7 +168,7 @@ struct Gmres : Recurrence {
       const auto weighted = weigh(row, row[w]);
       terms[0] = weighted * row[w];
       SHEAF_UNROLL
-      for (int i = 1; i < sums; ++i) terms[i] = weighted * row.held(i - 1, j - Count + i);
+      for (int i = 1; i < sums; ++i) terms[i] = weighted * row.held(j + 1 - Count, i - 1);
       return terms;
     }
     template <class Real, class Totals>
@@ -170,12 +179,13 @@ struct Gmres : Recurrence {
       const Real inverse = inverse_root(square);
       const Real c = state.corner * inverse;
       const Real s = totals[0] * state.inverse_norm * inverse;
-      table.set(record(j) + cosine, c);
-      table.set(record(j) + sine, s);
-      table.set(record(j) + side, c * state.remainder);
-      table.set(record(j) + column + j, inverse);
+      const auto records = table.from(record(j));
+      records.set(cosine, c);
+      records.set(sine, s);
+      records.set(side, c * state.remainder);
+      table.set(new_column + j, inverse);
       SHEAF_UNROLL
-      for (int i = 1; i < sums; ++i) table.set(record(j + 1) + overlaps + i - 1, totals[i] * state.inverse_norm);
+      for (int i = 1; i < sums; ++i) records.set(record(1) + overlaps + i - 1, totals[i] * state.inverse_norm);
 
       const auto is_sound = is_finite(square) && is_finite(inverse);
       state.iterations += 1;
@@ -184,7 +194,7 @@ struct Gmres : Recurrence {
       assign_where(is_sound, state.remainder, -s * state.remainder);
       state.estimate_midway(state.remainder * state.remainder * state.conversion);
       state.end_iteration();
-      state.stop(state.columns >= restart || state.columns >= state.rows, Outcome::stagnated);
+      state.stop(state.columns >= length || state.columns >= state.rows, Outcome::stagnated);
     }
   };
 
@@ -193,20 +203,29 @@ struct Gmres : Recurrence {
   struct Substitute : Step {
     static constexpr Phase phase = When;
     static constexpr bool alone = true;
+    static constexpr bool finishes = false;
     int columns;
+    int length;
 
-    template <class Real, class Totals>
-    SHEAF_INLINE void finish(State<Real>& state, const Totals& /*totals*/, const auto& table) const {
-      for (int i = columns - 1; i >= 0; --i) {
-        if (!any_lane(i < state.columns)) continue;
-        Real sum = table[record(i) + side];
-        SHEAF_UNROLL_BY(4)
-        for (int k = i + 1; k < columns; ++k) {
-          if (!any_lane(k < state.columns)) break;
-          assign_where(k < state.columns, sum, sum - table[record(k) + column + i] * table[record(k) + coefficient]);
-        }
-        table.set(record(i) + coefficient, sum * table[record(i) + column + i]);
+    template <class Workers, class Real>
+    SHEAF_INLINE void work(const Workers& workers, const State<Real>& state, const Table<Real>& table) const {
+      // Each coefficient is left times the diagonal of its column until the end, which saves a barrier in each.
+      dense::share(workers, columns, [&](int i) { table.set(record(i) + coefficient, table[record(i) + side]); });
+      for (int k = columns - 1; k > 0; --k) {
+        workers.barrier();
+        if (!any_lane(k < state.columns)) continue;
+        const auto entries = table.from(column(k, length));
+        const Real found = table[record(k) + coefficient] * entries[k];
+        dense::share(workers, k, [&](int i) {
+          Real rest = table[record(i) + coefficient];
+          assign_where(k < state.columns, rest, rest - found * entries[i]);
+          table.set(record(i) + coefficient, rest);
+        });
       }
+      workers.barrier();
+      dense::share(workers, columns, [&](int i) {
+        table.set(record(i) + coefficient, table[record(i) + coefficient] * table[column(i, length) + i]);
+      });
     }
   };
 
@@ -215,12 +234,11 @@ struct Gmres : Recurrence {
     static constexpr Phase phase = When;
     static constexpr Route precondition{r, z};
     static constexpr bool finishes = false;
-    int columns;
 
     template <class Row>
-    SHEAF_INLINE void update(Row& row, const auto& state) const {
+    SHEAF_INLINE static void update(Row& row, const auto& state) {
       typename Row::Real sum = 0;
-      for (int k = 0; k < columns && any_lane(k < state.columns); ++k) {
+      for (int k = 0; any_lane(k < state.columns); ++k) {
         assign_where(k < state.columns, sum, sum + row.table(record(k) + coefficient) * row.basis(k));
       }
       row.set(r, sum);
@@ -248,20 +266,27 @@ struct Gmres : Recurrence {
   SHEAF_INLINE void iterate(auto& space, int j) const {
     if (j >= restart) return;
     run_steps(space, Extend{{}, j}, Multiply{});
+    const int at = column(j, length);
     int first = 0;
-    for (; first + block <= j + 1; first += block) run_steps(space, Project<block>{{}, j, first});
+    for (; first + block <= j + 1; first += block) run_steps(space, Project<block>{{}, first, at});
     const int left = j + 1 - first;
-    if (left == 0) run_steps(space, Close<block>{{}, j, restart});
-    if (left == 1) run_steps(space, Project<1>{{}, j, first}, Close<1>{{}, j, restart});
-    if (left == 2) run_steps(space, Project<2>{{}, j, first}, Close<2>{{}, j, restart});
-    if (left == 3) run_steps(space, Project<3>{{}, j, first}, Close<3>{{}, j, restart});
+    if (left == 0) {
+      run_steps(space, Close<block>{{}, j, at, length});
+    } else if (left == 1) {
+      run_steps(space, Project<1>{{}, first, at}, Close<1>{{}, j, at, length});
+    } else if (left == 2) {
+      run_steps(space, Project<2>{{}, first, at}, Close<2>{{}, j, at, length});
+    } else {
+      run_steps(space, Project<3>{{}, first, at}, Close<3>{{}, j, at, length});
+    }
     static_assert(block == 4);
   }
 
   template <Phase When, class Space>
-  SHEAF_INLINE static void settle(Space& space, int iterations) {
-    run_steps(space, Substitute<When>{{}, iterations}, Combine<When>{{}, iterations}, Correct < When,
-              Space::settles_often ? origin : int{x} > {});
+  SHEAF_INLINE void settle(Space& space, int iterations) const {
+    const int columns = dense::lesser(iterations, length);
+    constexpr int from = Space::settles_often ? origin : int{x};
+    run_steps(space, Substitute<When>{{}, columns, length}, Combine<When>{}, Correct<When, from>{});
   }
 };
 

@@ -77,21 +77,32 @@ struct Idr : Recurrence {
     std::array<typename Row::Real, Count> terms{};
     const auto scaled = row.scale() * row[vector];
     SHEAF_UNROLL
-    for (int i = 0; i < Capacity; ++i) terms[i] = i < count ? shadow_entry(row.number(), i) * scaled : 0;
+    for (int i = 0; i < Capacity; ++i) terms[i] = (i < count ? shadow_entry(row.number(), i) : 0) * scaled;
     return terms;
   }
 
-  struct First : Step {
-    static constexpr int sums = Capacity;
+  struct AtStage : Step {
+    int k;
     int s;
+    /// The directions that are kept: s, or more that stay 0 if that makes it a constant.
+    int kept;
+  };
+
+  template <class Space>
+  SHEAF_INLINE AtStage at(int stage) const {
+    return {{}, stage, s, Space::has_registers ? Capacity : s};
+  }
+
+  struct First : AtStage {
+    static constexpr int sums = Capacity;
     SHEAF_INLINE void update(auto& row, const auto& /*state*/) const {
       SHEAF_UNROLL
       for (int i = 0; i < Capacity; ++i) {
-        if (i < s) row.set(u(i), 0);
-        if (i < s) row.set(g(i), 0);
+        if (i < this->kept) row.set(u(i), 0);
+        if (i < this->kept) row.set(g(i), 0);
       }
     }
-    SHEAF_INLINE auto measure(const auto& row) const { return project<sums>(row, r, s); }
+    SHEAF_INLINE auto measure(const auto& row) const { return project<sums>(row, r, this->s); }
     SHEAF_INLINE void finish(auto& state, const auto& totals, const auto& /*table*/) const {
       SHEAF_UNROLL
       for (int i = 0; i < Capacity; ++i) {
@@ -99,13 +110,8 @@ struct Idr : Recurrence {
         for (int j = 0; j <= i; ++j) state.m(i, j) = i == j ? 1 : 0;
       }
       state.omega = 1;
-      state.begin_cycle(totals.data(), s);
+      state.begin_cycle(totals.data(), this->kept);
     }
-  };
-
-  struct AtStage : Step {
-    int k;
-    int s;
   };
 
   /// Makes v orthogonal to the shadows. At the last stage, r is so already.
@@ -116,7 +122,7 @@ struct Idr : Recurrence {
       auto mixed = row[r];
       SHEAF_UNROLL
       for (int i = 0; i < Capacity; ++i) {
-        if (i >= this->k && i < this->s) mixed -= state.c[i] * row[g(i)];
+        if (i >= this->k && i < this->kept) mixed -= state.c[i] * row[g(i)];
       }
       row.set(v, mixed);
     }
@@ -128,7 +134,7 @@ struct Idr : Recurrence {
       auto direction = state.omega * row[z];
       SHEAF_UNROLL
       for (int i = 0; i < Capacity; ++i) {
-        if (i >= this->k && i < this->s) direction += state.c[i] * row[u(i)];
+        if (i >= this->k && i < this->kept) direction += state.c[i] * row[u(i)];
       }
       row.set(z, direction);
     }
@@ -180,7 +186,7 @@ struct Idr : Recurrence {
     }
     SHEAF_INLINE static auto measure(const auto& row) { return std::array{row[r] * row[r]}; }
     SHEAF_INLINE void finish(auto& state, const auto& totals, const auto& /*table*/) const {
-      state.substitute(state.f, this->k + 1, this->s);
+      state.substitute(state.f, this->k + 1, this->kept);
       state.iterations += 1;
       state.estimate_midway(totals[0]);
       state.end_iteration();
@@ -207,27 +213,29 @@ struct Idr : Recurrence {
     }
   };
 
-  struct Reduce : Step {
+  struct Reduce : AtStage {
     static constexpr int sums = Capacity + 1;
-    int s;
     SHEAF_INLINE static void update(auto& row, const auto& state) {
       row.set(r, row[r] - state.omega * row[t]);
       row.set(x, row[x] + state.omega * state.unscale() * row[z]);
     }
     SHEAF_INLINE auto measure(const auto& row) const {
-      auto terms = project<sums>(row, r, s);
+      auto terms = project<sums>(row, r, this->s);
       terms[Capacity] = row[r] * row[r];
       return terms;
     }
     SHEAF_INLINE void finish(auto& state, const auto& totals, const auto& /*table*/) const {
-      state.begin_cycle(totals.data(), s);
+      state.begin_cycle(totals.data(), this->kept);
       state.iterations += 1;
       state.estimate(totals[Capacity]);
       state.end_iteration();
     }
   };
 
-  SHEAF_INLINE void start(auto& space) const { run_steps(space, First{{}, s}); }
+  template <class Space>
+  SHEAF_INLINE void start(Space& space) const {
+    run_steps(space, First{at<Space>(0)});
+  }
 
   /// Runs steps of these types at a stage below s, which it makes a constant where that pays.
   template <class... Each, class Space>
@@ -235,17 +243,18 @@ struct Idr : Recurrence {
     if constexpr (Space::has_registers) {
       SHEAF_UNROLL
       for (int k = 0; k < Capacity; ++k) {
-        if (k == stage) run_steps(space, Each{{{}, k, s}}...);
+        if (k == stage) run_steps(space, Each{at<Space>(k)}...);
       }
     } else {
-      run_steps(space, Each{{{}, stage, s}}...);
+      run_steps(space, Each{at<Space>(stage)}...);
     }
   }
 
-  SHEAF_INLINE void iterate(auto& space, int stage) const {
-    stage < s ? run_at<Mix, Direction>(space, stage) : run_steps(space, Mix{{{}, Capacity, s}});
+  template <class Space>
+  SHEAF_INLINE void iterate(Space& space, int stage) const {
+    stage < s ? run_at<Mix, Direction>(space, stage) : run_steps(space, Mix{at<Space>(Capacity)});
     run_steps(space, Multiply{});
-    stage < s ? run_at<Project, Advance>(space, stage) : run_steps(space, Omega{}, Reduce{{}, s});
+    stage < s ? run_at<Project, Advance>(space, stage) : run_steps(space, Omega{}, Reduce{at<Space>(0)});
   }
 };
 

@@ -77,15 +77,15 @@ struct PackOperators {
       SHEAF_UNROLL_BY(2)
       for (Index k = begin; k < end; ++k) {
         const Update update = updates[k];
-        to[update.target] -= factor[k] * to[update.source];
+        to[update.target()] -= factor[k] * to[update.source()];
       }
     };
     const Index rows = pattern.rows();
     const Real* diagonal = weights();
     std::copy_n(from, rows, to);
-    sweep(0, place.lower_size);
+    sweep(0, place.lower_updates);
     for (Index i = 0; i < rows; ++i) to[i] *= diagonal[i];
-    sweep(place.lower_size, place.size);
+    sweep(place.lower_updates, place.updates);
   }
 
   [[gnu::noinline]] void solve_blocks(const Real* from, Real* to) const {

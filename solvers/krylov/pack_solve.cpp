@@ -38,13 +38,14 @@ SHEAF_INLINE void with_places(const PackJob& job, const Members& members, Offset
 }
 
 template <class Method, class Real>
-unsigned solve_lanes(const Method& method, const PackContext& context, const PackJob& job, std::vector<Real>& work) {
+unsigned solve_lanes(Method method, const PackContext& context, const PackJob& job, std::vector<Real>& work) {
   using Space = PackSpace<Method, Real>;
   constexpr int lanes = sizeof(Real) / sizeof(Scalar);
   const SolveTask& task = context.task;
   const KrylovSettings settings = task.settings;
   const Columns& columns = task.columns;
   const Index rows = job.pattern->rows();
+  method.fit(rows);
   work.resize(std::max<std::size_t>(work.size(), Space::work_size(method, rows)));
   const PackOperators<Real> operators{*job.pattern, reinterpret_cast<const Real*>(job.values),
                                       reinterpret_cast<const Real*>(job.factors), job.place, context.tables};

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "kernels/dense/member/workers.hpp"
 #include "solvers/krylov/pack_operators.hpp"
 #include "solvers/krylov/steps.hpp"
 
@@ -18,7 +19,7 @@ class PackSpace {
   static constexpr bool settles_often = false;
 
   static Offset work_size(const Method& method, Index rows) {
-    return Offset{rows} * (Method::vectors + method.basis_vectors(rows)) + method.table_size(rows);
+    return Offset{rows} * (Method::vectors + method.basis_vectors()) + method.table_size();
   }
 
   /// The values of the next members lie between these members' and `values_end`. If it `may_give_up`, see gave_up().
@@ -30,7 +31,7 @@ class PackSpace {
         weights_(operators.weights()),
         scales_(scheme.equilibrate ? operators.scales() : nullptr),
         vectors_(work),
-        table_(vector(Method::vectors + method.basis_vectors(rows_))),
+        table_(vector(Method::vectors + method.basis_vectors())),
         has_triangles_(scheme.has_triangles()),
         has_blocks_(scheme.preconditioner == Preconditioner::block_jacobi),
         may_give_up_(may_give_up) {
@@ -69,6 +70,8 @@ class PackSpace {
       operators_.multiply(vector(S::product.from), vector(S::product.to));
       pass(
           active, sums, [](const Row& row) __attribute__((always_inline)) { return measure_product<S>(row); });
+    } else if constexpr (S::alone) {
+      step.work(dense::Serial{}, state_, Table<Real>{table_});
     } else if (is_preconditioned<S> && (has_triangles_ || has_blocks_)) {
       std::array<Real, 0> none;
       pass(
@@ -76,7 +79,7 @@ class PackSpace {
       precondition(vector(S::precondition.from), vector(S::precondition.to));
       pass(
           active, sums, [&](const Row& row) __attribute__((always_inline)) { return step.measure(row); });
-    } else if (!S::alone) {
+    } else {
       pass(
           active, sums, [&](Row & row) __attribute__((always_inline)) { return visit(step, row, state_); });
     }
@@ -103,8 +106,8 @@ class PackSpace {
     SHEAF_INLINE Real table(int k) const { return scalars[k]; }
     SHEAF_INLINE Real basis(int k) const { return (*this)[Method::vectors + k]; }
     SHEAF_INLINE void set_basis(int k, const Real& value) { vectors[(Method::vectors + k) * rows] = value; }
-    SHEAF_INLINE static void hold(int /*place*/, int /*k*/) {}
-    SHEAF_INLINE Real held(int /*place*/, int k) const { return basis(k); }
+    SHEAF_INLINE static void hold(int /*first*/, int /*i*/) {}
+    SHEAF_INLINE Real held(int first, int i) const { return basis(first + i); }
   };
 
   template <std::size_t Count, class Visit>

@@ -42,10 +42,11 @@ FactorRun PackedFactors::add(Placement& placement, Offset first_value, SweepShap
   if (scheme_.has_triangles()) {
     const bool both = scheme_.preconditioner == Preconditioner::ilu || scheme_.sweep == SorSweep::symmetric;
     std::vector<Update> updates;
-    if (both || scheme_.sweep == SorSweep::forward) schedule_sweep(sorted, false, sweeps, updates);
-    place.lower_size = static_cast<Index>(updates.size());
-    if (both || scheme_.sweep == SorSweep::backward) schedule_sweep(sorted, true, sweeps, updates);
-    place.size = static_cast<Index>(updates.size());
+    if (both || scheme_.sweep == SorSweep::forward) place.size = schedule_sweep(sorted, false, sweeps, 0, updates);
+    place.lower_updates = static_cast<Index>(updates.size());
+    if (both || scheme_.sweep == SorSweep::backward)
+      place.size = schedule_sweep(sorted, true, sweeps, place.size, updates);
+    place.updates = static_cast<Index>(updates.size());
     planned_.updates.insert(planned_.updates.end(), updates.begin(), updates.end());
   } else if (scheme_.preconditioner == Preconditioner::block_jacobi) {
     place.size = add_ranges(pattern, planned_.ranges) * rows;

@@ -14,9 +14,10 @@
 // A row also has number(), which is its own within its member, and scale(), which is 1 unless equilibrating.
 //
 // What is numbered at run time is in memory: a member's basis vectors and its table of scalars. A row has basis(k),
-// set_basis(k, value) and table(k). After hold(i, k), for a constant i below `held_vectors`, held(i, k) is basis(k)
-// from a register, if the space has any. finish() reads table[k] and calls table.set(k, value), which may show only
-// after the next product or step `alone`, and may also reach members in other phases.
+// set_basis(k, value) and table(k). After hold(first, i), where `first` is a multiple of `held_vectors` and i a
+// constant below that, held(first, i) is basis(first + i) from a register, if the space has any. finish() reads
+// table[k] and calls table.set(k, value), which may show only after the next product or step `alone`, and may also
+// reach members in other phases.
 //
 // A space supplies:
 //
@@ -59,7 +60,8 @@ struct Step {
   static constexpr bool weighs = false;
   /// Whether finish() does anything; true whenever there are sums.
   static constexpr bool finishes = true;
-  /// Such a step is only a finish() that leaves the state alone. One thread runs it, so it sees its own writes.
+  /// Such a step has no rows and no finish(), but work(workers, state, table), which some threads share as in
+  /// kernels/dense/member/workers.hpp. It is the same call for members in any phase, and only reads the state.
   static constexpr bool alone = false;
   SHEAF_INLINE static void update(auto& /*row*/, const auto& /*state*/) {}
   template <class Row>
@@ -81,9 +83,10 @@ struct Recurrence {
   /// Brings x up to date for members in a phase, which have taken at most so many iterations since they started.
   template <Phase>
   SHEAF_INLINE static void settle(auto& /*space*/, int /*iterations*/) {}
-  /// For members of up to this many rows.
-  static int basis_vectors(Offset /*rows*/) { return 0; }
-  static int table_size(Offset /*rows*/) { return 0; }
+  /// Leaves out what members of at most this many rows cannot use.
+  static void fit(Offset /*rows*/) {}
+  static int basis_vectors() { return 0; }
+  static int table_size() { return 0; }
   /// How many of the last vectors are never touched.
   static int unused_vectors() { return 0; }
 };
@@ -93,6 +96,7 @@ template <class Real>
 struct Table {
   Real* scalars;
   bool is_writer = true;
+  SHEAF_INLINE Table from(int k) const { return {scalars + k, is_writer}; }
   SHEAF_INLINE Real operator[](int k) const { return scalars[k]; }
   SHEAF_INLINE void set(int k, const Real& value) const {
     if (is_writer) scalars[k] = value;

@@ -36,8 +36,11 @@ class Rounds {
 
 }  // namespace
 
-void schedule_sweep(SortedPattern& pattern, bool upper, SweepShape shape, std::vector<Update>& updates) {
+Index schedule_sweep(SortedPattern& pattern, bool upper, SweepShape shape, Index first_factor,
+                     std::vector<Update>& updates) {
   const Index rows = pattern.rows();
+  const bool is_padded = shape.round_multiple > 0;
+  Index next_factor = first_factor;
   Rounds rounds(shape.width);
   // The first round in which each row is final.
   std::vector<Index> ready(rows);
@@ -47,6 +50,7 @@ void schedule_sweep(SortedPattern& pattern, bool upper, SweepShape shape, std::v
     const Index end = upper ? pattern.starts[row + 1] : pattern.diagonals[row];
     waiting.clear();
     for (Index k = upper ? pattern.diagonals[row] + 1 : pattern.starts[row]; k < end; ++k) {
+      if (is_padded) pattern.entries[k].target = next_factor++;
       waiting.emplace_back(ready[pattern.entries[k].column], k);
     }
     std::ranges::sort(waiting);
@@ -56,14 +60,15 @@ void schedule_sweep(SortedPattern& pattern, bool upper, SweepShape shape, std::v
   }
   for (const Rounds::Round& round : rounds.all()) {
     for (const auto& [row, entry] : round) {
-      entry->target = static_cast<Index>(updates.size());
-      updates.push_back({std::uint16_t(row), std::uint16_t(entry->column)});
+      if (!is_padded) entry->target = next_factor++;
+      updates.push_back({std::uint32_t(row) | std::uint32_t(entry->column) << 16, entry->target});
     }
-    if (shape.round_multiple > 0) updates.resize(round_up<std::size_t>(updates.size(), shape.width));
+    if (is_padded) updates.resize(round_up<std::size_t>(updates.size(), shape.width));
   }
-  if (shape.round_multiple > 0) {
+  if (is_padded) {
     updates.resize(round_up(updates.size(), std::size_t(shape.width) * shape.round_multiple));
   }
+  return next_factor;
 }
 
 }  // namespace sheaf::krylov

@@ -22,26 +22,38 @@ struct alignas(16) TeamMember {
 /// A triangular solve loads this many rounds of updates ahead of its work.
 inline constexpr int rounds_ahead = 4;
 
-/// Where a member has its basis and table: in scratch as far as that goes, and the rest in device memory that belongs
-/// to its threads, which then take one member after another.
-struct BasisPlan {
-  /// Scalars for each vector.
-  int stride = 0;
+/// Where members keep what is not in registers. A team's scratch has a part for each member: its own, then its factors,
+/// then its table. Basis vectors follow, for each group of lanes. What does not fit there is in the team's share of
+/// `memory`, in the same order; so that this stays small, teams with a basis take one member after another.
+struct MemoryPlan {
+  /// These three count a member's scalars in scratch. Factors and the table are there whole, or not at all.
+  int factors = 0;
+  int table = 0;
+  int member = 0;
+  int table_in_memory = 0;
   int vectors_in_scratch = 0;
-  int table_size = 0;
-  bool is_table_in_scratch = false;
-  /// Scalars for each member in flight.
-  int in_scratch = 0;
-  Offset in_memory = 0;
+  int vectors_in_memory = 0;
+  Offset memory_per_team = 0;
   Scalar* memory = nullptr;
   /// 0 between launches.
   unsigned* tickets = nullptr;
+};
+
+/// One thread's view of that.
+struct MemberMemory {
+  Scalar* scratch;
+  Scalar* factors;
+  Scalar* table = nullptr;
+  /// Its first slot of vector 0, as if that were in scratch, and as if it were in memory.
+  Scalar* near = nullptr;
+  Scalar* far = nullptr;
 };
 
 struct TeamLaunch {
   int kernel;
   int threads;
   Index most_rows;
+  Index most_factors;
   /// A job is a member with one column.
   Index jobs;
   const TeamMember* members;
@@ -53,7 +65,7 @@ struct TeamLaunch {
   krylov::FactorTables factors;
   Scheme scheme;
   SolveTask task;
-  BasisPlan basis = {};
+  MemoryPlan plan = {};
 };
 
 /// Lasts from solve to solve, and grows as needed.

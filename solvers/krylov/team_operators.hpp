@@ -20,9 +20,13 @@ class TeamOperators {
   SHEAF_INLINE static constexpr int scratch(int threads) { return threads * slots * (dense ? 1 : 2); }
 
   /// `index` is among the launch's members, or -1 for a member without rows.
-  SHEAF_TEAM_INLINE TeamOperators(const gpu::Team& team, const TeamLaunch& launch, Index index, Scalar* scratch)
-      : team_(team), launch_(launch), member_(index >= 0 ? launch.members[index] : TeamMember{}), shared_(scratch) {
-    if constexpr (has_factors) place_ = index >= 0 ? launch.factor_places[index] : FactorPlace{};
+  SHEAF_TEAM_INLINE TeamOperators(const gpu::Team& team, const TeamLaunch& launch, Index index,
+                                  const MemberMemory& memory)
+      : team_(team),
+        launch_(launch),
+        member_(index >= 0 ? launch.members[index] : TeamMember{}),
+        shared_(memory.scratch) {
+    if constexpr (has_factors) load_factors(index, memory.factors);
     load_matrix();
   }
 
@@ -37,7 +41,7 @@ class TeamOperators {
     return is_row(s) ? gpu::load_once(values() + member_.steps * member_.slots + slot(s)) : 0;
   }
   SHEAF_TEAM_INLINE Scalar scale(int s) const {
-    return has_factors && launch_.scheme.equilibrate && is_row(s) ? factors()[place_.size + slot(s)] : 1;
+    return has_factors && launch_.scheme.equilibrate && is_row(s) ? stored_factors()[place_.size + slot(s)] : 1;
   }
 
   SHEAF_TEAM_INLINE void multiply(Scalar (&vector)[slots]) {
@@ -52,20 +56,20 @@ class TeamOperators {
         sums[s].odd += entries_[s][step + 1] * input.odd;
       }
     }
+    if constexpr (streamed) stream(sums);
     SHEAF_UNROLL
-    for (int s = 0; s < slots; ++s) {
-      if constexpr (streamed) sums[s] = stream(s);
-      vector[s] = sums[s].even + sums[s].odd;
-    }
+    for (int s = 0; s < slots; ++s) vector[s] = sums[s].even + sums[s].odd;
     if constexpr (!dense) add_further_slots(vector);
   }
 
   SHEAF_TEAM_INLINE void precondition(Scalar (&vector)[slots], const Scalar (&weights)[slots]) const {
+    gpu::finish_copies();
     if (launch_.scheme.preconditioner == Preconditioner::block_jacobi) return solve_blocks(vector);
     SHEAF_UNROLL_BY(1)
     for (int upper = 0; upper < 2; ++upper) {
       if (launch_.scheme.has_triangles()) {
-        solve_triangle(vector, upper != 0 ? place_.lower_size : 0, upper != 0 ? place_.size : place_.lower_size);
+        solve_triangle(vector, upper != 0 ? place_.lower_updates : 0,
+                       upper != 0 ? place_.updates : place_.lower_updates);
       }
       SHEAF_UNROLL
       for (int s = 0; s < slots; ++s) vector[s] *= upper != 0 ? 1 : weights[s];
@@ -83,7 +87,7 @@ class TeamOperators {
   };
 
   SHEAF_TEAM_INLINE const Scalar* values() const { return launch_.values + member_.first_value; }
-  SHEAF_TEAM_INLINE const Scalar* factors() const { return launch_.factors.factors + place_.first_factor; }
+  SHEAF_TEAM_INLINE const Scalar* stored_factors() const { return launch_.factors.factors + place_.first_factor; }
   SHEAF_TEAM_INLINE const std::uint32_t* table() const { return launch_.tables + member_.first_table_entry; }
 
   // A whole team needs no barrier first: a reduction's follows every product.
@@ -119,17 +123,28 @@ class TeamOperators {
             *reinterpret_cast<const Scalar*>(input + (pair >> 16))};
   }
 
-  SHEAF_TEAM_INLINE Pair stream(int s) const {
-    Pair sum{};
-    if (slot(s) >= member_.slots) return sum;
-    const Scalar* entries = values() + slot(s);
-    SHEAF_UNROLL_BY(4)
-    for (int step = 0; step < member_.steps; step += 2) {
-      const Pair input = input_at(column_pair(s, step));
-      sum.even += entries[step * member_.slots] * input.even;
-      sum.odd += (step + 1 < member_.steps ? entries[(step + 1) * member_.slots] : 0) * input.odd;
+  SHEAF_TEAM_INLINE void stream(Pair (&sums)[slots]) const {
+    const std::uint32_t count = member_.slots;
+    const Scalar* entries = values();
+    const std::uint32_t* columns = table() + member_.rows;
+    // Slots past the last repeat it, which is cheaper than a test at each load.
+    std::uint32_t own[slots];
+    SHEAF_UNROLL
+    for (int s = 0; s < slots; ++s) own[s] = std::uint32_t(slot(s)) < count ? slot(s) : count - 1;
+    SHEAF_UNROLL_BY(2)
+    for (int left = member_.steps; left > 0; left -= 2, entries += 2 * count, columns += count) {
+      const Scalar* odd = entries + count;
+      SHEAF_UNROLL
+      for (int s = 0; s < slots; ++s) {
+        const Pair input = input_at(columns[own[s]] * std::uint32_t{sizeof(Scalar)});
+        sums[s].even += entries[own[s]] * input.even;
+        sums[s].odd += (left > 1 ? odd[own[s]] : 0) * input.odd;
+      }
     }
-    return sum;
+    SHEAF_UNROLL
+    for (int s = 0; s < slots; ++s) {
+      if (std::uint32_t(slot(s)) >= count) sums[s] = {};
+    }
   }
 
   SHEAF_TEAM_INLINE void add_further_slots(Scalar (&vector)[slots]) const {
@@ -148,6 +163,16 @@ class TeamOperators {
     }
   }
 
+  SHEAF_TEAM_INLINE void load_factors(Index index, Scalar* in_scratch) {
+    place_ = index >= 0 ? launch_.factor_places[index] : FactorPlace{};
+    factors_ = launch_.plan.factors > 0 ? in_scratch : stored_factors();
+    if (launch_.plan.factors == 0) return;
+    // The last member may have left its copies unfinished, or still be reading them.
+    gpu::finish_copies();
+    barrier();
+    for (Index k = rank(); k < place_.size; k += threads()) gpu::start_copy(in_scratch + k, stored_factors() + k);
+  }
+
   SHEAF_TEAM_INLINE void solve_blocks(Scalar (&vector)[slots]) const {
     publish(vector);
     SHEAF_UNROLL
@@ -156,41 +181,38 @@ class TeamOperators {
       vector[s] = 0;
       SHEAF_UNROLL_BY(2)
       for (int k = 0; k < range.count; ++k)
-        vector[s] += factors()[k * member_.rows + slot(s)] * shared_[range.first + k];
+        vector[s] += factors_[k * member_.rows + slot(s)] * shared_[range.first + k];
     }
     barrier();
   }
 
-  struct Rounds {
-    Update updates[rounds_ahead];
-    Scalar factors[rounds_ahead];
-  };
-
   SHEAF_TEAM_INLINE void solve_triangle(Scalar (&vector)[slots], Index begin, Index end) const {
     constexpr int lanes = whole_team ? gpu::lanes : group;
-    const bool sweeps = rank() < lanes;
-    const auto load = [&](Index first) {
-      Rounds rounds{};
-      if (first >= end || !sweeps) return rounds;
-      const Update* updates = launch_.factors.updates + place_.first_item + first + rank();
-      const Scalar* own = factors() + first + rank();
+    const Update* ahead = launch_.factors.updates + place_.first_item + begin + rank();
+    Index left = rank() < lanes ? end - begin : 0;
+    Update next[rounds_ahead];
+    const auto load_next = [&] {
       SHEAF_UNROLL
-      for (int k = 0; k < rounds_ahead; ++k) {
-        rounds.updates[k] = updates[k * lanes];
-        rounds.factors[k] = own[k * lanes];
-      }
-      return rounds;
+      for (int k = 0; k < rounds_ahead; ++k) next[k] = left > 0 ? ahead[k * lanes] : Update{};
     };
-    Rounds next = load(begin);
+    load_next();
     publish(vector);
-    for (Index first = begin; sweeps && (lanes == gpu::lanes ? first < end : team_.any_lane(first < end));) {
-      const Rounds now = next;
-      first += rounds_ahead * lanes;
-      next = load(first);
+    while (lanes == gpu::lanes ? left > 0 : team_.any_lane(left > 0)) {
+      std::uint32_t targets[rounds_ahead];
+      std::uint32_t sources[rounds_ahead];
+      Scalar factors[rounds_ahead];
       SHEAF_UNROLL
       for (int k = 0; k < rounds_ahead; ++k) {
-        const Update update = now.updates[k];
-        if (update.target != update.source) shared_[update.target] -= now.factors[k] * shared_[update.source];
+        targets[k] = next[k].target();
+        sources[k] = next[k].source();
+        factors[k] = factors_[next[k].factor];
+      }
+      left -= rounds_ahead * lanes;
+      ahead += rounds_ahead * lanes;
+      load_next();
+      SHEAF_UNROLL
+      for (int k = 0; k < rounds_ahead; ++k) {
+        if (targets[k] != sources[k]) shared_[targets[k]] -= factors[k] * shared_[sources[k]];
         team_.lane_barrier();
       }
     }
@@ -203,6 +225,7 @@ class TeamOperators {
   const TeamLaunch& launch_;
   TeamMember member_;
   FactorPlace place_;
+  const Scalar* factors_ = nullptr;
   Scalar* shared_;
   Scalar entries_[slots][streamed ? 2 : width];
   std::uint32_t columns_[slots][streamed ? 1 : width / 2];

@@ -18,27 +18,41 @@ struct SolveMembers {
     const int local = group > 0 ? team.rank() / group : 0;
     const int members = group > 0 ? team.size() / group : 1;
     const Index in_flight = team.index() * members + local;
+    const MemoryPlan& plan = launch.plan;
     const int own_scratch = Space::scratch(group > 0 ? group : team.size());
+    constexpr bool has_more = Method::has_basis || team_kernels[Kernel].has_factors;
+    Scalar* scratch = team.scratch() + local * (has_more ? plan.member : own_scratch);
+    MemberMemory memory{scratch, scratch + own_scratch};
     if constexpr (!Method::has_basis) {
-      solve_job(team, in_flight, team.scratch() + local * own_scratch, nullptr);
+      solve_job(team, in_flight, memory);
     } else {
+      constexpr int vector = team_kernels[Kernel].slots_per_thread * gpu::lanes;
+      const int lane = team.rank() % gpu::lanes;
+      const int lane_group = team.rank() / gpu::lanes;
+      Scalar* share = plan.memory + team.index() * plan.memory_per_team;
+      // Left to itself, the compiler would work these out again at each use.
+      memory.table =
+          gpu::in_register(plan.table > 0 ? memory.factors + plan.factors : share + local * plan.table_in_memory);
+      memory.near = gpu::in_register(team.scratch() + members * plan.member +
+                                     lane_group * plan.vectors_in_scratch * vector + lane);
+      memory.far = gpu::in_register(share + members * plan.table_in_memory +
+                                    (lane_group * plan.vectors_in_memory - plan.vectors_in_scratch) * vector + lane);
+
       // Threads that take steps together take their next jobs together, and ask for them ahead of time.
       constexpr int together = group > 0 ? gpu::lanes / group : 1;
       const unsigned turns = divide_up(launch.jobs, together);
       const unsigned takers = team.count() * members / together;
-      const bool asks = (group > 0 ? team.rank() % gpu::lanes : team.rank()) == 0;
+      const bool asks = (group > 0 ? lane : team.rank()) == 0;
       for (unsigned turn = in_flight / together; turn < turns;) {
-        const unsigned next = asks ? takers + gpu::take_ticket(launch.basis.tickets, turns) : 0;
-        solve_job(team, turn * together + local % together,
-                  team.scratch() + local * (own_scratch + launch.basis.in_scratch),
-                  launch.basis.memory + in_flight * launch.basis.in_memory);
-        turn = tell_all(team, next);
+        const unsigned next = asks ? gpu::take_ticket(plan.tickets, turns) : 0;
+        solve_job(team, turn * together + local % together, memory);
+        turn = takers + tell_all(team, next);
       }
     }
   }
 
-  SHEAF_TEAM_INLINE void solve_job(const gpu::Team& team, Index job, Scalar* scratch, Scalar* memory) const {
-    Space space(team, method, launch, job, scratch, memory);
+  SHEAF_TEAM_INLINE void solve_job(const gpu::Team& team, Index job, const MemberMemory& memory) const {
+    Space space(team, method, launch, job, memory);
     solve(method, space, launch.task.settings);
     space.store();
   }
@@ -52,59 +66,75 @@ struct SolveMembers {
   }
 };
 
-inline constexpr int registers_per_processor = 65536;
-
-/// The kernels' sizes are set for BiCGStab. A method that holds more lets fewer teams share a processor.
+/// The kernels' sizes are set for BiCGStab. A method that holds much more lets fewer teams share a processor.
 template <class Method>
 constexpr int teams_per_processor(const TeamKernel& kernel) {
+  constexpr int processor_registers = 65536;
+  // A processor's four schedulers each take a whole number of groups of lanes.
+  constexpr int thread_step = 4 * gpu::lanes;
   constexpr int usual_vectors = 8;
   constexpr int usual_state = 32;
+  constexpr int cheap_to_spill = 24;
   const int vectors = Method::vectors + (Method::has_basis ? held_vectors : 0);
-  const int more = 2 * kernel.slots_per_thread * std::max(0, vectors - usual_vectors) +
-                   std::max(0, int(sizeof(typename Method::template State<Scalar>)) / 4 - usual_state);
-  const int registers = registers_per_processor / (kernel.max_threads * kernel.min_teams) + more;
-  return std::clamp(registers_per_processor / (kernel.max_threads * std::min(registers, 256)), 1, kernel.min_teams);
+  const int more = 2 * kernel.slots_per_thread * (vectors - usual_vectors) +
+                   int(sizeof(typename Method::template State<Scalar>)) / 4 - usual_state - cheap_to_spill;
+  const int threads = round_up(kernel.max_threads * kernel.min_teams, thread_step);
+  if (more <= 0) return threads / kernel.max_threads;
+  const int registers = std::min(processor_registers / threads + more, 256);
+  return std::max(1, processor_registers / registers / thread_step * thread_step / kernel.max_threads);
 }
 
-/// Gives each member what scratch there is for it when `members` share a processor: for its table first.
+/// Fills in the launch's plan, and returns its shape. `resident` teams fit in a processor's registers.
 template <class Method>
-BasisPlan plan_basis(const Device& device, const Method& method, Index rows, int members, int own_scratch) {
+gpu::TeamShape plan_memory(Device& device, const Method& method, int own_scratch, int resident, TeamLaunch& launch,
+                           TeamWorkspace& workspace) {
+  const TeamKernel& kernel = team_kernels[launch.kernel];
+  const int members = kernel.group > 0 ? launch.threads / kernel.group : 1;
+  const int vector = kernel.slots_per_thread * launch.threads;
+  const int processors = device.properties().processors;
   // The rest is left to the cache.
-  const int available = int(device.properties().scratch_bytes * 7 / 8 / sizeof(Scalar)) / members - own_scratch;
-  const int vectors = method.basis_vectors(rows);
-  BasisPlan plan{.stride = round_up(rows, 2), .table_size = round_up(method.table_size(rows), 2)};
-  plan.is_table_in_scratch = plan.table_size <= available;
-  const int table = plan.is_table_in_scratch ? plan.table_size : 0;
-  plan.vectors_in_scratch = std::clamp((available - table) / plan.stride, 0, vectors);
-  plan.in_scratch = table + plan.vectors_in_scratch * plan.stride;
-  plan.in_memory = plan.table_size + Offset{vectors} * plan.stride - plan.in_scratch;
-  return plan;
-}
-
-template <class Method, int Kernel>
-void launch_kernel(Device& device, const Method& method, TeamLaunch& launch, TeamWorkspace& workspace) {
-  constexpr TeamKernel kernel = team_kernels[Kernel];
-  constexpr int min_teams = teams_per_processor<Method>(kernel);
-  const int group = kernel.group > 0 ? kernel.group : launch.threads;
-  const int members = launch.threads / group;
-  const int own_scratch = TeamSpace<Method, Kernel>::scratch(group);
+  const int capacity = int(device.properties().scratch_bytes * 7 / 8 / sizeof(Scalar));
+  MemoryPlan& plan = launch.plan;
+  plan.member = own_scratch;
+  const auto take = [&](int size) {
+    size = round_up(size, 2);
+    if (Offset{members} * (plan.member + size) > capacity) return 0;
+    plan.member += size;
+    return size;
+  };
+  plan.factors = take(launch.most_factors);
   Offset teams = divide_up(launch.jobs, members);
-  if constexpr (Method::has_basis) {
-    const int resident = min_teams * kernel.max_threads / launch.threads;
-    teams = std::min(teams, Offset{resident} * device.properties().processors);
-    const int sharing = static_cast<int>(divide_up<Offset>(teams, device.properties().processors));
-    launch.basis = plan_basis(device, method, launch.most_rows, sharing * members, own_scratch);
-    if (const std::size_t size = teams * members * launch.basis.in_memory; workspace.memory.size() < size) {
+  if (Method::has_basis) {
+    plan.table = take(method.table_size());
+    plan.table_in_memory = plan.table > 0 ? 0 : round_up(method.table_size(), 2);
+    resident = std::clamp(capacity / (members * plan.member + held_vectors * vector), 1, resident);
+    teams = std::min(teams, Offset{resident} * processors);
+    const int room = capacity / int(divide_up<Offset>(teams, processors)) - members * plan.member;
+    const int vectors = method.basis_vectors();
+    plan.vectors_in_scratch =
+        room / vector >= vectors ? vectors : std::max(0, room) / vector / held_vectors * held_vectors;
+    plan.vectors_in_memory = vectors - plan.vectors_in_scratch;
+    plan.memory_per_team = Offset{members} * plan.table_in_memory + Offset{plan.vectors_in_memory} * vector;
+    if (const std::size_t size = teams * plan.memory_per_team; workspace.memory.size() < size) {
       workspace.memory = {};
       workspace.memory = {device, "sheaf::batch::basis", size};
     }
-    launch.basis.memory = workspace.memory.data();
-    launch.basis.tickets = workspace.tickets.data();
+    plan.memory = workspace.memory.data();
+    plan.tickets = workspace.tickets.data();
   }
-  gpu::launch_teams<kernel.max_threads, min_teams>(
-      device, "sheaf::batch::solve",
-      {teams, launch.threads, sizeof(Scalar) * members * (own_scratch + launch.basis.in_scratch)},
-      SolveMembers<Method, Kernel>{method, launch});
+  return {teams, launch.threads, sizeof(Scalar) * (members * plan.member + plan.vectors_in_scratch * vector)};
+}
+
+template <class Method, int Kernel>
+void launch_kernel(Device& device, Method method, TeamLaunch& launch, TeamWorkspace& workspace) {
+  constexpr TeamKernel kernel = team_kernels[Kernel];
+  constexpr int min_teams = teams_per_processor<Method>(kernel);
+  method.fit(launch.most_rows);
+  const int own_scratch = TeamSpace<Method, Kernel>::scratch(kernel.group > 0 ? kernel.group : launch.threads);
+  const gpu::TeamShape shape =
+      plan_memory(device, method, own_scratch, min_teams * kernel.max_threads / launch.threads, launch, workspace);
+  gpu::launch_teams<kernel.max_threads, min_teams>(device, "sheaf::batch::solve", shape,
+                                                   SolveMembers<Method, Kernel>{method, launch});
 }
 
 }  // namespace sheaf::krylov

@@ -17,15 +17,15 @@ class TeamSpace {
   static constexpr bool has_registers = !Operators::has_factors;
   static constexpr bool settles_often = false;
 
-  /// Scalars of scratch for a member with this many threads, before its basis: those of its operators, and two buffers
+  /// Scalars of scratch for a member with this many threads, of its own: those of its operators, and two buffers
   /// for a team's reductions. For a group, two more keep neighbouring members in different banks.
   SHEAF_INLINE static constexpr int scratch(int threads) {
     return Operators::scratch(threads) + (whole_team ? 2 * reduction_size(threads) : 2);
   }
 
-  /// A job past the last has no rows, so it is solved at once. `memory` is the member's share of BasisPlan::memory.
+  /// A job past the last has no rows, so it is solved at once.
   SHEAF_TEAM_INLINE TeamSpace(const gpu::Team& team, const Method& method, const TeamLaunch& launch, Index job,
-                              Scalar* scratch, Scalar* memory)
+                              const MemberMemory& memory)
       : team_(team),
         method_(method),
         launch_(launch),
@@ -33,9 +33,8 @@ class TeamSpace {
                    job >= launch.jobs ? -1
                    : has_columns()    ? job / launch.task.columns.count
                                       : job,
-                   scratch),
+                   memory),
         job_(job),
-        shared_(scratch),
         memory_(memory) {
     const SolveTask& task = launch.task;
     const TeamMember& member = operators_.member();
@@ -77,8 +76,13 @@ class TeamSpace {
     if constexpr (is_product<S>) {
       operators_.multiply(copy<S::product.from, S::product.to>());
       pass(sums, [](const Row& row) { return measure_product<S>(row); });
+    } else if constexpr (S::alone) {
+      const FirstLanes workers{team_, operators_.rank()};
+      operators_.barrier();
+      if (workers.rank() < workers.size()) step.work(workers, state_, Table<Scalar>{table(), active});
+      operators_.barrier();
     } else if constexpr (is_preconditioned<S> && Operators::has_factors) {
-      std::array<Scalar, 0> none;
+      std::array<Scalar, 0> none{};
       if (active) pass(none, [&](Row& row) { return step.update(row, state_), none; });
       operators_.precondition(copy<S::precondition.from, S::precondition.to>(), weights_);
       pass(sums, [&](const Row& row) { return step.measure(row); });
@@ -86,12 +90,20 @@ class TeamSpace {
       pass(sums, [&](Row& row) { return visit(step, row, state_); });
     }
     if constexpr (S::sums > 0) combine(sums);
-    const bool leads = operators_.rank() == 0;
-    if (active && (leads || !S::alone)) step.finish(state_, sums, Table<Scalar>{table(), leads});
-    if constexpr (S::alone) operators_.barrier();
+    if (active) step.finish(state_, sums, Table<Scalar>{table(), operators_.rank() == 0});
   }
 
  private:
+  /// Those of a member's threads that share shuffles with its first.
+  struct FirstLanes {
+    static constexpr bool is_serial = false;
+    const gpu::Team& team;
+    int own;
+    SHEAF_TEAM_INLINE int rank() const { return own; }
+    SHEAF_TEAM_INLINE static int size() { return whole_team ? gpu::lanes : Operators::group; }
+    SHEAF_TEAM_INLINE void barrier() const { team.lane_barrier(); }
+  };
+
   struct Row {
     using Real = Scalar;
     TeamSpace& space;
@@ -102,12 +114,10 @@ class TeamSpace {
     SHEAF_INLINE Scalar scale() const { return space.scales_[s]; }
     SHEAF_TEAM_INLINE std::uint32_t number() const { return space.operators_.slot(s); }
     SHEAF_TEAM_INLINE Scalar table(int k) const { return space.table()[k]; }
-    SHEAF_TEAM_INLINE Scalar basis(int k) const { return space.operators_.is_row(s) ? space.basis(k)[number()] : 0; }
-    SHEAF_TEAM_INLINE void set_basis(int k, Scalar value) {
-      if (space.operators_.is_row(s)) space.basis(k)[number()] = value;
-    }
-    SHEAF_TEAM_INLINE void hold(int place, int k) { space.held_[place][s] = basis(k); }
-    SHEAF_TEAM_INLINE Scalar held(int place, int /*k*/) const { return space.held_[place][s]; }
+    SHEAF_TEAM_INLINE Scalar basis(int k) const { return space.basis(k, 0, s); }
+    SHEAF_TEAM_INLINE void set_basis(int k, Scalar value) { space.basis(k, 0, s) = value; }
+    SHEAF_TEAM_INLINE void hold(int first, int i) { space.held_[i][s] = space.basis(first, i, s); }
+    SHEAF_TEAM_INLINE Scalar held(int /*first*/, int i) const { return space.held_[i][s]; }
   };
 
   SHEAF_INLINE static constexpr int reduction_size(int threads) { return Method::max_sums * (threads / gpu::lanes); }
@@ -122,14 +132,11 @@ class TeamSpace {
     return first >= 0 ? first + operators_.slot(s) : launch_.row_list[~first + operators_.slot(s)];
   }
 
-  // In both places the table comes first, if it is there, and then the vectors.
-  SHEAF_TEAM_INLINE Scalar* own_scratch() const { return shared_ + scratch(operators_.threads()); }
-  SHEAF_TEAM_INLINE Scalar* table() const { return launch_.basis.is_table_in_scratch ? own_scratch() : memory_; }
-  SHEAF_TEAM_INLINE Scalar* basis(int k) const {
-    const BasisPlan& plan = launch_.basis;
-    const int table_in_scratch = plan.is_table_in_scratch ? plan.table_size : 0;
-    if (k < plan.vectors_in_scratch) return own_scratch() + table_in_scratch + k * plan.stride;
-    return memory_ + (plan.table_size - table_in_scratch) + (k - plan.vectors_in_scratch) * plan.stride;
+  SHEAF_TEAM_INLINE Scalar* table() const { return static_cast<Scalar*>(__builtin_assume_aligned(memory_.table, 16)); }
+  /// Slot s of vector k + i. The vectors of a block are all in scratch or all in memory.
+  SHEAF_TEAM_INLINE Scalar& basis(int k, int i, int s) const {
+    Scalar* vector = (k < launch_.plan.vectors_in_scratch ? memory_.near : memory_.far) + k * (slots * gpu::lanes);
+    return vector[(i * slots + s) * gpu::lanes];
   }
 
   template <int From, int To>
@@ -157,7 +164,7 @@ class TeamSpace {
       second_buffer_ = !second_buffer_;
       const int threads = operators_.threads();
       gpu::combine_team<Operators::max_threads>(
-          team_, sums, shared_ + Operators::scratch(threads) + (second_buffer_ ? reduction_size(threads) : 0));
+          team_, sums, memory_.scratch + Operators::scratch(threads) + (second_buffer_ ? reduction_size(threads) : 0));
     } else {
       gpu::combine_lanes<Operators::group>(team_, sums);
     }
@@ -168,8 +175,7 @@ class TeamSpace {
   const TeamLaunch& launch_;
   Operators operators_;
   Index job_;
-  Scalar* shared_;
-  Scalar* memory_;
+  MemberMemory memory_;
   bool second_buffer_ = false;
   typename Method::template State<Scalar> state_;
   Scalar vectors_[Method::vectors][slots] = {};

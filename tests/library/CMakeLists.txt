@@ -9,6 +9,7 @@ add_executable(sheaf-library-tests
     krylov_columns_test.cpp
     krylov_failure_test.cpp
     krylov_fallback_test.cpp
+    krylov_method_test.cpp
     krylov_stopping_test.cpp
     krylov_support.cpp
     krylov_test.cpp
