@@ -125,6 +125,7 @@ if(NOT sheaf_gpu STREQUAL "none")
       ${sources_for_each_backend}
       kernels/sparse/slice_product_teams.cpp
       kernels/sparse/triangular_solve_teams.cpp
+      solvers/krylov/job_order.cpp
       solvers/krylov/batch_solver_teams.cpp)
   target_sources(sheaf_core PRIVATE solvers/krylov/team_layout.cpp)
   target_compile_definitions(sheaf_core PRIVATE SHEAF_HAS_GPU)

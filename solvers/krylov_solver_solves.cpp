@@ -193,6 +193,8 @@ void KrylovSolver::solve_coupled(SolveTask apart, KrylovSettings together, const
 
 Tally KrylovSolver::tally(const SolveTask& task) const {
   const Tally own = tally_(task.results, Offset{task.members} * task.columns.count);
+  if (batch_ && own.most_iterations > 2 * own.fewest_iterations + 2 && !getenv("NOSORT"))
+    batch_->expect_uneven_work(task.results);
   std::array<Offset, 3> most{own.most_iterations, own.any_failed, own.any_relative};
   ranks_.maximum(most);
   return {static_cast<int>(most[0]), ranks_.largest_magnitude(own.largest_residual), most[1] != 0, most[2] != 0};

@@ -17,6 +17,8 @@ class BatchSolver {
   const PackedValues& values() const { return values_; }
   /// Queues the solves. Touches only its own members' rows of x and their results.
   virtual void solve(const SolveTask& task) = 0;
+  /// Tells it that the iterations in these results differ widely, which the next solves will probably repeat.
+  virtual void expect_uneven_work(const MemberResult* /*results*/) {}
   virtual std::size_t device_bytes() const = 0;
 
   /// The members that it has taken on; the others are too large for it.

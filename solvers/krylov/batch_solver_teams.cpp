@@ -3,8 +3,8 @@
 
 #include "kernels/backend/error.hpp"
 #include "solvers/krylov/batch_solver.hpp"
+#include "solvers/krylov/job_order.hpp"
 #include "solvers/krylov/methods.hpp"
-#include "solvers/krylov/team_launch.hpp"
 
 namespace sheaf {
 namespace {
@@ -70,6 +70,7 @@ class TeamBatchSolver final : public BatchSolver {
                             .most_factors = launch.most_factors,
                             .jobs = narrow(Offset{launch.count} * task.columns.count, "systems"),
                             .members = placed_.data() + launch.first,
+                            .order = order_.size() > 0 ? order_.data() + launch.first : nullptr,
                             .factor_places = factor_places_.size() > 0 ? factor_places_.data() + launch.first : nullptr,
                             .values = values_.data(),
                             .tables = tables_.data(),
@@ -81,9 +82,21 @@ class TeamBatchSolver final : public BatchSolver {
     }
   }
 
+  void expect_uneven_work(const MemberResult* results) override {
+    constexpr int solves_between_sorts = 8;
+    if (uneven_solves_++ % solves_between_sorts != 0) return;
+    if (order_.size() == 0) order_ = {device_, "sheaf::batch::order", 2 * placed_.size()};
+    for (const Launch& launch : launches_) {
+      const int group = team_kernels[launch.kernel].group;
+      Index* order = order_.data() + launch.first;
+      order_jobs(device_, placed_.data() + launch.first, launch.count, group > 0 ? launch.threads / group : 1, results,
+                 order + placed_.size(), order);
+    }
+  }
+
   std::size_t device_bytes() const override {
-    return placed_.bytes() + factor_places_.bytes() + tables_.bytes() + row_list_.bytes() + workspace_.memory.bytes() +
-           values_.device_bytes() + factors_.device_bytes();
+    return order_.bytes() + placed_.bytes() + factor_places_.bytes() + tables_.bytes() + row_list_.bytes() +
+           workspace_.memory.bytes() + values_.device_bytes() + factors_.device_bytes();
   }
 
  private:
@@ -100,7 +113,7 @@ class TeamBatchSolver final : public BatchSolver {
     const TeamKernel& kernel = team_kernels[layout.kernel];
     // A dense product reads as many inputs as the kernel is wide, so there must be a thread to write each.
     const int slots = kernel.holding == Holding::dense ? kernel.width : layout.slots;
-    return kernel.group > 0 ? kernel.max_threads
+    return kernel.group > 0 ? (getenv("W1") ? 32 : kernel.max_threads)
                             : round_up(divide_up(slots, kernel.slots_per_thread), device_.properties().lanes);
   }
 
@@ -109,6 +122,9 @@ class TeamBatchSolver final : public BatchSolver {
   Array<TeamMember> placed_;
   Array<krylov::FactorPlace> factor_places_;
   TeamWorkspace workspace_;
+  /// Empty, or each launch's order of members and then room to make it.
+  Array<Index> order_;
+  unsigned uneven_solves_ = 0;
   Array<std::uint32_t> tables_;
   Array<Index> row_list_;
 };

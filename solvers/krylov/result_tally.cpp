@@ -7,14 +7,14 @@ namespace {
 
 Tally tally(backend::Reducer& reducer, const MemberResult* results, Offset count) {
   if (count == 0) return {};
-  const auto most = reducer.reduce<4, Maximum>(
+  const auto most = reducer.reduce<5, Maximum>(
       "sheaf::krylov::tally", count, SHEAF_LAMBDA(Offset member) {
         const MemberResult result = results[member];
-        return std::array<Scalar, 4>{Scalar(result.iterations), result.residual_norm,
+        return std::array<Scalar, 5>{Scalar(result.iterations), result.residual_norm,
                                      Scalar(!is_converged(result.outcome)),
-                                     Scalar(result.outcome == Outcome::converged_relative)};
+                                     Scalar(result.outcome == Outcome::converged_relative), Scalar(-result.iterations)};
       });
-  return {static_cast<int>(most[0]), most[1], most[2] > 0, most[3] > 0};
+  return {static_cast<int>(most[0]), most[1], most[2] > 0, most[3] > 0, static_cast<int>(-most[4])};
 }
 
 }  // namespace

@@ -12,6 +12,7 @@ struct Tally {
   Scalar largest_residual = 0;
   bool any_failed = false;
   bool any_relative = false;
+  int fewest_iterations = 0;
 };
 
 /// Waits for the device.

@@ -57,6 +57,8 @@ struct TeamLaunch {
   /// A job is a member with one column.
   Index jobs;
   const TeamMember* members;
+  /// If set, the members in the order in which they should start.
+  const Index* order;
   /// For each member, if the kernel has factors.
   const krylov::FactorPlace* factor_places;
   const Scalar* values;

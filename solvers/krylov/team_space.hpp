@@ -29,11 +29,7 @@ class TeamSpace {
       : team_(team),
         method_(method),
         launch_(launch),
-        operators_(team, launch,
-                   job >= launch.jobs ? -1
-                   : has_columns()    ? job / launch.task.columns.count
-                                      : job,
-                   memory),
+        operators_(team, launch, member_of(job), memory),
         job_(job),
         memory_(memory) {
     const SolveTask& task = launch.task;
@@ -123,6 +119,11 @@ class TeamSpace {
   SHEAF_INLINE static constexpr int reduction_size(int threads) { return Method::max_sums * (threads / gpu::lanes); }
 
   SHEAF_TEAM_INLINE bool has_columns() const { return launch_.task.columns.count > 1; }
+  SHEAF_TEAM_INLINE Index member_of(Index job) const {
+    if (job >= launch_.jobs) return -1;
+    const Index turn = has_columns() ? job / launch_.task.columns.count : job;
+    return launch_.order != nullptr ? launch_.order[turn] : turn;
+  }
   SHEAF_TEAM_INLINE Offset column() const { return has_columns() ? job_ % launch_.task.columns.count : 0; }
   SHEAF_TEAM_INLINE Scalar* solution() const {
     return launch_.task.columns.x + column() * launch_.task.columns.x_leading;

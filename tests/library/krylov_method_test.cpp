@@ -75,7 +75,8 @@ TEST(KrylovGmres, MinimisesTheResidualAtEveryLength) {
 // Simoncini and Szyld's matrix. Classical Gram-Schmidt loses orthogonality on it, and stalls near 1e-7.
 TEST(KrylovGmres, KeepsConvergingWhereClassicalGramSchmidtStalls) {
   constexpr Index rows = 100;
-  Csr matrix{rows};
+  Csr matrix;
+  matrix.columns = rows;
   for (Index i = 0; i < rows; ++i) {
     matrix.add(i, i == 0 ? 1e-4 : i + 1);
     if (i + 1 < rows) matrix.add(i + 1, 0);
