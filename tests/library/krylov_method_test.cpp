@@ -72,20 +72,25 @@ TEST(KrylovGmres, MinimisesTheResidualAtEveryLength) {
   }
 }
 
-// Simoncini and Szyld's matrix. Classical Gram-Schmidt loses orthogonality on it, and stalls near 1e-7.
-TEST(KrylovGmres, KeepsConvergingWhereClassicalGramSchmidtStalls) {
-  constexpr Index rows = 100;
-  Csr matrix;
-  matrix.columns = rows;
+/// Random, with 3 added to the diagonal.
+Dense random_dense(Index rows) {
+  const Values entries = random_vector(rows * rows, 5);
+  Dense dense;
+  for (Index i = 0; i < rows; ++i) dense.push_back(part_of(entries, Offset{i} * rows, rows));
+  for (Index i = 0; i < rows; ++i) dense[i][i] += 3;
+  return dense;
+}
+
+// With rows graded over six decades, classical Gram-Schmidt leaves a residual near 1e-4 after a full basis.
+TEST(KrylovGmres, StaysOrthogonalWhereClassicalGramSchmidtDoesNot) {
+  constexpr Index rows = 24;
+  Dense dense = random_dense(rows);
   for (Index i = 0; i < rows; ++i) {
-    matrix.add(i, i == 0 ? 1e-4 : i + 1);
-    if (i + 1 < rows) matrix.add(i + 1, 0);
-    matrix.end_row();
+    for (Scalar& entry : dense[i]) entry *= std::pow(10.0, -6.0 * i / (rows - 1));
   }
-  Attempt attempt{Method::gmres, Preconditioner::none, {.relative_tolerance = 1e-10, .max_iterations = 85}};
-  attempt.options.restart = rows;
+  const Attempt attempt{Method::gmres, Preconditioner::none, {.max_iterations = rows}};
   for (const Index count : counts()) {
-    EXPECT_EQ(solve_copies(matrix, Values(rows, 1), count, attempt).summary.failed_members, 0);
+    EXPECT_EQ(solve_copies(from_dense(dense), Values(rows, 1), count, attempt).summary.failed_members, 0);
   }
 }
 
@@ -107,10 +112,7 @@ TEST(KrylovGmres, TakesAnyRestart) {
 // In exact arithmetic IDR(s) ends within n + n / s products, on any matrix.
 TEST(KrylovIdr, EndsWithinItsBoundForEveryS) {
   constexpr Index rows = 16;
-  const Values entries = random_vector(rows * rows, 5);
-  Dense dense;
-  for (Index i = 0; i < rows; ++i) dense.push_back(part_of(entries, Offset{i} * rows, rows));
-  for (Index i = 0; i < rows; ++i) dense[i][i] += 3;
+  const Dense dense = random_dense(rows);
   for (int s = 1; s <= max_shadows; s += is_slow() ? 3 : 1) {
     Attempt attempt{Method::idr, Preconditioner::none, {.relative_tolerance = 1e-7}};
     attempt.options.shadows = s;
