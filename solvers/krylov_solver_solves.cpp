@@ -193,7 +193,7 @@ void KrylovSolver::solve_coupled(SolveTask apart, KrylovSettings together, const
 
 Tally KrylovSolver::tally(const SolveTask& task) const {
   const Tally own = tally_(task.results, Offset{task.members} * task.columns.count);
-  if (batch_ && own.most_iterations > 2 * own.fewest_iterations + 2 && !getenv("NOSORT"))
+  if (batch_ && own.most_iterations > 4 * own.fewest_iterations + 4 && !getenv("NOSORT"))
     batch_->expect_uneven_work(task.results);
   std::array<Offset, 3> most{own.most_iterations, own.any_failed, own.any_relative};
   ranks_.maximum(most);

@@ -56,6 +56,7 @@ class TeamBatchSolver final : public BatchSolver {
     }
     placed_ = {device, "sheaf::batch::members", placed};
     factor_places_ = {device, "sheaf::batch::factor_places", factor_places};
+    order_ = {device, "sheaf::batch::order", 2 * placed.size()};
     tables_ = {device, "sheaf::batch::tables", tables};
     row_list_ = {device, "sheaf::batch::row_list", row_list};
     workspace_.tickets = {device, "sheaf::batch::tickets", std::array{0U}};
@@ -70,7 +71,7 @@ class TeamBatchSolver final : public BatchSolver {
                             .most_factors = launch.most_factors,
                             .jobs = narrow(Offset{launch.count} * task.columns.count, "systems"),
                             .members = placed_.data() + launch.first,
-                            .order = order_.size() > 0 ? order_.data() + launch.first : nullptr,
+                            .order = uneven_solves_ > 0 ? order_.data() + launch.first : nullptr,
                             .factor_places = factor_places_.size() > 0 ? factor_places_.data() + launch.first : nullptr,
                             .values = values_.data(),
                             .tables = tables_.data(),
@@ -85,7 +86,6 @@ class TeamBatchSolver final : public BatchSolver {
   void expect_uneven_work(const MemberResult* results) override {
     constexpr int solves_between_sorts = 8;
     if (uneven_solves_++ % solves_between_sorts != 0) return;
-    if (order_.size() == 0) order_ = {device_, "sheaf::batch::order", 2 * placed_.size()};
     for (const Launch& launch : launches_) {
       const int group = team_kernels[launch.kernel].group;
       Index* order = order_.data() + launch.first;
@@ -113,8 +113,9 @@ class TeamBatchSolver final : public BatchSolver {
     const TeamKernel& kernel = team_kernels[layout.kernel];
     // A dense product reads as many inputs as the kernel is wide, so there must be a thread to write each.
     const int slots = kernel.holding == Holding::dense ? kernel.width : layout.slots;
-    return kernel.group > 0 ? (getenv("W1") ? 32 : kernel.max_threads)
-                            : round_up(divide_up(slots, kernel.slots_per_thread), device_.properties().lanes);
+    // Groups that share a team would all keep their registers until the slowest is done.
+    const int lanes = device_.properties().lanes;
+    return kernel.group > 0 ? lanes : round_up(divide_up(slots, kernel.slots_per_thread), lanes);
   }
 
   Device& device_;
@@ -122,9 +123,9 @@ class TeamBatchSolver final : public BatchSolver {
   Array<TeamMember> placed_;
   Array<krylov::FactorPlace> factor_places_;
   TeamWorkspace workspace_;
-  /// Empty, or each launch's order of members and then room to make it.
+  /// Each launch's order of members, after an uneven solve; and then room to make it.
   Array<Index> order_;
-  unsigned uneven_solves_ = 0;
+  Offset uneven_solves_ = 0;
   Array<std::uint32_t> tables_;
   Array<Index> row_list_;
 };

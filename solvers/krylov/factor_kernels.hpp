@@ -43,6 +43,11 @@ struct FactorRun {
   /// Its FactorPattern: the starts and then the diagonals, and the entries.
   Offset first_index;
   Offset first_entry;
+  /// Its RowBuffer.
+  Index buffer_size;
+  Index buffer_mask;
+  /// The last so many factors are read often enough that they are worth making in scratch.
+  Index staged;
 };
 
 struct FactorPack {
@@ -53,7 +58,8 @@ struct FactorPack {
 struct FactorWork {
   Scheme scheme;
   Index pack_count;
-  Index most_rows;
+  /// For any run's row buffer and staged factors.
+  Index scratch;
   Offset value_count;
   const FactorPack* packs;
   const FactorRun* runs;

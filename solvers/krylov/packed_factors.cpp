@@ -1,5 +1,7 @@
 #include "solvers/krylov/packed_factors.hpp"
 
+#include <bit>
+
 #include "kernels/backend/dispatch.hpp"
 #include "kernels/backend/error.hpp"
 
@@ -25,6 +27,19 @@ Index add_ranges(const MemberPattern& pattern, std::vector<RowRange>& ranges) {
   return largest;
 }
 
+/// With the diagonal.
+Index band_width(const CsrView& matrix) {
+  Index below = 0;
+  Index above = 0;
+  for (Index row = 0; row < matrix.rows; ++row) {
+    for (const Index column : matrix.columns_of(row)) {
+      below = std::max(below, row - column);
+      above = std::max(above, column - row);
+    }
+  }
+  return below + above + 1;
+}
+
 }  // namespace
 
 FactorRun PackedFactors::add(Placement& placement, Offset first_value, SweepShape sweeps) {
@@ -39,19 +54,26 @@ FactorRun PackedFactors::add(Placement& placement, Offset first_value, SweepShap
 
   FactorPlace place{size_,
                     narrow(planned_.updates.size() + planned_.ranges.size(), "the tables of the preconditioners")};
+  Index upper_size = 0;
   if (scheme_.has_triangles()) {
     const bool both = scheme_.preconditioner == Preconditioner::ilu || scheme_.sweep == SorSweep::symmetric;
     std::vector<Update> updates;
     if (both || scheme_.sweep == SorSweep::forward) place.size = schedule_sweep(sorted, false, sweeps, 0, updates);
+    const Index lower_size = place.size;
     place.lower_updates = static_cast<Index>(updates.size());
     if (both || scheme_.sweep == SorSweep::backward)
       place.size = schedule_sweep(sorted, true, sweeps, place.size, updates);
+    upper_size = place.size - lower_size;
     place.updates = static_cast<Index>(updates.size());
     planned_.updates.insert(planned_.updates.end(), updates.begin(), updates.end());
   } else if (scheme_.preconditioner == Preconditioner::block_jacobi) {
     place.size = add_ranges(pattern, planned_.ranges) * rows;
   }
 
+  const auto ring = static_cast<Index>(std::bit_ceil(unsigned(band_width(view))));
+  // Each row of U is read as often as rows are long, and eight members should still fit on a processor.
+  const bool stages = device_.is_gpu() && scheme_.preconditioner == Preconditioner::ilu && upper_size >= 8 * rows &&
+                      8 * sizeof(Scalar) * (upper_size + rows) <= device_.properties().scratch_bytes;
   const Offset per_member = Offset{place.size} + (scheme_.equilibrate ? rows : 0);
   const FactorRun run{.place = place,
                       .factors_per_pack = round_up<Offset>(per_member * placement.lanes, placement.alignment),
@@ -61,7 +83,10 @@ FactorRun PackedFactors::add(Placement& placement, Offset first_value, SweepShap
                       .rows = rows,
                       .lanes = placement.lanes,
                       .first_index = std::ssize(planned_.indices),
-                      .first_entry = std::ssize(planned_.entries)};
+                      .first_entry = std::ssize(planned_.entries),
+                      .buffer_size = std::min(ring, rows),
+                      .buffer_mask = ring < rows ? ring - 1 : -1,
+                      .staged = stages ? upper_size : 0};
   const Index packs = divide_up(placement.count, placement.lanes);
   for (Index pack = 0; pack < packs; ++pack) planned_.packs.push_back({Index(planned_.runs.size()), pack});
   planned_.runs.push_back(run);
@@ -69,7 +94,7 @@ FactorRun PackedFactors::add(Placement& placement, Offset first_value, SweepShap
   planned_.indices.insert(planned_.indices.end(), sorted.diagonals.begin(), sorted.diagonals.end());
   planned_.entries.insert(planned_.entries.end(), sorted.entries.begin(), sorted.entries.end());
   size_ += packs * run.factors_per_pack;
-  most_rows_ = std::max(most_rows_, rows);
+  scratch_ = std::max(scratch_, run.buffer_size + run.staged);
   return run;
 }
 
@@ -86,7 +111,7 @@ void PackedFactors::allocate() {
 }
 
 void PackedFactors::refresh(PackedValues& values) {
-  const FactorWork work{scheme_,        Index(packs_.size()), most_rows_,      values.size(),
+  const FactorWork work{scheme_,        Index(packs_.size()), scratch_,        values.size(),
                         packs_.data(),  runs_.data(),         indices_.data(), entries_.data(),
                         ranges_.data(), values.data(),        factors_.data()};
   on_backend(device_, [&](auto backend) { make_factors(backend, device_, work); });

@@ -74,12 +74,13 @@ constexpr int teams_per_processor(const TeamKernel& kernel) {
   constexpr int thread_step = 4 * gpu::lanes;
   constexpr int usual_vectors = 8;
   constexpr int usual_state = 32;
-  constexpr int cheap_to_spill = 24;
+  constexpr int cheap_to_spill = 8;
   const int vectors = Method::vectors + (Method::has_basis ? held_vectors : 0);
   const int more = 2 * kernel.slots_per_thread * (vectors - usual_vectors) +
-                   int(sizeof(typename Method::template State<Scalar>)) / 4 - usual_state - cheap_to_spill;
+                   int(sizeof(typename Method::template State<Scalar>)) / 4 - usual_state;
   const int threads = round_up(kernel.max_threads * kernel.min_teams, thread_step);
-  if (more <= 0) return threads / kernel.max_threads;
+  // Where many threads hide the wait, a few spills cost less than a quarter of them.
+  if (more <= (threads > 3 * thread_step ? cheap_to_spill : 0)) return threads / kernel.max_threads;
   const int registers = std::min(processor_registers / threads + more, 256);
   return std::max(1, processor_registers / registers / thread_step * thread_step / kernel.max_threads);
 }

@@ -116,8 +116,8 @@ void WideFactors::make_triangles(const CsrView& matrix) {
   std::vector<Scalar> staged(device_->is_gpu() ? factors_.size() : 0);
   Scalar* factors = device_->is_gpu() ? staged.data() : factors_.data();
   std::vector<Scalar> work(matrix.rows);
-  krylov::factor_triangles(dense::Serial{}, scheme_, sorted_.view(), matrix.values, factors, factors + first_weight_,
-                           work.data());
+  krylov::factor_triangles<dense::Serial, Scalar>({}, scheme_, sorted_.view(), matrix.values,
+                                                  {factors, factors, factors + first_weight_}, {work.data()});
   if (device_->is_gpu()) factors_.upload(factors);
 }
 
