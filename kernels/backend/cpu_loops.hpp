@@ -6,7 +6,7 @@
 
 #include "kernels/backend/device.hpp"
 #include "kernels/backend/host_threads.hpp"
-#include "kernels/backend/lane.hpp"
+#include "kernels/backend/pack.hpp"
 
 namespace sheaf::cpu {
 
@@ -49,6 +49,32 @@ SHEAF_INLINE std::array<Scalar, Count> reduce_range(Offset begin, Offset end, co
   return result;
 }
 
+/// As reduce_range(), for a body whose at<Pack>(i) takes a pack of consecutive items. Compilers do not manage that
+/// themselves once the body has branches or many sums.
+template <int Count, class Body>
+SHEAF_INLINE std::array<Scalar, Count> sum_packs(Offset begin, Offset end, const Body body) {
+  // With few sums, two sets of them hide the latency of each addition.
+  constexpr int sets = Count == 1 || Count == 2 ? 2 : 1;
+  std::array<std::array<Pack, Count>, sets> sums{};
+  Offset i = begin;
+  for (; i + Offset{sets} * pack_lanes <= end; i += Offset{sets} * pack_lanes) {
+    SHEAF_UNROLL
+    for (int set = 0; set < sets; ++set) {
+      const std::array<Pack, Count> terms = body.template at<Pack>(i + Offset{set} * pack_lanes);
+      SHEAF_UNROLL
+      for (int k = 0; k < Count; ++k) sums[set][k] += terms[k];
+    }
+  }
+  std::array<Scalar, Count> result{};
+  for (; i < end; ++i) {
+    const std::array<Scalar, Count> terms = body(i);
+    for (int k = 0; k < Count; ++k) result[k] += terms[k];
+  }
+  SHEAF_UNROLL
+  for (int k = 0; k < Count; ++k) result[k] += sum_lanes(sets > 1 ? sums[0][k] + sums[sets - 1][k] : sums[0][k]);
+  return result;
+}
+
 /// For each span, sums what `spans.open(span)` returns for the items from its `begin` to its `end`, and passes the
 /// totals to `spans.close(span, totals)`. `items` is about the number in all spans.
 template <int Count, class Spans>
@@ -56,7 +82,11 @@ void sum_spans(Device& /*device*/, const char* label, Offset count, Offset items
   for_each_range(label, count, 1 + loop_grain / 2 * count / (items + 1), [&](Offset first, Offset last) {
     for (Offset span = first; span < last; ++span) {
       const auto cursor = spans.open(span);
-      spans.close(span, reduce_range<Count, Sum>(cursor.begin, cursor.end, cursor));
+      if constexpr (requires { cursor.template at<Pack>(0); }) {
+        spans.close(span, sum_packs<Count>(cursor.begin, cursor.end, cursor));
+      } else {
+        spans.close(span, reduce_range<Count, Sum>(cursor.begin, cursor.end, cursor));
+      }
     }
   });
 }

@@ -29,29 +29,48 @@ struct DeviceVectors {
   SHEAF_INLINE Scalar* table_of(Offset member) const { return tables + member * table_size; }
 };
 
-/// Remembers what it has written, which the compiler could not do since vectors might overlap.
-template <class Method>
+/// How a Real spans consecutive rows.
+template <class Real>
+struct Rows {
+  SHEAF_INLINE static Scalar load(const Scalar* from) { return *from; }
+  SHEAF_INLINE static void store(Scalar* to, Scalar value) { *to = value; }
+  SHEAF_INLINE static std::uint32_t numbers(std::uint32_t first) { return first; }
+};
+
+#ifndef SHEAF_FOR_GPU
+template <>
+struct Rows<Pack> {
+  SHEAF_INLINE static Pack load(const Scalar* from) { return load_pack(from); }
+  SHEAF_INLINE static void store(Scalar* to, const Pack& value) { store_pack(to, value); }
+  SHEAF_INLINE static auto numbers(std::uint32_t first) {
+    return first + std::experimental::rebind_simd_t<std::uint32_t, Pack>([](auto lane) { return std::uint32_t(lane); });
+  }
+};
+#endif
+
+/// One row; or on a CPU, a pack of consecutive ones. It remembers what it has written, which the compiler could not do
+/// since vectors might overlap.
+template <class Method, class RealType>
 struct DeviceRow {
-  using Real = Scalar;
+  using Real = RealType;
   const DeviceVectors<Method>& all;
   Offset row;
   std::uint32_t numbering;
   const Scalar* own_table;
-  std::array<Scalar, Method::vectors> written{};
+  std::array<Real, Method::vectors> written{};
   unsigned is_written = 0;
 
-  SHEAF_INLINE Scalar operator[](int which) const {
-    return (is_written >> which & 1) != 0 ? written[which] : all.vectors[which][row];
+  SHEAF_INLINE Real operator[](int which) const {
+    return (is_written >> which & 1) != 0 ? written[which] : read(all.vectors[which]);
   }
-  SHEAF_INLINE Scalar weight() const { return all.weights != nullptr ? all.weights[row] : 1; }
-  SHEAF_INLINE Scalar scale() const { return all.scales != nullptr ? all.scales[row] : 1; }
-  SHEAF_INLINE std::uint32_t number() const { return std::uint32_t(row) + numbering; }
+  SHEAF_INLINE Real weight() const { return all.weights != nullptr ? read(all.weights) : Real(1); }
+  SHEAF_INLINE Real scale() const { return all.scales != nullptr ? read(all.scales) : Real(1); }
   SHEAF_INLINE Scalar table(int k) const { return own_table[k]; }
-  SHEAF_INLINE Scalar basis(int k) const { return all.basis[k * all.stride + row]; }
-  SHEAF_INLINE void set_basis(int k, Scalar value) const { all.basis[k * all.stride + row] = value; }
+  SHEAF_INLINE Real basis(int k) const { return read(all.basis + k * all.stride); }
+  SHEAF_INLINE void set_basis(int k, const Real& value) const { write(all.basis + k * all.stride, value); }
   SHEAF_INLINE static void hold(int /*first*/, int /*i*/) {}
-  SHEAF_INLINE Scalar held(int first, int i) const { return basis(first + i); }
-  SHEAF_INLINE void set(int which, Scalar value) {
+  SHEAF_INLINE Real held(int first, int i) const { return basis(first + i); }
+  SHEAF_INLINE void set(int which, const Real& value) {
     written[which] = value;
     is_written |= 1U << which;
   }
@@ -59,9 +78,13 @@ struct DeviceRow {
   SHEAF_INLINE void store() const {
     SHEAF_UNROLL_BY(32)
     for (int which = 0; which < Method::vectors; ++which) {
-      if ((is_written >> which & 1) != 0) all.vectors[which][row] = written[which];
+      if ((is_written >> which & 1) != 0) write(all.vectors[which], written[which]);
     }
   }
+
+  SHEAF_INLINE auto number() const { return Rows<Real>::numbers(std::uint32_t(row) + numbering); }
+  SHEAF_INLINE Real read(const Scalar* vector) const { return Rows<Real>::load(vector + row); }
+  SHEAF_INLINE void write(Scalar* vector, const Real& value) const { Rows<Real>::store(vector + row, value); }
 };
 
 enum class Part { whole, before_preconditioner, after_preconditioner };
@@ -88,9 +111,12 @@ struct RowPass {
     std::uint32_t numbering;
     const Scalar* table;
 
-    SHEAF_INLINE std::array<Scalar, sums> operator()(Offset i) const {
-      DeviceRow<Method> row{all, i, numbering, table};
-      std::array<Scalar, sums> terms{};
+    SHEAF_INLINE std::array<Scalar, sums> operator()(Offset i) const { return at<Scalar>(i); }
+
+    template <class Real>
+    SHEAF_INLINE std::array<Real, sums> at(Offset i) const {
+      DeviceRow<Method, Real> row{all, i, numbering, table};
+      std::array<Real, sums> terms{};
       if constexpr (is_product<S>) {
         terms = measure_product<S>(row);
       } else if constexpr (Which == Part::whole) {

@@ -9,15 +9,17 @@
 
 namespace sheaf::krylov {
 
-/// An entry of shadow vector i: of either sign, with a magnitude from 1 to 2.
-SHEAF_INLINE Scalar shadow_entry(std::uint32_t row, int i) {
-  std::uint32_t mixed = (row + 1) * 0x9e3779b1U;
+/// An entry of shadow vector i, or those of a pack of rows: an odd number of either sign, below 2^31.
+template <class Real, class Number>
+SHEAF_INLINE Real shadow_entry(const Number& row, int i) {
+  Number mixed = (row + 1U) * 0x9e3779b1U;
   mixed = (mixed ^ mixed >> 15) * 0x85ebca77U;
-  mixed = (mixed ^ mixed >> 13) * (0xc2b2ae3dU * std::uint32_t(i * i * i + i + 1) | 1);
-  const std::uint64_t bits = std::uint64_t{(mixed & 0x800fffffU) | 0x3ff00000U} << 32 | mixed;
-  Scalar entry = 0;
-  memcpy(&entry, &bits, sizeof entry);
-  return entry;
+  mixed = (mixed ^ mixed >> 13) * (0xc2b2ae3dU * std::uint32_t(i * i * i + i + 1) | 1U) | 1U;
+  if constexpr (std::is_integral_v<Number>) {
+    return static_cast<Scalar>(static_cast<std::int32_t>(mixed));
+  } else {
+    return static_simd_cast<Real>(static_simd_cast<std::int32_t>(mixed));
+  }
 }
 
 /// For s up to Capacity. Loops run over the whole capacity, so that every vector and scalar has a constant number.
@@ -74,10 +76,11 @@ struct Idr : Recurrence {
   /// The terms of shadow(i) . vector, and 0 in the rest.
   template <std::size_t Count, class Row>
   SHEAF_INLINE static auto project(const Row& row, int vector, int count) {
-    std::array<typename Row::Real, Count> terms{};
+    using Real = typename Row::Real;
+    std::array<Real, Count> terms{};
     const auto scaled = row.scale() * row[vector];
     SHEAF_UNROLL
-    for (int i = 0; i < Capacity; ++i) terms[i] = (i < count ? shadow_entry(row.number(), i) : 0) * scaled;
+    for (int i = 0; i < Capacity; ++i) terms[i] = (i < count ? shadow_entry<Real>(row.number(), i) : Real(0)) * scaled;
     return terms;
   }
 
