@@ -112,20 +112,24 @@ class SimdBatchSolver final : public BatchSolver {
       const int first = static_cast<int>(item - Offset{index} * column_packs) * pack_lanes;
       const int count = std::min(pack_lanes, columns - first);
       const StoredPack& pack = packs_[index];
-      std::array<System, pack_lanes> systems;
       if (pack.lanes == 1 && 2 * columns > pack_lanes && pack.pattern->entries() <= max_packed_entries) {
+        std::array<System, pack_lanes> systems;
         for (int lane = 0; lane < count; ++lane) systems[lane] = {index, 0, first + lane};
         return solve_gathered(task, bench, std::span(systems).first(count), true);
       }
+      krylov::PackJob job{.pattern = pack.pattern,
+                          .place = pack.factors,
+                          .values = values_.data() + pack.first_value,
+                          .values_end = values_.data() + values_.size(),
+                          .factors = factors_.tables().factors + pack.factors.first_factor,
+                          .lanes = pack.lanes,
+                          .first_row = pack.first_row,
+                          .may_give_up = true,
+                          .count = static_cast<int>(pack.members.size()),
+                          .members = pack.members.data()};
       for (int column = first; column < first + count; ++column) {
-        for (int lane = 0; lane < pack.lanes; ++lane) systems[lane] = {index, lane, column};
-        run(task, bench, std::span(systems).first(pack.members.size()),
-            {.values = values_.data() + pack.first_value,
-             .values_end = values_.data() + values_.size(),
-             .factors = factors_.tables().factors + pack.factors.first_factor,
-             .lanes = pack.lanes,
-             .first_row = pack.first_row,
-             .may_give_up = true});
+        job.columns.fill(column);
+        run(task, bench, job, [&](int lane) { return System{index, lane, column}; });
       }
     });
   }
@@ -171,24 +175,24 @@ class SimdBatchSolver final : public BatchSolver {
       }
     }
     const Scalar* values = reinterpret_cast<const Scalar*>(bench.gathered.data());
-    run(task, bench, systems, {values, values, values + value_count * pack_lanes, pack_lanes, -1, may_give_up});
-  }
-
-  void run(const SolveTask& task, Bench& bench, std::span<const System> systems, krylov::PackJob job) const {
-    const StoredPack& first = packs_[systems[0].pack];
-    job.pattern = first.pattern;
-    job.place = first.factors;
-    job.count = static_cast<int>(systems.size());
-    job.may_give_up = job.may_give_up && job.count == pack_lanes;
+    std::array<Index, pack_lanes> members;
+    krylov::PackJob job{
+        first.pattern, first.factors,       values,        values, values + value_count * pack_lanes, pack_lanes, -1,
+        may_give_up,   int(systems.size()), members.data()};
     for (int lane = 0; lane < job.count; ++lane) {
-      job.members[lane] = packs_[systems[lane].pack].members[systems[lane].lane];
+      members[lane] = packs_[systems[lane].pack].members[systems[lane].lane];
       job.columns[lane] = systems[lane].column;
     }
+    run(task, bench, job, [&](int lane) { return systems[lane]; });
+  }
+
+  template <class SystemIn>
+  void run(const SolveTask& task, Bench& bench, const krylov::PackJob& job, const SystemIn& system_in) const {
     const unsigned given_up = krylov::with_method(scheme_, [&](const auto& method) {
       return krylov::solve_pack(method, {scheme_, members_, factors_.tables(), task}, job, bench.work);
     });
     for (int lane = 0; given_up >> lane != 0; ++lane) {
-      if ((given_up >> lane & 1) != 0) bench.given_up.push_back(systems[lane]);
+      if ((given_up >> lane & 1) != 0) bench.given_up.push_back(system_in(lane));
     }
   }
 

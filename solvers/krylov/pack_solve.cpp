@@ -25,15 +25,16 @@ SHEAF_INLINE Real from_lanes(const At& at) {
   }
 }
 
-/// Calls move(lanes in use, place of a lane's row i among the columns).
+/// Calls move(lanes in use, bits of those to skip, place of a lane's row i among the columns).
 template <int Lanes, class Move>
-SHEAF_INLINE void with_places(const PackJob& job, const Members& members, Offset leading, bool all, const Move& move) {
+SHEAF_INLINE void with_places(const PackJob& job, const Members& members, Offset leading, unsigned skipped,
+                              const Move& move) {
   const Offset rows = job.pattern->rows();
-  if (job.first_row >= 0 && all) {
+  if (job.first_row >= 0 && skipped == 0) {
     const Offset first = job.first_row + job.columns[0] * leading;
-    return move(Lanes, [first, rows](Offset lane, Offset i) { return first + lane * rows + i; });
+    return move(Lanes, 0, [first, rows](Offset lane, Offset i) { return first + lane * rows + i; });
   }
-  move(job.count,
+  move(job.count, skipped,
        [&](int lane, Index i) { return members.rows_of(job.members[lane])[i] + job.columns[lane] * leading; });
 }
 
@@ -49,20 +50,23 @@ unsigned solve_lanes(Method method, const PackContext& context, const PackJob& j
   work.resize(std::max<std::size_t>(work.size(), Space::work_size(method, rows)));
   const PackOperators<Real> operators{*job.pattern, reinterpret_cast<const Real*>(job.values),
                                       reinterpret_cast<const Real*>(job.factors), job.place, context.tables};
-  Space space(method, context.scheme, operators, job.values_end, work.data(), job.may_give_up);
+  Space space(method, context.scheme, operators, job.values_end, work.data(),
+              job.may_give_up && job.count == pack_lanes);
 
   for (int which = settings.use_guess ? x : b; which <= b; ++which) {
     const Scalar* from = which == b ? columns.b : columns.x;
-    const auto fetch = [&](int count, const auto& place_of) __attribute__((always_inline)) {
+    const auto fetch = [&](int count, unsigned /*skipped*/, const auto& place_of) __attribute__((always_inline)) {
       for (Index i = 0; i < rows; ++i) {
         space.vector(which)[i] = from_lanes<Real>([&](int lane) __attribute__((always_inline)) {
           return lane < count ? from[place_of(lane, i)] : 0;
         });
       }
     };
-    with_places<lanes>(job, context.members, which == b ? columns.b_leading : columns.x_leading, true, fetch);
+    with_places<lanes>(job, context.members, which == b ? columns.b_leading : columns.x_leading, 0, fetch);
   }
-  space.state().prepare(task, from_lanes<Real>([&](int lane) { return task.tolerance(job.members[lane]); }), rows);
+  const auto tolerance = [&](int lane) { return task.tolerance(job.members[std::min(lane, job.count - 1)]); };
+  space.state().prepare(
+      task, task.tolerances != nullptr ? from_lanes<Real>(tolerance) : Real(settings.relative_tolerance), rows);
 
   solve(method, space, settings);
 
@@ -70,15 +74,15 @@ unsigned solve_lanes(Method method, const PackContext& context, const PackJob& j
   for (int lane = 0; any_lane(space.gave_up()) && lane < job.count; ++lane) {
     given_up |= unsigned{lane_of(space.gave_up(), lane)} << lane;
   }
-  const auto store = [&](int count, const auto& place_of) __attribute__((always_inline)) {
+  const auto store = [&](int count, unsigned skipped, const auto& place_of) __attribute__((always_inline)) {
     for (Index i = 0; i < rows; ++i) {
       const Real solution = space.vector(x)[i];
       for (int lane = 0; lane < count; ++lane) {
-        if ((given_up >> lane & 1) == 0) columns.x[place_of(lane, i)] = lane_of(solution, lane);
+        if ((skipped >> lane & 1) == 0) columns.x[place_of(lane, i)] = lane_of(solution, lane);
       }
     }
   };
-  with_places<lanes>(job, context.members, columns.x_leading, given_up == 0, store);
+  with_places<lanes>(job, context.members, columns.x_leading, given_up, store);
 
   const auto& state = space.state();
   const Real norms = residual_norm(state);

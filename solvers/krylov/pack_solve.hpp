@@ -7,6 +7,8 @@ namespace sheaf::krylov {
 
 /// Lanes beyond its systems hold a zero right-hand side, which is solved at once.
 struct PackJob {
+  const MemberPattern* pattern;
+  FactorPlace place;
   const Scalar* values;
   /// Values up to here may be prefetched.
   const Scalar* values_end;
@@ -16,10 +18,9 @@ struct PackJob {
   /// If every lane has a system of the same column and their rows follow one another, the first; otherwise -1.
   Index first_row;
   bool may_give_up;
-  const MemberPattern* pattern = nullptr;
-  FactorPlace place = {};
-  int count = 0;
-  std::array<Index, pack_lanes> members = {};
+  /// The systems: a member and a column for each.
+  int count;
+  const Index* members;
   std::array<int, pack_lanes> columns = {};
 };
 
