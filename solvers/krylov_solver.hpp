@@ -93,9 +93,12 @@ class KrylovSolver {
   SolveSummary run(const KrylovSettings& settings, const Columns& columns, const SolveHooks& hooks);
   void check_solve(const KrylovSettings& settings, const Columns& columns, const SolveHooks& hooks) const;
   /// Copies the guesses if the fallback would need them, and otherwise gives null.
-  const Scalar* keep_guesses(const SolveTask& task);
-  /// These three serve Preconditioner::external_coupling, and take one column.
-  void solve_apart(const SolveTask& task, const Supervisor& supervisor);
+  Scalar* keep_guesses(const SolveTask& task);
+  /// These four take one column. The first gives the members that were cut short for LU, in vain, the rest of their
+  /// iterations; `guess` is the one kept, if any.
+  void resume_cut_short(SolveTask task, Scalar* guess, const SolveHooks& hooks, Supervision& supervision);
+  void solve_apart(const SolveTask& task, const SolveHooks& hooks);
+  /// For Preconditioner::external_coupling.
   void solve_coupled(SolveTask apart, KrylovSettings together, const SolveHooks& hooks, Supervision& supervision);
   std::vector<Scalar> tolerances_against_b(const SolveTask& task);
   /// Over all ranks.

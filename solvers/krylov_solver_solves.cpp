@@ -24,6 +24,27 @@ std::vector<T> download(Device& device, const T* from, Offset count) {
   return host;
 }
 
+void upload(Device& device, MemberResult* to, std::span<const MemberResult> results) {
+  if (!results.empty()) device.transfer(to, results.data(), results.size_bytes());
+}
+
+Observer counting_from(int earlier_iterations, const Observer& observer) {
+  if (!observer) return {};
+  return [=, &observer](int iteration, Scalar norm) { observer(earlier_iterations + iteration, norm); };
+}
+
+/// Stops the members that are not `chosen`, unseen by `supervisor`.
+Supervisor only_for(const std::vector<bool>& chosen, Supervisor supervisor) {
+  if (!supervisor) return {};
+  return [&chosen, supervisor = std::move(supervisor)](std::span<MemberNews> news) {
+    std::vector<MemberNews> shown;
+    std::ranges::copy_if(news, std::back_inserter(shown), [&](const MemberNews& item) { return chosen[item.result]; });
+    supervisor(shown);
+    auto next = shown.begin();
+    for (MemberNews& item : news) item.verdict = chosen[item.result] ? next++->verdict : Verdict::diverged;
+  };
+}
+
 bool is_measured_from_guess(const KrylovSettings& settings) {
   return settings.use_guess && settings.reference != Reference::right_hand_side;
 }
@@ -57,7 +78,7 @@ void KrylovSolver::check_solve(const KrylovSettings& settings, const Columns& co
   if (columns.b == columns.x && rows > 0 && columns.count > 0) reject("a solve cannot overwrite its right-hand side");
 }
 
-const Scalar* KrylovSolver::keep_guesses(const SolveTask& task) {
+Scalar* KrylovSolver::keep_guesses(const SolveTask& task) {
   if (task.fallback_rows == 0 || !is_measured_from_guess(task.settings)) return nullptr;
   const std::size_t rows = members_->rows.size();
   ranks_.together([&] {
@@ -91,7 +112,7 @@ SolveSummary KrylovSolver::run(const KrylovSettings& settings, const Columns& co
     task.settings.reference = Reference::right_hand_side;
     task.tolerances = nullptr;
   }
-  const Scalar* guesses = keep_guesses(task);
+  Scalar* const guesses = keep_guesses(task);
   Supervision supervision(ranks_, *members_, rule_, logger_);
   if (batch_ && !whole_) batch_->solve(task);
   for (int column = 0; (wide_ || whole_) && column < columns.count; ++column) {
@@ -111,6 +132,13 @@ SolveSummary KrylovSolver::run(const KrylovSettings& settings, const Columns& co
     supervision.check();
     all = tally(task);
   }
+  if (all.any_failed && task.fallback_rows > 0) {
+    for (int column = 0; column < columns.count; ++column) {
+      Scalar* const guess = guesses != nullptr ? guesses + column * members_->rows.size() : nullptr;
+      resume_cut_short(one_column(task, column), guess, whole_ ? SolveHooks{} : hooks, supervision);
+    }
+    all = tally(task);
+  }
   solved_columns_ = columns.count;
   SolveSummary summary{all.any_relative ? Outcome::converged_relative : Outcome::converged_absolute,
                        all.most_iterations, all.largest_residual};
@@ -118,9 +146,46 @@ SolveSummary KrylovSolver::run(const KrylovSettings& settings, const Columns& co
   return summary;
 }
 
-void KrylovSolver::solve_apart(const SolveTask& task, const Supervisor& supervisor) {
+// LU fails on a singular member, which the method may yet solve. An infinite tolerance keeps the others as they are.
+void KrylovSolver::resume_cut_short(SolveTask task, Scalar* guess, const SolveHooks& hooks, Supervision& supervision) {
+  std::vector<MemberResult> results = download(*device_, task.results, task.members);
+  std::vector<bool> resumes(task.members);
+  Offset taken = -1;
+  for (Index member = 0; member < task.members; ++member) {
+    resumes[member] = was_cut_short(results[member], task.settings);
+    if (resumes[member]) taken = std::max<Offset>(taken, results[member].iterations);
+  }
+  ranks_.maximum({&taken, 1});
+  if (taken < 0) return;
+
+  SolveTask from_guess = task;
+  from_guess.columns.x = guess;
+  std::vector<Scalar> each = tolerances_against_b(from_guess);
+  for (Index member = 0; member < task.members; ++member) {
+    if (!resumes[member]) each[member] = std::numeric_limits<Scalar>::infinity();
+  }
+  Array<Scalar> tolerances;
+  ranks_.together([&] { tolerances = {*device_, "sheaf::krylov::tolerances", each}; });
+  task.tolerances = tolerances.data();
+  task.fallback_rows = 0;
+  task.settings.use_guess = true;
+  task.settings.reference = Reference::right_hand_side;
+  task.settings.max_iterations -= int(taken);
+  solve_apart(task, {hooks.preconditioner, counting_from(int(taken), hooks.observer),
+                     only_for(resumes, supervision.supervisor(task.results, int(taken)))});
+  const std::vector<MemberResult> later = download(*device_, task.results, task.members);
+  for (Index member = 0; member < task.members; ++member) {
+    if (!resumes[member]) continue;
+    const MemberResult& last = later[member];
+    results[member] = {last.residual_norm, results[member].iterations + last.iterations, last.outcome};
+  }
+  upload(*device_, task.results, results);
+  supervision.check();
+}
+
+void KrylovSolver::solve_apart(const SolveTask& task, const SolveHooks& hooks) {
   if (batch_) batch_->solve(task);
-  if (wide_) wide_->solve(task, {.supervisor = supervisor});
+  if (wide_) wide_->solve(task, hooks);
 }
 
 // Later rounds start from an iterate, so they cannot measure the first residual themselves.
@@ -165,11 +230,10 @@ void KrylovSolver::solve_coupled(SolveTask apart, KrylovSettings together, const
   // A small system that stalls as a whole leaves iterations for its members, and LU for those that are to blame.
   const int most_shared = apart.iteration_limit(whole_->members_->list[0].rows);
   int shared = 0;
-  const Observer counting_on = [&](int iteration, Scalar norm) { hooks.observer(shared + iteration, norm); };
   for (int round = 1;; ++round) {
     together.max_iterations = std::min(most_shared, max_iterations - shared);
     const SolveSummary whole = whole_->solve(together, apart.columns.b, apart.columns.x, hooks.preconditioner,
-                                             hooks.observer ? counting_on : Observer{});
+                                             counting_from(shared, hooks.observer));
     shared += whole.most_iterations;
     const int left = max_iterations - shared;
     const bool is_last = round == max_rounds || !is_converged(whole.outcome) || left <= few_steps;
@@ -177,7 +241,7 @@ void KrylovSolver::solve_coupled(SolveTask apart, KrylovSettings together, const
     apart.settings.use_guess =
         is_converged(whole.outcome) || whole.outcome == Outcome::iteration_limit || whole.outcome == Outcome::stagnated;
     apart.settings.max_iterations = is_last ? left : few_steps;
-    solve_apart(apart, supervision.supervisor(apart.results, shared));
+    solve_apart(apart, {.supervisor = supervision.supervisor(apart.results, shared)});
     supervision.check();
     const Tally all = tally(apart);
     if (is_last || !all.any_failed) break;
@@ -188,7 +252,7 @@ void KrylovSolver::solve_coupled(SolveTask apart, KrylovSettings together, const
   }
   std::vector<MemberResult> results = download(*device_, apart.results, apart.members);
   for (MemberResult& result : results) result.iterations += shared;
-  if (!results.empty()) device_->transfer(apart.results, results.data(), results.size() * sizeof(MemberResult));
+  upload(*device_, apart.results, results);
 }
 
 Tally KrylovSolver::tally(const SolveTask& task) const {

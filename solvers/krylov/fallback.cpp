@@ -1,6 +1,7 @@
 #include "solvers/krylov/fallback.hpp"
 
 #include <algorithm>
+#include <numbers>
 #include <numeric>
 
 #include "kernels/backend/error.hpp"
@@ -17,6 +18,8 @@ constexpr Offset lot_entries = Offset{2} * max_dense_rows * max_dense_rows;
 constexpr std::size_t kept_bytes = std::size_t{1} << 30;
 constexpr int refinement_restart = 3;
 constexpr int max_refinements = 6;
+/// An answer is trusted if the rounding in its residual is below this share of |b|, whatever the tolerance.
+constexpr Scalar harmless_rounding = 1e-8;
 
 /// How many of `failed`, from the first, make a lot. A member that may be too large to factor has one to itself.
 std::size_t lot_size(const Members& members, std::span<const Index> failed) {
@@ -76,6 +79,7 @@ class Fallback::Lot {
       solved_rows_ = {device, "sheaf::fallback::solved_rows", 2 * rows_.size()};
       b_ = {device, "sheaf::fallback::b", rows_.size()};
       x_ = {device, "sheaf::fallback::x", rows_.size()};
+      scaled_x_ = {device, "sheaf::fallback::scaled_x", rows_.size()};
       tolerances_ = {device, "sheaf::fallback::tolerances", members_.size()};
       results_ = {device, "sheaf::fallback::results", members_.size()};
     });
@@ -99,12 +103,12 @@ class Fallback::Lot {
     }
     system_->solve(task, {.preconditioner = [&](const Scalar* from, Scalar* to) { factors_.solve(from, to); },
                           .supervisor = supervisor(rescue, first)});
-    publish(rescue, first, whole.columns.x + column * whole.columns.x_leading);
+    publish(rescue, first, confirmed_results(task), whole.columns.x + column * whole.columns.x_leading);
   }
 
   std::size_t device_bytes() const {
     return factors_.device_bytes() + system_->device_bytes() + device_members_.bytes() + device_rows_.bytes() +
-           solved_rows_.bytes() + b_.bytes() + x_.bytes() + tolerances_.bytes() + results_.bytes();
+           solved_rows_.bytes() + b_.bytes() + x_.bytes() + scaled_x_.bytes() + tolerances_.bytes() + results_.bytes();
   }
 
  private:
@@ -132,15 +136,37 @@ class Fallback::Lot {
     };
   }
 
+  /// A singular member gets a huge x, whose residual is all rounding; with round numbers that may be exactly zero. It
+  /// does not stay so if b and x are both scaled by a number that is not round. Spoils b.
+  std::vector<MemberResult> confirmed_results(const SolveTask& task) {
+    constexpr Scalar factor = std::numbers::ln2;
+    constexpr Scalar spread = 4;
+    std::vector<MemberResult> results = results_.to_host();
+    const auto rows = static_cast<Index>(rows_.size());
+    vectors_->combine(rows, b_.data(), std::array{Term{factor, b_.data()}});
+    vectors_->combine(rows, scaled_x_.data(), std::array{Term{factor, x_.data()}});
+    const KrylovSettings settings{.relative_tolerance = std::max(task.settings.relative_tolerance, harmless_rounding),
+                                  .absolute_tolerance = task.settings.absolute_tolerance,
+                                  .max_iterations = 0,
+                                  .use_guess = true};
+    system_->solve({settings, {b_.data(), scaled_x_.data()}, results_.data(), task.members}, {});
+    const std::vector<MemberResult> scaled = results_.to_host();
+    for (std::size_t k = 0; k < results.size(); ++k) {
+      const bool holds =
+          is_converged(scaled[k].outcome) || scaled[k].residual_norm <= spread * results[k].residual_norm;
+      if (!holds) results[k].outcome = Outcome::stagnated;
+    }
+    return results;
+  }
+
   /// Hands over x and the result of each wanted member that has converged.
-  void publish(Rescue& rescue, Offset first, Scalar* x) {
-    const std::vector<MemberResult> results = results_.to_host();
+  void publish(Rescue& rescue, Offset first, std::span<const MemberResult> results, Scalar* x) {
     std::vector<Index> solved;
     for (Index k = 0; k < inside_.count(); ++k) {
       const Offset place = first + members_[k];
       if (!rescue.wanted[place] || !is_converged(results[k].outcome)) continue;
       MemberResult& result = rescue.results[place];
-      rescue.fell_back_from[place] = result.outcome;
+      rescue.fell_back_from[place] = result.outcome == Outcome::iteration_limit ? Outcome::stagnated : result.outcome;
       result = {results[k].residual_norm, result.iterations, results[k].outcome};
       std::ranges::copy(inside_.rows_of(k), std::back_inserter(solved));
     }
@@ -168,6 +194,7 @@ class Fallback::Lot {
   Array<Index> solved_rows_;
   Array<Scalar> b_;
   Array<Scalar> x_;
+  Array<Scalar> scaled_x_;
   Array<Scalar> tolerances_;
   Array<MemberResult> results_;
 };
@@ -199,11 +226,9 @@ std::vector<std::optional<Outcome>> Fallback::solve(const SolveTask& task, const
     for (Index member = 0; member < task.members; ++member) {
       if (members_.list[member].rows > max_rows()) continue;
       for (Offset place = member; place < count; place += task.members) {
-        MemberResult& result = rescue.results[place];
-        if (result.outcome == Outcome::iteration_limit && result.iterations < task.settings.max_iterations) {
-          result.outcome = Outcome::stagnated;
-        }
-        rescue.wanted[place] = lu_may_cure(result.outcome) && !supervision.gave_up(task.results + place);
+        const MemberResult& result = rescue.results[place];
+        const bool may_cure = lu_may_cure(result.outcome) || was_cut_short(result, task.settings);
+        rescue.wanted[place] = may_cure && !supervision.gave_up(task.results + place);
         if (rescue.wanted[place] && (failed.empty() || failed.back() != member)) failed.push_back(member);
       }
     }

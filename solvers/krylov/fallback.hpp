@@ -9,6 +9,11 @@
 
 namespace sheaf {
 
+/// Whether the member was stopped before the iteration limit, so that LU might take it over.
+inline bool was_cut_short(const MemberResult& result, const KrylovSettings& settings) {
+  return result.outcome == Outcome::iteration_limit && result.iterations < settings.max_iterations;
+}
+
 /// Serves one pattern. Factors are kept until the values or the set of failed members change.
 class Fallback {
  public:
@@ -23,9 +28,9 @@ class Fallback {
   }
   Index max_rows() const { return rows_.max_rows(); }
 
-  /// Follows the solve of `task`, and changes x and the result of each member that LU solves. The others keep theirs,
-  /// but one that was given up as stalled becomes Outcome::stagnated. Returns, for each result that LU has replaced,
-  /// the method's outcome. It starts from `guesses`, whose columns are as far apart as they are long, or else from
+  /// Follows the solve of `task`, and changes x and the result of each member that LU solves. The others keep theirs.
+  /// Returns, for each result that LU has replaced, the method's outcome, which is Outcome::stagnated if it was cut
+  /// short. It starts from `guesses`, whose columns are as far apart as they are long, or else from
   /// zero. Collective.
   std::vector<std::optional<Outcome>> solve(const SolveTask& task, const Scalar* guesses, Supervision& supervision);
   std::size_t device_bytes() const;

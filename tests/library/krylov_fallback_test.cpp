@@ -133,12 +133,70 @@ TEST(KrylovFallback, LeavesTheMethodsAnswerIfLuDoesNoBetter) {
   singular.values[0] = 0;
   const Csr matrix = joined({singular, graded(2)});
   const Values b = random_vector(matrix.rows(), 1);
-  Attempt attempt{.method = Method::gmres, .preconditioner = Preconditioner::none, .options = {.restart = 2}};
+  Attempt attempt{.method = Method::gmres,
+                  .preconditioner = Preconditioner::none,
+                  .settings = {.max_iterations = 200},
+                  .options = {.restart = 2}};
   const Solved solved = solve(matrix, b, attempt);
   EXPECT_EQ(check_reports(matrix, b, solved, attempt), std::vector<Index>{0});
-  EXPECT_EQ(solved.summary.outcome, Outcome::stagnated);
-  attempt.settings = {.max_iterations = solved.members[0].iterations, .fall_back = false};
-  EXPECT_EQ(part_of(solved.x, 0, 20), part_of(solve(matrix, b, attempt).x, 0, 20));
+  EXPECT_EQ(solved.summary.outcome, Outcome::iteration_limit);
+  EXPECT_EQ(solved.members[0].iterations, 200);
+  attempt.settings.fall_back = false;
+  const Solved alone = solve(matrix, b, attempt);
+  EXPECT_NEAR(solved.members[0].residual_norm / alone.members[0].residual_norm, 1, 1e-6);
+}
+
+TEST(KrylovFallback, GivesASlowSingularMemberBackToTheMethod) {
+  if (is_slow()) GTEST_SKIP();
+  // A Neumann Laplacian, whose last pivot is exactly zero, and a right-hand side in its range.
+  constexpr Index rows = 16;
+  std::vector<Values> chain(rows, Values(rows));
+  for (Index row = 1; row < rows; ++row) {
+    chain[row][row - 1] = chain[row - 1][row] = -1;
+    ++chain[row][row];
+    ++chain[row - 1][row - 1];
+  }
+  const Csr matrix = joined({dominant_matrix(5, 3, false, 1, 1), from_dense(chain), graded(20)});
+  Values b = random_vector(matrix.rows(), 1);
+  b[5] -= std::accumulate(b.begin() + 5, b.begin() + 5 + rows, 0.0);
+  const Attempt plain{.method = Method::gmres, .preconditioner = Preconditioner::none, .options = {.restart = 2}};
+  std::vector attempts(5, plain);
+  attempts[1].declared = true;
+  attempts[2].preconditioner = Preconditioner::external;
+  attempts[3].guess = Values(b.size(), 1e-12);
+  attempts[3].settings.reference = Reference::smaller;
+  attempts[4].rule = [](const Member& /*member*/, const MemberProgress& at) {
+    return at.residual_norm <= 1e-8 * at.right_hand_side_norm ? Verdict::converged : Verdict::proceed;
+  };
+  for (Attempt& attempt : attempts) {
+    const Solved solved = solve(matrix, b, attempt);
+    EXPECT_EQ(check_reports(matrix, b, solved, attempt), std::vector<Index>{});
+    EXPECT_GT(solved.members[1].iterations, 4 * rows + 100);
+    EXPECT_EQ(solved.members[1].fell_back_from, std::nullopt);
+    Values others = b;
+    std::fill_n(others.begin() + 5, rows, 0);
+    const Values x = solve(matrix, others, attempt).x;
+    EXPECT_EQ(part_of(solved.x, 0, 5), part_of(x, 0, 5));
+    EXPECT_EQ(part_of(solved.x, 5 + rows, 20), part_of(x, 5 + rows, 20));
+  }
+}
+
+TEST(KrylovFallback, NeverSolvesAnInconsistentMember) {
+  // With small integers, the rounded residual of a huge x is often exactly zero.
+  const Index count = is_slow() ? 4 : 300;
+  std::vector<Csr> members;
+  Values b;
+  for (Index member = 0; member < count; ++member) {
+    Values numbers = random_vector(8, member + 1);
+    for (Scalar& number : numbers) number = std::floor(9 * std::abs(number)) + 1;
+    const Values first = part_of(numbers, 0, 3);
+    const Values second = part_of(numbers, 3, 3);
+    members.push_back(from_dense({first, second, {first[0] + second[0], first[1] + second[1], first[2] + second[2]}}));
+    b.insert(b.end(), {numbers[6], numbers[7], numbers[6] + numbers[7] + 1});
+  }
+  const Csr matrix = joined(members);
+  const Solved solved = solve(matrix, b, {.settings = {.max_iterations = 20}, .guess = Values(b.size(), NAN)});
+  EXPECT_EQ(solved.summary.failed_members, count);
 }
 
 TEST(KrylovFallback, MeetsEachMembersOwnToleranceFromItsFirstResidual) {
@@ -147,7 +205,7 @@ TEST(KrylovFallback, MeetsEachMembersOwnToleranceFromItsFirstResidual) {
   // The first residuals are near 1e20, so only the second tolerance is below rounding.
   const Attempt attempt{.method = Method::cg,
                         .preconditioner = Preconditioner::none,
-                        .settings = {.reference = Reference::first_residual},
+                        .settings = {.max_iterations = 310, .reference = Reference::first_residual},
                         .guess = Values(100, 1e6),
                         .tolerances = {1e-25, 1e-60}};
   const Solved solved = solve(matrix, b, attempt);
