@@ -27,6 +27,7 @@ add_library(sheaf SHARED
     operands.cpp
     register.cpp
     runtime.cpp
+    type_watch.cpp
     vector_arithmetic.cpp
     vector_device_access.cpp
     vector_ghosts.cpp

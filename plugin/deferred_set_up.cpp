@@ -38,11 +38,14 @@ PetscErrorCode PCSetUp_Deferred(PC pc) {
 // PCSetType() clears the operations, so they tell whether the record is in force.
 bool is_deferred(PC pc) { return pc->ops->setup == PCSetUp_Deferred; }
 
+PetscErrorCode PCFactorGetMatrix_Watched(PC pc, Mat* factor);
+
 /// `has_looked` says that PCSetUp() has just been called.
 void resume(PC pc, bool has_looked) {
   const bool is_owed = owes_set_up(pc);
   const Deferral& deferral = deferral_of(pc);
   *pc->ops = deferral.own;
+  if (deferral.own.getfactoredmatrix != nullptr) pc->ops->getfactoredmatrix = PCFactorGetMatrix_Watched;
   if (deferral.own_get_block_solvers != nullptr) {
     check(PetscObjectComposeFunction(as_object(pc), get_block_solvers_name, deferral.own_get_block_solvers));
   }
@@ -50,8 +53,12 @@ void resume(PC pc, bool has_looked) {
   const bool has_same_pattern = has_looked && !pc->reusepreconditioner && !deferral.has_new_pattern;
   pc->flag = has_same_pattern ? SAME_NONZERO_PATTERN : DIFFERENT_NONZERO_PATTERN;
   mark_set_up(pc, deferral.has_run);
-  check(pc->ops->setup(pc));
-  mark_set_up(pc, true);
+  const PetscErrorCode code = pc->ops->setup(pc);
+  if (code == PETSC_SUCCESS) return mark_set_up(pc, true);
+  // The kernels can still do without it.
+  defer_set_up(pc);
+  check(PCSetUp_Deferred(pc));
+  check(code);
 }
 
 template <auto Operation, class... Operands>
@@ -69,17 +76,21 @@ void wrap_where_present(_PCOps& operations) {
   ((operations.*Operations != nullptr ? void(operations.*Operations = PCApply_Deferred<Operations>) : void()), ...);
 }
 
-PetscErrorCode PCFactorGetMatrix_Deferred(PC pc, Mat* factor) {
+/// Stays in place after the deferral has ended.
+PetscErrorCode PCFactorGetMatrix_Watched(PC pc, Mat* factor) {
   return guarded(__func__, [&] {
-    resume(pc, false);
-    deferral_of(pc).has_lent_factor = true;
-    check(pc->ops->getfactoredmatrix(pc, factor));
+    if (is_deferred(pc)) resume(pc, false);
+    Deferral& deferral = deferral_of(pc);
+    deferral.has_lent_factor = true;
+    check(deferral.own.getfactoredmatrix(pc, factor));
   });
 }
 
 PetscErrorCode PCBJacobiGetSubKSP_Deferred(PC pc, PetscInt* count, PetscInt* first, KSP** solvers) {
   return guarded(__func__, [&] {
     resume(pc, false);
+    // That would factor before the KSP has seen what the program does to the blocks. They set themselves up if applied.
+    pc->ops->setuponblocks = nullptr;
     check(PCBJacobiGetSubKSP(pc, count, first, solvers));
   });
 }
@@ -100,14 +111,18 @@ PetscErrorCode PCView_Deferred(PC pc, PetscViewer viewer) {
 void defer_set_up(PC pc) {
   if (is_deferred(pc)) return;
   Deferral& deferral = deferral_of(pc);
-  if (deferral.has_lent_factor) return;
   _PCOps& operations = *pc->ops;
+  const bool is_watched = operations.getfactoredmatrix == PCFactorGetMatrix_Watched;
+  const bool has_factor = pc->setupcalled && operations.getfactoredmatrix != nullptr;
+  if (has_factor && (!is_watched || deferral.has_lent_factor)) return;
+  if (is_watched) operations.getfactoredmatrix = deferral.own.getfactoredmatrix;
   deferral = {.own = operations, .has_run = static_cast<bool>(pc->setupcalled)};
   check(PetscObjectQueryFunction(as_object(pc), get_block_solvers_name, &deferral.own_get_block_solvers));
   if (deferral.own_get_block_solvers != nullptr) {
     check(PetscObjectComposeFunction(as_object(pc), get_block_solvers_name, PCBJacobiGetSubKSP_Deferred));
   }
   operations.setup = PCSetUp_Deferred;
+  operations.setuponblocks = nullptr;
   operations.view = PCView_Deferred;
   // Some types choose these two only as they are set up.
   operations.apply = PCApply_Deferred<&_PCOps::apply>;
@@ -115,7 +130,7 @@ void defer_set_up(PC pc) {
   wrap_where_present<&_PCOps::matapply, &_PCOps::applysymmetricleft, &_PCOps::applysymmetricright>(operations);
   // Without it PETSc applies the transpose to each column.
   set_matapplytranspose(operations, nullptr);
-  if (operations.getfactoredmatrix != nullptr) operations.getfactoredmatrix = PCFactorGetMatrix_Deferred;
+  if (operations.getfactoredmatrix != nullptr) operations.getfactoredmatrix = PCFactorGetMatrix_Watched;
 }
 
 bool owes_set_up(PC pc) { return is_deferred(pc) && pc->setupcalled && deferral_of(pc).is_owed; }

@@ -6,8 +6,8 @@
 namespace sheaf::plugin {
 
 /// From now on PCSetUp() only notes that a set-up is owed. Applying the PC, or asking for its factor or its blocks'
-/// solvers, carries that out and ends the arrangement; so does a new type. A PC that has handed out its factor is left
-/// alone, since the program may be keeping it. For ilu, icc, pbjacobi and bjacobi. Not collective.
+/// solvers, carries that out and ends the arrangement; so does a new type. A PC with a factor is left alone if it
+/// may have handed that out, since the program may be keeping it. For ilu, icc, pbjacobi and bjacobi. Not collective.
 void defer_set_up(PC pc);
 
 /// Whether PETSc takes the PC for set up although its host data are missing or old.

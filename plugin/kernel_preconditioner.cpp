@@ -119,11 +119,18 @@ KernelPreconditioner read_factor(PC pc, const Use& use) {
   const bool is_icc = derives_from(pc, PCICC);
   MatSolverType package = nullptr;
   MatFactorShiftType shift = MAT_SHIFT_NONE;
+  PetscReal zero_pivot = 0;
+  PetscInt levels = 0;
+  PetscBool in_place = PETSC_FALSE;
   check(PCFactorGetMatSolverType(pc, &package));
   check(PCFactorGetShiftType(pc, &shift));
+  check(PCFactorGetZeroPivot(pc, &zero_pivot));
+  check(PCFactorGetLevels(pc, &levels));
+  check(PCFactorGetUseInPlace(pc, &in_place));
   const auto& stored = *static_cast<const FactorSettings*>(pc->data);
-  if (stored.package != package || stored.type != (is_icc ? MAT_FACTOR_ICC : MAT_FACTOR_ILU)) return {};
-  if (stored.info.levels != 0 || stored.info.usedt != 0 || stored.in_place) return {};
+  if (stored.info.zeropivot != zero_pivot || stored.package != package) return {};
+  if (stored.type != (is_icc ? MAT_FACTOR_ICC : MAT_FACTOR_ILU)) return {};
+  if (levels != 0 || in_place || stored.info.usedt != 0) return {};
   if (!is_unset_or(package, MATSOLVERPETSC) || !is_unset_or(stored.ordering, MATORDERINGNATURAL)) return {};
   if (!is_icc) {
     if (shift != MAT_SHIFT_NONE || static_cast<const IluSettings*>(pc->data)->reorders_for_diagonal) return {};

@@ -1,5 +1,6 @@
 #include "plugin/krylov_callbacks.hpp"
 
+#include "kernels/backend/error.hpp"
 #include "plugin/handles.hpp"
 #include "plugin/runtime.hpp"
 
@@ -18,6 +19,14 @@ PetscErrorCode raise_here(PetscErrorCode code, const char* message) { SETERRQ(PE
 
 }  // namespace
 
+void MemberCallbacks::agree(KSP ksp) {
+  std::array<Offset, 4> any{bool(rule), !rule, bool(logger), monitors_members};
+  ranks_of(as_object(ksp)).maximum(any);
+  if (any[0] != 0 && any[1] != 0) reject("a stopping rule must be set on every rank, or on none");
+  any_logs_ = any[2] != 0;
+  any_monitors_ = any[3] != 0;
+}
+
 StoppingRule MemberCallbacks::solver_rule(KSP ksp) {
   if (!rule) return {};
   return [this, ksp](const Member& member, const MemberProgress& progress) {
@@ -32,7 +41,7 @@ StoppingRule MemberCallbacks::solver_rule(KSP ksp) {
 }
 
 MemberLogger MemberCallbacks::solver_logger(KSP ksp) {
-  if (!logger && !monitors_members) return {};
+  if (!any_logs_ && !any_monitors_) return {};
   return [this, ksp](const Member& member, const MemberProgress& progress) {
     if (monitor_) monitor_->log(member, progress);
     const KSPSheafProgress shown = for_c(member, progress);
@@ -43,13 +52,13 @@ MemberLogger MemberCallbacks::solver_logger(KSP ksp) {
 void MemberCallbacks::begin_solve() {
   error_ = PETSC_SUCCESS;
   monitor_.reset();
-  if (monitors_members) monitor_.emplace();
+  if (any_monitors_) monitor_.emplace();
 }
 
 void MemberCallbacks::end_solve(KSP ksp) {
   if (monitor_) monitor_->print(ksp);
   monitor_.reset();
-  if (!rule && !logger) return;
+  if (!rule && !any_logs_) return;
   Offset code = Offset(error_) & 0xffffffff;
   ranks_of(as_object(ksp)).maximum({&code, 1});
   check(error_);

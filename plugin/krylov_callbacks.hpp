@@ -41,7 +41,9 @@ class MemberCallbacks {
   Callback<KSPSheafLoggerFn> logger;
   bool monitors_members = false;
 
-  /// Each is empty if there is nothing to call, and otherwise refers to this object.
+  /// Comes before the rest. A logger or the monitor may be on some ranks only, but a rule is then an error. Collective.
+  void agree(KSP ksp);
+  /// Each is empty if no rank has anything to call, and otherwise refers to this object.
   StoppingRule solver_rule(KSP ksp);
   MemberLogger solver_logger(KSP ksp);
 
@@ -50,6 +52,8 @@ class MemberCallbacks {
   void end_solve(KSP ksp);
 
  private:
+  bool any_logs_ = false;
+  bool any_monitors_ = false;
   std::optional<MemberMonitor> monitor_;
   PetscErrorCode error_ = PETSC_SUCCESS;
 };

@@ -8,30 +8,38 @@ namespace sheaf::plugin {
 namespace {
 
 /// Whether something is asked for that PETSc does only in KSPSolve(), or that needs the vectors of one column.
+/// Collective.
 bool needs_each_solve(KSP ksp) {
   PC pc = ksp->pc;
   const bool transforms = scales_diagonally(ksp) || (pc->ops->presolve != nullptr && !is_direct(pc));
   const bool guesses = ksp->guess != nullptr || ksp->guess_knoll;
-  const bool projects = (ksp->transpose_solve ? pc->pmat->nullsp : pc->pmat->transnullsp) != nullptr;
-  const bool calls_back = ksp->presolve != nullptr || ksp->postsolve != nullptr;
-  return transforms || guesses || projects || calls_back || krylov_context(ksp).callbacks.monitors_members ||
-         is_watched(ksp);
+  // Which of the two matrices PETSc asks depends on its release.
+  const auto left_space = [&](Mat matrix) { return ksp->transpose_solve ? matrix->nullsp : matrix->transnullsp; };
+  const bool projects = left_space(pc->mat) != nullptr || left_space(pc->pmat) != nullptr;
+  const bool calls_back =
+      ksp->presolve != nullptr || ksp->postsolve != nullptr || krylov_context(ksp).callbacks.monitors_members;
+  return ranks_of(as_object(ksp)).any(transforms || guesses || projects || calls_back) || is_watched(ksp);
 }
 
+// The columns are copied, since PETSc may write to b, and since a matrix is of no use while an error keeps one lent.
 void solve_each(KSP ksp, Mat b, Mat x) {
   bool& is_within_columns = krylov_context(ksp).state->is_within_columns;
   const auto solve = ksp->transpose_solve ? KSPSolveTranspose : KSPSolve;
+  Owned<Vec> right;
+  Owned<Vec> solution;
+  check(MatCreateVecs(b, nullptr, right.out()));
+  check(MatCreateVecs(x, nullptr, solution.out()));
   for (PetscInt column = 0; column < b->cmap->N; ++column) {
-    Vec right = nullptr;
-    Vec solution = nullptr;
-    check(MatDenseGetColumnVecRead(b, column, &right));
-    check(MatDenseGetColumnVec(x, column, &solution));
+    check(MatGetColumnVector(b, right.get(), column));
+    check(MatGetColumnVector(x, solution.get(), column));
     is_within_columns = true;
-    const PetscErrorCode code = solve(ksp, right, solution);
+    const PetscErrorCode code = solve(ksp, right.get(), solution.get());
     is_within_columns = false;
     check(code);
-    check(MatDenseRestoreColumnVec(x, column, &solution));
-    check(MatDenseRestoreColumnVecRead(b, column, &right));
+    Vec place = nullptr;
+    check(MatDenseGetColumnVecWrite(x, column, &place));
+    check(VecCopy(solution.get(), place));
+    check(MatDenseRestoreColumnVecWrite(x, column, &place));
   }
 }
 

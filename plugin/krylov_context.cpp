@@ -60,12 +60,17 @@ KrylovSettings settings_of(KSP ksp) {
 
 bool is_watched(KSP ksp) { return ranks_of(as_object(ksp)).any(ksp->numbermonitors > 0 || ksp->res_hist != nullptr); }
 
+void watch_pc_type(KSP ksp) {
+  if (has_entries(ksp->pc->mat) && !has_rows(ksp->pc->mat)) krylov_context(ksp).state->type_watch.arm(ksp);
+}
+
 KrylovBinding& updated_binding(KSP ksp) {
   KrylovContext& context = krylov_context(ksp);
   KrylovState& state = *context.state;
   KrylovState::Side& side = state.sides[ksp->transpose_solve ? 1 : 0];
   KrylovBinding& binding =
       side.binding ? *side.binding : side.binding.emplace(ksp, context.method, ksp->transpose_solve);
+  context.callbacks.agree(ksp);
   StoppingRule rule = context.callbacks.solver_rule(ksp);
   MemberLogger logger = context.callbacks.solver_logger(ksp);
   SolverChoices choices{context.options, bool(rule), bool(logger)};
@@ -74,6 +79,7 @@ KrylovBinding& updated_binding(KSP ksp) {
   binding.solver().set_stopping_rule(std::move(rule));
   binding.solver().set_logger(std::move(logger));
   binding.update(ksp, choices);
+  watch_pc_type(ksp);
   if (std::exchange(side.lacks_tolerances, false)) adopt_tolerances(ksp, state, binding.solver());
   state.last_used = &binding;
   return binding;
@@ -82,9 +88,10 @@ KrylovBinding& updated_binding(KSP ksp) {
 KrylovBinding& begin_solve(KSP ksp, int columns) {
   KrylovContext& context = krylov_context(ksp);
   context.state->results.begin_part(columns, accepts_limit(ksp));
-  context.callbacks.begin_solve();
   ksp->reason = KSP_CONVERGED_ITERATING;
-  return updated_binding(ksp);
+  KrylovBinding& binding = updated_binding(ksp);
+  context.callbacks.begin_solve();
+  return binding;
 }
 
 void end_solve(KSP ksp, const KrylovBinding& binding, const SolveSummary& summary,

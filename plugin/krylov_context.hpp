@@ -3,6 +3,7 @@
 
 #include "plugin/krylov_callbacks.hpp"
 #include "plugin/krylov_results.hpp"
+#include "plugin/type_watch.hpp"
 
 namespace sheaf::plugin {
 
@@ -16,6 +17,7 @@ struct KrylovState {
   std::array<Side, 2> sides;
   const KrylovBinding* last_used = nullptr;
   KrylovResults results;
+  TypeWatch type_watch;
   /// Stays set after a KSPMatSolve(), so that one plan serves both kinds of solve.
   bool expects_columns = false;
   /// While KSPMatSolve() hands its columns to KSPSolve().
@@ -49,6 +51,8 @@ KrylovSettings settings_of(KSP ksp);
 /// Whether any rank has a monitor or keeps a residual history. Collective.
 bool is_watched(KSP ksp);
 
+/// For the matrices on which PETSc lacks the preconditioners that the kernels have.
+void watch_pc_type(KSP ksp);
 /// The binding for the kind of solve that the KSP is in, with its current operators and options. Collective.
 KrylovBinding& updated_binding(KSP ksp);
 

@@ -1,8 +1,9 @@
 // The options of Sheaf's KSPs, and the C calls that set them.
-#include <limits>
+#include <algorithm>
 
 #include "kernels/backend/error.hpp"
 #include "plugin/krylov_context.hpp"
+#include "solvers/direct/settings.hpp"
 
 namespace sheaf::plugin {
 namespace {
@@ -19,6 +20,11 @@ PetscInt within(PetscInt value, PetscInt least, PetscInt most, const std::string
   using std::to_string;
   if (value >= least && value <= most) return value;
   reject(what + " must be from " + to_string(least) + " to " + to_string(most) + ", not " + to_string(value));
+}
+
+// Programs written for PETSc's GMRES ask for any length, often to mean that it should never restart.
+PetscErrorCode KSPGMRESSetRestart_Sheaf(KSP ksp, PetscInt restart) {
+  return KSPSheafGMRESSetRestart(ksp, std::min(restart, max_restart));
 }
 
 PetscErrorCode KSPGMRESGetRestart_Sheaf(KSP ksp, PetscInt* restart) {
@@ -44,7 +50,7 @@ PetscErrorCode KSPSetFromOptions_Sheaf(KSP ksp, Items PetscOptionsObject) {
     KrylovOptions& options = context.options;
     if (context.method == Method::gmres) {
       number("-ksp_gmres_restart", "As -ksp_sheafgmres_restart, which overrides it", "KSPGMRESSetRestart",
-             KSPSheafGMRESSetRestart, options.restart);
+             KSPGMRESSetRestart_Sheaf, options.restart);
       number("-ksp_sheafgmres_restart", "Iterations between restarts", "KSPSheafGMRESSetRestart",
              KSPSheafGMRESSetRestart, options.restart);
     }
@@ -69,7 +75,7 @@ PetscErrorCode KSPSetFromOptions_Sheaf(KSP ksp, Items PetscOptionsObject) {
 void offer_krylov_options(KSP ksp, Method method) {
   ksp->ops->setfromoptions = KSPSetFromOptions_Sheaf;
   if (method != Method::gmres) return;
-  check(PetscObjectComposeFunction(as_object(ksp), "KSPGMRESSetRestart_C", KSPSheafGMRESSetRestart));
+  check(PetscObjectComposeFunction(as_object(ksp), "KSPGMRESSetRestart_C", KSPGMRESSetRestart_Sheaf));
   check(PetscObjectComposeFunction(as_object(ksp), "KSPGMRESGetRestart_C", KSPGMRESGetRestart_Sheaf));
 }
 
@@ -105,7 +111,7 @@ PetscErrorCode KSPSheafSetFallback(KSP ksp, PetscBool fallback) {
 
 PetscErrorCode KSPSheafSetFallbackRows(KSP ksp, PetscInt rows) {
   return change(__func__, ksp, [&](KrylovContext& to) {
-    to.options.fallback_rows = within(rows, 0, std::numeric_limits<PetscInt>::max(), "the fallback's rows");
+    to.options.fallback_rows = within(std::min(rows, max_direct_rows), 0, max_direct_rows, "the fallback's rows");
   });
 }
 

@@ -61,8 +61,13 @@ PetscErrorCode KSPSolve_Sheaf(KSP ksp) {
 
 PetscErrorCode KSPSetUp_Sheaf(KSP ksp) {
   return guarded(__func__, [&] {
-    Mat matrix = ksp->pc->mat;
+    Mat matrix = nullptr;
+    Mat preconditioning = nullptr;
+    // If the program has given only one of the two, asking for each alone makes it serve as both.
+    check(KSPGetOperators(ksp, &matrix, nullptr));
+    check(KSPGetOperators(ksp, nullptr, &preconditioning));
     take_over(ksp, krylov_context(ksp).method);
+    watch_pc_type(ksp);
     if ((is_aij(matrix) || is_batch(matrix)) && !ranks_of(as_object(ksp)).any(!matrix->assembled)) updated_binding(ksp);
   });
 }

@@ -135,7 +135,8 @@ typedef PetscErrorCode KSPSheafDestroyFn(void* context);
 
 /* A rule takes the place of the tolerances, but not of the iteration limit. With a rule or a logger, members iterate in
    step, and the host waits for each iteration. NULL removes one. `destroy`, which may be NULL, gets the context when
-   another replaces it, or the KSP changes type or is destroyed. Logically collective. */
+   another replaces it, or the KSP changes type or is destroyed. Logically collective, but a logger may be on some ranks
+   only. */
 PETSC_EXTERN PetscErrorCode KSPSheafSetStoppingRule(KSP ksp, KSPSheafStoppingRuleFn* rule, void* context,
                                                     KSPSheafDestroyFn* destroy);
 PETSC_EXTERN PetscErrorCode KSPSheafSetLogger(KSP ksp, KSPSheafLoggerFn* logger, void* context,

@@ -17,6 +17,12 @@ KSP block_solver(KSP solver) {
 /// The PC that would hold the factors of PETSc's default.
 PC factor_pc(KSP solver) { return pc_of(type_of(pc_of(solver)) == PCBJACOBI ? block_solver(solver) : solver); }
 
+Held<Mat> nest_of(Mat block) {
+  Held<Mat> nest;
+  ok(MatCreateNest(PETSC_COMM_WORLD, 1, nullptr, 1, nullptr, &block, nest.address()));
+  return nest;
+}
+
 class DeferringKrylov : public testing::Test {
  protected:
   Values applied(KSP solver, PetscErrorCode (*apply)(PC, Vec, Vec) = PCApply) const {
@@ -105,7 +111,6 @@ TEST_F(DeferringKrylov, PCApplyGivesWhatPetscsWouldAfterEveryChange) {
 }
 
 TEST_F(DeferringKrylov, FactorIsMadeWhenAskedForAndThenKeptCurrent) {
-  const Held<KSP> solver = make_solver(matrix, sheaf);
   const auto trace_of = [](Mat factor) {
     Held<Vec> r;
     Held<Vec> z;
@@ -114,15 +119,21 @@ TEST_F(DeferringKrylov, FactorIsMadeWhenAskedForAndThenKeptCurrent) {
     ok(MatSolve(factor, r, z));
     return values_of(z);
   };
-  Mat factor = nullptr;
-  ok(PCFactorGetMatrix(factor_pc(solver), &factor));
-  for (int step = 0; step < 2; ++step) {
-    Mat expected = nullptr;
-    const Held<KSP> reference = make_solver(matrix, stock);
-    ok(PCFactorGetMatrix(factor_pc(reference), &expected));
-    EXPECT_TRUE(close(trace_of(factor), trace_of(expected)));
-    add(solver, identity(48));
-    EXPECT_TRUE(solves(solve(solver, b), entries, b));
+  for (const int when : {0, 1, 2}) {
+    // At once, after the PC has been applied, or before the KSP is one of Sheaf's.
+    const Held<KSP> solver = make_solver(matrix, when == 2 ? stock : sheaf);
+    if (when == 1) applied(solver);
+    Mat factor = nullptr;
+    ok(PCFactorGetMatrix(factor_pc(solver), &factor));
+    ok(KSPSetType(solver, KSPSHEAFGMRES));
+    for (int step = 0; step < 3; ++step) {
+      Mat expected = nullptr;
+      const Held<KSP> reference = make_solver(matrix, stock);
+      ok(PCFactorGetMatrix(factor_pc(reference), &expected));
+      EXPECT_TRUE(close(trace_of(factor), trace_of(expected))) << when;
+      add(solver, identity(48));
+      EXPECT_TRUE(solves(solve(solver, b), entries, b));
+    }
   }
 }
 
@@ -157,6 +168,65 @@ TEST_F(DeferringKrylov, TypesMayChange) {
   for (PCType type : {PCPBJACOBI, PCASM, PCSOR, PCBJACOBI, PCSHEAFLU}) {
     ok(PCSetType(pc_of(solver), type));
     EXPECT_TRUE(solves(solve(solver, b), entries, b)) << type;
+  }
+}
+
+TEST_F(DeferringKrylov, TypesThatPetscLacksForTheMatrixMayComeLate) {
+  const Held<Mat> nest = nest_of(matrix);
+  for (const char* first : {"-pc_type none", "-pc_type ilu"}) {
+    const Held<KSP> solver = make_solver(nest, sheaf + first);
+    for (PCType type : {PCPBJACOBI, PCILU, PCBJACOBI, PCSOR, PCILU}) {
+      ok(PCSetType(pc_of(solver), type));
+      EXPECT_TRUE(solves(solve(solver, b), entries, b)) << type;
+      EXPECT_TRUE(is_in_kernel(solver)) << type;
+    }
+  }
+  if (ranks() > 1) return;
+  const Held<KSP> solver = make_solver(nest, sheaf + "-pc_type bjacobi");
+  ok(PCSetType(factor_pc(solver), PCILU));
+  EXPECT_TRUE(solves(solve(solver, b), entries, b));
+  EXPECT_TRUE(contains(view_of(solver), "kernels: ILU(0)"));
+}
+
+TEST_F(DeferringKrylov, ErrorInPetscsSetUpLeavesTheKernelsWorking) {
+  const Held<KSP> solver = make_solver(nest_of(matrix), sheaf + "-pc_type ilu");
+  Mat factor = nullptr;
+  EXPECT_NE(error_of([&] { return PCFactorGetMatrix(pc_of(solver), &factor); }).code, 0);
+  EXPECT_TRUE(solves(solve(solver, b), entries, b));
+}
+
+TEST_F(DeferringKrylov, ResetLetsBlocksGoToAMatrixThatPetscCannotSplit) {
+  const Held<KSP> solver = make_solver(matrix, sheaf + "-pc_type bjacobi");
+  ok(KSPReset(solver));
+  const Held<Mat> nest = nest_of(matrix);
+  ok(KSPSetOperators(solver, nest, nest));
+  EXPECT_TRUE(solves(solve(solver, b), entries, b));
+}
+
+TEST_F(DeferringKrylov, OneOperatorServesAsBoth) {
+  if (PETSC_VERSION_GE(3, 26, 0)) GTEST_SKIP() << "PETSc itself refuses that";
+  for (const bool first : {false, true}) {
+    Held<KSP> solver;
+    ok(KSPCreate(PETSC_COMM_WORLD, solver.address()));
+    ok(KSPSetType(solver, KSPSHEAFBCGS));
+    ok(KSPSetTolerances(solver, 1e-10, 0, 1e5, 100));
+    ok(KSPSetOperators(solver, first ? Mat(matrix) : nullptr, first ? nullptr : Mat(matrix)));
+    ok(KSPSetUp(solver));
+    EXPECT_TRUE(solves(solve(solver, b), entries, b));
+  }
+}
+
+TEST_F(DeferringKrylov, ServesInsidePetscsPreconditioners) {
+  for (const char* inner :
+       {"-pc_type asm -sub_ksp_type sheafbcgs", "-pc_type bjacobi -sub_ksp_type sheafidr",
+        "-pc_type fieldsplit -fieldsplit_ksp_type sheafgmres", "-pc_type ksp -ksp_ksp_type sheafbcgs",
+        "-pc_type mg -pc_mg_levels 1 -mg_levels_ksp_type sheafgmres -mg_levels_pc_type bjacobi"}) {
+    const Held<KSP> solver = make_solver(matrix, std::string("-ksp_type fgmres ") + inner);
+    for (int step = 0; step < 3; ++step) {
+      EXPECT_LT(relative_residual(entries, solve(solver, b).x, b), 2e-10) << inner;
+      ok(KSPSetReusePreconditioner(solver, step == 0 ? PETSC_TRUE : PETSC_FALSE));
+      add(solver, identity(48));
+    }
   }
 }
 

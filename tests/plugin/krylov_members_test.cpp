@@ -194,6 +194,24 @@ TEST_P(KrylovMembers, ErrorInACallbackIsRaisedOnAllRanks) {
   }
 }
 
+TEST_P(KrylovMembers, OneRankMayLogButARuleThereIsAnError) {
+  const Held<KSP> solver = solver_for(make_matrix(MATAIJSHEAF, several), "-pc_type jacobi");
+  const auto logger = [](KSP, const KSPSheafProgress*, void* calls) -> PetscErrorCode {
+    ++*static_cast<int*>(calls);
+    return 0;
+  };
+  int calls = 0;
+  if (rank() == 0) ok(KSPSheafSetLogger(solver, logger, &calls, nullptr));
+  EXPECT_TRUE(solves(solve(solver, b), several, b));
+  EXPECT_EQ(calls > 0, rank() == 0);
+  if (rank() == ranks() - 1) ok(KSPSheafSetMonitorMembers(solver, PETSC_TRUE));
+  EXPECT_TRUE(contains(output_of([&] { solve(solver, b); }), "0 KSP Members 3"));
+  if (ranks() == 1) return;
+  if (rank() == 0) ok(KSPSheafSetStoppingRule(solver, own_rule, nullptr, nullptr));
+  const Raised raised = error_of([&] { return KSPSolve(solver, make_vector(VECSHEAF, b), make_vector(VECSHEAF, b)); });
+  EXPECT_TRUE(contains(raised.message, "on every rank"));
+}
+
 INSTANTIATE_TEST_SUITE_P(Each, KrylovMembers, krylov_types(), name_of_type);
 
 }  // namespace

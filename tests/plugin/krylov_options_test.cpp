@@ -51,9 +51,8 @@ TEST(KrylovGmres, RestartsAsPetscDoes) {
     EXPECT_LT(iterations(solver), expected - 5);
     ok(set(solver, 4));
     EXPECT_NEAR(iterations(solver), expected, 1);
-    for (const PetscInt bad : {0, 1001}) {
-      EXPECT_TRUE(contains(error_of([&] { return set(solver, bad); }).message, "from 1 to 1000"));
-    }
+    EXPECT_TRUE(contains(error_of([&] { return set(solver, 0); }).message, "from 1 to 1000"));
+    EXPECT_TRUE(contains(error_of([&] { return KSPSheafGMRESSetRestart(solver, 1001); }).message, "from 1 to 1000"));
     PetscInt restart = 0;
     ok(KSPGMRESGetRestart(solver, &restart));
     EXPECT_EQ(restart, 4);
@@ -61,6 +60,17 @@ TEST(KrylovGmres, RestartsAsPetscDoes) {
     ok(KSPSetType(solver, KSPCG));
     ok(set(solver, 0));
   }
+}
+
+TEST(KrylovGmres, TakesLimitsBeyondItsOwn) {
+  const Sparse entries = grid(4, 3, 0.5);
+  const Values b = random_values(12, 1);
+  const Held<KSP> solver = make_solver(make_matrix(MATAIJ, entries),
+                                       "-ksp_type sheafgmres -ksp_gmres_restart 5000 -ksp_sheaf_fallback_rows 1000000");
+  ok(KSPGMRESSetRestart(solver, 100000));
+  EXPECT_TRUE(solves(solve(solver, b), entries, b));
+  EXPECT_TRUE(contains(view_of(solver), "restart: 1000\n"));
+  EXPECT_TRUE(contains(view_of(solver), "up to 32768 rows"));
 }
 
 TEST(KrylovIdr, TakesAnyS) {
