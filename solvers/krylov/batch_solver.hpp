@@ -17,8 +17,12 @@ class BatchSolver {
   const PackedValues& values() const { return values_; }
   /// Queues the solves. Touches only its own members' rows of x and their results.
   virtual void solve(const SolveTask& task) = 0;
-  /// Tells it that the iterations in these results differ widely, which the next solves will probably repeat.
-  virtual void expect_uneven_work(const MemberResult* /*results*/) {}
+  /// Takes the results of a solve, and the range of their iterations. Members that were slow probably will be again, so
+  /// now and then it orders them anew. That changes no result.
+  void learn_from(const MemberResult* results, int fewest, int most) {
+    constexpr int solves_between_sorts = 8;
+    if (most > uneven_ratio() * (fewest + 1) && uneven_solves_++ % solves_between_sorts == 0) sort_by_work(results);
+  }
   virtual std::size_t device_bytes() const = 0;
 
   /// The members that it has taken on; the others are too large for it.
@@ -27,6 +31,10 @@ class BatchSolver {
  protected:
   BatchSolver(Device& device, const Scheme& scheme, const Members& members, std::vector<PatternGroup> groups)
       : scheme_(scheme), groups_(std::move(groups)), values_(device, members), factors_(device, scheme) {}
+
+  /// The ratio of iterations from which an order repays its cost.
+  virtual int uneven_ratio() const = 0;
+  virtual void sort_by_work(const MemberResult* results) = 0;
 
   /// Returns where its values and factors will be. Call allocate() after the last.
   krylov::FactorRun place(Placement placement, krylov::SweepShape sweeps) {
@@ -45,6 +53,7 @@ class BatchSolver {
   PackedValues values_;
   PackedFactors factors_;
   std::vector<Index> taken_;
+  Offset uneven_solves_ = 0;
 };
 
 /// Groups the members that have at most so many rows. It may leave out those with more entries, too.

@@ -36,8 +36,14 @@ class SimdBatchSolver final : public BatchSolver {
   void solve(const SolveTask& task) override {
     // Members that are given up go round again in new packs, and the slowest of those once more.
     constexpr int regroupings = 2;
-    solve_stored(task);
-    for (int left = regroupings - 1; left >= 0; --left) solve_regrouped(task, left > 0);
+    const bool is_sorted = task.columns.count == 1;
+    solve_stored(task, is_sorted);
+    if (is_sorted) solve_regrouped(task, sorted_, true);
+    for (int left = regroupings - 1; left >= 0; --left) {
+      std::vector<System> systems = std::exchange(given_up_, {});
+      std::ranges::sort(systems);
+      solve_regrouped(task, systems, left > 0);
+    }
   }
 
   std::size_t device_bytes() const override { return values_.device_bytes() + factors_.device_bytes(); }
@@ -52,6 +58,8 @@ class SimdBatchSolver final : public BatchSolver {
     int lanes;
     /// If every lane has a member and their rows follow one another, the first; otherwise -1.
     Index first_row;
+    /// Whether its members are among sorted_.
+    bool is_uneven = false;
   };
 
   /// One member's system for one column.
@@ -104,7 +112,7 @@ class SimdBatchSolver final : public BatchSolver {
   }
 
   /// An item is a stored pack with up to pack_lanes columns.
-  void solve_stored(const SolveTask& task) {
+  void solve_stored(const SolveTask& task, bool skips_sorted) {
     const int columns = task.columns.count;
     const int column_packs = divide_up(columns, pack_lanes);
     share_out(std::ssize(packs_) * column_packs, [&](Bench& bench, Offset item) {
@@ -112,6 +120,7 @@ class SimdBatchSolver final : public BatchSolver {
       const int first = static_cast<int>(item - Offset{index} * column_packs) * pack_lanes;
       const int count = std::min(pack_lanes, columns - first);
       const StoredPack& pack = packs_[index];
+      if (skips_sorted && pack.is_uneven) return;
       if (pack.lanes == 1 && 2 * columns > pack_lanes && pack.pattern->entries() <= max_packed_entries) {
         std::array<System, pack_lanes> systems;
         for (int lane = 0; lane < count; ++lane) systems[lane] = {index, 0, first + lane};
@@ -134,9 +143,7 @@ class SimdBatchSolver final : public BatchSolver {
     });
   }
 
-  void solve_regrouped(const SolveTask& task, bool may_give_up) {
-    std::vector<System> systems = std::exchange(given_up_, {});
-    std::ranges::sort(systems);
+  void solve_regrouped(const SolveTask& task, const std::vector<System>& systems, bool may_give_up) {
     std::vector<Offset> starts;
     for (Offset k = 0; k < std::ssize(systems); ++k) {
       if (k == 0 || k - starts.back() == pack_lanes || !are_alike(systems[k], systems[k - 1])) starts.push_back(k);
@@ -145,6 +152,30 @@ class SimdBatchSolver final : public BatchSolver {
     share_out(std::ssize(starts) - 1, [&](Bench& bench, Offset item) {
       solve_gathered(task, bench, {systems.data() + starts[item], systems.data() + starts[item + 1]}, may_give_up);
     });
+  }
+
+  int uneven_ratio() const override { return 2; }
+
+  // Members are sorted only among neighbours, whose packs stay in cache while their lanes are gathered. Every other
+  // window is reversed, so that a pack that straddles two is even too.
+  void sort_by_work(const MemberResult* results) override {
+    constexpr std::size_t window = 16 * pack_lanes;
+    const auto work_of = [&](Index member) { return results[member].iterations; };
+    sorted_.clear();
+    for (Index index = 0; index < std::ssize(packs_); ++index) {
+      StoredPack& pack = packs_[index];
+      const auto [least, most] = std::ranges::minmax(pack.members, {}, work_of);
+      pack.is_uneven = 2 * work_of(most) > 3 * work_of(least) + 4;
+      for (int lane = 0; pack.is_uneven && lane < std::ssize(pack.members); ++lane) sorted_.push_back({index, lane, 0});
+    }
+    int sign = 1;
+    for (auto first = sorted_.begin(); first != sorted_.end(); sign = -sign) {
+      const auto end = std::find_if(first, first + std::min<std::size_t>(window, sorted_.end() - first),
+                                    [&](const System& system) { return !are_alike(system, *first); });
+      std::ranges::sort(first, end, {},
+                        [&](const System& system) { return sign * work_of(packs_[system.pack].members[system.lane]); });
+      first = end;
+    }
   }
 
   bool are_alike(const System& one, const System& other) const {
@@ -209,6 +240,8 @@ class SimdBatchSolver final : public BatchSolver {
 
   const Members& members_;
   std::vector<StoredPack> packs_;
+  /// The members of packs whose lanes took very different times, with those alike together.
+  std::vector<System> sorted_;
   std::vector<System> given_up_;
 };
 

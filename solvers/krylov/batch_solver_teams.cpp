@@ -83,17 +83,6 @@ class TeamBatchSolver final : public BatchSolver {
     }
   }
 
-  void expect_uneven_work(const MemberResult* results) override {
-    constexpr int solves_between_sorts = 8;
-    if (uneven_solves_++ % solves_between_sorts != 0) return;
-    for (const Launch& launch : launches_) {
-      const int group = team_kernels[launch.kernel].group;
-      Index* order = order_.data() + launch.first;
-      order_jobs(device_, placed_.data() + launch.first, launch.count, group > 0 ? launch.threads / group : 1, results,
-                 order + placed_.size(), order);
-    }
-  }
-
   std::size_t device_bytes() const override {
     return order_.bytes() + placed_.bytes() + factor_places_.bytes() + tables_.bytes() + row_list_.bytes() +
            workspace_.memory.bytes() + values_.device_bytes() + factors_.device_bytes();
@@ -108,6 +97,17 @@ class TeamBatchSolver final : public BatchSolver {
     Index most_rows = 0;
     Index most_factors = 0;
   };
+
+  int uneven_ratio() const override { return 4; }
+
+  void sort_by_work(const MemberResult* results) override {
+    for (const Launch& launch : launches_) {
+      const int group = team_kernels[launch.kernel].group;
+      Index* order = order_.data() + launch.first;
+      order_jobs(device_, placed_.data() + launch.first, launch.count, group > 0 ? launch.threads / group : 1, results,
+                 order + placed_.size(), order);
+    }
+  }
 
   int team_threads(const TeamLayout& layout) const {
     const TeamKernel& kernel = team_kernels[layout.kernel];
@@ -125,7 +125,6 @@ class TeamBatchSolver final : public BatchSolver {
   TeamWorkspace workspace_;
   /// Each launch's order of members, after an uneven solve; and then room to make it.
   Array<Index> order_;
-  Offset uneven_solves_ = 0;
   Array<std::uint32_t> tables_;
   Array<Index> row_list_;
 };
