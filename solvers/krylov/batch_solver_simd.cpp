@@ -179,9 +179,10 @@ class SimdBatchSolver final : public BatchSolver {
   }
 
   bool are_alike(const System& one, const System& other) const {
-    return packs_[one.pack].pattern == packs_[other.pack].pattern;
+    return packs_[one.pack].pattern == packs_[other.pack].pattern && packs_[one.pack].lanes == packs_[other.pack].lanes;
   }
 
+  /// The systems have one pattern, and their packs as many lanes.
   void solve_gathered(const SolveTask& task, Bench& bench, std::span<const System> systems, bool may_give_up) const {
     const StoredPack& first = packs_[systems[0].pack];
     const Index rows = first.pattern->rows();
@@ -196,14 +197,17 @@ class SimdBatchSolver final : public BatchSolver {
     if (bench.gathered.empty() || bench.holds != wanted) {
       bench.holds = wanted;
       bench.gathered.resize(value_count + factor_count);
-      for (int lane = 0; lane < pack_lanes; ++lane) {
-        const StoredPack& pack = packs_[wanted[lane].first];
-        const Scalar* values = values_.data() + pack.first_value + wanted[lane].second;
-        const Scalar* factors = factors_.tables().factors + pack.factors.first_factor + wanted[lane].second;
-        Scalar* to = reinterpret_cast<Scalar*>(bench.gathered.data()) + lane;
-        for (Offset k = 0; k < value_count; ++k) to[k * pack_lanes] = values[k * pack.lanes];
-        for (Offset k = 0; k < factor_count; ++k) to[(value_count + k) * pack_lanes] = factors[k * pack.lanes];
-      }
+      const auto gather = [&](Pack* to, Offset count, const auto& start_of) {
+        std::array<const Scalar*, pack_lanes> from;
+        for (int lane = 0; lane < pack_lanes; ++lane)
+          from[lane] = start_of(packs_[wanted[lane].first]) + wanted[lane].second;
+        for (Offset k = 0, at = 0; k < count; ++k, at += first.lanes)
+          to[k] = Pack([&](auto lane) { return from[lane][at]; });
+      };
+      gather(bench.gathered.data(), value_count,
+             [&](const StoredPack& pack) { return values_.data() + pack.first_value; });
+      gather(bench.gathered.data() + value_count, factor_count,
+             [&](const StoredPack& pack) { return factors_.tables().factors + pack.factors.first_factor; });
     }
     const Scalar* values = reinterpret_cast<const Scalar*>(bench.gathered.data());
     std::array<Index, pack_lanes> members;

@@ -34,8 +34,13 @@ SHEAF_INLINE void with_places(const PackJob& job, const Members& members, Offset
     const Offset first = job.first_row + job.columns[0] * leading;
     return move(Lanes, 0, [first, rows](Offset lane, Offset i) { return first + lane * rows + i; });
   }
-  move(job.count, skipped,
-       [&](int lane, Index i) { return members.rows_of(job.members[lane])[i] + job.columns[lane] * leading; });
+  std::array<const Index*, Lanes> own_rows{};
+  std::array<Offset, Lanes> firsts{};
+  for (int lane = 0; lane < job.count; ++lane) {
+    own_rows[lane] = members.rows_of(job.members[lane]).data();
+    firsts[lane] = job.columns[lane] * leading;
+  }
+  move(job.count, skipped, [&](int lane, Index i) { return firsts[lane] + own_rows[lane][i]; });
 }
 
 template <class Method, class Real>
