@@ -38,9 +38,8 @@ class BatchSolver {
 
   /// Returns where its values and factors will be. Call allocate() after the last.
   krylov::FactorRun place(Placement placement, krylov::SweepShape sweeps) {
-    krylov::FactorRun run = factors_.add(placement, values_.size(), sweeps);
-    run.values_per_pack = placement.pack_size();
-    run.first_value = values_.add(std::move(placement));
+    const krylov::FactorRun run = factors_.add(placement, values_.size(), sweeps);
+    values_.add(std::move(placement));
     return run;
   }
   void allocate() {

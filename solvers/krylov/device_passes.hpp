@@ -16,6 +16,13 @@ struct Segment {
   std::uint32_t numbering;
 };
 
+/// For a method with a basis.
+struct DeviceTables {
+  Scalar* scalars;
+  const Offset* places;
+  SHEAF_INLINE Scalar* of(Offset member) const { return places != nullptr ? scalars + places[member] : nullptr; }
+};
+
 template <class Method>
 struct DeviceVectors {
   std::array<Scalar*, Method::vectors> vectors;
@@ -23,10 +30,7 @@ struct DeviceVectors {
   const Scalar* scales;
   Scalar* basis;
   Offset stride;
-  Scalar* tables;
-  Offset table_size;
-
-  SHEAF_INLINE Scalar* table_of(Offset member) const { return tables + member * table_size; }
+  DeviceTables tables;
 };
 
 /// How a Real spans consecutive rows.
@@ -142,7 +146,7 @@ struct RowPass {
             state,
             step,
             segment.numbering,
-            all.table_of(segment.member)};
+            all.tables.of(segment.member)};
   }
 
   SHEAF_INLINE void close([[maybe_unused]] Offset span, const std::array<Scalar, sums>& totals) const {
@@ -165,8 +169,7 @@ struct FinishPass {
   /// The first `deferred` members leave their totals here, for the ranks to add up.
   Index deferred;
   Scalar* shared_totals;
-  Scalar* tables;
-  Offset table_size;
+  DeviceTables tables;
   S step;
 
   struct Cursor {
@@ -207,7 +210,7 @@ struct FinishPass {
   SHEAF_INLINE void finish(Offset member, const std::array<Scalar, S::sums>& totals) const {
     State state = states[member];
     if (state.phase != S::phase) return;
-    const Table<Scalar> table{tables + member * table_size};
+    const Table<Scalar> table{tables.of(member)};
     if constexpr (S::alone) {
       step.work(dense::Serial{}, state, table);
     } else {

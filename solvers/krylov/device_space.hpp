@@ -26,12 +26,14 @@ class DeviceSpace final : public WideSolver {
       : device_(device),
         ranks_(std::move(ranks)),
         method_(method),
+        is_weighted_(scheme.equilibrate),
         has_long_preconditioner_(scheme.has_triangles()),
         layout_(std::move(layout)),
         reducer_(device) {
     const Offset length = backend::span_length(device, layout_.rows);
     std::vector<Segment> segments;
     std::vector<Index> starts{0};
+    std::vector<Offset> table_places;
     Offset most_rows = 0;
     for (Index m = 0; m < count(); ++m) {
       const WideMember& member = layout_.members[m];
@@ -41,11 +43,17 @@ class DeviceSpace final : public WideSolver {
         segments.push_back({m, Index(row), Index(std::min<Offset>(row + length, member.end_row)), numbering});
       }
       starts.push_back(static_cast<Index>(segments.size()));
+      Method fitted = method;
+      fitted.fit(member.all_rows);
+      if (Method::has_basis) table_places.push_back(table_scalars_ + fitted.table_origin());
+      table_scalars_ += fitted.table_size();
       most_rows = std::max(most_rows, member.all_rows);
     }
     method_.fit(most_rows);
     segments_ = {device, "sheaf::krylov::segments", segments};
     starts_ = {device, "sheaf::krylov::segment_starts", starts};
+    table_places_ = {device, "sheaf::krylov::table_places", table_places};
+    all_.tables.places = table_places_.data();
     members_ = {device, "sheaf::krylov::members", layout_.members};
     states_ = {device, "sheaf::krylov::states", layout_.members.size()};
     shared_totals_ = {device, "sheaf::krylov::totals", std::size_t(layout_.spanning) * Method::max_sums,
@@ -69,7 +77,9 @@ class DeviceSpace final : public WideSolver {
     settings_ = task.settings;
     all_.vectors[x] = task.columns.x;
     all_.vectors[b] = const_cast<Scalar*>(task.columns.b);
-    if (all_.vectors[x] != before[x] || all_.vectors[r] != before[r]) recordings_.clear();
+    if (all_.vectors[r] != before[r]) recordings_.clear();
+    // The preconditioner never touches x.
+    if (all_.vectors[x] != before[x]) recordings_.erase(recordings_.lower_bound(0), recordings_.end());
     hooks_ = &hooks;
     observed_ = -1;
     review_.reset();
@@ -97,11 +107,12 @@ class DeviceSpace final : public WideSolver {
   }
 
   std::size_t device_bytes() const override {
-    return segments_.bytes() + starts_.bytes() + members_.bytes() + states_.bytes() + partials_.bytes();
+    return segments_.bytes() + starts_.bytes() + members_.bytes() + table_places_.bytes() + states_.bytes() +
+           partials_.bytes();
   }
 
   bool any(Phase phase) { return phase == running ? look().running : look().verifying; }
-  bool is_weighted() const { return all_.scales != nullptr; }
+  bool is_weighted() const { return is_weighted_; }
 
   int iterate() {
     constexpr int burst = 8;
@@ -195,16 +206,15 @@ class DeviceSpace final : public WideSolver {
     const Offset stride = round_up<Offset>(layout_.rows, 512) + 96;
     const int named = Method::vectors - method_.unused_vectors() - r;
     const Offset vector_size = stride * (named + method_.basis_vectors());
-    all_.table_size = method_.table_size();
     Array<Scalar>& work = *layout_.workspace;
-    if (const std::size_t size = vector_size + count() * all_.table_size; work.size() < size) {
+    if (const std::size_t size = vector_size + table_scalars_; work.size() < size) {
       work = {};
       work = {device_, "sheaf::krylov::vectors", size};
     }
     for (int k = 0; k < named; ++k) all_.vectors[r + k] = work.data() + k * stride;
     all_.basis = work.data() + named * stride;
     all_.stride = stride;
-    all_.tables = work.data() + vector_size;
+    all_.tables.scalars = work.data() + vector_size;
   }
 
   void supervise(Moment moment) {
@@ -259,9 +269,8 @@ class DeviceSpace final : public WideSolver {
   template <class S>
   void finish(const S& step, Index product_parts) {
     const Index deferred = S::sums > 0 ? layout_.spanning : 0;
-    const FinishPass<Method, S> pass{states_.data(),   starts_.data(),  product_parts,
-                                     partials_.data(), deferred,        shared_totals_.data(),
-                                     all_.tables,      all_.table_size, step};
+    const FinishPass<Method, S> pass{states_.data(), starts_.data(),        product_parts, partials_.data(),
+                                     deferred,       shared_totals_.data(), all_.tables,   step};
     backend::sum_spans<S::sums>(device_, "sheaf::krylov::finish", count(), Offset(segments_.size()), pass);
     seen_.reset();
     if constexpr (S::sums > 0) {
@@ -278,6 +287,8 @@ class DeviceSpace final : public WideSolver {
   Device& device_;
   Communicator ranks_;
   Method method_;
+  /// The same on all ranks, even one without rows and so without scales.
+  bool is_weighted_;
   /// Whether it takes so many launches that idle iterations would cost more than the host's waits.
   bool has_long_preconditioner_;
   WideLayout layout_;
@@ -285,6 +296,8 @@ class DeviceSpace final : public WideSolver {
   Array<Segment> segments_;
   Array<Index> starts_;
   Array<WideMember> members_;
+  Array<Offset> table_places_;
+  Offset table_scalars_ = 0;
   Array<State> states_;
   Array<Scalar> shared_totals_;
   Array<Scalar> partials_;

@@ -29,7 +29,7 @@ SHEAF_INLINE void invert_blocks(const Workers& workers, const FactorPattern& pat
 }
 
 template <class V, class Workers>
-SHEAF_INLINE void make_pack(const Workers& workers, const FactorWork& work, const FactorPack& pack, V* scratch) {
+SHEAF_INLINE void make_pack(const Workers& workers, const FactorWork& work, const FactorPack& pack, V* buffer) {
   const FactorRun run = work.runs[pack.run];
   const Index* starts = work.indices + run.first_index;
   const FactorPattern pattern{run.rows, starts, starts + run.rows + 1, work.entries + run.first_entry};
@@ -40,12 +40,7 @@ SHEAF_INLINE void make_pack(const Workers& workers, const FactorWork& work, cons
   V* weights = values + run.stored;
   const Scheme& scheme = work.scheme;
   if (scheme.has_triangles()) {
-    const Index staged = run.staged;
-    const Index first_staged = run.place.size - staged;
-    V* upper = staged > 0 ? scratch + run.buffer_size - first_staged : factors;
-    factor_triangles<Workers, V>(workers, scheme, pattern, values, {factors, upper, weights},
-                                 {scratch, run.buffer_mask});
-    dense::share(workers, staged, [&](int k) { factors[first_staged + k] = upper[first_staged + k]; });
+    factor_triangles<Workers, V>(workers, scheme, pattern, values, factors, weights, {buffer, run.buffer_mask});
   }
   for (int lane = 0; scheme.preconditioner == Preconditioner::block_jacobi && lane < run.lanes; ++lane) {
     invert_blocks(workers, pattern, work.ranges + run.place.first_item, first_value + lane, first_factor + lane,
@@ -80,7 +75,7 @@ struct MakeFactors {
     const int local = team.rank() / gpu::lanes;
     const Index index = team.index() * members_per_team + local;
     if (index >= work.pack_count) return;
-    make_pack(LaneGroup{team}, work, work.packs[index], team.scratch() + Offset{local} * work.scratch);
+    make_pack(LaneGroup{team}, work, work.packs[index], team.scratch() + Offset{local} * work.largest_buffer);
   }
 };
 
@@ -90,7 +85,7 @@ void make_factors(Gpu /*tag*/, Device& device, const FactorWork& work) {
   constexpr int threads = members_per_team * gpu::lanes;
   gpu::launch_teams<threads, 1024 / threads>(
       device, "sheaf::batch::factor",
-      {divide_up(work.pack_count, members_per_team), threads, sizeof(Scalar) * members_per_team * work.scratch},
+      {divide_up(work.pack_count, members_per_team), threads, sizeof(Scalar) * members_per_team * work.largest_buffer},
       MakeFactors{work});
 }
 
@@ -102,8 +97,8 @@ void make_factors(Cpu /*tag*/, Device& /*device*/, const FactorWork& work) {
   constexpr Offset values_per_task = 65536;
   const Offset grain = 1 + values_per_task * work.pack_count / (work.value_count + 1);
   for_each_range("sheaf::batch::factor", work.pack_count, grain, [&](Offset begin, Offset end) {
-    std::vector<Pack> packs(work.scratch);
-    std::vector<Scalar> scalars(work.scratch);
+    std::vector<Pack> packs(work.largest_buffer);
+    std::vector<Scalar> scalars(work.largest_buffer);
     for (const FactorPack& pack : std::span(work.packs + begin, work.packs + end)) {
       work.runs[pack.run].lanes > 1 ? make_pack(dense::Serial{}, work, pack, packs.data())
                                     : make_pack(dense::Serial{}, work, pack, scalars.data());

@@ -14,7 +14,7 @@ struct alignas(4) RowRange {
 
 /// One member's factors, or one pack's: `size` of them, and then a scale for each row if equilibrating.
 ///
-/// For triangles the updates say which is which, and those of the lower solve come first. For blocks, entry k of row
+/// For triangles, each update names its factor, and the lower solve's updates come first. For blocks, entry k of row
 /// i of a block's inverse is number k rows + i, and there is a range for each row.
 struct FactorPlace {
   Offset first_factor = 0;
@@ -33,21 +33,19 @@ struct FactorTables {
 
 /// One Placement (see packed_values.hpp).
 struct FactorRun {
-  FactorPlace place;
-  Offset factors_per_pack;
   Offset first_value;
   Offset values_per_pack;
-  Index stored;
-  Index rows;
-  int lanes;
+  /// The rest only if the scheme has factors.
+  FactorPlace place = {};
+  Offset factors_per_pack = 0;
+  Index stored = 0;
+  Index rows = 0;
+  int lanes = 1;
+  /// Of its RowBuffer.
+  Index buffer_mask = -1;
   /// Its FactorPattern: the starts and then the diagonals, and the entries.
-  Offset first_index;
-  Offset first_entry;
-  /// Its RowBuffer.
-  Index buffer_size;
-  Index buffer_mask;
-  /// The last so many factors are read often enough that they are worth making in scratch.
-  Index staged;
+  Offset first_index = 0;
+  Offset first_entry = 0;
 };
 
 struct FactorPack {
@@ -58,8 +56,7 @@ struct FactorPack {
 struct FactorWork {
   Scheme scheme;
   Index pack_count;
-  /// For any run's row buffer and staged factors.
-  Index scratch;
+  Index largest_buffer;
   Offset value_count;
   const FactorPack* packs;
   const FactorRun* runs;

@@ -24,14 +24,6 @@ struct FactorPattern {
   const FactorEntry* entries;
 };
 
-/// Where a factorisation writes. Targets count from `lower` or `upper`, which may be the same.
-template <class V>
-struct TriangleFactors {
-  V* lower;
-  V* upper;
-  V* weights;
-};
-
 /// Room for one row, in which column j is at j & mask. No two columns of a band as wide as the pattern's may meet.
 template <class V>
 struct RowBuffer {
@@ -40,11 +32,11 @@ struct RowBuffer {
   SHEAF_INLINE V& operator[](Index column) const { return values[column & mask]; }
 };
 
-/// Gives ILU(0), or SOR, as (I + L) W^-1 (I + U), where W has the weights. V is a scalar, or a pack of members.
+/// Gives ILU(0), or SOR, as (I + L) W^-1 (I + U), with L and U in `factors` and the diagonal W in `weights`. V is a
+/// scalar, or a pack of members.
 template <class Workers, class V>
 SHEAF_INLINE void factor_triangles(const Workers& workers, const Scheme& scheme, const FactorPattern& pattern,
-                                   const V* values, const TriangleFactors<V> factors, const RowBuffer<V> work) {
-  V* weights = factors.weights;
+                                   const V* values, V* factors, V* weights, const RowBuffer<V> work) {
   const bool eliminates = scheme.preconditioner == Preconditioner::ilu;
   const Scalar omega = eliminates ? 1 : scheme.omega;
   for (Index i = 0; i < pattern.rows; ++i) {
@@ -67,7 +59,7 @@ SHEAF_INLINE void factor_triangles(const Workers& workers, const Scheme& scheme,
       const V multiplier = work[now[0]];
       dense::share(workers, now[2] - now[1], [&](int j) {
         const FactorEntry entry = pattern.entries[now[1] + j];
-        work[entry.column] -= multiplier * factors.upper[entry.target];
+        work[entry.column] -= multiplier * factors[entry.target];
       });
       workers.barrier();
     }
@@ -76,8 +68,7 @@ SHEAF_INLINE void factor_triangles(const Workers& workers, const Scheme& scheme,
       const FactorEntry entry = row[k];
       if (k == lower) weights[i] = weight;
       if (entry.target < 0) return;
-      (k < lower ? factors.lower : factors.upper)[entry.target] =
-          work[entry.column] * (k < lower ? weights[entry.column] : weight);
+      factors[entry.target] = work[entry.column] * (k < lower ? weights[entry.column] : weight);
     });
     workers.barrier();
   }

@@ -28,16 +28,19 @@ struct Gmres : Recurrence {
   /// The most columns that a member can take. It may differ among ranks, so it never decides which steps run.
   int length = restart;
 
-  /// The table has a record for each basis vector: its Givens rotation, its inner products with those before it in its
-  /// block, its entry of the rotated right-hand side, and its coefficient in the solution. The triangle follows, column
-  /// by column, with its diagonal inverted.
+  /// From 0 up, the table has the triangle, column by column, with its diagonal inverted. From 0 down, it has a record
+  /// for each basis vector: its Givens rotation, its inner products with those before it in its block, its entry of the
+  /// rotated right-hand side, and its coefficient in the solution.
   enum Field : int { cosine, sine, overlaps, side = overlaps + block - 1, coefficient, record_size = 8 };
-  SHEAF_INLINE static int record(int k) { return k * record_size; }
-  SHEAF_INLINE static int column(int j, int length) { return record(length + 1) + (j * (j + 1) >> 1); }
+  SHEAF_INLINE static int record(int k) { return -(k + 1) * record_size; }
+  /// From one record to that k later.
+  SHEAF_INLINE static int later(int k) { return -k * record_size; }
+  SHEAF_INLINE static int column(int j) { return j * (j + 1) >> 1; }
 
   void fit(Offset rows) { length = static_cast<int>(std::clamp<Offset>(rows, 1, restart)); }
   int basis_vectors() const { return length; }
-  int table_size() const { return column(length, length); }
+  int table_size() const { return table_origin() + column(length); }
+  SHEAF_INLINE int table_origin() const { return -record(length); }
   SHEAF_INLINE static int next_stage(int stage) { return stage + 1; }
 
   template <class Real>
@@ -53,6 +56,7 @@ struct Gmres : Recurrence {
     Real remainder = 0;
     Real conversion = 1;
     Real inverse_norm = 0;
+    Real best_weighted = std::numeric_limits<Scalar>::infinity();
     Count columns = 0;
     Count rows = 0;
 
@@ -71,8 +75,12 @@ struct Gmres : Recurrence {
       const auto square = weighted_residual(state, sums);
       state.inverse_norm = inverse_root(square);
       state.remainder = square * state.inverse_norm;
-      if (Weighted) state.conversion = state.residual / square;
       state.columns = 0;
+      if (!Weighted) return;
+      state.conversion = state.residual / square;
+      // It is the weighted residual that each cycle lowers; the true one may rise for a while.
+      assign_where(square < state.best_weighted, state.stalls, decltype(state.stalls)(0));
+      assign_where(square < state.best_weighted, state.best_weighted, square);
     }
   };
 
@@ -135,11 +143,11 @@ struct Gmres : Recurrence {
       for (int i = 0; i < Count; ++i) {
         Real projection = totals[i];
         SHEAF_UNROLL
-        for (int k = 0; k < i; ++k) projection -= records[record(i) + overlaps + k] * state.owed[k];
+        for (int k = 0; k < i; ++k) projection -= records[later(i) + overlaps + k] * state.owed[k];
         state.owed[i] = above[i] = projection;
         if (i > 0 || first > 0) {
-          const Real c = records[record(i - 1) + cosine];
-          const Real s = records[record(i - 1) + sine];
+          const Real c = records[later(i - 1) + cosine];
+          const Real s = records[later(i - 1) + sine];
           above[i] = c * state.corner + s * projection;
           projection = c * projection - s * state.corner;
         }
@@ -185,7 +193,7 @@ struct Gmres : Recurrence {
       records.set(side, c * state.remainder);
       table.set(new_column + j, inverse);
       SHEAF_UNROLL
-      for (int i = 1; i < sums; ++i) records.set(record(1) + overlaps + i - 1, totals[i] * state.inverse_norm);
+      for (int i = 1; i < sums; ++i) records.set(later(1) + overlaps + i - 1, totals[i] * state.inverse_norm);
 
       const auto is_sound = is_finite(square) && is_finite(inverse);
       state.iterations += 1;
@@ -205,16 +213,20 @@ struct Gmres : Recurrence {
     static constexpr bool alone = true;
     static constexpr bool finishes = false;
     int columns;
-    int length;
 
     template <class Workers, class Real>
     SHEAF_INLINE void work(const Workers& workers, const State<Real>& state, const Table<Real>& table) const {
+      const auto each_column = [&](const auto& body) {
+        dense::share(workers, columns, [&](int i) {
+          if (any_lane(i < state.columns)) table.set(record(i) + coefficient, body(i));
+        });
+      };
       // Each coefficient is left times the diagonal of its column until the end, which saves a barrier in each.
-      dense::share(workers, columns, [&](int i) { table.set(record(i) + coefficient, table[record(i) + side]); });
+      each_column([&](int i) { return table[record(i) + side]; });
       for (int k = columns - 1; k > 0; --k) {
         workers.barrier();
         if (!any_lane(k < state.columns)) continue;
-        const auto entries = table.from(column(k, length));
+        const auto entries = table.from(column(k));
         const Real found = table[record(k) + coefficient] * entries[k];
         dense::share(workers, k, [&](int i) {
           Real rest = table[record(i) + coefficient];
@@ -223,9 +235,7 @@ struct Gmres : Recurrence {
         });
       }
       workers.barrier();
-      dense::share(workers, columns, [&](int i) {
-        table.set(record(i) + coefficient, table[record(i) + coefficient] * table[column(i, length) + i]);
-      });
+      each_column([&](int i) { return table[record(i) + coefficient] * table[column(i) + i]; });
     }
   };
 
@@ -266,7 +276,7 @@ struct Gmres : Recurrence {
   SHEAF_INLINE void iterate(auto& space, int j) const {
     if (j >= restart) return;
     run_steps(space, Extend{{}, j}, Multiply{});
-    const int at = column(j, length);
+    const int at = column(j);
     int first = 0;
     for (; first + block <= j + 1; first += block) run_steps(space, Project<block>{{}, first, at});
     const int left = j + 1 - first;
@@ -286,7 +296,7 @@ struct Gmres : Recurrence {
   SHEAF_INLINE void settle(Space& space, int iterations) const {
     const int columns = dense::lesser(iterations, length);
     constexpr int from = Space::settles_often ? origin : int{x};
-    run_steps(space, Substitute<When>{{}, columns, length}, Combine<When>{}, Correct<When, from>{});
+    run_steps(space, Substitute<When>{{}, columns}, Combine<When>{}, Correct<When, from>{});
   }
 };
 

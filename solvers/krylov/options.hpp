@@ -59,6 +59,10 @@ struct Scheme : KrylovOptions {
   SHEAF_INLINE bool has_triangles() const {
     return preconditioner == Preconditioner::sor || preconditioner == Preconditioner::ilu;
   }
+  /// For triangles: forward is the lower one, and backward the upper.
+  bool sweeps(SorSweep direction) const {
+    return preconditioner == Preconditioner::ilu || sweep == SorSweep::symmetric || sweep == direction;
+  }
   /// Whether the kernels need more than the matrix and the inverse of its diagonal.
   bool has_factors() const { return equilibrate || has_triangles() || preconditioner == Preconditioner::block_jacobi; }
   bool operator==(const Scheme&) const = default;

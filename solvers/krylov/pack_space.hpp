@@ -31,7 +31,7 @@ class PackSpace {
         weights_(operators.weights()),
         scales_(scheme.equilibrate ? operators.scales() : nullptr),
         vectors_(work),
-        table_(vector(Method::vectors + method.basis_vectors())),
+        table_(vector(Method::vectors + method.basis_vectors()) + method.table_origin()),
         has_triangles_(scheme.has_triangles()),
         has_blocks_(scheme.preconditioner == Preconditioner::block_jacobi),
         may_give_up_(may_give_up) {
@@ -45,7 +45,7 @@ class PackSpace {
 
   State& state() { return state_; }
   SHEAF_INLINE Real* vector(int which) const { return vectors_ + Offset{which} * rows_; }
-  /// The members that it left unsolved, because they were holding up a pack whose other lanes had long to idle.
+  /// The members that it left unsolved, since the other lanes would have idled for long.
   Mask gave_up() const { return state_.phase == int{starting}; }
 
   SHEAF_INLINE bool any(Phase phase) const { return any_lane(state_.phase == int{phase}); }
@@ -143,8 +143,8 @@ class PackSpace {
     }
   }
 
-  /// Gives up if a quarter of the lanes are idle, and each other member has gained under a third of the digits that it
-  /// needs. Solving those afresh, packed with others like them, then costs less than going on.
+  /// Gives up if a quarter of the lanes are idle, and every running member has gained under a third of the digits that
+  /// it needs. Solving those afresh, packed with others like them, then costs less than going on.
   SHEAF_INLINE void give_up_on_stragglers() {
     constexpr int least_iterations = 3;
     if (++iterations_ == 1) first_residual_ = state_.best_verified;

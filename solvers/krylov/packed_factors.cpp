@@ -43,7 +43,8 @@ Index band_width(const CsrView& matrix) {
 }  // namespace
 
 FactorRun PackedFactors::add(Placement& placement, Offset first_value, SweepShape sweeps) {
-  if (!scheme_.has_factors()) return {};
+  FactorRun run{.first_value = first_value, .values_per_pack = placement.pack_size()};
+  if (!scheme_.has_factors()) return run;
   const MemberPattern& pattern = placement.group->pattern;
   const Index rows = pattern.rows();
   const CsrView view{rows, rows, pattern.row_starts.data(), pattern.columns.data()};
@@ -52,41 +53,31 @@ FactorRun PackedFactors::add(Placement& placement, Offset first_value, SweepShap
   SortedPattern sorted = sort_pattern(view);
   for (FactorEntry& entry : sorted.entries) entry.source = entry.source < 0 ? -1 : placement.places[entry.source];
 
-  FactorPlace place{size_,
-                    narrow(planned_.updates.size() + planned_.ranges.size(), "the tables of the preconditioners")};
-  Index upper_size = 0;
+  FactorPlace& place = run.place;
+  place = {size_, narrow(planned_.updates.size() + planned_.ranges.size(), "entries of preconditioners' tables")};
   if (scheme_.has_triangles()) {
-    const bool both = scheme_.preconditioner == Preconditioner::ilu || scheme_.sweep == SorSweep::symmetric;
     std::vector<Update> updates;
-    if (both || scheme_.sweep == SorSweep::forward) place.size = schedule_sweep(sorted, false, sweeps, 0, updates);
-    const Index lower_size = place.size;
+    if (scheme_.sweeps(SorSweep::forward)) place.size = schedule_sweep(sorted, false, sweeps, 0, updates);
     place.lower_updates = static_cast<Index>(updates.size());
-    if (both || scheme_.sweep == SorSweep::backward)
-      place.size = schedule_sweep(sorted, true, sweeps, place.size, updates);
-    upper_size = place.size - lower_size;
+    if (scheme_.sweeps(SorSweep::backward)) place.size = schedule_sweep(sorted, true, sweeps, place.size, updates);
     place.updates = static_cast<Index>(updates.size());
     planned_.updates.insert(planned_.updates.end(), updates.begin(), updates.end());
   } else if (scheme_.preconditioner == Preconditioner::block_jacobi) {
     place.size = add_ranges(pattern, planned_.ranges) * rows;
   }
 
-  const auto ring = static_cast<Index>(std::bit_ceil(unsigned(band_width(view))));
-  // Each row of U is read as often as rows are long, and eight members should still fit on a processor.
-  const bool stages = device_.is_gpu() && scheme_.preconditioner == Preconditioner::ilu && upper_size >= 8 * rows &&
-                      8 * sizeof(Scalar) * (upper_size + rows) <= device_.properties().scratch_bytes;
   const Offset per_member = Offset{place.size} + (scheme_.equilibrate ? rows : 0);
-  const FactorRun run{.place = place,
-                      .factors_per_pack = round_up<Offset>(per_member * placement.lanes, placement.alignment),
-                      .first_value = first_value,
-                      .values_per_pack = placement.pack_size(),
-                      .stored = placement.stored,
-                      .rows = rows,
-                      .lanes = placement.lanes,
-                      .first_index = std::ssize(planned_.indices),
-                      .first_entry = std::ssize(planned_.entries),
-                      .buffer_size = std::min(ring, rows),
-                      .buffer_mask = ring < rows ? ring - 1 : -1,
-                      .staged = stages ? upper_size : 0};
+  run.factors_per_pack = round_up<Offset>(per_member * placement.lanes, placement.alignment);
+  run.stored = placement.stored;
+  run.rows = rows;
+  run.lanes = placement.lanes;
+  run.first_index = std::ssize(planned_.indices);
+  run.first_entry = std::ssize(planned_.entries);
+  // A short buffer leaves a GPU's scratch to the cache, which the tables need.
+  const auto ring = static_cast<Index>(std::bit_ceil(unsigned(band_width(view))));
+  run.buffer_mask = ring < rows ? ring - 1 : -1;
+  largest_buffer_ = std::max(largest_buffer_, std::min(ring, rows));
+
   const Index packs = divide_up(placement.count, placement.lanes);
   for (Index pack = 0; pack < packs; ++pack) planned_.packs.push_back({Index(planned_.runs.size()), pack});
   planned_.runs.push_back(run);
@@ -94,7 +85,6 @@ FactorRun PackedFactors::add(Placement& placement, Offset first_value, SweepShap
   planned_.indices.insert(planned_.indices.end(), sorted.diagonals.begin(), sorted.diagonals.end());
   planned_.entries.insert(planned_.entries.end(), sorted.entries.begin(), sorted.entries.end());
   size_ += packs * run.factors_per_pack;
-  scratch_ = std::max(scratch_, run.buffer_size + run.staged);
   return run;
 }
 
@@ -111,7 +101,7 @@ void PackedFactors::allocate() {
 }
 
 void PackedFactors::refresh(PackedValues& values) {
-  const FactorWork work{scheme_,        Index(packs_.size()), scratch_,        values.size(),
+  const FactorWork work{scheme_,        Index(packs_.size()), largest_buffer_, values.size(),
                         packs_.data(),  runs_.data(),         indices_.data(), entries_.data(),
                         ranges_.data(), values.data(),        factors_.data()};
   on_backend(device_, [&](auto backend) { make_factors(backend, device_, work); });

@@ -25,7 +25,7 @@ class PackedFactors {
   Device& device_;
   Scheme scheme_;
   Offset size_ = 0;
-  Index scratch_ = 0;
+  Index largest_buffer_ = 0;
 
   /// Empty after allocate().
   struct {

@@ -7,14 +7,13 @@
 
 namespace sheaf {
 
-Offset PackedValues::add(Placement placement) {
+void PackedValues::add(Placement placement) {
   const Offset first_value = size_;
   const Offset first_pack = std::ssize(placement_of_pack_);
   const Index packs = divide_up(placement.count, placement.lanes);
   size_ += packs * placement.pack_size();
   if (!placement.group->is_declared()) placement_of_pack_.resize(first_pack + packs, Index(placed_.size()));
   if (packs > 0) placed_.push_back({std::move(placement), first_value, first_pack});
-  return first_value;
 }
 
 void PackedValues::allocate() {

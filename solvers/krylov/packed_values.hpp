@@ -29,8 +29,8 @@ class PackedValues {
   /// `members`, and the groups of the placements, must outlive it.
   PackedValues(Device& device, const Members& members) : device_(device), members_(members) {}
 
-  /// Returns where its first pack will start. Call allocate() after the last.
-  Offset add(Placement placement);
+  /// Its first pack will start at size() as it was. Call allocate() after the last.
+  void add(Placement placement);
   void allocate();
 
   /// For groups found in a matrix: packs it on the host.

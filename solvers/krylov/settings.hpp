@@ -31,7 +31,7 @@ enum class Outcome : int {
   iteration_limit,
   diverged,
   breakdown,
-  /// The recurrence meets the tolerance, but restarts no longer lower the true residual.
+  /// Restarts no longer lower the true residual.
   stagnated,
   indefinite_matrix,
   indefinite_preconditioner,

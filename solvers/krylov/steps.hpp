@@ -87,6 +87,8 @@ struct Recurrence {
   static void fit(Offset /*rows*/) {}
   static int basis_vectors() { return 0; }
   static int table_size() { return 0; }
+  /// How many of the table's scalars have negative numbers.
+  SHEAF_INLINE static int table_origin() { return 0; }
   /// How many of the last vectors are never touched.
   static int unused_vectors() { return 0; }
 };

@@ -167,8 +167,7 @@ class TeamOperators {
     place_ = index >= 0 ? launch_.factor_places[index] : FactorPlace{};
     factors_ = launch_.plan.factors > 0 ? in_scratch : stored_factors();
     if (launch_.plan.factors == 0) return;
-    // The last member may have left its copies unfinished, or still be reading them.
-    gpu::finish_copies();
+    // Other threads may still be copying or reading the last member's.
     barrier();
     for (Index k = rank(); k < place_.size; k += threads()) gpu::start_copy(in_scratch + k, stored_factors() + k);
   }

@@ -32,7 +32,8 @@ struct SolveMembers {
       Scalar* share = plan.memory + team.index() * plan.memory_per_team;
       // Left to itself, the compiler would work these out again at each use.
       memory.table =
-          gpu::in_register(plan.table > 0 ? memory.factors + plan.factors : share + local * plan.table_in_memory);
+          gpu::in_register((plan.table > 0 ? memory.factors + plan.factors : share + local * plan.table_in_memory) +
+                           method.table_origin());
       memory.near = gpu::in_register(team.scratch() + members * plan.member +
                                      lane_group * plan.vectors_in_scratch * vector + lane);
       memory.far = gpu::in_register(share + members * plan.table_in_memory +
@@ -55,11 +56,14 @@ struct SolveMembers {
     Space space(team, method, launch, job, memory);
     solve(method, space, launch.task.settings);
     space.store();
+    // A member that needed no iteration has not waited for its factors.
+    if constexpr (team_kernels[Kernel].has_factors) gpu::finish_copies();
   }
 
   SHEAF_TEAM_INLINE static unsigned tell_all(const gpu::Team& team, unsigned from_first) {
     if constexpr (group > 0) return team.shuffle(from_first, 0, gpu::lanes);
-    // The product's input is free since the last reduction, and the next job's first one comes before it is written.
+    // The product's input is free since the last reduction, and the next job's first reduction comes before it is
+    // written.
     if (team.rank() == 0) team.scratch()[0] = from_first;
     team.barrier();
     return static_cast<unsigned>(team.scratch()[0]);
@@ -73,7 +77,7 @@ constexpr int teams_per_processor(const TeamKernel& kernel) {
   // A processor's four schedulers each take a whole number of groups of lanes.
   constexpr int thread_step = 4 * gpu::lanes;
   constexpr int usual_vectors = 8;
-  constexpr int usual_state = 32;
+  constexpr int usual_state = 34;
   constexpr int cheap_to_spill = 8;
   const int vectors = Method::vectors + (Method::has_basis ? held_vectors : 0);
   const int more = 2 * kernel.slots_per_thread * (vectors - usual_vectors) +

@@ -64,7 +64,7 @@ void WideFactors::inspect(const RowBlockView& block) {
   if (is_block_jacobi()) block_pattern_ = full_blocks(block_starts_);
   if (scheme_.has_triangles()) {
     sorted_ = krylov::sort_pattern(block.owned);
-    if (sweeps(SorSweep::forward)) lower_ = plan_triangle(TriangularSolve::Side::lower, 0);
+    if (scheme_.sweeps(SorSweep::forward)) lower_ = plan_triangle(TriangularSolve::Side::lower, 0);
     first_upper_ = lower_ ? lower_->value_count() : 0;
     upper_ = plan_triangle(TriangularSolve::Side::upper, first_upper_);
     first_weight_ = first_upper_ + upper_->value_count();
@@ -76,7 +76,7 @@ void WideFactors::inspect(const RowBlockView& block) {
 TriangularSolve WideFactors::plan_triangle(TriangularSolve::Side side, Index first_target) {
   const bool is_lower = side == TriangularSolve::Side::lower;
   // An upper triangle that is not swept is planned without entries, since its solve also applies the weights.
-  const bool is_swept = is_lower || sweeps(SorSweep::backward);
+  const bool is_swept = is_lower || scheme_.sweeps(SorSweep::backward);
   const auto each_entry = [&](Index row, const auto& visit) {
     const Index middle = sorted_.diagonals[row];
     for (Index k = is_lower ? sorted_.starts[row] : sorted_.starts[row + 1] - 1; is_swept && k != middle;
@@ -116,8 +116,8 @@ void WideFactors::make_triangles(const CsrView& matrix) {
   std::vector<Scalar> staged(device_->is_gpu() ? factors_.size() : 0);
   Scalar* factors = device_->is_gpu() ? staged.data() : factors_.data();
   std::vector<Scalar> work(matrix.rows);
-  krylov::factor_triangles<dense::Serial, Scalar>({}, scheme_, sorted_.view(), matrix.values,
-                                                  {factors, factors, factors + first_weight_}, {work.data()});
+  krylov::factor_triangles<dense::Serial, Scalar>({}, scheme_, sorted_.view(), matrix.values, factors,
+                                                  factors + first_weight_, {work.data()});
   if (device_->is_gpu()) factors_.upload(factors);
 }
 

@@ -42,10 +42,6 @@ class WideFactors {
   };
 
   bool is_block_jacobi() const { return scheme_.preconditioner == Preconditioner::block_jacobi; }
-  bool sweeps(SorSweep direction) const {
-    return scheme_.preconditioner == Preconditioner::ilu || scheme_.sweep == SorSweep::symmetric ||
-           scheme_.sweep == direction;
-  }
   void inspect(const RowBlockView& block);
   /// Gives that side's entries their targets, from `first_target` on.
   TriangularSolve plan_triangle(TriangularSolve::Side side, Index first_target);

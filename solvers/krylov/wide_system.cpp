@@ -253,12 +253,9 @@ void WideSystem::set_operators(Wave& wave, WideOperators operators) {
 WideOperators WideSystem::joined_operators() const {
   WideOperators joined{.multiply = [this](const Product& product) {
     for (const Wave& wave : waves_) {
-      const Scalar* addend = product.addend != nullptr ? product.addend + wave.first_row : nullptr;
-      wave.operators.multiply(
-          {.x = product.x + wave.first_row, .y = product.y + wave.first_row, .addend = addend, .skip = product.skip});
+      wave.operators.multiply({.x = product.x + wave.first_row, .y = product.y + wave.first_row, .skip = product.skip});
     }
   }};
-  joined.recordable = std::ranges::all_of(waves_, [](const Wave& wave) { return wave.operators.recordable; });
   joined.scales = scales_.data();
   joined.weights = scheme_.preconditioner == Preconditioner::none ? joined.scales : weights_.data();
   if (WideFactors::preconditions(scheme_)) {

@@ -222,6 +222,40 @@ TEST(KrylovEquilibration, MakesTheIteratesIndependentOfTheScalesOfRows) {
   }
 }
 
+TEST(KrylovEquilibration, LetsGmresGoOnWhileOnlyTheWeightedResidualFalls) {
+  Csr matrix = problems::grid(is_slow() ? 5 : 12, 7);
+  for (Index i = 0; i < matrix.rows(); ++i) {
+    const Scalar factor = std::pow(10.0, 6 * problems::uniform(i));
+    for (Index k = matrix.row_starts[i]; k < matrix.row_starts[i + 1]; ++k) matrix.values[k] *= factor;
+  }
+  Attempt attempt{Method::gmres, Preconditioner::jacobi, {.relative_tolerance = 1e-4}};
+  attempt.options = {.restart = 4, .equilibrate = true};
+  for (const Index count : counts()) {
+    EXPECT_EQ(solve_copies(matrix, Values(matrix.rows(), 1), count, attempt).summary.failed_members, 0);
+  }
+}
+
+TEST(KrylovEquilibration, TakesTheSameStepsOnARankWithoutASplitMember) {
+  const Csr matrix = joined({dominant_matrix(30, 4, false, 1, 1), from_dense({{2}}), from_dense({{3}})});
+  const Values b = random_vector(matrix.rows(), 1);
+  for (std::uint32_t seed = 0; seed < (is_slow() ? 2 : 12); ++seed) {
+    Attempt attempt{seed % 2 == 0 ? Method::gmres : Method::bicgstab};
+    attempt.split_seed = seed;
+    attempt.options = {.equilibrate = true, .fallback_rows = 0};
+    EXPECT_EQ(check_reports(matrix, b, solve(matrix, b, attempt)), std::vector<Index>{});
+  }
+}
+
+TEST(KrylovGmres, SizesEachMembersTableByItsOwnRows) {
+  std::vector<Csr> members(is_slow() ? 8 : 500, from_dense({{2, 1}, {0, 3}}));
+  members.push_back(dominant_matrix(200, 3, false, 1, 1));
+  const Csr matrix = joined(members);
+  const Values b = random_vector(matrix.rows(), 1);
+  Posed posed(matrix, {Method::gmres, Preconditioner::external, {}, {}, 1, {}, {.restart = 200, .fallback_rows = 0}});
+  EXPECT_EQ(check_reports(matrix, b, posed.solve(b)), std::vector<Index>{});
+  EXPECT_LT(posed.solver.device_bytes(), 4 << 20);
+}
+
 // Slow members are solved in another order, or with other neighbours, which must not show.
 TEST(KrylovMixedDifficulty, ChangesNoMembersBits) {
   const Index count = is_slow() ? 24 : 4000;
