@@ -257,7 +257,7 @@ void KrylovSolver::solve_coupled(SolveTask apart, KrylovSettings together, const
 
 Tally KrylovSolver::tally(const SolveTask& task) const {
   const Tally own = tally_(task.results, Offset{task.members} * task.columns.count);
-  if (batch_ && !getenv("NOSORT")) batch_->learn_from(task.results, own.fewest_iterations, own.most_iterations);
+  if (batch_) batch_->learn_from(task.results, own.fewest_iterations, own.most_iterations);
   std::array<Offset, 3> most{own.most_iterations, own.any_failed, own.any_relative};
   ranks_.maximum(most);
   return {static_cast<int>(most[0]), ranks_.largest_magnitude(own.largest_residual), most[1] != 0, most[2] != 0};
