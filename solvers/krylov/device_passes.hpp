@@ -86,7 +86,7 @@ struct DeviceRow {
     }
   }
 
-  SHEAF_INLINE auto number() const { return Rows<Real>::numbers(std::uint32_t(row) + numbering); }
+  SHEAF_INLINE auto seed() const { return seed_of(Rows<Real>::numbers(std::uint32_t(row) + numbering)); }
   SHEAF_INLINE Real read(const Scalar* vector) const { return Rows<Real>::load(vector + row); }
   SHEAF_INLINE void write(Scalar* vector, const Real& value) const { Rows<Real>::store(vector + row, value); }
 };

@@ -1,7 +1,6 @@
 #include "solvers/krylov/fallback.hpp"
 
 #include <algorithm>
-#include <numbers>
 #include <numeric>
 
 #include "kernels/backend/error.hpp"
@@ -18,8 +17,6 @@ constexpr Offset lot_entries = Offset{2} * max_dense_rows * max_dense_rows;
 constexpr std::size_t kept_bytes = std::size_t{1} << 30;
 constexpr int refinement_restart = 3;
 constexpr int max_refinements = 6;
-/// An answer is trusted if the rounding in its residual is below this share of |b|, whatever the tolerance.
-constexpr Scalar harmless_rounding = 1e-8;
 
 /// How many of `failed`, from the first, make a lot. A member that may be too large to factor has one to itself.
 std::size_t lot_size(const Members& members, std::span<const Index> failed) {
@@ -79,7 +76,6 @@ class Fallback::Lot {
       solved_rows_ = {device, "sheaf::fallback::solved_rows", 2 * rows_.size()};
       b_ = {device, "sheaf::fallback::b", rows_.size()};
       x_ = {device, "sheaf::fallback::x", rows_.size()};
-      scaled_x_ = {device, "sheaf::fallback::scaled_x", rows_.size()};
       tolerances_ = {device, "sheaf::fallback::tolerances", members_.size()};
       results_ = {device, "sheaf::fallback::results", members_.size()};
     });
@@ -103,12 +99,12 @@ class Fallback::Lot {
     }
     system_->solve(task, {.preconditioner = [&](const Scalar* from, Scalar* to) { factors_.solve(from, to); },
                           .supervisor = supervisor(rescue, first)});
-    publish(rescue, first, confirmed_results(task), whole.columns.x + column * whole.columns.x_leading);
+    publish(rescue, first, results_.to_host(), whole.columns.x + column * whole.columns.x_leading);
   }
 
   std::size_t device_bytes() const {
     return factors_.device_bytes() + system_->device_bytes() + device_members_.bytes() + device_rows_.bytes() +
-           solved_rows_.bytes() + b_.bytes() + x_.bytes() + scaled_x_.bytes() + tolerances_.bytes() + results_.bytes();
+           solved_rows_.bytes() + b_.bytes() + x_.bytes() + tolerances_.bytes() + results_.bytes();
   }
 
  private:
@@ -134,29 +130,6 @@ class Fallback::Lot {
       outer(shown);
       for (std::size_t k = 0; k < shown.size(); ++k) *verdicts[k] = shown[k].verdict;
     };
-  }
-
-  /// A singular member gets a huge x, whose residual is all rounding; with round numbers that may be exactly zero. It
-  /// does not stay so if b and x are both scaled by a number that is not round. Spoils b.
-  std::vector<MemberResult> confirmed_results(const SolveTask& task) {
-    constexpr Scalar factor = std::numbers::ln2;
-    constexpr Scalar spread = 4;
-    std::vector<MemberResult> results = results_.to_host();
-    const auto rows = static_cast<Index>(rows_.size());
-    vectors_->combine(rows, b_.data(), std::array{Term{factor, b_.data()}});
-    vectors_->combine(rows, scaled_x_.data(), std::array{Term{factor, x_.data()}});
-    const KrylovSettings settings{.relative_tolerance = std::max(task.settings.relative_tolerance, harmless_rounding),
-                                  .absolute_tolerance = task.settings.absolute_tolerance,
-                                  .max_iterations = 0,
-                                  .use_guess = true};
-    system_->solve({settings, {b_.data(), scaled_x_.data()}, results_.data(), task.members}, {});
-    const std::vector<MemberResult> scaled = results_.to_host();
-    for (std::size_t k = 0; k < results.size(); ++k) {
-      const bool holds =
-          is_converged(scaled[k].outcome) || scaled[k].residual_norm <= spread * results[k].residual_norm;
-      if (!holds) results[k].outcome = Outcome::stagnated;
-    }
-    return results;
   }
 
   /// Hands over x and the result of each wanted member that has converged.
@@ -194,7 +167,6 @@ class Fallback::Lot {
   Array<Index> solved_rows_;
   Array<Scalar> b_;
   Array<Scalar> x_;
-  Array<Scalar> scaled_x_;
   Array<Scalar> tolerances_;
   Array<MemberResult> results_;
 };

@@ -11,10 +11,8 @@ namespace sheaf::krylov {
 
 /// An entry of shadow vector i, or those of a pack of rows: an odd number of either sign, below 2^31.
 template <class Real, class Number>
-SHEAF_INLINE Real shadow_entry(const Number& row, int i) {
-  Number mixed = (row + 1U) * 0x9e3779b1U;
-  mixed = (mixed ^ mixed >> 15) * 0x85ebca77U;
-  mixed = (mixed ^ mixed >> 13) * (0xc2b2ae3dU * std::uint32_t(i * i * i + i + 1) | 1U) | 1U;
+SHEAF_INLINE Real shadow_entry(const Number& seed, int i) {
+  const Number mixed = seed * (0xc2b2ae3dU * std::uint32_t(i * i * i + i + 1) | 1U) | 1U;
   if constexpr (std::is_integral_v<Number>) {
     return static_cast<Scalar>(static_cast<std::int32_t>(mixed));
   } else {
@@ -80,7 +78,7 @@ struct Idr : Recurrence {
     std::array<Real, Count> terms{};
     const auto scaled = row.scale() * row[vector];
     SHEAF_UNROLL
-    for (int i = 0; i < Capacity; ++i) terms[i] = (i < count ? shadow_entry<Real>(row.number(), i) : Real(0)) * scaled;
+    for (int i = 0; i < Capacity; ++i) terms[i] = (i < count ? shadow_entry<Real>(row.seed(), i) : Real(0)) * scaled;
     return terms;
   }
 

@@ -102,7 +102,7 @@ class PackSpace {
     SHEAF_INLINE void set(int which, const Real& value) { assign_where(active, vectors[which * rows], value); }
     SHEAF_INLINE Real weight() const { return weights[index]; }
     SHEAF_INLINE Real scale() const { return scales != nullptr ? scales[index] : Real(1); }
-    SHEAF_INLINE std::uint32_t number() const { return index; }
+    SHEAF_INLINE std::uint32_t seed() const { return seed_of<std::uint32_t>(index); }
     SHEAF_INLINE Real table(int k) const { return scalars[k]; }
     SHEAF_INLINE Real basis(int k) const { return (*this)[Method::vectors + k]; }
     SHEAF_INLINE void set_basis(int k, const Real& value) { vectors[(Method::vectors + k) * rows] = value; }

@@ -1,6 +1,8 @@
 // The loop round every method: it scales the residual, checks the true one, and restarts while that helps.
 #pragma once
 
+#include <numbers>
+
 #include "solvers/krylov/steps.hpp"
 
 namespace sheaf::krylov {
@@ -44,9 +46,19 @@ struct Begin : Step {
   }
 };
 
+/// A singular member's x may grow until A x is all rounding, which with round numbers can equal b exactly. So the
+/// residual is computed from x and b times this number, which is not round.
+inline constexpr Scalar unrounding = std::numbers::ln2;
+
+struct Unround : Step {
+  static constexpr Phase phase = verifying;
+  static constexpr bool finishes = false;
+  SHEAF_INLINE static void update(auto& row, const auto& /*state*/) { row.set(r, Scalar{unrounding} * row[x]); }
+};
+
 struct ApplyToSolution : Step {
   static constexpr Phase phase = verifying;
-  static constexpr Route product{x, scratch};
+  static constexpr Route product{r, scratch};
   static constexpr bool finishes = false;
 };
 
@@ -57,7 +69,9 @@ struct Verify : Step {
   /// Whether this is the residual of the caller's guess.
   bool is_first;
 
-  SHEAF_INLINE static void update(auto& row, const auto& state) { row.set(r, state.scale * (row[b] - row[scratch])); }
+  SHEAF_INLINE static void update(auto& row, const auto& state) {
+    row.set(r, state.scale * (1 / unrounding) * (Scalar{unrounding} * row[b] - row[scratch]));
+  }
   SHEAF_INLINE static auto measure(const auto& row) { return std::array{row[r] * row[r]}; }
   SHEAF_INLINE void finish(auto& state, const auto& sums, const auto& /*table*/) const {
     if (is_first) {
@@ -78,7 +92,7 @@ template <class Method, class Space>
 SHEAF_INLINE void solve(const Method& method, Space& space, const KrylovSettings& settings) {
   run_steps(space, ChooseScale{}, Begin{{}, settings});
   for (bool is_first = true;; is_first = false) {
-    if (space.any(verifying)) run_steps(space, ApplyToSolution{}, Verify{{}, settings, is_first});
+    if (space.any(verifying)) run_steps(space, Unround{}, ApplyToSolution{}, Verify{{}, settings, is_first});
     if (!space.any(running)) return;
     method.start(space);
     method.template settle<verifying>(space, space.iterate());

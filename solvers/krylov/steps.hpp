@@ -11,7 +11,7 @@
 // overwrite `to` for members in any phase, and some sum must be taken before the next product or preconditioner. A
 // space fuses the parts where it can, and splits the pass round a preconditioner that it cannot apply row by row.
 //
-// A row also has number(), which is its own within its member, and scale(), which is 1 unless equilibrating.
+// A row also has seed(), the seed_of() its number within its member, and scale(), which is 1 unless equilibrating.
 //
 // What is numbered at run time is in memory: a member's basis vectors and its table of scalars. A row has basis(k),
 // set_basis(k, value) and table(k). After hold(first, i), where `first` is a multiple of `held_vectors` and i a
@@ -109,6 +109,14 @@ template <class S>
 inline constexpr bool is_product = S::product.from >= 0;
 template <class S>
 inline constexpr bool is_preconditioned = S::precondition.from >= 0;
+
+/// Scrambles a row's number, or those of a pack of rows.
+template <class Number>
+SHEAF_INLINE Number seed_of(Number row) {
+  row = (row + 1U) * 0x9e3779b1U;
+  row = (row ^ row >> 15) * 0x85ebca77U;
+  return row ^ row >> 13;
+}
 
 /// A term of an inner product, as it would be in the equilibrated system.
 template <class Row>

@@ -108,7 +108,12 @@ class TeamSpace {
     SHEAF_INLINE void set(int which, Scalar value) { space.vectors_[which][s] = value; }
     SHEAF_INLINE Scalar weight() const { return space.weights_[s]; }
     SHEAF_INLINE Scalar scale() const { return space.scales_[s]; }
-    SHEAF_TEAM_INLINE std::uint32_t number() const { return space.operators_.slot(s); }
+    SHEAF_TEAM_INLINE std::uint32_t seed() const {
+      // A zero that the compiler must read anew in each iteration, or it would keep in registers all that comes of a
+      // seed.
+      const std::uint32_t zero = slots > 2 ? gpu::in_register<std::uint32_t>(space.state_.iterations) >> 31 : 0;
+      return seed_of<std::uint32_t>(space.operators_.slot(s)) + zero;
+    }
     SHEAF_TEAM_INLINE Scalar table(int k) const { return space.table()[k]; }
     SHEAF_TEAM_INLINE Scalar basis(int k) const { return space.basis(k, 0, s); }
     SHEAF_TEAM_INLINE void set_basis(int k, Scalar value) { space.basis(k, 0, s) = value; }

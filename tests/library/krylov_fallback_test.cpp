@@ -195,8 +195,15 @@ TEST(KrylovFallback, NeverSolvesAnInconsistentMember) {
     b.insert(b.end(), {numbers[6], numbers[7], numbers[6] + numbers[7] + 1});
   }
   const Csr matrix = joined(members);
-  const Solved solved = solve(matrix, b, {.settings = {.max_iterations = 20}, .guess = Values(b.size(), NAN)});
-  EXPECT_EQ(solved.summary.failed_members, count);
+  EXPECT_EQ(
+      solve(matrix, b, {.settings = {.max_iterations = 20}, .guess = Values(b.size(), NAN)}).summary.failed_members,
+      count);
+  for (const Method method : {Method::bicgstab, Method::gmres, Method::idr}) {
+    for (const Preconditioner preconditioner : {Preconditioner::jacobi, Preconditioner::ilu}) {
+      const Solved solved = solve(matrix, b, {method, preconditioner, {.max_iterations = is_slow() ? 20 : 200}});
+      EXPECT_EQ(solved.summary.failed_members, count);
+    }
+  }
 }
 
 TEST(KrylovFallback, MeetsEachMembersOwnToleranceFromItsFirstResidual) {
