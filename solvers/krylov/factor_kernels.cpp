@@ -28,16 +28,27 @@ SHEAF_INLINE void invert_blocks(const Workers& workers, const FactorPattern& pat
   });
 }
 
+/// A GPU's compiler would add up a pointer's offsets again at each use.
+template <class T>
+SHEAF_INLINE T* settled(T* pointer) {
+#ifdef SHEAF_FOR_GPU
+  return gpu::in_register(pointer);
+#else
+  return pointer;
+#endif
+}
+
 template <class V, class Workers>
 SHEAF_INLINE void make_pack(const Workers& workers, const FactorWork& work, const FactorPack& pack, V* buffer) {
   const FactorRun run = work.runs[pack.run];
-  const Index* starts = work.indices + run.first_index;
-  const FactorPattern pattern{run.rows, starts, starts + run.rows + 1, work.entries + run.first_entry};
-  Scalar* first_value = work.values + run.first_value + pack.number * run.values_per_pack;
-  Scalar* first_factor = work.factors + run.place.first_factor + pack.number * run.factors_per_pack;
+  const Index* starts = settled(work.indices + run.first_index);
+  const FactorPattern pattern{run.rows, starts, settled(starts + run.rows + 1),
+                              settled(work.entries + run.first_entry)};
+  Scalar* first_value = settled(work.values + run.first_value + pack.number * run.values_per_pack);
+  Scalar* first_factor = settled(work.factors + run.place.first_factor + pack.number * run.factors_per_pack);
   V* values = reinterpret_cast<V*>(first_value);
   V* factors = reinterpret_cast<V*>(first_factor);
-  V* weights = values + run.stored;
+  V* weights = settled(values + run.stored);
   const Scheme& scheme = work.scheme;
   if (scheme.has_triangles()) {
     factor_triangles<Workers, V>(workers, scheme, pattern, values, factors, weights, {buffer, run.buffer_mask});
@@ -68,6 +79,13 @@ struct LaneGroup {
   SHEAF_TEAM_INLINE static int size() { return gpu::lanes; }
   SHEAF_TEAM_INLINE void barrier() const { team.lane_barrier(); }
 };
+
+/// Rows are mostly shorter than the group, so an unrolled loop would spend its time on choosing where to start.
+template <class Body>
+SHEAF_TEAM_INLINE void share(const LaneGroup& workers, int count, const Body& body) {
+  SHEAF_UNROLL_BY(1)
+  for (int i = workers.rank(); i < count; i += gpu::lanes) body(i);
+}
 
 struct MakeFactors {
   FactorWork work;

@@ -37,16 +37,15 @@ struct RowBuffer {
 template <class Workers, class V>
 SHEAF_INLINE void factor_triangles(const Workers& workers, const Scheme& scheme, const FactorPattern& pattern,
                                    const V* values, V* factors, V* weights, const RowBuffer<V> work) {
+  using dense::share;
   const bool eliminates = scheme.preconditioner == Preconditioner::ilu;
   const Scalar omega = eliminates ? 1 : scheme.omega;
   for (Index i = 0; i < pattern.rows; ++i) {
     const FactorEntry* row = pattern.entries + pattern.starts[i];
     const Index length = pattern.starts[i + 1] - pattern.starts[i];
     const Index lower = pattern.diagonals[i] - pattern.starts[i];
-    dense::share(workers, length,
-                 [&](int k) { work[row[k].column] = row[k].source < 0 ? V(0) : values[row[k].source]; });
+    share(workers, length, [&](int k) { work[row[k].column] = row[k].source < 0 ? V(0) : values[row[k].source]; });
     workers.barrier();
-    // Fill lands in columns of `work` that this row never reads.
     // The next row to subtract is looked up before the barrier, whose wait then hides the look-up.
     const auto earlier_row = [&](Index k) {
       const Index earlier = row[k].column;
@@ -57,14 +56,15 @@ SHEAF_INLINE void factor_triangles(const Workers& workers, const Scheme& scheme,
       const std::array now = next;
       next = earlier_row(k + 1);
       const V multiplier = work[now[0]];
-      dense::share(workers, now[2] - now[1], [&](int j) {
+      // Fill lands in columns of `work` that this row never reads.
+      share(workers, now[2] - now[1], [&](int j) {
         const FactorEntry entry = pattern.entries[now[1] + j];
         work[entry.column] -= multiplier * factors[entry.target];
       });
       workers.barrier();
     }
     const V weight = omega * jacobi_weight(work[i]);
-    dense::share(workers, length, [&](int k) {
+    share(workers, length, [&](int k) {
       const FactorEntry entry = row[k];
       if (k == lower) weights[i] = weight;
       if (entry.target < 0) return;
@@ -73,7 +73,7 @@ SHEAF_INLINE void factor_triangles(const Workers& workers, const Scheme& scheme,
     workers.barrier();
   }
   if (eliminates || scheme.sweep != SorSweep::symmetric) return;
-  dense::share(workers, pattern.rows, [&](int i) { weights[i] *= 2 - omega; });
+  share(workers, pattern.rows, [&](int i) { weights[i] *= 2 - omega; });
 }
 
 /// Inverts a block of up to max_jacobi_block rows where it lies, by Gauss-Jordan elimination with partial pivoting.
