@@ -42,6 +42,8 @@ def run_tests(run, build):
 def test_on_the_default_device(run_tests, build_setting, group, ranks, poison):
     excluded = [] if (ranks, poison) in [(1, False), (2, True)] else [LARGE]
     if build_setting("SHEAF_GPU") == "emulated":
+        if (group, ranks) == ("solvers", 3):
+            pytest.skip("too slow for the emulated GPU, where two ranks stand for several")
         excluded.append(REPEATED)
     run_tests(f"{GROUPS[group]}-{':'.join(excluded)}", "-sheaf_poison", int(poison), ranks=ranks)
 
