@@ -38,7 +38,12 @@ struct TeamFunctor {
 template <int MaxThreads, int MinTeams = 1, class Body>
 void launch_teams(Device& /*device*/, const char* label, TeamShape shape, const Body& body) {
   if (shape.teams == 0) return;
-  Kokkos::TeamPolicy<Kokkos::LaunchBounds<MaxThreads, MinTeams>> policy(shape.teams, shape.threads, 1);
+  // Kokkos refuses a launch if MinTeams teams would not fit in scratch. One team of all their threads caps the
+  // registers alike.
+  constexpr int largest_team = 1024;
+  constexpr int merged = MaxThreads * MinTeams <= largest_team ? MinTeams : 1;
+  Kokkos::TeamPolicy<Kokkos::LaunchBounds<MaxThreads * merged, MinTeams / merged>> policy(shape.teams, shape.threads,
+                                                                                          1);
   policy.set_scratch_size(0, Kokkos::PerTeam(shape.scratch_bytes + scratch_alignment));
   Kokkos::parallel_for(label, policy, TeamFunctor<Body>{body, shape.scratch_bytes});
 }
