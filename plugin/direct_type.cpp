@@ -5,6 +5,7 @@
 #include "plugin/direct_binding.hpp"
 #include "plugin/handles.hpp"
 #include "plugin/operands.hpp"
+#include "plugin/options.hpp"
 #include "plugin/runtime.hpp"
 #include "plugin/types.hpp"
 
@@ -114,11 +115,6 @@ PetscErrorCode PCSetFromOptions_SheafLU(PC pc, Items PetscOptionsObject) {
     check(PetscOptionsEList(option, help, setter, names, std::size(names), names[choice], &choice, nullptr));
     setting = static_cast<std::remove_reference_t<decltype(setting)>>(choice);
   };
-  const auto toggle = [&](const char* option, const char* help, const char* setter, bool& setting) {
-    PetscBool flag = setting ? PETSC_TRUE : PETSC_FALSE;
-    check(PetscOptionsBool(option, help, setter, flag, &flag, nullptr));
-    setting = flag;
-  };
   PetscFunctionBegin;
   PetscOptionsHeadBegin(PetscOptionsObject, "Sheaf's batched direct solver options");
   PetscCall(guarded(__func__, [&] {
@@ -126,10 +122,10 @@ PetscErrorCode PCSetFromOptions_SheafLU(PC pc, Items PetscOptionsObject) {
            storages, settings.storage);
     choose("-pc_sheaflu_factorization", "How members are factored", "PCSheafLUSetFactorization", factorizations,
            settings.factorization);
-    toggle("-pc_sheaflu_pivot", "Pivot; without it a member that needs pivoting fails", "PCSheafLUSetPivot",
-           settings.pivot);
-    toggle("-pc_sheaflu_equilibrate", "Scale the rows and columns of sparse members", "PCSheafLUSetEquilibrate",
-           settings.equilibrate);
+    read_flag(PetscOptionsObject, "-pc_sheaflu_pivot", "Pivot; without it a member that needs pivoting fails",
+              "PCSheafLUSetPivot", settings.pivot);
+    read_flag(PetscOptionsObject, "-pc_sheaflu_equilibrate", "Scale the rows and columns of sparse members",
+              "PCSheafLUSetEquilibrate", settings.equilibrate);
     choose("-pc_sheaflu_ordering", "The order in which sparse members are eliminated", "PCSheafLUSetOrdering",
            orderings, settings.ordering);
   }));

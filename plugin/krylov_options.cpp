@@ -3,6 +3,7 @@
 
 #include "kernels/backend/error.hpp"
 #include "plugin/krylov_context.hpp"
+#include "plugin/options.hpp"
 #include "solvers/direct/settings.hpp"
 
 namespace sheaf::plugin {
@@ -38,11 +39,6 @@ PetscErrorCode KSPSetFromOptions_Sheaf(KSP ksp, Items PetscOptionsObject) {
     check(PetscOptionsInt(option, help, name, value, &value, nullptr));
     check(setter(ksp, value));
   };
-  const auto toggle = [&](const char* option, const char* help, const char* name, bool& setting) {
-    PetscBool flag = setting ? PETSC_TRUE : PETSC_FALSE;
-    check(PetscOptionsBool(option, help, name, flag, &flag, nullptr));
-    setting = flag;
-  };
   PetscFunctionBegin;
   PetscOptionsHeadBegin(PetscOptionsObject, "Sheaf's batched Krylov options");
   PetscCall(guarded(__func__, [&] {
@@ -57,14 +53,16 @@ PetscErrorCode KSPSetFromOptions_Sheaf(KSP ksp, Items PetscOptionsObject) {
     if (context.method == Method::idr) {
       number("-ksp_sheafidr_s", "The s of IDR(s)", "KSPSheafIDRSetS", KSPSheafIDRSetS, options.shadows);
     }
-    toggle("-ksp_sheaf_equilibrate", "Iterate as if each row were scaled to a largest entry near 1",
-           "KSPSheafSetEquilibrate", options.equilibrate);
-    toggle("-ksp_sheaf_fallback", "Solve members that break down or stall again by pivoted LU", "KSPSheafSetFallback",
-           context.falls_back);
+    read_flag(PetscOptionsObject, "-ksp_sheaf_equilibrate",
+              "Iterate as if each row were scaled to a largest entry near 1", "KSPSheafSetEquilibrate",
+              options.equilibrate);
+    read_flag(PetscOptionsObject, "-ksp_sheaf_fallback", "Solve members that break down or stall again by pivoted LU",
+              "KSPSheafSetFallback", context.falls_back);
     number("-ksp_sheaf_fallback_rows", "The largest member that LU takes over", "KSPSheafSetFallbackRows",
            KSPSheafSetFallbackRows, options.fallback_rows);
-    toggle("-ksp_sheaf_monitor_members", "Print how many members took each iteration, and the worst",
-           "KSPSheafSetMonitorMembers", context.callbacks.monitors_members);
+    read_flag(PetscOptionsObject, "-ksp_sheaf_monitor_members",
+              "Print how many members took each iteration, and the worst", "KSPSheafSetMonitorMembers",
+              context.callbacks.monitors_members);
   }));
   PetscOptionsHeadEnd();
   PetscFunctionReturn(PETSC_SUCCESS);

@@ -4,6 +4,7 @@
 
 #include "kernels/dense/vector_kernels.hpp"
 #include "mpi/submatrix.hpp"
+#include "solvers/krylov/factor_pattern.hpp"
 
 namespace sheaf {
 namespace {
@@ -34,18 +35,16 @@ void download(Device& device, const Scalar* from, std::span<const Offset> places
 
 /// In place.
 void merge_repeats(Csr& matrix) {
-  std::vector<Index> last_place(matrix.columns, -1);
+  const std::vector<Index> firsts = krylov::first_of_repeats(matrix);
+  for (Index k = 0; k < std::ssize(firsts); ++k) {
+    if (firsts[k] != k) matrix.values[firsts[k]] += matrix.values[k];
+  }
   Index next = 0;
   for (Index row = 0, k = 0; row < matrix.rows(); ++row) {
     for (; k < matrix.row_starts[row + 1]; ++k) {
-      Index& place = last_place[matrix.column_indices[k]];
-      if (place >= matrix.row_starts[row]) {
-        matrix.values[place] += matrix.values[k];
-        continue;
-      }
-      place = next++;
-      matrix.column_indices[place] = matrix.column_indices[k];
-      matrix.values[place] = matrix.values[k];
+      if (firsts[k] != k) continue;
+      matrix.column_indices[next] = matrix.column_indices[k];
+      matrix.values[next++] = matrix.values[k];
     }
     matrix.row_starts[row + 1] = next;
   }

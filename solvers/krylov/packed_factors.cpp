@@ -14,14 +14,10 @@ namespace {
 /// Returns the size of the largest block.
 Index add_ranges(const MemberPattern& pattern, std::vector<RowRange>& ranges) {
   const std::vector<Index>& starts = pattern.block_starts;
-  const Index blocks = starts.empty() ? pattern.rows() : Index(starts.size());
-  const auto start = [&](Index block) {
-    return block == blocks ? pattern.rows() : starts.empty() ? block : starts[block];
-  };
   Index largest = 0;
-  for (Index block = 0; block < blocks; ++block) {
-    const Index size = start(block + 1) - start(block);
-    ranges.insert(ranges.end(), size, {std::uint16_t(start(block)), std::uint16_t(size)});
+  for (std::size_t block = 0; block < starts.size(); ++block) {
+    const Index size = (block + 1 < starts.size() ? starts[block + 1] : pattern.rows()) - starts[block];
+    ranges.insert(ranges.end(), size, {std::uint16_t(starts[block]), std::uint16_t(size)});
     largest = std::max(largest, size);
   }
   return largest;
