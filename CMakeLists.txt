@@ -61,6 +61,7 @@ add_library(sheaf_core SHARED
     kernels/sparse/triangular_solve.cpp
     mpi/communicator.cpp
     mpi/distributed_matrix.cpp
+    mpi/exchange.cpp
     mpi/halo_pattern.cpp
     mpi/members.cpp
     mpi/row_block.cpp

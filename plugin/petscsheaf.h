@@ -15,6 +15,7 @@
 #define KSPSHEAFBCGS "sheafbcgs"
 #define KSPSHEAFGMRES "sheafgmres"
 #define KSPSHEAFIDR "sheafidr"
+#define PCSHEAFLINE "sheafline"
 #define PCSHEAFLU "sheaflu"
 
 /* Registers Sheaf's types in a program that links libsheaf. Call it after each PetscInitialize(). */
