@@ -85,6 +85,7 @@ add_library(sheaf_core SHARED
     solvers/krylov/packed_values.cpp
     solvers/krylov/progress_review.cpp
     solvers/krylov/sweep_schedule.cpp
+    solvers/lines/lines.cpp
     solvers/member_patterns.cpp
     solvers/krylov/wide_factors.cpp
     solvers/krylov/wide_system.cpp
