@@ -120,6 +120,9 @@ if(NOT sheaf_gpu STREQUAL "none")
       kernels/dense/teams/register_lu_wide.cpp
       kernels/dense/teams/register_solve.cpp
       kernels/dense/teams/tile_product.cpp
+      kernels/lines/team_crews.cpp
+      kernels/lines/team_factor.cpp
+      kernels/lines/team_solve.cpp
       solvers/krylov/team_bicgstab.cpp
       solvers/krylov/team_cg.cpp
       solvers/krylov/team_gmres.cpp
@@ -129,7 +132,7 @@ if(NOT sheaf_gpu STREQUAL "none")
       kernels/sparse/triangular_solve_teams.cpp
       solvers/krylov/job_order.cpp
       solvers/krylov/batch_solver_teams.cpp)
-  target_sources(sheaf_core PRIVATE solvers/krylov/team_layout.cpp)
+  target_sources(sheaf_core PRIVATE kernels/lines/team_lines.cpp solvers/krylov/team_layout.cpp)
   target_compile_definitions(sheaf_core PRIVATE SHEAF_HAS_GPU)
 endif()
 

@@ -100,6 +100,17 @@ struct LineUpdate {
 
   SHEAF_INLINE bool has_residual() const { return old != nullptr && off_line.tile != 0; }
   SHEAF_INLINE bool is_damped() const { return old != nullptr && omega != 1; }
+
+  /// One entry of b - R old; see OffLineView.
+  template <int Size = 0>
+  SHEAF_INLINE Scalar residual(Index block_row, int component, int size) const {
+    const Scalar given = b[block_row * size + component];
+    return has_residual() ? off_line.subtract_row<Size>(given, block_row, component, size, old) : given;
+  }
+  /// Writes one entry of x, given that of the lines' solution.
+  SHEAF_INLINE void finish(Index row, Scalar solved) const {
+    x[row] = is_damped() ? (1 - omega) * old[row] + omega * solved : omega * solved;
+  }
 };
 
 }  // namespace sheaf

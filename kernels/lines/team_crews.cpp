@@ -12,7 +12,7 @@ namespace {
 
 using Crew = dense::Crew<Scalar>;
 using Block = dense::MatrixView<Scalar>;
-constexpr dense::Blend<Scalar> product{1, 0};
+using Blend = dense::Blend<Scalar>;
 constexpr int most_threads = 256;
 
 SHEAF_TEAM_INLINE void prefetch_block(const Crew& crew, const dense::Input<Scalar>& block) {
@@ -69,7 +69,7 @@ struct FactorWithCrew {
       if (!is_sound) lines.note(at, BlockFault::singular);
       SHEAF_UNROLL_BY(1)
       for (int side = at > first ? 0 : 1; side < (at < line.middle ? 2 : 1); ++side) {
-        dense::multiply(crew, product, inverse, given(side == 0 ? Band::lower : Band::upper),
+        dense::multiply(crew, Blend{1, 0}, inverse, given(side == 0 ? Band::lower : Band::upper),
                         lines.block(side == 0 ? lines.lower : lines.upper, at));
       }
     }
@@ -87,8 +87,7 @@ struct SolveWithCrew {
     const Index first = line.middle - line.before;
     const auto value = [&](Index at) { return Block{lines.work + Offset{at} * size, size, 1}; };
     const auto add_product = [&](Scalar sign, Scalar keep, const Block& block, const Block& x, const Block& sum) {
-      dense::multiply_together<1, 1>(crew, dense::Blend<Scalar>{sign, keep},
-                                     update.transposed ? block.transposed() : block, x, sum);
+      dense::multiply_together<1, 1>(crew, Blend{sign, keep}, update.transposed ? block.transposed() : block, x, sum);
       crew.barrier();
     };
     const auto link = [&](Index at, Index before) {
@@ -152,7 +151,7 @@ struct FindCorners {
     // The walk has moved its other blocks about.
     dense::assign(crew, walk.corner, walk.column);
     team.barrier();
-    dense::multiply(crew, product, walk.row, block(1 - arm, 2), corner(1 - arm));
+    dense::multiply(crew, Blend{1, 0}, walk.row, block(1 - arm, 2), corner(1 - arm));
   }
 };
 

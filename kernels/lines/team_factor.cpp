@@ -85,8 +85,8 @@ struct FactorLines {
     Scalar padding;
   };
   static constexpr std::size_t cell_bytes = 2 * sizeof(Cell);
-  static constexpr int most_threads = 256;
-  static constexpr int least_teams = Size <= 5 ? 4 : 2;
+  static constexpr int most_threads = Size <= 12 ? 256 : 128;
+  static constexpr int least_teams = Size <= 5 ? 4 : Size <= 12 ? 2 : 3;
 
   TeamLines lines;
   int cells;
