@@ -66,11 +66,13 @@ class LineFactors {
   virtual std::size_t device_bytes() const = 0;
 };
 
+std::unique_ptr<LineFactors> make_line_factors(Device& device, int block_size, Segments segments, LineOrder order);
 std::unique_ptr<LineFactors> make_line_factors(Cpu, Device& device, int block_size, Segments segments, LineOrder order);
 std::unique_ptr<LineFactors> make_line_factors(Gpu, Device& device, int block_size, Segments segments, LineOrder order);
 
 /// For lines of these lengths that are solved together: the length of the parts to split them into so as to fill the
 /// device, or 0 to leave them whole. Only lines of at least four parts gain.
+Index part_length(const Device& device, int block_size, std::span<const Index> lengths);
 Index part_length(Cpu, const Device& device, int block_size, std::span<const Index> lengths);
 Index part_length(Gpu, const Device& device, int block_size, std::span<const Index> lengths);
 

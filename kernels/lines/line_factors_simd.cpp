@@ -1,0 +1,195 @@
+// LineFactors on a CPU: sorts segments into packs, and shares the packs among the host's threads.
+#include <numeric>
+
+#include "kernels/backend/array.hpp"
+#include "kernels/backend/host_threads.hpp"
+#include "kernels/lines/simd_pack.hpp"
+
+namespace sheaf {
+namespace simd_lines {
+namespace {
+
+/// Factors larger than this would leave the caches before a solve could use them.
+constexpr std::size_t cached_bytes = 16 << 20;
+/// A task of fewer scalars of factors does not pay for waking a thread.
+constexpr Offset least_task = 16384;
+
+/// Whether lines that would fill this share of a pack are quicker one by one, with SIMD along their blocks' columns.
+bool prefers_lone(int size, double filled) { return size > largest_fixed_block && (size > 48 || filled <= 0.5); }
+
+/// Scalars that start at a cache line.
+class AlignedScalars {
+ public:
+  AlignedScalars() = default;
+  AlignedScalars(Device& device, const char* label, Offset count) : array_(device, label, count + cache_line_scalars) {}
+
+  Scalar* data() const {
+    const std::uintptr_t place = std::bit_cast<std::uintptr_t>(array_.data()) / sizeof(Scalar);
+    return array_.data() + (round_up<std::uintptr_t>(place, cache_line_scalars) - place);
+  }
+  std::size_t bytes() const { return array_.bytes(); }
+
+ private:
+  Array<Scalar> array_;
+};
+
+class SimdLineFactors final : public LineFactors {
+ public:
+  SimdLineFactors(Device& device, int size, Segments segments) : size_(size), segments_(std::move(segments)) {
+    Offset work = 0;
+    for (Index group = 0; group < segments_.groups(); ++group) {
+      const std::size_t first = packs_.size();
+      add_packs(group);
+      work = std::max(work, add_tasks(first));
+      group_tasks_.push_back(tasks_.size());
+    }
+    work_ = AlignedScalars(device, "sheaf::lines::work", work);
+    place_factors(device);
+  }
+
+  std::vector<SegmentFault> factor(const LineSource& source) override {
+    std::vector<SegmentFault> faults(segments_.count());
+    const bool streams = factor_bytes() > cached_bytes;
+    for (Index group = 0; group < segments_.groups(); ++group) {
+      for_each_pack("sheaf::lines::factor", group, [&](const LinePack& pack, Scalar* work) {
+        factor_pack(pack, size_, source, streams, work, faults.data());
+      });
+    }
+    std::erase_if(faults, [](const SegmentFault& entry) { return entry.fault == BlockFault::none; });
+    return faults;
+  }
+
+  void solve(Index group, const LineUpdate& update) override {
+    for_each_pack("sheaf::lines::solve", group,
+                  [&](const LinePack& pack, Scalar* work) { solve_pack(pack, size_, update, work); });
+  }
+
+  void corners(Index group, Scalar* blocks) override {
+    for_each_pack("sheaf::lines::corners", group, [&](const LinePack& pack, Scalar* work) {
+      find_corners(pack, size_, segments_.group_starts[group], blocks, work);
+    });
+  }
+
+  std::vector<Index> visiting_order() const override {
+    std::vector<Index> order;
+    order.reserve(segments_.rows.size());
+    for (const LinePack& pack : packs_) {
+      for (Index step = 0; step < pack.lengths[0]; ++step) {
+        for (int lane = 0; step < pack.lengths[lane]; ++lane) order.push_back(pack.rows[lane][step]);
+      }
+    }
+    return order;
+  }
+
+  std::size_t factor_bytes() const override { return factor_scalars_ * sizeof(Scalar); }
+  std::size_t device_bytes() const override {
+    return factors_.bytes() + work_.bytes() + segments_.rows.size() * sizeof(Index) + packs_.size() * sizeof(LinePack);
+  }
+
+ private:
+  /// Consecutive packs of one group, and where their work space starts.
+  struct Task {
+    std::size_t first;
+    std::size_t end;
+    Offset work;
+  };
+
+  Offset scalars_of(const LinePack& pack) const {
+    const Offset rows = std::accumulate(pack.lengths.begin(), pack.lengths.end(), Offset{0});
+    return (3 * rows - Offset{2} * pack.lines) * size_ * size_;
+  }
+
+  /// Lines of one length stay in their order, since neighbours tend to share cache lines.
+  void add_packs(Index group) {
+    std::vector<Index> sorted(segments_.group_starts[group + 1] - segments_.group_starts[group]);
+    std::iota(sorted.begin(), sorted.end(), segments_.group_starts[group]);
+    std::ranges::stable_sort(sorted, std::greater{}, [&](Index segment) { return segments_.length(segment); });
+    for (std::span<const Index> rest = sorted; !rest.empty(); rest = rest.subspan(packs_.back().lines)) {
+      LinePack& pack = packs_.emplace_back();
+      const int most = static_cast<int>(std::min<std::size_t>(pack_lanes, rest.size()));
+      double rows = 0;
+      for (const Index segment : rest.first(most)) rows += segments_.length(segment);
+      pack.is_lone = prefers_lone(size_, rows / pack_lanes / segments_.length(rest[0]));
+      pack.lines = pack.is_lone ? 1 : most;
+      for (int lane = 0; lane < pack.lines; ++lane) {
+        pack.segments[lane] = rest[lane];
+        pack.lengths[lane] = segments_.length(rest[lane]);
+        pack.rows[lane] = &segments_.rows[segments_.starts[rest[lane]]];
+      }
+    }
+  }
+
+  /// Shares out the packs from `first` on, and returns the work space that they need.
+  Offset add_tasks(std::size_t first) {
+    Offset total = 0;
+    for (const LinePack& pack : std::span(packs_).subspan(first)) total += scalars_of(pack);
+    const Offset threads = host_thread_count();
+    const Offset share = std::max(least_task, threads == 1 ? total : total / (4 * threads));
+    Offset work = 0;
+    for (std::size_t next = first; next < packs_.size();) {
+      Task task{next, next, work};
+      for (Offset taken = 0; next < packs_.size() && taken < share; task.end = ++next) {
+        const LinePack& pack = packs_[next];
+        taken += scalars_of(pack);
+        work = std::max(work, task.work + work_values(pack, size_) * (pack.is_lone ? 1 : pack_lanes));
+      }
+      work = round_up<Offset>(work, cache_line_scalars);
+      tasks_.push_back(task);
+    }
+    return work;
+  }
+
+  /// Both ends of a full pack are aligned, which costs less than the two blocks that each of its lines lacks.
+  void place_factors(Device& device) {
+    const auto place = [&](const auto& take) {
+      Offset next = 0;
+      for (LinePack& pack : packs_) {
+        const Offset unit = pack.lines == pack_lanes ? pack_lanes : 1;
+        const Offset begin = round_up(next, unit);
+        next = round_up(begin + scalars_of(pack), unit);
+        take(pack, begin, next);
+      }
+      return next;
+    };
+    factor_scalars_ = place([](LinePack&, Offset, Offset) {});
+    factors_ = AlignedScalars(device, "sheaf::lines::factors", factor_scalars_ + pack_lanes);
+    std::fill_n(factors_.data() + factor_scalars_, pack_lanes, 0);
+    place([&](LinePack& pack, Offset begin, Offset end) {
+      pack.begin = factors_.data() + begin;
+      pack.end = factors_.data() + end;
+    });
+  }
+
+  template <class Body>
+  void for_each_pack(const char* label, Index group, const Body& body) {
+    const Task* tasks = tasks_.data() + group_tasks_[group];
+    const auto count = static_cast<Offset>(group_tasks_[group + 1] - group_tasks_[group]);
+    for_each_range(label, count, 1, [&](Offset index, Offset /*end*/) {
+      const Task& task = tasks[index];
+      for (std::size_t k = task.first; k < task.end; ++k) body(packs_[k], work_.data() + task.work);
+    });
+  }
+
+  int size_;
+  Segments segments_;
+  std::vector<LinePack> packs_;
+  std::vector<Task> tasks_;
+  std::vector<std::size_t> group_tasks_{0};
+  Offset factor_scalars_ = 0;
+  AlignedScalars factors_;
+  AlignedScalars work_;
+};
+
+}  // namespace
+}  // namespace simd_lines
+
+std::unique_ptr<LineFactors> make_line_factors(Cpu /*tag*/, Device& device, int block_size, Segments segments,
+                                               LineOrder /*order*/) {
+  return std::make_unique<simd_lines::SimdLineFactors>(device, block_size, std::move(segments));
+}
+
+Index part_length(Cpu /*tag*/, const Device& /*device*/, int /*block_size*/, std::span<const Index> /*lengths*/) {
+  return 0;
+}
+
+}  // namespace sheaf

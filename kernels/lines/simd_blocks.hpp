@@ -1,0 +1,183 @@
+// Products and inverses of the square blocks of a pack of lines, which are column-major without gaps.
+//
+// They call meanwhile() at even intervals, so that the caller can spread its memory traffic over the arithmetic.
+#pragma once
+
+#include "kernels/dense/run_simd.hpp"
+#include "kernels/lines/simd_pack.hpp"
+
+namespace sheaf::simd_lines {
+
+/// The size of the fewest and most even pieces of `total` that are no larger than `most`.
+constexpr int even_piece(int total, int most) { return divide_up(total, divide_up(total, most)); }
+
+/// Calls body<count>(first) for pieces that cover `size`.
+template <int N, int Piece, class Body>
+SHEAF_INLINE void for_each_piece(int size, const Body& body) {
+  if constexpr (N > 0) size = N;
+  const int whole = size - size % Piece;
+  SHEAF_UNROLL_BY(1)
+  for (int first = 0; first < whole; first += Piece) body.template operator()<Piece>(first);
+  if constexpr (N == 0) {
+    with_constant<1, Piece - 1>(size - whole, [&]<int Rest>() { body.template operator()<Rest>(whole); });
+  } else if constexpr (N % Piece != 0) {
+    body.template operator()<N % Piece>(whole);
+  }
+}
+
+/// c = start - a b if it `Subtracts`, or else a b.
+template <int N, bool Subtracts, class V, class Meanwhile>
+SHEAF_INLINE void multiply_blocks(int size, const V* start, const V* a, const V* b, V* c, Meanwhile& meanwhile) {
+  if constexpr (N == 0) {
+    if (Subtracts) std::copy_n(start, size * size, c);
+    dense::multiply(dense::CpuWorker<V>{}, dense::Blend<Scalar>{Subtracts ? -1 : 1, Subtracts ? 1 : 0}, {a, size, size},
+                    {b, size, size}, dense::MatrixView<V>{c, size, size});
+  } else {
+    constexpr int rows = even_piece(N, dense::has_many_registers || N == 5 ? 5 : 4);
+    constexpr int columns = even_piece(N, dense::has_many_registers ? 5 : rows == 5 ? 2 : 3);
+    for_each_piece<N, columns>(
+        N, [&]<int Width>(int left) __attribute__((always_inline)) {
+          for_each_piece<N, rows>(
+              N, [&]<int Height>(int top) __attribute__((always_inline)) {
+                meanwhile();
+                V sums[Width][Height];
+                const int corner = top + left * N;
+                SHEAF_UNROLL
+                for (int j = 0; j < Width; ++j) {
+                  SHEAF_UNROLL
+                  for (int i = 0; i < Height; ++i) sums[j][i] = Subtracts ? start[corner + i + j * N] : V(0);
+                }
+                constexpr int together = N <= 5 ? N : 1;
+                SHEAF_UNROLL_BY(1)
+                for (int first = 0; first < N; first += together) {
+                  SHEAF_UNROLL
+                  for (int k = first; k < first + together; ++k) {
+                    SHEAF_UNROLL
+                    for (int i = 0; i < Height; ++i) {
+                      const V factor = a[top + i + k * N];
+                      SHEAF_UNROLL
+                      for (int j = 0; j < Width; ++j) {
+                        const V product = factor * b[k + (left + j) * N];
+                        sums[j][i] = Subtracts ? sums[j][i] - product : sums[j][i] + product;
+                      }
+                    }
+                  }
+                }
+                SHEAF_UNROLL
+                for (int j = 0; j < Width; ++j) {
+                  SHEAF_UNROLL
+                  for (int i = 0; i < Height; ++i) c[corner + i + j * N] = sums[j][i];
+                }
+              });
+        });
+  }
+}
+
+/// The row exchanges of one inversion. Most blocks need none, so they are kept out of the way of the arithmetic.
+template <class V>
+class Exchanges {
+ public:
+  /// `room` is for an index for each row and lane.
+  Exchanges(V* block, int size, Index* room) : block_{block, size, size}, pivots_{room, size, dense::lanes_of<V>} {}
+
+  [[gnu::noinline]] void pivot(int k) {
+    for (; steps_ < k; ++steps_) {
+      for (int lane = 0; lane < pivots_.columns; ++lane) pivots_(steps_, lane) = steps_;
+    }
+    steps_ = k + 1;
+    V status = 0;
+    dense::choose_pivot(dense::Serial{}, block_, pivots_, k, block_.rows, status);
+    dense::exchange_rows(dense::Serial{}, block_, pivots_, k);
+  }
+
+  /// Turns the inverse of the exchanged block into that of the given one.
+  SHEAF_INLINE void undo() {
+    if (steps_ > 0) exchange_columns();
+  }
+
+ private:
+  [[gnu::noinline]] void exchange_columns() {
+    while (steps_ > 0) dense::exchange_rows(dense::Serial{}, block_.transposed(), pivots_, --steps_);
+  }
+
+  dense::MatrixView<V> block_;
+  dense::Pivots pivots_;
+  int steps_ = 0;
+};
+
+/// Gauss-Jordan step first + C, on the `Width` columns from `first`.
+template <int Width, class V>
+SHEAF_INLINE void invert_panel(V* a, int size, int first, Exchanges<V>& exchanges) {
+  V* const panel = a + first * size;
+  SHEAF_UNROLL
+  for (int c = 0; c < Width; ++c) {
+    const int k = first + c;
+    V* const column = panel + c * size;
+    const V diagonal = dense::magnitude(column[k]);
+    auto is_beaten = diagonal < 0;
+    for (int i = k + 1; i < size; ++i) is_beaten |= dense::magnitude(column[i]) > diagonal;
+    if (in_any_lane(is_beaten)) [[unlikely]]
+      exchanges.pivot(k);
+    const V inverse = 1 / column[k];
+    V row[Width];
+    SHEAF_UNROLL
+    for (int j = 0; j < Width; ++j) row[j] = j == c ? -inverse : panel[k + j * size] * inverse;
+    for (int i = 0; i < size; ++i) {
+      const V factor = column[i];
+      SHEAF_UNROLL
+      for (int j = 0; j < Width; ++j)
+        panel[i + j * size] = j == c ? factor * row[j] : panel[i + j * size] - factor * row[j];
+    }
+    SHEAF_UNROLL
+    for (int j = 0; j < Width; ++j) panel[k + j * size] = j == c ? inverse : row[j];
+  }
+}
+
+/// Applies the steps of the `Depth` columns from `first` to the `Width` columns at `target`.
+template <int Depth, int Width, class V>
+SHEAF_INLINE void apply_panel(const V* a, int size, int first, V* target) {
+  V rows[Width][Depth];
+  SHEAF_UNROLL
+  for (int j = 0; j < Width; ++j) {
+    SHEAF_UNROLL
+    for (int k = 0; k < Depth; ++k) rows[j][k] = std::exchange(target[first + k + j * size], V(0));
+  }
+  const V* const panel = a + first * size;
+#pragma GCC ivdep
+  SHEAF_UNROLL_BY(1)
+  for (int i = 0; i < size; ++i) {
+    V factors[Depth];
+    SHEAF_UNROLL
+    for (int k = 0; k < Depth; ++k) factors[k] = panel[i + k * size];
+    SHEAF_UNROLL
+    for (int j = 0; j < Width; ++j) {
+      V sum = target[i + j * size];
+      SHEAF_UNROLL
+      for (int k = 0; k < Depth; ++k) sum += factors[k] * rows[j][k];
+      target[i + j * size] = sum;
+    }
+  }
+}
+
+/// Inverts in place by Gauss-Jordan elimination with partial pivoting, which takes size^3 multiply-adds where LU and
+/// its solves take a third more. A zero pivot leaves entries that are not finite.
+template <int N, class V, class Meanwhile>
+SHEAF_INLINE void invert_block(V* a, int size, Exchanges<V>& exchanges, Meanwhile& meanwhile) {
+  constexpr int panel = N > 0 && N <= 5 ? N : 3;
+  for_each_piece<N, panel>(
+      size, [&]<int Depth>(int first) __attribute__((always_inline)) {
+        meanwhile();
+        invert_panel<Depth>(a, size, first, exchanges);
+        if constexpr (panel != N) {
+          for_each_piece<N, panel>(
+              size, [&]<int Width>(int left) __attribute__((always_inline)) {
+                if (left == first) return;
+                meanwhile();
+                apply_panel<Depth, Width>(a, size, first, a + left * size);
+              });
+        }
+      });
+  exchanges.undo();
+}
+
+}  // namespace sheaf::simd_lines
