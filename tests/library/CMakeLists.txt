@@ -13,6 +13,7 @@ add_executable(sheaf-library-tests
     krylov_stopping_test.cpp
     krylov_support.cpp
     krylov_test.cpp
+    line_factors_test.cpp
     main.cpp
     members_test.cpp
     product_test.cpp

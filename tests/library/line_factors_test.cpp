@@ -1,0 +1,391 @@
+// LineFactors on the device under test. Right-hand sides are made from known solutions, in long double, and corners are
+// compared with dense inverses.
+#include "tests/library/segment_system.hpp"
+
+namespace sheaf::test::segment_systems {
+namespace {
+
+constexpr std::array orders{LineOrder::fastest, LineOrder::listed};
+
+void expect_solves(System& system, LineFactors& factors) {
+  const Values solution = system.random_solution();
+  for (const bool transposed : {false, true}) {
+    EXPECT_TRUE(are_close(system.solve(factors, system.times(solution, transposed), transposed), solution, 1e-12))
+        << "transposed: " << transposed;
+  }
+}
+
+/// The rows of a segment's inverse, by Gauss-Jordan elimination that pivots among all its rows.
+std::vector<std::vector<long double>> dense_inverse(System& system, Index segment) {
+  const int size = system.size;
+  const int n = system.segments.length(segment) * size;
+  std::vector rows(n, std::vector<long double>(std::size_t{2} * n));
+  for (int i = 0; i < n; ++i) rows[i][n + i] = 1;
+  system.each_block(segment, [&](Band band, Index k, Index other) {
+    const Block values = system.block(band, system.row(segment, k));
+    for (int i = 0; i < size; ++i) {
+      for (int j = 0; j < size; ++j) rows[k * size + i][other * size + j] = values(i, j);
+    }
+  });
+  for (int k = 0; k < n; ++k) {
+    std::swap(rows[k], *std::ranges::max_element(rows.begin() + k, rows.end(), {},
+                                                 [&](const auto& row) { return std::abs(row[k]); }));
+    for (int j = 2 * n - 1; j >= k; --j) rows[k][j] /= rows[k][k];
+    for (int i = 0; i < n; ++i) {
+      for (int j = 2 * n - 1; i != k && j >= k && rows[i][k] != 0; --j) rows[i][j] -= rows[i][k] * rows[k][j];
+    }
+  }
+  for (auto& row : rows) row.erase(row.begin(), row.begin() + n);
+  return rows;
+}
+
+void expect_corners(System& system, LineFactors& factors) {
+  const int size = system.size;
+  const Segments& segments = system.segments;
+  for (Index group = 0; group < segments.groups(); ++group) {
+    Values expected;
+    for (Index segment = segments.group_starts[group]; segment < segments.group_starts[group + 1]; ++segment) {
+      const auto inverse = dense_inverse(system, segment);
+      const int last = (segments.length(segment) - 1) * size;
+      for (int corner = 0; corner < 4; ++corner) {
+        for (int k = 0; k < size * size; ++k)
+          expected.push_back(static_cast<Scalar>(inverse[corner / 2 * last + k % size][corner % 2 * last + k / size]));
+      }
+    }
+    expected.push_back(7);
+    const Array<Scalar> corners = on_device(Values(expected.size(), 7));
+    factors.corners(group, corners.data());
+    EXPECT_TRUE(are_close(corners.to_host(), expected, 1e-13)) << "corners of group " << group;
+  }
+}
+
+/// Entries off the lines, which couple each row to its own segment, to other groups' rows and to ghosts.
+struct OffLine {
+  int tile;
+  std::vector<OffLineView::Range> ranges;
+  std::vector<Index> columns;
+  Values values;
+  Values ghosts;
+
+  OffLine(const System& system, int tile_size)
+      : tile(tile_size), ranges(system.unknowns() / tile), ghosts(random_vector(3 * system.size, 2)) {
+    std::mt19937 random(3);
+    const Segments& segments = system.segments;
+    for (Index group = 0; group < segments.groups(); ++group) {
+      const std::vector<Index> others = system.unknowns_of(segments.groups() - 1 - group);
+      for (Index segment = segments.group_starts[group]; segment < segments.group_starts[group + 1]; ++segment) {
+        const std::vector<Index> own = system.unknowns_of(segment, segment + 1);
+        const auto among = [&](const std::vector<Index>& list) { return list[random() % list.size()] / tile * tile; };
+        for (std::size_t k = 0; k < own.size(); k += tile) {
+          const Index first = static_cast<Index>(columns.size());
+          if (random() % 2 != 0) columns.push_back(among(others));
+          if (random() % 2 != 0) columns.push_back(~static_cast<Index>(random() % ghosts.size() / tile * tile));
+          if (random() % 2 != 0) columns.push_back(among(own));
+          ranges[own[k] / tile] = {first, static_cast<Index>(columns.size())};
+        }
+      }
+    }
+    values = random_vector(static_cast<Index>(columns.size()) * tile * tile, 4);
+  }
+
+  void add_product(const Values& x, Values& sums) const {
+    for (Index i = 0; i < std::ssize(sums); ++i) {
+      for (Index k = ranges[i / tile].first; k < ranges[i / tile].end; ++k) {
+        for (int j = 0; j < tile; ++j) {
+          sums[i] +=
+              values[(k * tile + j) * tile + i % tile] * (columns[k] < 0 ? ghosts[~columns[k] + j] : x[columns[k] + j]);
+        }
+      }
+    }
+  }
+};
+
+enum class Target { apart, b, old };
+
+struct Mode {
+  Target target;
+  bool has_old;
+  Scalar omega;
+  /// Of R: 0, 1, or 2 for the block size.
+  int tile;
+  bool transposed;
+};
+
+/// The system's groups must mirror each other, with an empty one in the middle.
+void expect_update(System& system, LineFactors& factors, Index group, const Mode& mode) {
+  const OffLine off_line(system, mode.tile == 2 ? system.size : 1);
+  const Values solution = system.random_solution();
+  const Values old = random_vector(system.unknowns(), 5);
+  Values b = system.times(solution, mode.transposed);
+  if (mode.has_old && mode.tile != 0) off_line.add_product(old, b);
+  const std::array before{Values(b.size(), 7), b, old};
+  const std::array vectors{on_device(before[0]), on_device(b), on_device(old)};
+  const Array<OffLineView::Range> ranges(device(), "test", off_line.ranges);
+  const Array<Index> columns(device(), "test", off_line.columns);
+  const Array<Scalar> values = on_device(off_line.values);
+  const Array<Scalar> ghosts = on_device(off_line.ghosts);
+  const int target = static_cast<int>(mode.target);
+  factors.solve(group,
+                {vectors[1].data(),
+                 vectors[target].data(),
+                 mode.has_old ? vectors[2].data() : nullptr,
+                 mode.omega,
+                 {mode.tile == 0 ? 0 : off_line.tile, ranges.data(), columns.data(), values.data(), ghosts.data()},
+                 mode.transposed});
+  Values expected = before[target];
+  for (const Index i : system.unknowns_of(group))
+    expected[i] = (mode.has_old ? (1 - mode.omega) * old[i] : 0) + mode.omega * solution[i];
+  SCOPED_TRACE(testing::Message() << "group " << group << ", target " << target << ", old " << mode.has_old
+                                  << ", omega " << mode.omega << ", tile " << mode.tile << ", transposed "
+                                  << mode.transposed);
+  EXPECT_TRUE(are_close(vectors[target].to_host(), expected, 1e-12));
+  for (int k = 0; k < 3; ++k) EXPECT_TRUE(k == target || vectors[k].to_host() == before[k]);
+}
+
+class LineBlockSizes : public testing::TestWithParam<int> {};
+
+TEST_P(LineBlockSizes, SolvesAndFindsCorners) {
+  const int size = GetParam();
+  const Lengths lengths = is_slow()   ? Lengths{{size > 17 ? 3 : 5, 1}, {}, {2}}
+                          : size > 17 ? Lengths{{2, 3, 1, 3, 4, 3, 3, 3, 3, 3}, {}, {3}}
+                                      : Lengths{{3, 1, 9, 2, 4, 4, 1, 7, 5, 6, 2}, {}, {8, 2, 3}};
+  System system(size, lengths);
+  for (const LineOrder order : orders) {
+    SCOPED_TRACE(order == LineOrder::listed ? "listed" : "fastest");
+    if (is_slow() && order == LineOrder::listed && size % 4 != 1) continue;
+    const auto factors = system.factored(order);
+    expect_solves(system, *factors);
+    expect_corners(system, *factors);
+    for (const int tile : {1, 2}) expect_update(system, *factors, 0, {Target::old, true, 0.75, tile, false});
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Small, LineBlockSizes, testing::Range(1, 18));
+INSTANTIATE_TEST_SUITE_P(Large, LineBlockSizes, testing::Values(27, 33, 50));
+
+TEST(LineFactors, UpdatesInEveryMode) {
+  for (const int size : is_slow() ? std::vector{2} : std::vector{1, 2, 5, 19}) {
+    SCOPED_TRACE(size);
+    System system(size, is_slow() ? Lengths{{4, 1}, {}, {3}} : Lengths{{4, 1, 12, 5, 5, 6, 2, 7, 7}, {}, {3, 11}});
+    const auto factors = system.factored();
+    int count = 0;
+    for (const Target target : {Target::apart, Target::b, Target::old}) {
+      for (int choices = 0; choices < 24; ++choices) {
+        const Mode mode{target, choices % 2 != 0, choices / 2 % 2 != 0 ? 1.25 : 1, choices / 8, choices / 4 % 2 != 0};
+        expect_update(system, *factors, count++ % 5 == 0 ? 2 : 0, mode);
+      }
+    }
+    expect_update(system, *factors, 1, {Target::apart, true, 0.5, 1, false});
+  }
+}
+
+TEST(LineFactors, SolvesManyLinesAndLongOnes) {
+  if (is_slow()) GTEST_SKIP() << "too large for the emulator";
+  std::vector<Index> mixed(300);
+  for (Index k = 0; k < 300; ++k) mixed[k] = 1 + k * k % 23;
+  for (const int size : {1, 5, 9}) {
+    // For the largest blocks, the last case is more than a CPU keeps in its caches.
+    for (const Lengths& lengths :
+         {Lengths{{1000}, {}, {999, 3}}, Lengths{mixed, {}, {1}}, Lengths{std::vector(203, 48), {}, {17}}}) {
+      SCOPED_TRACE(testing::Message() << size << ", lines " << lengths[0].size());
+      System system(size, lengths, size == 5);
+      const auto factors = system.factored();
+      expect_solves(system, *factors);
+      expect_update(system, *factors, 0, {Target::old, true, 0.75, 2, false});
+    }
+  }
+  System system(2, {{100, 37, 64}});
+  expect_corners(system, *system.factored());
+}
+
+TEST(LineFactors, TakesNoSegments) {
+  for (const Lengths& lengths : {Lengths{}, Lengths{{}}}) {
+    System system(3, lengths);
+    const auto factors = system.factored();
+    expect_solves(system, *factors);
+    expect_corners(system, *factors);
+    EXPECT_EQ(factors->factor_bytes(), 0U);
+  }
+}
+
+TEST(LineFactors, KeepsThreeBlocksARowAndVisitsEachRowOnce) {
+  for (const int size : {1, 2, 5, 33}) {
+    for (const Lengths& lengths :
+         {Lengths{{1}}, Lengths{{200}}, Lengths{{1, 90, 2, 1, 1, 30, 1, 1, 2}, {1}, std::vector(17, 1)}}) {
+      const System system(size, lengths);
+      const auto factors = system.make();
+      const std::size_t diagonal_bytes = system.segments.rows.size() * size * size * sizeof(Scalar);
+      EXPECT_GE(factors->factor_bytes(), diagonal_bytes);
+      EXPECT_LE(factors->factor_bytes(), 3 * diagonal_bytes) << size;
+      EXPECT_GE(factors->device_bytes(), factors->factor_bytes());
+      EXPECT_TRUE(std::ranges::is_permutation(factors->visiting_order(), system.segments.rows));
+    }
+  }
+}
+
+TEST(LineFactors, ReadsBlocksWhereTheyLie) {
+  if (device().is_gpu()) GTEST_SKIP() << "a GPU takes only arrays";
+  for (const int size : {1, 2, 5, 8, 19}) {
+    System system(size, {{6, 6, 6, 6, 6, 6, 6, 6, 3, 4, 1}});
+    for (const bool by_rows : {false, true}) {
+      std::vector<PlacedBlocks::Place> places(system.block_rows);
+      Values values;
+      Values copies;
+      for (Index row = system.block_rows - 1; row >= 0; --row) {
+        // By rows, the three blocks lie side by side among other entries.
+        const int row_step = by_rows ? 3 * size + row % 3 : 1;
+        const int first = static_cast<int>(values.size());
+        values.resize(first + size * (by_rows ? row_step : 3 * size), not_a_number);
+        places[row].row_step = row_step;
+        for (const Band band : bands) {
+          const int k = static_cast<int>(band);
+          const int start = first + k * size * (by_rows ? 1 : size);
+          Block to{&values[start], size, size, row_step, by_rows ? 1 : size};
+          places[row].at[k] = by_rows ? start : start / (size * size);
+          if ((row + k) % 11 == 0) {
+            places[row].at[k] = ~static_cast<Index>(copies.size() / size / size);
+            to = {&*copies.insert(copies.end(), std::size_t(size) * size, 0), size, size};
+          }
+          for (int e = 0; e < size * size; ++e) to(e % size, e / size) = system.block(band, row).data[e];
+        }
+      }
+      const auto factors = system.make();
+      const PlacedBlocks placed{places.data(), values.data(), copies.data(), by_rows ? 1 : size * size,
+                                by_rows ? 1 : size};
+      EXPECT_EQ(factors->factor({{}, placed}).size(), 0U);
+      expect_solves(system, *factors);
+    }
+  }
+}
+
+TEST(LineFactors, FindsNoFaultInScaledRowsOrColumns) {
+  for (const int size : is_slow() ? std::vector{1, 5} : std::vector{1, 2, 5, 9, 19}) {
+    for (const bool by_rows : {false, true}) {
+      SCOPED_TRACE(testing::Message() << size << (by_rows ? ", rows" : ", columns"));
+      System system(size, {{5, 2, 6}});
+      const Values solution = system.random_solution();
+      Values b = system.times(solution);
+      // Pivoting sees the scales of a block's rows, so those are alike.
+      const auto scale = [&](Index i) { return (by_rows ? i / size : i) % 3 == 0 ? 1e-20 : 1; };
+      system.each_entry([&](Index i, Index j, Scalar& value) { value *= scale(by_rows ? i : j); });
+      for (Index i = 0; by_rows && i < system.unknowns(); ++i) b[i] *= scale(i);
+      Values x = system.solve(*system.factored(), b);
+      for (Index i = 0; !by_rows && i < system.unknowns(); ++i) x[i] *= scale(i);
+      EXPECT_TRUE(are_close(x, solution, 1e-12));
+    }
+    System system(size, {{5, 2, 6}});
+    system.each_entry([&](Index i, Index /*j*/, Scalar& value) { value *= i % size == size - 1 ? 1e-20 : 1; });
+    EXPECT_EQ(system.factor(*system.make()).size(), 0U) << size;
+  }
+}
+
+/// A way to make a diagonal block singular.
+struct Damage {
+  const char* name;
+  int least_size;
+  void (*spoil)(const Block& diagonal);
+};
+
+void clear(const Block& block) {
+  for (int k = 0; k < block.rows * block.columns; ++k) block(k % block.rows, k / block.rows) = 0;
+}
+
+void repeat_row(const Block& block) {
+  for (int j = 0; j < block.columns; ++j) block(block.rows - 1, j) = block(0, j);
+}
+
+const std::array<Damage, 7> damages{{
+    {"zero block", 1, clear},
+    {"repeated row", 2, repeat_row},
+    {"repeated column", 2, [](const Block& block) { repeat_row(block.transposed()); }},
+    {"zero first column", 2, [](const Block& block) { clear(block.column_range(0, 1)); }},
+    {"zero last column", 2, [](const Block& block) { clear(block.column_range(block.columns - 1, block.columns)); }},
+    {"NaN", 1, [](const Block& block) { block(block.rows - 1, 0) = not_a_number; }},
+    {"infinity", 1, [](const Block& block) { block(0, block.columns - 1) = std::numeric_limits<Scalar>::infinity(); }},
+}};
+
+/// Factors `sound` and then `spoilt`, whose faults must be these, and whose other segments must keep their bits.
+void expect_faults(System& sound, const System& spoilt, LineOrder order, const std::vector<SegmentFault>& expected) {
+  const auto factors = spoilt.make(order);
+  const std::vector<SegmentFault> faults = spoilt.factor(*factors);
+  ASSERT_EQ(faults.size(), expected.size());
+  const Values b = sound.times(sound.random_solution());
+  Values x = spoilt.solve(*factors, b);
+  EXPECT_EQ(sound.factor(*factors).size(), 0U);
+  const Values wanted = sound.solve(*factors, b);
+  for (std::size_t k = 0; k < faults.size(); ++k) {
+    EXPECT_EQ(faults[k].segment, expected[k].segment);
+    EXPECT_EQ(faults[k].block_row, expected[k].block_row);
+    EXPECT_EQ(faults[k].fault, expected[k].fault);
+    for (const Index i : sound.unknowns_of(expected[k].segment, expected[k].segment + 1)) x[i] = wanted[i];
+  }
+  EXPECT_EQ(x, wanted);
+}
+
+std::vector<int> fault_sizes() { return is_slow() ? std::vector{3} : std::vector{1, 2, 3, 5, 9, 15, 19, 33}; }
+
+TEST(LineFactors, ReportsSingularBlocksAndSparesOtherSegments) {
+  for (const int size : fault_sizes()) {
+    System sound(size, {{3, 5, 2, 4, 1}, {3}});
+    for (const Damage& damage : damages) {
+      if (size < damage.least_size) continue;
+      SCOPED_TRACE(testing::Message() << size << ", " << damage.name);
+      System spoilt = sound;
+      std::vector<SegmentFault> expected;
+      for (const auto& [segment, k] : {std::pair{1, 2}, {2, 0}, {5, 2}}) {
+        const Index row = sound.row(segment, k);
+        clear(spoilt.block(Band::lower, row));
+        clear(spoilt.block(Band::upper, row));
+        damage.spoil(spoilt.block(Band::diagonal, row));
+        expected.push_back({segment, row, BlockFault::singular});
+      }
+      for (const LineOrder order : orders) expect_faults(sound, spoilt, order, expected);
+    }
+  }
+}
+
+TEST(LineFactors, ReportsTheFirstFaultThatEliminationMakes) {
+  for (const int size : fault_sizes()) {
+    SCOPED_TRACE(size);
+    System sound(size, {{4, 5, 3, 4, 4}});
+    System spoilt = sound;
+    const auto set = [&](Band band, Index segment, Index k, Scalar diagonal) {
+      const Block block = spoilt.block(band, sound.row(segment, k));
+      clear(block);
+      for (int i = 0; i < size; ++i) block(i, i) = diagonal;
+    };
+    // A sound block cancels; a tiny one makes the next grow; and NaN comes in from the side, before a second fault.
+    for (const Index segment : {0, 1}) {
+      set(Band::diagonal, segment, 0, segment == 0 ? 1 : 1e-12);
+      set(Band::upper, segment, 0, 1);
+      set(Band::lower, segment, 1, 1);
+      set(Band::diagonal, segment, 1, 1);
+    }
+    spoilt.block(Band::lower, sound.row(3, 1))(0, 0) = not_a_number;
+    set(Band::diagonal, 3, 3, not_a_number);
+    expect_faults(sound, spoilt, LineOrder::listed,
+                  {{0, sound.row(0, 1), BlockFault::singular},
+                   {1, sound.row(1, 1), BlockFault::unstable},
+                   {3, sound.row(3, 1), BlockFault::singular}});
+  }
+}
+
+TEST(LineFactors, KeepsNaNInARightHandSideToItsSegment) {
+  for (const int size : fault_sizes()) {
+    System system(size, {{3, 5, 2, 4, 1}});
+    const auto factors = system.factored();
+    for (const bool transposed : {false, true}) {
+      Values b = system.random_solution();
+      const Values wanted = system.solve(*factors, b, transposed);
+      const std::vector<Index> spoilt = system.unknowns_of(1, 2);
+      b[spoilt.back()] = not_a_number;
+      Values x = system.solve(*factors, b, transposed);
+      EXPECT_TRUE(std::isnan(x[spoilt.front()]));
+      for (const Index i : spoilt) x[i] = wanted[i];
+      EXPECT_EQ(x, wanted) << size;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace sheaf::test::segment_systems
