@@ -64,6 +64,7 @@ add_library(sheaf_core SHARED
     kernels/sparse/sparse_matrix.cpp
     kernels/sparse/triangular_solve.cpp
     mpi/communicator.cpp
+    mpi/device_halo.cpp
     mpi/distributed_matrix.cpp
     mpi/exchange.cpp
     mpi/halo_pattern.cpp

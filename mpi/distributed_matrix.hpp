@@ -1,9 +1,8 @@
 // A sparse matrix whose rows are split over ranks, and its products. Vectors are device pointers to each rank's part.
 #pragma once
 
-#include "kernels/dense/vector_kernels.hpp"
 #include "kernels/sparse/sparse_matrix.hpp"
-#include "mpi/halo_pattern.hpp"
+#include "mpi/device_halo.hpp"
 #include "mpi/row_block.hpp"
 
 namespace sheaf {
@@ -36,27 +35,21 @@ class DistributedMatrix {
   std::size_t device_bytes() const;
 
  private:
-  bool is_isolated() const { return halo_.ghost_count() == 0 && halo_.exports().empty(); }
-  void prepare_exchange(const RowBlockView& block);
+  bool is_isolated() const { return halo_.is_isolated(); }
+  void prepare_exchange(HaloPattern pattern, const RowBlockView& block);
 
   std::shared_ptr<Device> device_;
   Communicator ranks_;
   DistributedOptions options_;
-  std::unique_ptr<VectorKernels> vectors_;
   SparseMatrix owned_;
   SparseMatrix remote_;
   /// For the transpose: adds what neighbours send to the entries that it is for, in a fixed order.
   SparseMatrix collect_;
 
-  HaloPattern halo_;
+  DeviceHalo halo_;
   /// What the halo was built for; -1 owned columns before that.
   Index halo_columns_ = -1;
   std::vector<Offset> ghosts_;
-  Array<Index> exports_;
-  Array<Scalar> outgoing_;
-  Array<Scalar> incoming_;
-  /// Where staged values go on the device, since the product reads them many times.
-  Array<Scalar> landed_;
 };
 
 }  // namespace sheaf
