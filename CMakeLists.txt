@@ -90,7 +90,11 @@ add_library(sheaf_core SHARED
     solvers/krylov/packed_values.cpp
     solvers/krylov/progress_review.cpp
     solvers/krylov/sweep_schedule.cpp
+    solvers/lines/coupling_graph.cpp
+    solvers/lines/find_lines.cpp
     solvers/lines/lines.cpp
+    solvers/lines/path_cover.cpp
+    solvers/lines/path_places.cpp
     solvers/member_patterns.cpp
     solvers/krylov/wide_factors.cpp
     solvers/krylov/wide_system.cpp

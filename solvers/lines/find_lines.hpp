@@ -6,7 +6,12 @@
 
 namespace sheaf {
 
-/// Collective. Lines may cross ranks, and those that close on themselves are periodic. The ranks list about equal shares.
+/// Collective, for a valid matrix. Lines may cross ranks, and those that close on themselves are periodic. A matrix
+/// that is block tridiagonal in some numbering gives exactly its lines. If it is symmetric positive definite, so is the
+/// part of it that lies along the lines.
+///
+/// A line runs from the lower of its ends, and a rank lists its lines in the order of those. Lines within a rank are
+/// listed by that rank, and the others are dealt out in about equal shares. Rows that stay alone are not listed.
 Lines find_lines(const Communicator& ranks, const BlockRows& matrix);
 
 }  // namespace sheaf
