@@ -39,6 +39,7 @@ set(sources_for_each_backend
     solvers/direct/any_nonzero.cpp
     solvers/direct/instances.cpp
     solvers/krylov/factor_kernels.cpp
+    solvers/lines/separators.cpp
     solvers/krylov/packing_kernels.cpp
     solvers/krylov/result_tally.cpp
     solvers/krylov/wide_solver.cpp)
@@ -69,6 +70,7 @@ add_library(sheaf_core SHARED
     mpi/exchange.cpp
     mpi/halo_pattern.cpp
     mpi/members.cpp
+    mpi/range_exchange.cpp
     mpi/row_block.cpp
     mpi/submatrix.cpp
     solvers/direct/form.cpp
@@ -95,6 +97,10 @@ add_library(sheaf_core SHARED
     solvers/lines/lines.cpp
     solvers/lines/path_cover.cpp
     solvers/lines/path_places.cpp
+    solvers/lines/line_cuts.cpp
+    solvers/lines/line_level.cpp
+    solvers/lines/lines.cpp
+    solvers/tridiagonal_solver.cpp
     solvers/member_patterns.cpp
     solvers/krylov/wide_factors.cpp
     solvers/krylov/wide_system.cpp

@@ -14,11 +14,13 @@ add_executable(sheaf-library-tests
     krylov_support.cpp
     krylov_test.cpp
     line_factors_test.cpp
+    line_support.cpp
     main.cpp
     members_test.cpp
     product_test.cpp
     support.cpp
     triangular_solve_test.cpp
+    tridiagonal_test.cpp
     vector_test.cpp
     wide_system_test.cpp)
 target_link_libraries(sheaf-library-tests PRIVATE sheaf_problems GTest::gtest)

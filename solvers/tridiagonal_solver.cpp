@@ -1,0 +1,292 @@
+#include "solvers/tridiagonal_solver.hpp"
+
+#include <array>
+#include <map>
+
+#include "kernels/backend/dispatch.hpp"
+#include "kernels/backend/error.hpp"
+#include "mpi/exchange.hpp"
+#include "solvers/lines/line_level.hpp"
+
+namespace sheaf {
+namespace {
+
+using std::to_string;
+using Messages = std::vector<std::vector<Offset>>;
+
+/// How many factorisations in a row keep the listed order before the fastest has another try. It doubles each time.
+constexpr Offset first_patience = 8;
+
+void check_sizes(const Communicator& ranks, int block_size, Offset block_rows) {
+  Offset largest = block_size;
+  ranks.maximum({&largest, 1});
+  ranks.together([&] {
+    if (block_size < 1) reject("the block size must be at least 1, but is " + to_string(block_size));
+    if (block_size != largest)
+      reject("the block size is " + to_string(block_size) + " here, but " + to_string(largest) + " on another rank");
+    narrow(largest * (largest + 1), "entries of a block");
+    if (block_rows > 0) narrow(block_rows * block_size, "unknowns");
+  });
+}
+
+PlacedLines check_and_place(const Communicator& ranks, int block_size, Index block_rows, Lines lines) {
+  check_sizes(ranks, block_size, block_rows);
+  return place_lines(ranks, block_rows, std::move(lines));
+}
+
+LineSummary count_lines(const Communicator& ranks, const ColouredLines& lines) {
+  const Ownership owners(ranks, lines.block_rows);
+  Offset longest = 0;
+  Offset periodic = 0;
+  Offset crossing = 0;
+  for (Offset line = 0; line < lines.listed.count(); ++line) {
+    const std::span<const Offset> rows = lines.listed[line];
+    if (rows.empty()) continue;
+    longest = std::max<Offset>(longest, std::ssize(rows));
+    periodic += lines.listed.periodic[line];
+    const auto [lowest, highest] = std::ranges::minmax(rows);
+    crossing += owners.owner(lowest) != owners.owner(highest);
+  }
+  std::array sums = {lines.listed.count(), periodic, crossing};
+  ranks.sum(sums);
+  ranks.maximum({&longest, 1});
+  return {.lines = sums[0], .longest = longest, .periodic = sums[1], .crossing = sums[2]};
+}
+
+}  // namespace
+
+std::string describe_failure(const LineSummary& summary, int block_size) {
+  if (summary.failed == 0) return {};
+  const Offset first = summary.failed_block_row * block_size;
+  const std::string rows = block_size == 1 ? "row " + to_string(first)
+                                           : "rows " + to_string(first) + " to " + to_string(first + block_size - 1);
+  const std::string row = "block row " + to_string(summary.failed_block_row) + " (" + rows + ")";
+  const bool is_singular = summary.fault == BlockFault::singular;
+  std::string text = summary.failed_line < 0
+                         ? row + ", which is on no line, has a diagonal block that is singular or not finite"
+                         : "line " + to_string(summary.failed_line) +
+                               (is_singular ? " has a singular or non-finite block at "
+                                            : " needs pivoting between blocks, as elimination is unstable at ") +
+                               row;
+  if (summary.failed > 1) text += "; " + to_string(summary.failed) + " lines failed in all";
+  return text;
+}
+
+struct TridiagonalSolver::State {
+  std::shared_ptr<Device> device;
+  Communicator ranks;
+  int block_size = 1;
+  TridiagonalSettings settings;
+  std::unique_ptr<SeparatorKernels> kernels;
+
+  ColouredLines lines;
+  /// As in PlacedLines.
+  Offset given = 0;
+  Offset first_given = 0;
+  std::vector<Offset> line_of_row;
+
+  /// Null if building it threw.
+  std::unique_ptr<LineLevel> level;
+  LineOrder order = LineOrder::fastest;
+  Offset patience = first_patience;
+  /// The factorisations that the listed order is still kept for.
+  Offset listed_turns = 0;
+
+  bool is_factored = false;
+  LineSummary summary;
+  /// For each colour, this rank's rows of failed lines. Empty if none failed.
+  std::vector<Array<Index>> failed_rows;
+
+  void lay_out(LineOrder wanted) {
+    if (level && order == wanted) return;
+    level.reset();
+    order = wanted;
+    level = std::make_unique<LineLevel>(*device, ranks, *kernels, lines,
+                                        CutRules{block_size, settings.part_length, order}, settings.gpu_aware_mpi);
+    summary.split = level->split_lines();
+    ranks.sum({&summary.split, 1});
+  }
+
+  /// Whether every line was factored, on all ranks.
+  bool try_factor(LineOrder wanted, const LineSource& source, std::vector<RowFault>& faults) {
+    lay_out(wanted);
+    faults = level->factor(source);
+    return !ranks.any(!faults.empty());
+  }
+
+  /// For each line that this rank lists and that failed, the fault at each of its faulty rows.
+  std::map<Offset, std::map<Offset, BlockFault>> faults_by_line(const Ownership& owners,
+                                                                const std::vector<RowFault>& faults) const {
+    const Ownership listers(ranks, lines.listed.count());
+    Messages to_owners(ranks.size());
+    for (const auto& [row, fault] : faults) {
+      std::vector<Offset>& message = to_owners[owners.owner(row)];
+      message.insert(message.end(), {row, static_cast<Offset>(fault)});
+    }
+    Messages to_listers(ranks.size());
+    for (const std::vector<Offset>& received : exchange(ranks, std::move(to_owners))) {
+      for (std::size_t k = 0; k < received.size(); k += 2) {
+        const Offset line = line_of_row[received[k] - owners.first(ranks.rank())];
+        std::vector<Offset>& message = to_listers[listers.owner(line)];
+        message.insert(message.end(), {line, received[k], received[k + 1]});
+      }
+    }
+    std::map<Offset, std::map<Offset, BlockFault>> by_line;
+    for (const std::vector<Offset>& received : exchange(ranks, std::move(to_listers))) {
+      for (std::size_t k = 0; k < received.size(); k += 3) {
+        // A block that is not finite may also count as grown.
+        BlockFault& fault = by_line[received[k] - listers.first(ranks.rank())][received[k + 1]];
+        if (fault != BlockFault::singular) fault = static_cast<BlockFault>(received[k + 2]);
+      }
+    }
+    return by_line;
+  }
+
+  void report(const std::vector<RowFault>& faults) {
+    const Ownership owners(ranks, lines.block_rows);
+    Messages spoilt(ranks.size());
+    // Sorts the users' lines first, and then rows on no line: that flag, the line, the row and the fault.
+    using Failure = std::array<Offset, 4>;
+    Failure first = {2, 0, 0, 0};
+    for (const auto& [line, faulty] : faults_by_line(owners, faults)) {
+      const auto is_faulty = [&rows = faulty](Offset row) { return rows.contains(row); };
+      const Offset row = *std::ranges::find_if(lines.listed[line], is_faulty);
+      first = std::min(
+          first, {line >= given, line < given ? first_given + line : -1, row, static_cast<Offset>(faulty.at(row))});
+      for (const Offset member : lines.listed[line]) {
+        std::vector<Offset>& message = spoilt[owners.owner(member)];
+        message.insert(message.end(), {lines.colours[line], member});
+      }
+      ++summary.failed;
+    }
+    ranks.sum({&summary.failed, 1});
+    const std::vector<Offset> all = ranks.gather(first);
+    for (std::size_t k = 0; k < all.size(); k += 4)
+      first = std::min(first, {all[k], all[k + 1], all[k + 2], all[k + 3]});
+    summary.failed_line = first[1];
+    summary.failed_block_row = first[2];
+    summary.fault = static_cast<BlockFault>(first[3]);
+
+    spoilt = sheaf::exchange(ranks, std::move(spoilt));
+    ranks.together([&] {
+      std::vector<std::vector<Index>> rows(lines.colour_count);
+      for (const std::vector<Offset>& received : spoilt) {
+        for (std::size_t k = 0; k < received.size(); k += 2)
+          rows[received[k]].push_back(static_cast<Index>(received[k + 1] - owners.first(ranks.rank())));
+      }
+      for (const std::vector<Index>& of_colour : rows)
+        failed_rows.emplace_back(*device, "sheaf::lines::failed_rows", of_colour);
+    });
+  }
+
+  void forget_factors() {
+    is_factored = false;
+    failed_rows.clear();
+    summary = {summary.lines, summary.longest, summary.periodic, summary.crossing, summary.split};
+  }
+
+  void check_source(const LineSource& source) const {
+    const LineBlocks& arrays = source.arrays;
+    if (source.placed.places != nullptr) {
+      if (device->is_gpu()) reject("a GPU takes the blocks only as three arrays");
+    } else if (lines.block_rows > 0 &&
+               (arrays.lower == nullptr || arrays.diagonal == nullptr || arrays.upper == nullptr)) {
+      reject("an array of blocks is null");
+    }
+  }
+};
+
+TridiagonalSolver::TridiagonalSolver(Device& device, Communicator ranks, int block_size, Index block_rows, Lines lines,
+                                     TridiagonalSettings settings)
+    : TridiagonalSolver(device, ranks, block_size, check_and_place(ranks, block_size, block_rows, std::move(lines)), {},
+                        settings) {}
+
+TridiagonalSolver::TridiagonalSolver(Device& device, Communicator ranks, int block_size, const PlacedLines& lines,
+                                     std::span<const Index> colours, TridiagonalSettings settings)
+    : state_(std::make_unique<State>()) {
+  State& state = *state_;
+  state.device = device.shared_from_this();
+  state.ranks = std::move(ranks);
+  state.block_size = block_size;
+  state.settings = settings;
+  state.given = lines.given;
+  state.first_given = lines.first_given;
+  check_sizes(state.ranks, block_size, std::ssize(lines.links));
+
+  Offset colour_count = colours.empty() ? 1 : Offset{1} + std::ranges::max(colours);
+  state.ranks.maximum({&colour_count, 1});
+  state.ranks.together([&] {
+    const Offset count = lines.listed.count();
+    if (!colours.empty() && std::ssize(colours) != count)
+      reject("there are " + to_string(count) + " lines, but " + to_string(colours.size()) + " colours for them");
+    if (!colours.empty() && std::ranges::min(colours) < 0) reject("a line's colour is negative");
+    state.lines = {lines.listed,
+                   {colours.begin(), colours.end()},
+                   narrow(2 * colour_count, "groups of lines") / 2,
+                   static_cast<Index>(lines.links.size())};
+    state.lines.colours.resize(count);
+    state.line_of_row.reserve(lines.links.size());
+    for (const PlacedLines::Link& link : lines.links) state.line_of_row.push_back(link.line);
+    state.kernels = on_backend(device, [&](auto tag) { return make_separator_kernels(tag, device); });
+  });
+  state.summary = count_lines(state.ranks, state.lines);
+  state.lay_out(LineOrder::fastest);
+}
+
+TridiagonalSolver::~TridiagonalSolver() = default;
+
+// The fastest order inverts blocks that the listed one never meets, such as the first of a part. So only the listed
+// order may call a line failed.
+const LineSummary& TridiagonalSolver::factor(const LineSource& source) {
+  State& state = *state_;
+  state.ranks.together([&] { state.check_source(source); });
+  state.forget_factors();
+  std::vector<RowFault> faults;
+  if (state.listed_turns == 0 && state.try_factor(LineOrder::fastest, source, faults)) {
+    state.patience = first_patience;
+  } else if (!state.try_factor(LineOrder::listed, source, faults)) {
+    state.listed_turns = 0;
+    state.report(faults);
+  } else if (state.listed_turns > 0) {
+    --state.listed_turns;
+  } else {
+    state.listed_turns = state.patience;
+    state.patience *= 2;
+  }
+  state.is_factored = true;
+  return state.summary;
+}
+
+void TridiagonalSolver::solve(const Scalar* b, Scalar* x, bool transposed) {
+  for (Index colour = 0; colour < colours(); ++colour) update(colour, {.b = b, .x = x, .transposed = transposed});
+}
+
+void TridiagonalSolver::update(Index colour, const LineUpdate& update) {
+  State& state = *state_;
+  if (!state.is_factored) reject("the lines must be factored before they are solved");
+  if (colour < 0 || colour >= colours())
+    reject("colour " + to_string(colour) + " is out of range: there are " + to_string(colours()));
+  state.level->update(colour, update);
+  if (state.failed_rows.empty()) return;
+  const Array<Index>& rows = state.failed_rows[colour];
+  state.kernels->spoil(state.block_size, {rows.data(), rows.size()}, update.x);
+}
+
+Index TridiagonalSolver::colours() const { return state_->lines.colour_count; }
+
+const LineSummary& TridiagonalSolver::summary() const { return state_->summary; }
+
+std::vector<Index> TridiagonalSolver::visiting_order() const {
+  if (!state_->level) reject("the last factorisation of the lines did not finish");
+  return state_->level->visiting_order();
+}
+
+std::size_t TridiagonalSolver::factor_bytes() const { return state_->level ? state_->level->factor_bytes() : 0; }
+
+std::size_t TridiagonalSolver::device_bytes() const {
+  std::size_t bytes = state_->level ? state_->level->device_bytes() : 0;
+  for (const Array<Index>& rows : state_->failed_rows) bytes += rows.bytes();
+  return bytes;
+}
+
+}  // namespace sheaf
