@@ -23,34 +23,32 @@ class Scheduler {
     mailbox.resize(shape.threads);
     lane_gates.assign(shape.threads / lanes, Gate{});
     team_gate = Gate{};
-    callers_.resize(shape.threads);
     while (std::ssize(stacks_) < shape.threads) stacks_.emplace_back(new char[stack_bytes]);
-    std::vector<Fibre> fibres;
-    fibres.reserve(shape.threads);
+    waits_.assign(shape.threads, Wait{&closed_, closed_.openings - 1});
+    int unfinished = shape.threads;
     for (int rank = 0; rank < shape.threads; ++rank) {
-      fibres.emplace_back(std::allocator_arg, KeptStack{stacks_[rank].get()}, [&, rank](Fibre&& caller) {
-        callers_[rank] = std::move(caller);
+      fibres_.emplace_back(std::allocator_arg, KeptStack{stacks_[rank].get()}, [&, rank](Fibre&& previous) {
+        fibres_[previous_] = std::move(previous);
         body(Team(*this, rank));
-        ++progress_;
-        return std::move(callers_[rank]);
+        --unfinished;
+        waits_[rank] = {&closed_, closed_.openings};
+        previous_ = rank;
+        return std::move(fibres_[next_after(rank)]);
       });
     }
-    for (bool unfinished = true; unfinished;) {
-      const Offset before = progress_;
-      unfinished = false;
-      for (Fibre& fibre : fibres) {
-        if (fibre) fibre = std::move(fibre).resume();
-        unfinished = unfinished || fibre;
-      }
-      if (progress_ == before) throw Error(Error::Cause::device, std::string(label) + ": not all reach a barrier");
-    }
+    fibres_.emplace_back();
+    hand_over(shape.threads, 0);
+    fibres_.clear();
+    if (unfinished > 0) throw Error(Error::Cause::device, std::string(label) + ": not all reach a barrier");
   }
 
   void wait(int rank, Gate& gate, int expected) {
-    const Offset openings = gate.openings;
-    ++progress_;
-    if (++gate.waiting == expected) gate = {0, openings + 1};
-    while (gate.openings == openings) callers_[rank] = std::move(callers_[rank]).resume();
+    waits_[rank] = {&gate, gate.openings};
+    if (++gate.waiting == expected) {
+      gate = {0, gate.openings + 1};
+    } else {
+      hand_over(rank, next_after(rank));
+    }
   }
 
   TeamShape shape;
@@ -62,16 +60,42 @@ class Scheduler {
 
  private:
   using Fibre = boost::context::fiber;
-  static constexpr std::size_t stack_bytes = 64 << 10;
+  /// Not a power of two, or the tops of all the stacks would compete for the same sets of the cache.
+  static constexpr std::size_t stack_bytes = (64 << 10) + 560;
   struct KeptStack {
     char* memory;
     boost::context::stack_context allocate() const { return {stack_bytes, memory + stack_bytes}; }
     void deallocate(boost::context::stack_context& /*stack*/) const {}
   };
 
+  /// A thread can go on once the gate has opened again.
+  struct Wait {
+    const Gate* gate;
+    Offset openings;
+  };
+
+  /// The next thread in turn that can go on; or if there is none, the caller of run().
+  int next_after(int rank) const {
+    for (int tried = 0; tried < shape.threads; ++tried) {
+      if (++rank == shape.threads) rank = 0;
+      if (waits_[rank].gate->openings != waits_[rank].openings) return rank;
+    }
+    return shape.threads;
+  }
+
+  /// Switches take most of the emulator's time, so they go straight from one thread to the next.
+  void hand_over(int from, int to) {
+    previous_ = from;
+    Fibre previous = std::move(fibres_[to]).resume();
+    fibres_[previous_] = std::move(previous);
+  }
+
   std::vector<std::unique_ptr<char[]>> stacks_;
-  std::vector<Fibre> callers_;
-  Offset progress_ = 0;
+  /// One for each thread, and then the caller of run().
+  std::vector<Fibre> fibres_;
+  std::vector<Wait> waits_;
+  Gate closed_;
+  int previous_ = 0;
 };
 
 int Team::index() const { return scheduler_.index; }
