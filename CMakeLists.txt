@@ -48,6 +48,7 @@ add_library(sheaf_core SHARED
     kernels/backend/cpu_device.cpp
     kernels/backend/device.cpp
     kernels/backend/tuning.cpp
+    kernels/graph/colouring.cpp
     kernels/graph/components.cpp
     kernels/graph/locality.cpp
     kernels/graph/stretches.cpp
@@ -64,6 +65,7 @@ add_library(sheaf_core SHARED
     kernels/sparse/slice_product_simd.cpp
     kernels/sparse/sparse_matrix.cpp
     kernels/sparse/triangular_solve.cpp
+    mpi/colouring.cpp
     mpi/communicator.cpp
     mpi/device_halo.cpp
     mpi/distributed_matrix.cpp
@@ -101,6 +103,10 @@ add_library(sheaf_core SHARED
     solvers/lines/line_level.cpp
     solvers/lines/lines.cpp
     solvers/tridiagonal_solver.cpp
+    solvers/line_solver.cpp
+    solvers/lines/block_pieces.cpp
+    solvers/lines/diagonal_gather.cpp
+    solvers/lines/off_line_matrix.cpp
     solvers/member_patterns.cpp
     solvers/krylov/wide_factors.cpp
     solvers/krylov/wide_system.cpp

@@ -51,6 +51,8 @@ class LineSolver {
   const LineSummary& summary() const;
   const PlacedLines& lines() const;
   Index colours() const;
+  /// The colour of each of lines().listed; empty for Jacobi. Sweeps take the colours in ascending order.
+  std::span<const Index> line_colours() const;
   /// How many times a pattern has been analysed.
   int analyses() const;
   std::size_t factor_bytes() const;

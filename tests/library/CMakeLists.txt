@@ -15,6 +15,7 @@ add_executable(sheaf-library-tests
     krylov_test.cpp
     line_factors_test.cpp
     line_support.cpp
+    line_solver_test.cpp
     main.cpp
     members_test.cpp
     product_test.cpp
