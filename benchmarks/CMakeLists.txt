@@ -13,8 +13,9 @@ target_compile_options(sheaf-tune PRIVATE -O1 ${sheaf_warnings})
 
 find_package(nlohmann_json REQUIRED)
 add_executable(sheaf-bench
-    batch_suite.cpp catalogue.cpp dense/lapack_peer.cpp dense_suite.cpp direct_suite.cpp petsc_problem.cpp
-    product_suite.cpp repeated_batch.cpp report.cpp sheaf_bench.cpp solve_suite.cpp variant.cpp vector_suite.cpp)
+    batch_suite.cpp catalogue.cpp dense/lapack_peer.cpp dense_suite.cpp direct_suite.cpp line_suite.cpp
+    lines/system.cpp petsc_problem.cpp product_suite.cpp repeated_batch.cpp report.cpp sheaf_bench.cpp solve_suite.cpp
+    variant.cpp vector_suite.cpp)
 target_link_libraries(sheaf-bench PRIVATE sheaf sheaf_io sheaf_dense_problems nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 target_compile_definitions(sheaf-bench PRIVATE SHEAF_VERSION="${PROJECT_VERSION}")
 target_compile_options(sheaf-bench PRIVATE -O1 ${sheaf_warnings})
@@ -35,11 +36,11 @@ endif()
 find_path(SHEAF_KOKKOS_KERNELS KokkosBatched_Gemm_Decl.hpp PATHS ${Kokkos_INCLUDE_DIRS} NO_DEFAULT_PATH
           DOC "Kokkos Kernels' headers, as a peer in sheaf-bench")
 if(SHEAF_KOKKOS_KERNELS AND NOT "CUDA" IN_LIST Kokkos_DEVICES)
-  add_library(sheaf_kokkos_kernels_peer OBJECT dense/kokkos_kernels_peer.cpp)
+  add_library(sheaf_kokkos_kernels_peer OBJECT kokkos_kernels_peer.cpp)
   target_include_directories(sheaf_kokkos_kernels_peer SYSTEM PRIVATE ${SHEAF_KOKKOS_KERNELS})
   target_link_libraries(sheaf_kokkos_kernels_peer PRIVATE sheaf_common sheaf_kokkos)
   target_compile_options(sheaf_kokkos_kernels_peer PRIVATE ${cpu_flags} -ffp-contract=fast -fno-math-errno
                                                            -fno-trapping-math)
   target_link_libraries(sheaf-bench PRIVATE sheaf_kokkos_kernels_peer)
-  set_property(SOURCE dense_suite.cpp APPEND PROPERTY COMPILE_DEFINITIONS SHEAF_KOKKOS_KERNELS)
+  set_property(SOURCE dense_suite.cpp line_suite.cpp APPEND PROPERTY COMPILE_DEFINITIONS SHEAF_KOKKOS_KERNELS)
 endif()

@@ -150,14 +150,6 @@ void measure_band(Run& run, Task task, const std::string& name) {
   }
 }
 
-/// Removes the text up to the first `separator`, and that, and returns the text.
-std::string take_until(std::string& text, char separator) {
-  const std::size_t end = text.find(separator);
-  std::string head = text.substr(0, end);
-  text.erase(0, end == std::string::npos ? end : end + 1);
-  return head;
-}
-
 }  // namespace
 
 void measure_dense(Run& run, const std::string& item) {

@@ -4,6 +4,7 @@
 
 #include "benchmarks/catalogue.hpp"
 #include "benchmarks/suites.hpp"
+#include "benchmarks/variant.hpp"
 #include "plugin/runtime.hpp"
 #include "solvers/direct_solver.hpp"
 
@@ -101,12 +102,6 @@ class DirectSolves {
   }
 
  private:
-  static PC preconditioner_of(KSP solver) {
-    PC preconditioner = nullptr;
-    must(KSPGetPC(solver, &preconditioner));
-    return preconditioner;
-  }
-
   /// The worst normwise backward error among some members, over what rounding explains.
   double error_ratio(const std::vector<Scalar>& x) const {
     const CsrView matrix = batch_.rows.local;

@@ -25,7 +25,7 @@ Offset sum_over_ranks(Offset value) {
 
 Rows share_of(Csr whole, int block_size) {
   const auto start = [&](Index size, int part) {
-    return static_cast<Index>(Offset{size / block_size} * part / rank_count()) * block_size;
+    return static_cast<Index>(share_start(size / block_size, part)) * block_size;
   };
   const Index first_column = start(whole.columns, rank());
   const Index own_columns = start(whole.columns, rank() + 1) - first_column;

@@ -17,6 +17,8 @@ const Communicator& world();
 int rank();
 int rank_count();
 Offset sum_over_ranks(Offset value);
+/// Where a rank's even share of some items starts.
+inline Offset share_start(Offset items, int part) { return items * part / rank_count(); }
 
 template <class Object>
 struct Destroy {

@@ -85,7 +85,19 @@ double time_repeatedly(const std::function<void()>& work) { return median_time(w
 
 double time_briefly(const std::function<void()>& work) { return median_time(work, 3); }
 
-Report::Report() : bytes_per_second_(measure_bandwidth()) {
+double time_restoring(const std::function<void()>& restore, const std::function<void()>& work) {
+  std::array<double, 6> samples{};
+  for (double& sample : samples) {
+    restore();
+    sample = time_once(work);
+  }
+  // The first is a warm-up.
+  std::sort(samples.begin() + 1, samples.end());
+  return samples[3];
+}
+
+Report::Report(std::optional<double> bytes_per_second)
+    : bytes_per_second_(bytes_per_second ? *bytes_per_second : measure_bandwidth()) {
   must(PetscPrintf(PETSC_COMM_WORLD, "%s, %d ranks, PETSc %s, memory bandwidth %.0f GB/s\n", device_name().c_str(),
                    rank_count(), petsc_version().c_str(), bytes_per_second_ * 1e-9));
   must(PetscPrintf(PETSC_COMM_WORLD, "  %-29s %12s %8s %10s %9s  %s\n", "", "time (us)", "/ sheaf", "iterations", "MB",

@@ -17,6 +17,8 @@ double time_once(const std::function<void()>& work);
 double time_repeatedly(const std::function<void()>& work);
 /// The median of three.
 double time_briefly(const std::function<void()>& work);
+/// For work that overwrites its input: the median of five single calls, each after an untimed `restore`.
+double time_restoring(const std::function<void()>& restore, const std::function<void()>& work);
 using Timer = std::function<double(const std::function<void()>&)>;
 
 /// A number that only some measurements have.
@@ -54,8 +56,8 @@ struct Case {
 
 class Report {
  public:
-  /// Collective: measures the copy bandwidth and prints the heading.
-  Report();
+  /// Collective: measures the copy bandwidth, unless it is given, and prints the heading.
+  explicit Report(std::optional<double> bytes_per_second);
 
   /// The least time in which the device could move this many bytes.
   Measurement floor(double bytes) const { return {"floor", bytes / bytes_per_second_}; }

@@ -13,7 +13,8 @@ namespace {
 
 constexpr const char* usage =
     "Usage: sheaf-bench [-vec SIZES] [-spmv MATRICES] [-cg MATRICES] [-batch BATCHES] [-direct BATCHES]\n"
-    "                   [-dense KERNELS] [-dense_type TYPE] [-json FILE] [-host_peers BOOL]\n"
+    "                   [-lines LINES] [-part_length LENGTHS]\n"
+    "                   [-dense KERNELS] [-dense_type TYPE] [-json FILE] [-host_peers BOOL] [-bandwidth GB/s]\n"
     "                   [-methods METHODS] [-pcs PCS] [-brief] [-columns N] [PETSc's solver options]\n"
     "Lists are separated by commas. With no list, a standard set runs.\n"
     "  matrix: p7:SIDE, p27:SIDE, b3:SIDE, rmat:SCALE, morton:POINTS, shuffled:POINTS or a Matrix Market file\n"
@@ -23,6 +24,7 @@ constexpr const char* usage =
     "  pc:     none, jacobi, pbjacobi, sor or ilu; or lu, for sheaflu on a batch\n"
     "  kernel: KIND:[COUNTx]SIZE, where KIND is lu, lu_nopivot, solve, inverse, cholesky, qr, qr_solve, gemm, gemv,\n"
     "          syrk, trsm, pack or mixed; or KIND:[COUNTx]SIZE:BANDS, where it is band or band_dominant\n"
+    "  lines:  BLOCK:LENGTH:COUNT, then any of :pivot, :strided, :mixed, :periodic and :crossing\n"
     "  type:   float, double, complex_float or complex_double\n";
 
 struct Suite {
@@ -41,6 +43,8 @@ constexpr Suite suites[] = {
     {"-direct", measure_direct, "2048xp7:3,64xband:992:33", "32768xp7:4,256xband:992:33"},
     {"-dense", measure_dense, "lu:5,lu:15,lu:32,solve:15,gemm:5,gemm:15,trsm:15,band:64x992:33",
      "lu:5,lu:15,lu:32,lu:100,solve:32,gemm:15,gemm:100,band:1000x992:33"},
+    {"-lines", measure_lines, "1:256:8192,5:128:1024,9:128:256,15:128:128",
+     "1:256:65536,5:128:16384,9:128:8192,15:128:2048,5:1024:256,15:1024:256"},
 };
 
 std::optional<std::string> option(const char* name) {
@@ -69,6 +73,12 @@ SolverChoices read_solver_choices() {
   return choices;
 }
 
+std::optional<double> given_bandwidth() {
+  const auto text = option("-bandwidth");
+  if (!text) return {};
+  return 1e9 * whole_number(*text, 1, 1 << 20, "-bandwidth needs GB/s");
+}
+
 bool run_suites() {
   const char* device = nullptr;
   must(SheafGetDeviceName(&device));
@@ -77,7 +87,11 @@ bool run_suites() {
   must(PetscOptionsGetBool(nullptr, nullptr, "-host_peers", &host_peers, nullptr));
   const bool chosen = std::ranges::any_of(suites, [](const Suite& suite) { return option(suite.option).has_value(); });
 
-  Run run{read_solver_choices(), {}, host_peers == PETSC_TRUE, option("-dense_type").value_or("double")};
+  Run run{read_solver_choices(), Report(given_bandwidth()), host_peers == PETSC_TRUE,
+          option("-dense_type").value_or("double")};
+  for (const std::string& length : list_option("-part_length", "0"))
+    run.part_lengths.push_back(whole_number(length, -1, 1 << 30, "-part_length needs a length"));
+  if (run.part_lengths.empty()) throw std::runtime_error("-part_length needs a length");
   for (const Suite& suite : suites) {
     const char* standard = on_cpu ? suite.on_cpu : suite.on_gpu;
     for (const std::string& name : list_option(suite.option, chosen ? "" : standard)) suite.measure(run, name);

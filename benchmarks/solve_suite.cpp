@@ -1,26 +1,10 @@
 // Krylov solves of one large system.
-#include <cmath>
-
 #include "benchmarks/catalogue.hpp"
 #include "benchmarks/suites.hpp"
 #include "benchmarks/variant.hpp"
 #include "benchmarks/vendor.hpp"
 
 namespace sheaf::bench {
-namespace {
-
-/// The true residual, by PETSc's own product, over its tolerance.
-double error_ratio(Mat plain, const std::vector<Scalar>& b, const Scalar* x, Tolerance tolerance) {
-  const Owned<Vec> product = make_vector(b, VECSTANDARD);
-  must(MatMult(plain, make_vector({x, x + b.size()}, VECSTANDARD).get(), product.get()));
-  const std::vector<Scalar> image = values_of(product.get());
-  std::array<double, 2> sums{};
-  for (std::size_t i = 0; i < b.size(); ++i) sums = {sums[0] + std::pow(b[i] - image[i], 2), sums[1] + b[i] * b[i]};
-  world().sum(sums);
-  return tolerance.ratio(sums[0], sums[1]);
-}
-
-}  // namespace
 
 void measure_cg(Run& run, const std::string& name) {
   const std::vector<Family> families =
@@ -28,7 +12,7 @@ void measure_cg(Run& run, const std::string& name) {
   Rows rows = load_matrix(name);
   const std::vector<Scalar> b(rows.local.rows(), 1);
   const Owned<Mat> plain = make_matrix(rows, MATAIJ);
-  const auto check = [&](const Scalar* x, Tolerance tolerance) { return error_ratio(plain.get(), b, x, tolerance); };
+  const auto check = [&](const Scalar* x, Tolerance tolerance) { return residual_ratio(plain.get(), b, x, tolerance); };
   const TimedSolves solves(b, check);
 
   const auto measure = [&](const Variant& variant) {

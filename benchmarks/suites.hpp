@@ -21,6 +21,8 @@ struct Run : SolverChoices {
   /// Whether to time PETSc's own types, which run on the CPU.
   bool host_peers = true;
   std::string dense_type = "double";
+  /// Values of TridiagonalSettings::part_length to time.
+  std::vector<Index> part_lengths = {};
 };
 
 void measure_vectors(Run& run, const std::string& size);
@@ -29,5 +31,6 @@ void measure_cg(Run& run, const std::string& name);
 void measure_batch(Run& run, const std::string& name);
 void measure_direct(Run& run, const std::string& name);
 void measure_dense(Run& run, const std::string& item);
+void measure_lines(Run& run, const std::string& name);
 
 }  // namespace sheaf::bench

@@ -32,12 +32,6 @@ Choice choice_named(const std::string& name, const Choice (&choices)[Count], con
   throw std::runtime_error(option + " takes " + known + ", not '" + name + "'");
 }
 
-PC preconditioner_of(KSP solver) {
-  PC preconditioner = nullptr;
-  must(KSPGetPC(solver, &preconditioner));
-  return preconditioner;
-}
-
 Mat matrix_of(KSP solver) {
   Mat matrix = nullptr;
   must(KSPGetOperators(solver, &matrix, nullptr));
@@ -83,6 +77,22 @@ Tolerance tolerance_of(KSP solver) {
   Tolerance tolerance;
   must(KSPGetTolerances(solver, &tolerance.relative, &tolerance.absolute, nullptr, nullptr));
   return tolerance;
+}
+
+PC preconditioner_of(KSP solver) {
+  PC preconditioner = nullptr;
+  must(KSPGetPC(solver, &preconditioner));
+  return preconditioner;
+}
+
+double residual_ratio(Mat plain, const std::vector<Scalar>& b, const Scalar* x, Tolerance tolerance) {
+  const Owned<Vec> product = make_vector(b, VECSTANDARD);
+  must(MatMult(plain, make_vector({x, x + b.size()}, VECSTANDARD).get(), product.get()));
+  const std::vector<Scalar> image = values_of(product.get());
+  std::array<double, 2> sums{};
+  for (std::size_t i = 0; i < b.size(); ++i) sums = {sums[0] + std::pow(b[i] - image[i], 2), sums[1] + b[i] * b[i]};
+  world().sum(sums);
+  return tolerance.ratio(sums[0], sums[1]);
 }
 
 void add_member_figures(const Variant& variant, KSP solver, Measurement& measurement) {

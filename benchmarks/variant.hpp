@@ -39,6 +39,10 @@ std::vector<Family> choose_families(const std::vector<std::string>& methods,
                                     const std::vector<std::string>& preconditioners, bool symmetric);
 
 Tolerance tolerance_of(KSP solver);
+PC preconditioner_of(KSP solver);
+
+/// The true residual, by PETSc's own product, over its tolerance. Collective.
+double residual_ratio(Mat plain, const std::vector<Scalar>& b, const Scalar* x, Tolerance tolerance);
 
 /// Adds the last solve's mean iterations, its time for each matrix product, and the members that LU solved. Collective.
 void add_member_figures(const Variant& variant, KSP solver, Measurement& measurement);

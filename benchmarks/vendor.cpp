@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "benchmarks/cuda_status.hpp"
+#include "benchmarks/lines/peers.hpp"
 #include "benchmarks/petsc_problem.hpp"
 
 namespace sheaf::bench::vendor {
@@ -83,6 +84,14 @@ bool applies() {
 
 void synchronize() { check(cudaDeviceSynchronize()); }
 
+Offset cache_bytes() {
+  int device = 0;
+  int bytes = 0;
+  check(cudaGetDevice(&device));
+  check(cudaDeviceGetAttribute(&bytes, cudaDevAttrL2CacheSize, device));
+  return bytes;
+}
+
 Peer product(const CsrView& matrix, const std::vector<Scalar>& x, int algorithm) {
   return product_into(matrix, upload(x), upload<Scalar>(nullptr, matrix.rows),
                       algorithm == 1 ? CUSPARSE_SPMV_CSR_ALG1 : CUSPARSE_SPMV_CSR_ALG2);
@@ -138,6 +147,43 @@ Peer dot(const std::vector<Scalar>& x, const std::vector<Scalar>& y) {
             check(cublasDdot(blas(), n, u.get(), 1, v.get(), 1, result->data()));
           },
           [=] { return *result; }};
+}
+
+std::vector<LinePeer> line_peers(const LineOperands& in) {
+  if (in.block_size != 1 || in.length < 3) return {};
+  const std::size_t rows = std::size_t(in.length) * in.count;
+  const auto fresh = [&] { return upload<Scalar>(nullptr, rows); };
+  const std::array copies{fresh(), fresh(), fresh()};
+  Scalar* const lower = copies[0].get();
+  Scalar* const diagonal = copies[1].get();
+  Scalar* const upper = copies[2].get();
+  const auto restore = [=, owners = copies] {
+    for (const auto& [to, from] : {std::pair{lower, in.blocks.lower}, std::pair{diagonal, in.blocks.diagonal},
+                                   std::pair{upper, in.blocks.upper}, std::pair{in.x, in.b}}) {
+      check(cudaMemcpy(to, from, rows * sizeof(Scalar), cudaMemcpyDefault));
+    }
+    // cuSPARSE wants zeros beyond the ends of a line.
+    for (Scalar* first : {lower, upper + in.block_row(0, in.length - 1)})
+      check(cudaMemset2D(first, in.block_row(1, 0) * sizeof(Scalar), 0, sizeof(Scalar), in.count));
+  };
+  std::vector<LinePeer> peers;
+  const auto add = [&](const char* name, auto ask_size, auto solve, auto... arguments) {
+    std::size_t bytes = 0;
+    check(ask_size(sparse(), arguments..., &bytes));
+    const auto workspace = upload<char>(nullptr, bytes);
+    peers.push_back({name, {}, {[=] { check(solve(sparse(), arguments..., workspace.get())); }, restore}});
+  };
+  if (in.strided) {
+    constexpr const char* names[] = {"cuSPARSE interleaved, Thomas", "cuSPARSE interleaved, LU"};
+    for (const int algorithm : {0, 1}) {
+      add(names[algorithm], cusparseDgtsvInterleavedBatch_bufferSizeExt, cusparseDgtsvInterleavedBatch, algorithm,
+          in.length, lower, diagonal, upper, in.x, in.count);
+    }
+  } else {
+    add("cuSPARSE gtsv2StridedBatch", cusparseDgtsv2StridedBatch_bufferSizeExt, cusparseDgtsv2StridedBatch, in.length,
+        lower, diagonal, upper, in.x, in.count, in.length);
+  }
+  return peers;
 }
 
 }  // namespace sheaf::bench::vendor

@@ -33,6 +33,8 @@ struct Peer {
 };
 
 void synchronize();
+/// The size of the L2 cache.
+Offset cache_bytes();
 /// `algorithm` is 1 or 2, as in CUSPARSE_SPMV_CSR_ALG1.
 Peer product(const CsrView& matrix, const std::vector<Scalar>& x, int algorithm);
 /// CG with Jacobi from separate library calls, as general solver packages make it.

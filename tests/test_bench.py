@@ -6,6 +6,9 @@ import re
 import numpy as np
 import pytest
 
+# Measuring the bandwidth would take most of each test's time.
+QUICK = ["-sheaf_device", "cpu", "-bandwidth", 10]
+
 
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_every_suite_reports_checked_results(build, run, tmp_path, ranks):
@@ -27,7 +30,7 @@ def test_every_suite_reports_checked_results(build, run, tmp_path, ranks):
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_direct_solves_are_checked_in_every_storage(build, run, tmp_path, ranks):
     path = tmp_path / "results.json"
-    options = ["-direct", "21xp7:3,1xband:40:3", "-batch", "9xband:12:2", "-sheaf_device", "cpu", "-json", path]
+    options = ["-direct", "21xp7:3,1xband:40:3", "-batch", "9xband:12:2", *QUICK, "-json", path]
     options += ["-methods", "bcgs"]
     run(build / "bin/sheaf-bench", *options, ranks=ranks)
     krylov, *cases = json.loads(path.read_text())["cases"]
@@ -48,7 +51,7 @@ def bench(build, run, tmp_path):
     def bench(options, ranks=1):
         """The table, and each measurement by its work, problem and implementation."""
         path = tmp_path / "results.json"
-        table = run(build / "bin/sheaf-bench", *options.split(), "-sheaf_device", "cpu", "-json", path, ranks=ranks)
+        table = run(build / "bin/sheaf-bench", *options.split(), *QUICK, "-json", path, ranks=ranks)
         cases = json.loads(path.read_text())["cases"]
         return table.stdout, {
             (case["work"], case["problem"]): {one["implementation"]: one for one in case["measurements"]}
@@ -107,8 +110,8 @@ def test_members_that_fall_back_are_counted(bench):
 
 
 def test_a_wrong_result_fails_the_run(build, run):
-    options = "-batch 4xp7:4 -methods cg -brief -ksp_max_it 2 -sheaf_device cpu"
-    result = run(build / "bin/sheaf-bench", *options.split(), check=False)
+    options = "-batch 4xp7:4 -methods cg -brief -ksp_max_it 2"
+    result = run(build / "bin/sheaf-bench", *options.split(), *QUICK, check=False)
     assert result.returncode == 1
     assert result.stdout.count("WRONG") == 2
 
@@ -127,7 +130,7 @@ def test_dense_kernels_and_their_peers_are_checked(build, run, tmp_path, number_
     path = tmp_path / "results.json"
     kinds = ["lu", "lu_nopivot", "solve", "inverse", "cholesky", "qr", "qr_solve", "gemm", "gemv", "syrk", "trsm"]
     items = [f"{kind}:37x7" for kind in kinds] + ["pack:37x7", "band:19x40:3", "band_dominant:5x9:0", "mixed:50x10"]
-    options = ["-dense", ",".join(items), "-dense_type", number_type, "-sheaf_device", "cpu", "-json", path]
+    options = ["-dense", ",".join(items), "-dense_type", number_type, *QUICK, "-json", path]
     run(build / "bin/sheaf-bench", *options, ranks=ranks)
     cases = json.loads(path.read_text())["cases"]
     bands = ["band_factor", "band_solve", "band"]
@@ -144,6 +147,23 @@ def test_dense_kernels_and_their_peers_are_checked(build, run, tmp_path, number_
         assert has_peer == (case["work"] not in ("pack", "unpack", "qr_solve"))
 
 
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_lines_of_every_variant_are_checked(bench, ranks):
+    names = ["5:9:7", "2:9:2:strided", "3:20:5:pivot:mixed:periodic:crossing:strided"]
+    _, cases = bench(f"-lines {','.join(names)} -part_length -1,4", ranks=ranks)
+    works = ["line factor", "line solve", "transposed line solve"]
+    assert list(cases) == [(work, name) for name in names for work in works]
+    for by_name in cases.values():
+        assert {"sheaf", "sheaf, parts of 4"} < by_name.keys()
+        assert all(one["right"] for name, one in by_name.items() if name != "floor")
+    factor, solve = (cases[work, names[0]] for work in works[:2])
+    diagonals = 3 * 9 * 7 * 5 * 5 * 8
+    assert factor["floor"]["seconds"] == pytest.approx(2 * diagonals / 10e9)
+    assert solve["floor"]["seconds"] == pytest.approx((diagonals + 2 * 9 * 7 * 5 * 8) / 10e9)
+    assert solve["sheaf"]["share_of_bandwidth"] == pytest.approx(solve["floor"]["seconds"] / solve["sheaf"]["seconds"])
+    assert factor["sheaf"]["factors_over_diagonals"] == pytest.approx(factor["sheaf"]["factor_bytes"] / diagonals)
+
+
 @pytest.mark.parametrize(
     ("option", "value", "cause"),
     [
@@ -153,6 +173,8 @@ def test_dense_kernels_and_their_peers_are_checked(build, run, tmp_path, number_
         ("-batch", "4xp7:3+2xp7:0", "'p7:0' needs a size"),
         ("-methods", "bcgs,qmr", "-methods takes cg, bcgs, gmres, idr, not 'qmr'"),
         ("-pcs", "gamg", "not 'gamg'"),
+        ("-lines", "5:0:3", "'5:0:3' needs a length"),
+        ("-lines", "5:4:3:bent", "not 'bent'"),
         ("-columns", "0", "-columns needs a count"),
         ("-ksp_type", "sheafidr", "-methods"),
         ("-direct", "4xband:9", "needs bands from 0 to 8"),
@@ -161,7 +183,7 @@ def test_dense_kernels_and_their_peers_are_checked(build, run, tmp_path, number_
     ],
 )
 def test_a_bad_problem_is_named(build, run, option, value, cause):
-    result = run(build / "bin/sheaf-bench", option, value, "-sheaf_device", "cpu", check=False)
+    result = run(build / "bin/sheaf-bench", option, value, *QUICK, check=False)
     assert result.returncode != 0
     assert cause in result.stderr
 

@@ -3,20 +3,12 @@
 #include <algorithm>
 
 #include "benchmarks/problems.hpp"
+#include "benchmarks/repeat.hpp"
 
 namespace sheaf::bench {
 namespace {
 
 constexpr Offset most_distinct = 4096;
-
-/// Fills an array with repeats of `start`, by copies that double in length.
-template <class T, class Start>
-void repeat(Device& device, const Array<T>& array, const std::vector<Start>& start) {
-  auto* bytes = reinterpret_cast<std::byte*>(array.data());
-  std::size_t done = std::min(start.size() * sizeof(Start), array.bytes());
-  if (done > 0) device.transfer(bytes, start.data(), done);
-  for (; done < array.bytes(); done *= 2) device.copy(bytes + done, bytes, std::min(done, array.bytes() - done));
-}
 
 void copy(Device& device, const Matrices& from, const Matrices& to) {
   if (to.exists()) device.copy(to.data(), from.data(), to.memory.bytes());
@@ -59,9 +51,8 @@ Problem::Problem(Device& device, const Task& task, Layout layout, Offset distinc
 void Problem::reset() const {
   copy(device, a, factors);
   copy(device, b, x);
-  // All bits set are NaN in every type.
-  repeat(device, c.memory, std::vector<Index>(most_distinct, -1));
-  repeat(device, pivots, std::vector<Index>(most_distinct, -1));
+  wipe(device, c.memory);
+  wipe(device, pivots);
   repeat(device, status, std::vector<Index>(most_distinct, 0));
 }
 

@@ -78,4 +78,11 @@ int whole_number(std::string_view text, int least, int most, std::string_view wh
   return number;
 }
 
+std::string take_until(std::string& text, char separator) {
+  const std::size_t end = text.find(separator);
+  std::string head = text.substr(0, end);
+  text.erase(0, end == std::string::npos ? end : end + 1);
+  return head;
+}
+
 }  // namespace sheaf::bench

@@ -92,5 +92,7 @@ struct Task {
 
 /// Reads a whole number, or throws Error naming `what`.
 int whole_number(std::string_view text, int least, int most, std::string_view what);
+/// Removes the text up to the first `separator`, and that, and returns the text.
+std::string take_until(std::string& text, char separator);
 
 }  // namespace sheaf::bench
