@@ -11,6 +11,7 @@ add_library(sheaf SHARED
     direct_binding.cpp
     direct_type.cpp
     errors.cpp
+    grid_lines.cpp
     kernel_preconditioner.cpp
     krylov_binding.cpp
     krylov_callbacks.cpp
@@ -22,9 +23,12 @@ add_library(sheaf SHARED
     krylov_results.cpp
     krylov_type.cpp
     krylov_view.cpp
+    line_binding.cpp
+    line_type.cpp
     matrix_products.cpp
     matrix_type.cpp
     operands.cpp
+    preconditioner.cpp
     register.cpp
     runtime.cpp
     type_watch.cpp

@@ -19,10 +19,21 @@ Parts parts_of(Mat matrix) {
   Parts parts{matrix};
   if (derives_from(matrix, MATMPIAIJ)) check(MatMPIAIJGetSeqAIJ(matrix, &parts.owned, &parts.remote, &parts.ghosts));
   if (derives_from(matrix, MATMPIBAIJ) && matrix->preallocated) {
-    check(MatMPIBAIJGetSeqBAIJ(matrix, &parts.owned, &parts.remote, nullptr));
+    check(MatMPIBAIJGetSeqBAIJ(matrix, &parts.owned, &parts.remote, &parts.ghosts));
   }
   if (derives_from(matrix, MATMPIDENSE) && matrix->preallocated) check(MatDenseGetLocalMatrix(matrix, &parts.owned));
   return parts;
+}
+
+/// Of a sequential BAIJ matrix. PETSc has no call that borrows them only for reading.
+const Scalar* values_of_blocks(Mat part) {
+  const PetscObjectState state = as_object(part)->state;
+  PetscScalar* borrowed = nullptr;
+  check(MatSeqBAIJGetArray(part, &borrowed));
+  const Scalar* values = borrowed;
+  check(MatSeqBAIJRestoreArray(part, &borrowed));
+  as_object(part)->state = state;
+  return values;
 }
 
 using Retrieve = PetscErrorCode (*)(Mat);
@@ -50,11 +61,19 @@ void count_retrievals(Mat matrix) {
 
 bool is_aij(Mat matrix) { return derives_from(matrix, MATSEQAIJ, MATMPIAIJ); }
 
-bool has_rows(Mat matrix) {
-  return is_aij(matrix) || derives_from(matrix, MATSEQBAIJ, MATMPIBAIJ) || is_triangle(matrix);
-}
+bool is_baij(Mat matrix) { return derives_from(matrix, MATSEQBAIJ, MATMPIBAIJ); }
+
+bool has_rows(Mat matrix) { return is_aij(matrix) || is_baij(matrix) || is_triangle(matrix); }
 
 bool is_triangle(Mat matrix) { return derives_from(matrix, MATSEQSBAIJ, MATMPISBAIJ); }
+
+Index block_size_of(Mat matrix) {
+  PetscInt size = 1;
+  check(MatGetBlockSize(matrix, &size));
+  return size;
+}
+
+int tile_of(Mat matrix) { return is_baij(matrix) ? block_size_of(matrix) : 1; }
 
 std::int64_t hash_of_blocks(Mat matrix) {
   const Parts parts = parts_of(matrix);
@@ -62,15 +81,10 @@ std::int64_t hash_of_blocks(Mat matrix) {
   for (Mat part : {parts.owned, parts.remote}) {
     if (part == nullptr) continue;
     MatInfo info;
-    PetscScalar* values = nullptr;
-    const PetscObjectState state = as_object(part)->state;
     check(MatGetInfo(part, MAT_LOCAL, &info));
-    check(MatSeqBAIJGetArray(part, &values));
-    const std::string_view bytes(reinterpret_cast<const char*>(values), std::size_t(info.nz_used) * sizeof(Scalar));
+    const std::string_view bytes(reinterpret_cast<const char*>(values_of_blocks(part)),
+                                 std::size_t(info.nz_used) * sizeof(Scalar));
     hash = 31 * hash + std::hash<std::string_view>()(bytes);
-    check(MatSeqBAIJRestoreArray(part, &values));
-    // There is no call that borrows the values only for reading.
-    as_object(part)->state = state;
   }
   return static_cast<std::int64_t>(hash);
 }
@@ -112,20 +126,26 @@ AijRows::AijRows(Mat matrix) {
 
 CsrView AijRows::Block::borrow(Mat block) {
   count_retrievals(block);
+  // Either way PETSc gives out its own arrays, and copies nothing.
+  has_tiles_ = is_baij(block) ? PETSC_TRUE : PETSC_FALSE;
   PetscBool done = PETSC_FALSE;
-  check(MatGetRowIJ(block, 0, PETSC_FALSE, PETSC_FALSE, &view_.rows, &view_.row_starts, &view_.column_indices, &done));
+  check(MatGetRowIJ(block, 0, PETSC_FALSE, has_tiles_, &view_.rows, &view_.row_starts, &view_.column_indices, &done));
   if (!done) throw Error(Error::Cause::unsupported, "the matrix does not give out its rows");
   block_ = block;
-  check(MatSeqAIJGetArrayRead(block, &view_.values));
-  view_.columns = block->cmap->n;
+  if (has_tiles_) {
+    view_.values = values_of_blocks(block);
+  } else {
+    check(MatSeqAIJGetArrayRead(block, &view_.values));
+  }
+  view_.columns = block->cmap->n / tile_of(block);
   return view_;
 }
 
 AijRows::Block::~Block() {
   if (block_ == nullptr) return;
   PetscBool done = PETSC_FALSE;
-  static_cast<void>(MatSeqAIJRestoreArrayRead(block_, &view_.values));
-  static_cast<void>(MatRestoreRowIJ(block_, 0, PETSC_FALSE, PETSC_FALSE, &view_.rows, &view_.row_starts,
+  if (!has_tiles_) static_cast<void>(MatSeqAIJRestoreArrayRead(block_, &view_.values));
+  static_cast<void>(MatRestoreRowIJ(block_, 0, PETSC_FALSE, has_tiles_, &view_.rows, &view_.row_starts,
                                     &view_.column_indices, &done));
 }
 

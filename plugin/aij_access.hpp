@@ -1,4 +1,4 @@
-// Reads the host arrays of any AIJ matrix, and tells when they have changed.
+// Reads the host arrays of any AIJ or BAIJ matrix, and tells when they have changed.
 #pragma once
 
 #include <array>
@@ -10,10 +10,15 @@
 namespace sheaf::plugin {
 
 bool is_aij(Mat matrix);
+bool is_baij(Mat matrix);
 /// Whether it is AIJ, BAIJ or SBAIJ.
 bool has_rows(Mat matrix);
 /// Whether it is SBAIJ, whose rows hold only the upper triangle.
 bool is_triangle(Mat matrix);
+
+Index block_size_of(Mat matrix);
+/// The rows and columns of each stored entry: the block size of a BAIJ matrix, and 1 for any other.
+int tile_of(Mat matrix);
 
 /// Calls visit(column, value) for a global row of this rank, in a matrix of any type that gives out its rows.
 template <class Visit>
@@ -46,7 +51,8 @@ std::int64_t hash_of_blocks(Mat matrix);
 /// host memory, rows where that is zero are passed over. Collective.
 Offset first_empty_row(const Communicator& ranks, Mat matrix, const Scalar* right_hand_side = nullptr);
 
-/// Borrows an assembled AIJ matrix's rows, and counts its retrievals.
+/// Borrows an assembled AIJ matrix's rows, and counts its retrievals. Of a BAIJ matrix, rows, columns and ghosts count
+/// blocks, and each entry is a column-major block.
 class AijRows {
  public:
   explicit AijRows(Mat matrix);
@@ -63,6 +69,7 @@ class AijRows {
 
    private:
     Mat block_ = nullptr;
+    PetscBool has_tiles_ = PETSC_FALSE;
     CsrView view_;
   };
 

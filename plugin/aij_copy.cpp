@@ -105,7 +105,7 @@ void Snapshot::add(Mat matrix, Depth depth) {
   if (!matrix->assembled || (depth == Depth::values && is_triangle(matrix))) is_complete_ = false;
   if (!matrix->assembled) return;
   count_retrievals(matrix);
-  if (depth == Depth::values && derives_from(matrix, MATSEQBAIJ, MATMPIBAIJ)) marks_.push_back(hash_of_blocks(matrix));
+  if (depth == Depth::values && is_baij(matrix)) marks_.push_back(hash_of_blocks(matrix));
 }
 
 }  // namespace sheaf::plugin

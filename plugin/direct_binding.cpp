@@ -2,10 +2,8 @@
 
 #include "kernels/backend/error.hpp"
 #include "plugin/batch_type.hpp"
-#include "plugin/dense_columns.hpp"
 #include "plugin/failure_text.hpp"
 #include "plugin/handles.hpp"
-#include "plugin/operands.hpp"
 #include "plugin/runtime.hpp"
 
 namespace sheaf::plugin {
@@ -54,22 +52,23 @@ DirectSolver& DirectBinding::solver() {
   return *solver_;
 }
 
-bool DirectBinding::update(Mat matrix, bool keep_old_values) {
+void DirectBinding::update(PC pc, bool keep_old_values) {
+  Mat matrix = pc->pmat;
   const Communicator& ranks = ranks_of(as_object(matrix));
   const bool has_new_request =
       !has_factors() || solver_->settings() != settings || has_new_permutations_ || has_new_scalings_;
   const auto version = [&] { return Snapshot(matrix, Snapshot::Depth::counters); };
   const bool has_new_matrix = !has_factors() || !version().matches(*version_) || matrix->nblocks != blocks_;
-  if (!ranks.any(has_new_request || (has_new_matrix && !keep_old_values))) return false;
+  if (!ranks.any(has_new_request || (has_new_matrix && !keep_old_values))) return;
 
   const Logged logged(Event::preconditioner_set_up);
   version_.reset();
   failure_.clear();
+  members_.clear();
   prepare_solver(ranks, matrix);
   is_batch(matrix) ? factor_batch(ranks, matrix) : factor_rows(ranks, matrix);
   version_ = version();
   blocks_ = matrix->nblocks;
-  return true;
 }
 
 void DirectBinding::prepare_solver(const Communicator& ranks, Mat matrix) {
@@ -116,25 +115,50 @@ void DirectBinding::describe_failure() {
                           cause_of(summary.first_failed.outcome));
 }
 
-void DirectBinding::solve(Vec b, Vec x, bool transposed) {
-  const Logged logged(Event::preconditioner_apply);
-  Operands operands;
-  const Scalar* from = operands.read(b);
-  solver().solve(from, operands.overwrite(x), transposed);
-  operands.commit();
+PCFailedReason DirectBinding::failed_reason() const {
+  const bool is_indefinite = solver_->summary().first_failed.outcome == DirectOutcome::not_positive_definite;
+  return is_indefinite ? PC_FACTOR_OTHER : PC_FACTOR_NUMERIC_ZEROPIVOT;
 }
 
-void DirectBinding::solve(Mat b, Mat x, bool transposed) {
-  if (b->cmap->N == 0) return;
-  const Logged logged(Event::preconditioner_apply);
-  std::optional<DenseColumns<const Scalar>> from;
-  std::optional<DenseColumns<Scalar>> to;
-  ranks_of(as_object(b)).together([&] {
-    from.emplace(b).upload();
-    to.emplace(x);
-  });
-  solver().solve(from->data(), to->data(), transposed, b->cmap->N, from->leading(), to->leading());
-  to->download();
+void DirectBinding::apply(const Columns& columns, bool transposed) {
+  solver().solve(columns.b, columns.x, transposed, columns.count, columns.b_leading, columns.x_leading);
+}
+
+const std::vector<PCSheafLUMember>& DirectBinding::members() {
+  if (!has_factors() || !members_.empty()) return members_;
+  for (const DirectReport& report : solver_->reports()) {
+    members_.push_back({PetscInt(report.first_row), PetscInt(report.rows), PCSheafLUStatus(report.outcome),
+                        report.failed_step, PCSheafLUStorage(report.storage),
+                        report.redone ? PETSC_TRUE : PETSC_FALSE});
+  }
+  return members_;
+}
+
+PreconditionerBinding* DirectBinding::emptied() const {
+  auto* fresh = new DirectBinding;
+  fresh->settings = settings;
+  return fresh;
+}
+
+PreconditionerBinding::Bytes DirectBinding::bytes() const {
+  return {Offset(solver_->device_bytes()), Offset(solver_->factor_bytes())};
+}
+
+std::vector<std::string> DirectBinding::describe_settings() const {
+  return {std::string("factorization ") + factorization_names[int(settings.factorization)] + ", storage " +
+              storage_names[int(settings.storage)] + ", pivoting " + (settings.pivot ? "on" : "off"),
+          std::string("sparse members: ordering ") + ordering_names[int(settings.ordering)] + ", equilibration " +
+              (settings.equilibrate ? "on" : "off")};
+}
+
+std::vector<std::string> DirectBinding::describe_factors() const {
+  using std::to_string;
+  const DirectSummary& summary = solver_->summary();
+  return {"members: " + to_string(summary.members) + " (" + to_string(summary.dense) + " dense, " +
+              to_string(summary.band) + " band, " + to_string(summary.sparse) + " sparse; " +
+              to_string(summary.spanning) + " across ranks)",
+          "redone with pivoting: " + to_string(summary.redone) + ", failed: " + to_string(summary.failed) +
+              ", analyses: " + to_string(solver_->analyses())};
 }
 
 }  // namespace sheaf::plugin

@@ -4,11 +4,17 @@
 #include <optional>
 
 #include "plugin/aij_copy.hpp"
+#include "plugin/preconditioner.hpp"
 #include "solvers/direct_solver.hpp"
 
 namespace sheaf::plugin {
 
-class DirectBinding {
+// In the order of both the library's enumerations and the C interface's.
+inline constexpr const char* storage_names[] = {"auto", "dense", "band", "sparse"};
+inline constexpr const char* factorization_names[] = {"lu", "cholesky", "qr"};
+inline constexpr const char* ordering_names[] = {"mindegree", "natural"};
+
+class DirectBinding : public PreconditionerBinding {
  public:
   /// Changes to these three count from the next update().
   DirectSettings settings;
@@ -16,19 +22,20 @@ class DirectBinding {
   void set_permutations(Permutations permutations);
   void set_scalings(Scalings scalings);
 
-  /// Factors the matrix unless the factors are current, or `keep_old_values` and only the matrix has changed. Returns
-  /// whether it did. Collective.
-  bool update(Mat matrix, bool keep_old_values);
+  void update(PC pc, bool keep_old_values) override;
+  bool has_factors() const override { return version_.has_value(); }
+  PreconditionerBinding* emptied() const override;
+  std::vector<std::string> describe_settings() const override;
+  std::vector<std::string> describe_factors() const override;
+  Bytes bytes() const override;
+  void apply(const Columns& columns, bool transposed) override;
+  PCFailedReason failed_reason() const override;
+  bool fails_by_member() const override { return true; }
 
-  bool has_factors() const { return version_.has_value(); }
   /// Throws Error without factors.
   DirectSolver& solver();
-  /// Names the first failed member, or is empty.
-  const std::string& failure() const { return failure_; }
-
-  /// For vectors of any type, and for dense matrices. Collective.
-  void solve(Vec b, Vec x, bool transposed);
-  void solve(Mat b, Mat x, bool transposed);
+  /// Those whose first row is on this rank; none without factors.
+  const std::vector<PCSheafLUMember>& members();
 
  private:
   void prepare_solver(const Communicator& ranks, Mat matrix);
@@ -44,7 +51,7 @@ class DirectBinding {
   /// Of the matrix that was factored.
   std::optional<Snapshot> version_;
   PetscInt blocks_ = 0;
-  std::string failure_;
+  std::vector<PCSheafLUMember> members_;
 };
 
 }  // namespace sheaf::plugin

@@ -58,12 +58,6 @@ bool is_known_symmetric(Mat matrix) {
   return (known && symmetric) || is_triangle(matrix);
 }
 
-Index block_size_of(Mat matrix) {
-  PetscInt size = 1;
-  check(MatGetBlockSize(matrix, &size));
-  return size;
-}
-
 bool is_unset_or(const char* name, std::string_view expected) { return name == nullptr || name == expected; }
 
 /// As PCSetUp() would, which gives no chance to act between its choice and the factorisation.

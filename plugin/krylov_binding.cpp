@@ -2,6 +2,7 @@
 
 #include "plugin/batch_type.hpp"
 #include "plugin/operands.hpp"
+#include "plugin/preconditioner.hpp"
 #include "plugin/runtime.hpp"
 #include "plugin/types.hpp"
 
@@ -111,8 +112,8 @@ void KrylovBinding::update(KSP ksp, const SolverChoices& choices) {
 void KrylovBinding::look_for_coupling(KSP ksp) {
   PC pc = ksp->pc;
   if (preconditions_in_kernel() || !has_entries(pc->mat) || (counts().all <= 1 && !is_coupling_)) return;
-  // Factors of the operator itself keep its members apart.
-  if (is_direct(pc) && pc->mat == pc->pmat && !pc->reusepreconditioner && !is_coupling_) return;
+  // Factors of the operator itself, or of its lines, keep its members apart.
+  if (binding_if_any(pc) != nullptr && pc->mat == pc->pmat && !pc->reusepreconditioner && !is_coupling_) return;
   std::string identity = as_object(pc)->type_name;
   for (const std::int64_t number : {as_object(pc)->id, as_object(pc->mat)->id, as_object(pc->pmat)->id,
                                     pc->mat->nonzerostate, pc->pmat->nonzerostate}) {
@@ -131,8 +132,8 @@ LinearMap KrylovBinding::prepare(KSP ksp) {
   look_for_coupling(ksp);
   if (preconditions_in_kernel()) return {};
   PC pc = ksp->pc;
-  if (is_direct(pc) && !has_null_space(pc)) {
-    return [this, pc](const Scalar* r, Scalar* z) { solve_directly(pc, transposed_, r, z); };
+  if (binding_if_any(pc) != nullptr && !has_null_space(pc)) {
+    return [this, pc](const Scalar* r, Scalar* z) { apply_on_device(pc, transposed_, r, z); };
   }
   return through_vectors([this, pc](Vec r, Vec z) { return apply_preconditioner(pc, transposed_, r, z); });
 }

@@ -2,7 +2,7 @@
 #include "kernels/backend/error.hpp"
 #include "plugin/dense_columns.hpp"
 #include "plugin/krylov_context.hpp"
-#include "plugin/types.hpp"
+#include "plugin/preconditioner.hpp"
 
 namespace sheaf::plugin {
 namespace {
@@ -11,7 +11,7 @@ namespace {
 /// Collective.
 bool needs_each_solve(KSP ksp) {
   PC pc = ksp->pc;
-  const bool transforms = scales_diagonally(ksp) || (pc->ops->presolve != nullptr && !is_direct(pc));
+  const bool transforms = scales_diagonally(ksp) || (pc->ops->presolve != nullptr && binding_if_any(pc) == nullptr);
   const bool guesses = ksp->guess != nullptr || ksp->guess_knoll;
   // Which of the two matrices PETSc asks depends on its release.
   const auto left_space = [&](Mat matrix) { return ksp->transpose_solve ? matrix->nullsp : matrix->transnullsp; };

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "plugin/failure_text.hpp"
+#include "plugin/preconditioner.hpp"
 #include "plugin/runtime.hpp"
 
 namespace sheaf::plugin {
@@ -45,6 +46,12 @@ std::string formatted(const char* format, double number) {
   std::array<char, 32> text{};
   std::snprintf(text.data(), text.size(), format, number);
   return text.data();
+}
+
+std::string name_failed_preconditioner(PC pc) {
+  const PreconditionerBinding* binding = binding_if_any(pc);
+  const bool says_more = binding != nullptr && !binding->fails_by_member();
+  return "; the preconditioner failed" + (says_more ? ": " + binding->failure() : "");
 }
 
 }  // namespace
@@ -101,7 +108,7 @@ void KrylovResults::end_part(KSP ksp, const KrylovBinding& binding, const SolveS
     overall_.first_failed_index = summary.first_failed_index;
     overall_.first_failed_column = first_column_ + summary.first_failed_column;
     cause_ = meaning_of(summary.outcome).words;
-    if (ksp->reason == KSP_DIVERGED_PC_FAILED) cause_ += "; the preconditioner failed";
+    if (ksp->reason == KSP_DIVERGED_PC_FAILED) cause_ += name_failed_preconditioner(ksp->pc);
     cause_ += name_empty_row(binding.first_impossible_row(ksp, right_hand_side(summary.first_failed_column)));
   }
   // As among members: the first failure stands, and otherwise the weakest kind of success.

@@ -1,6 +1,9 @@
-// Reading a type's options.
+// Reading a type's options, and the arguments of its setters.
 #pragma once
 
+#include <vector>
+
+#include "kernels/backend/error.hpp"
 #include "plugin/errors.hpp"
 
 namespace sheaf::plugin {
@@ -11,6 +14,36 @@ inline void read_flag(auto PetscOptionsObject, const char* option, const char* h
   PetscBool flag = setting ? PETSC_TRUE : PETSC_FALSE;
   check(PetscOptionsBool(option, help, setter, flag, &flag, nullptr));
   setting = flag;
+}
+
+/// For an enumeration whose values are the places of `names`. Returns whether the option was given.
+template <class Setting>
+bool read_choice(auto PetscOptionsObject, const char* option, const char* help, const char* setter, const auto& names,
+                 Setting& setting) {
+  auto choice = static_cast<PetscInt>(setting);
+  PetscBool given = PETSC_FALSE;
+  check(PetscOptionsEList(option, help, setter, names, std::size(names), names[choice], &choice, &given));
+  setting = static_cast<Setting>(choice);
+  return given;
+}
+
+/// The value of such an enumeration that a C program means by `choice`.
+template <class Setting>
+Setting chosen(int choice, const auto& names, const char* what) {
+  if (choice >= 0 && choice < std::ssize(names)) return static_cast<Setting>(choice);
+  reject("there is no " + std::string(what) + " numbered " + std::to_string(choice));
+}
+
+/// This rank's; none for null.
+inline std::vector<Index> entries_of(IS list) {
+  if (list == nullptr) return {};
+  PetscInt count = 0;
+  const PetscInt* indices = nullptr;
+  check(ISGetLocalSize(list, &count));
+  check(ISGetIndices(list, &indices));
+  std::vector<Index> entries(indices, indices + count);
+  check(ISRestoreIndices(list, &indices));
+  return entries;
 }
 
 }  // namespace sheaf::plugin

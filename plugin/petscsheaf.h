@@ -188,8 +188,39 @@ typedef struct {
   PetscBool redone; /* its sparse pivot order was unstable, so it was factored again with pivoting */
 } PCSheafLUMember;
 
-/* As KSPSheafGetMembers() and KSPSheafGetFailure(), for the last factorisation. They last until the next one. */
+/* As KSPSheafGetMembers() and KSPSheafGetFailure(), for the last factorisation. They last until the next one. The
+   second also takes a sheafline, and names its first failed line and block row. */
 PETSC_EXTERN PetscErrorCode PCSheafLUGetMembers(PC pc, PetscInt* count, const PCSheafLUMember** members);
 PETSC_EXTERN PetscErrorCode PCSheafGetFailure(PC pc, const char** description);
+
+typedef enum {
+  PC_SHEAFLINE_DIRECTION_AUTO, /* the matrix's strongest couplings; the others are axes of a DMDA */
+  PC_SHEAFLINE_DIRECTION_X,
+  PC_SHEAFLINE_DIRECTION_Y,
+  PC_SHEAFLINE_DIRECTION_Z
+} PCSheafLineDirection;
+typedef enum { PC_SHEAFLINE_JACOBI, PC_SHEAFLINE_GAUSS_SEIDEL, PC_SHEAFLINE_SYMMETRIC } PCSheafLineRelaxation;
+
+/* The -pc_sheafline_* options. Every setter is logically collective, counts from the next solve, and leaves a PC of
+   another type alone. Of a length, a direction and given lines, the last that was set counts. Setting the direction to
+   AUTO has the lines found again, in the values that the matrix has at the next solve. */
+PETSC_EXTERN PetscErrorCode PCSheafLineSetLength(PC pc, PetscInt length);
+PETSC_EXTERN PetscErrorCode PCSheafLineSetPeriodic(PC pc, PetscBool periodic);
+PETSC_EXTERN PetscErrorCode PCSheafLineSetDirection(PC pc, PCSheafLineDirection direction);
+PETSC_EXTERN PetscErrorCode PCSheafLineSetRelaxation(PC pc, PCSheafLineRelaxation relaxation);
+PETSC_EXTERN PetscErrorCode PCSheafLineSetSweeps(PC pc, PetscInt sweeps);
+PETSC_EXTERN PetscErrorCode PCSheafLineSetOmega(PC pc, PetscReal omega);
+PETSC_EXTERN PetscErrorCode PCSheafLineSetPartLength(PC pc, PetscInt length);
+
+/* Each index set lists the global block rows of one line, in their order along it. One rank lists the whole line,
+   whichever ranks own its rows; lines are numbered in the order of the ranks. A block row on no line is solved alone.
+   `periodic` says of each whether its last row is coupled to its first, and may be NULL. All is copied, and lasts until
+   PCReset(). The next factorisation refuses lines that overlap or are out of range. Collective. */
+PETSC_EXTERN PetscErrorCode PCSheafLineSetLines(PC pc, PetscInt count, const IS lines[], const PetscBool periodic[]);
+
+/* The lines that the next solve will use, from whatever source, in the same form. Any pointer may be NULL. Collective,
+   and sets the PC up if need be. The PC owns the arrays and the index sets, which last until the next such call or
+   PCReset(). */
+PETSC_EXTERN PetscErrorCode PCSheafLineGetLines(PC pc, PetscInt* count, const IS** lines, const PetscBool** periodic);
 
 #endif

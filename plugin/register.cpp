@@ -32,6 +32,7 @@ PetscErrorCode SheafRegister() {
     register_batch_type();
     register_krylov_types();
     register_direct_types();
+    register_line_type();
   });
 }
 

@@ -10,6 +10,7 @@ void register_vector_types();
 void register_matrix_types();
 void register_krylov_types();
 void register_direct_types();
+void register_line_type();
 
 /// Points a vector's arithmetic at the device.
 void set_vector_arithmetic(_VecOps& operations);
@@ -23,10 +24,6 @@ bool keep_ghosts(Vec vector);
 /// For an AIJ matrix that is becoming an aijsheaf, and for one that is ceasing to be.
 void offer_matrix_products(Mat matrix);
 void withdraw_matrix_products(Mat matrix);
-
-bool is_direct(PC pc);
-/// PCApply() of a sheaflu that is up to date, on device arrays. Collective.
-void solve_directly(PC pc, bool transposed, const Scalar* b, Scalar* x);
 
 bool is_sheaf_matrix(Mat matrix);
 /// The device copy of an aijsheaf matrix, brought up to date. Collective.

@@ -66,6 +66,18 @@ inline constexpr bool has_transposed_matsolve = requires(Solver ksp, Mat b) {
   KSPMatSolveTranspose(ksp, b, b);
 };
 
+/// Whether richardson's KSPMatSolve() calls PCApplyRichardson() itself, and not through KSPSolve().
+inline constexpr bool matsolve_applies_richardson = PETSC_VERSION_GE(3, 26, 0);
+
+/// Calls the function of PCSetPreSolve(), where that exists. PETSc passes it over if the PC's type has one of its own.
+template <class Preconditioner>
+PetscErrorCode call_programs_presolve([[maybe_unused]] Preconditioner pc, [[maybe_unused]] KSP ksp) {
+  if constexpr (requires { pc->presolve; }) {
+    if (pc->presolve != nullptr) return pc->presolve(pc, ksp);
+  }
+  return PETSC_SUCCESS;
+}
+
 /// Whether -ksp_diagonal_scale, which 3.26 removed, is on.
 template <class Solver>
 bool scales_diagonally([[maybe_unused]] Solver ksp) {

@@ -1,0 +1,189 @@
+#include "plugin/preconditioner.hpp"
+
+#include <optional>
+#include <string_view>
+
+#include "plugin/dense_columns.hpp"
+#include "plugin/handles.hpp"
+#include "plugin/operands.hpp"
+#include "plugin/runtime.hpp"
+
+namespace sheaf::plugin {
+namespace {
+
+void update(PC pc, bool keep_old_values) {
+  PreconditionerBinding& binding = binding_of(pc);
+  binding.update(pc, keep_old_values);
+  pc->failedreason = binding.failure().empty() ? PC_NOERROR : binding.failed_reason();
+}
+
+PetscErrorCode PCSetUp_Sheaf(PC pc) {
+  return guarded(__func__, [&] { update(pc, false); });
+}
+
+PetscErrorCode raise_failure(PC pc, const std::string& failure) {
+  PetscFunctionBegin;
+  PetscCheck(failure.empty(), as_object(pc)->comm, PETSC_ERR_NOT_CONVERGED, "%s", failure.c_str());
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+constexpr const char* parent_set_inf_name = "SheafSetInfOfParent_C";
+
+PetscErrorCode MatSetInf_SkipOnce(Mat x) {
+  return PetscObjectQueryFunction(as_object(x), parent_set_inf_name, &x->ops->setinf);
+}
+
+/// After a failure preonly's KSPMatSolve() would fill `x` with infinity, and it has no hook that could undo that.
+void skip_next_set_inf(Mat x) {
+  if (x->ops->setinf == MatSetInf_SkipOnce) return;
+  check(PetscObjectComposeFunction(as_object(x), parent_set_inf_name, x->ops->setinf));
+  x->ops->setinf = MatSetInf_SkipOnce;
+}
+
+void apply(PC pc, Vec b, Vec x, bool transposed) {
+  Operands operands;
+  const Scalar* from = operands.read(b);
+  apply_on_device(pc, transposed, from, operands.overwrite(x));
+  operands.commit();
+}
+
+void apply(PC pc, Mat b, Mat x, bool transposed) {
+  if (b->cmap->N == 0) return;
+  const Logged logged(Event::preconditioner_apply);
+  std::optional<DenseColumns<const Scalar>> from;
+  std::optional<DenseColumns<Scalar>> to;
+  ranks_of(as_object(b)).together([&] {
+    from.emplace(b).upload();
+    to.emplace(x);
+  });
+  binding_of(pc).apply({from->data(), to->data(), b->cmap->N, from->leading(), to->leading()}, transposed);
+  to->download();
+}
+
+template <bool Transposed>
+PetscErrorCode PCApply_Sheaf(PC pc, Vec b, Vec x) {
+  return guarded(__func__, [&] {
+    begin_application(pc, {b, x});
+    apply(pc, b, x, Transposed);
+    end_application(pc);
+  });
+}
+
+template <bool Transposed>
+PetscErrorCode PCMatApply_Sheaf(PC pc, Mat b, Mat x) {
+  return guarded(__func__, [&] {
+    begin_application(pc, {});
+    apply(pc, b, x, Transposed);
+    if (pc->failedreason != PC_NOERROR) skip_next_set_inf(x);
+    end_application(pc);
+  });
+}
+
+bool is_sheafs(KSP ksp) { return std::string_view(as_object(ksp)->type_name).starts_with("sheaf"); }
+
+PetscErrorCode PCView_Sheaf(PC pc, PetscViewer viewer) {
+  return guarded(__func__, [&] {
+    if (!derives_from(viewer, PETSCVIEWERASCII)) return;
+    const auto print = [&](const std::string& line) { check(PetscViewerASCIIPrintf(viewer, "  %s\n", line.c_str())); };
+    const PreconditionerBinding& binding = binding_of(pc);
+    std::ranges::for_each(binding.describe_settings(), print);
+    if (!binding.has_factors()) return;
+    const PreconditionerBinding::Bytes own = binding.bytes();
+    std::array<Offset, 2> bytes{own.all, own.factors};
+    ranks_of(as_object(pc)).sum(bytes);
+    print("device: " + device().properties().name);
+    std::ranges::for_each(binding.describe_factors(), print);
+    print("device bytes: " + std::to_string(bytes[0]) + ", of which factors: " + std::to_string(bytes[1]));
+    if (!binding.failure().empty()) print(binding.failure());
+  });
+}
+
+void replace_binding(PC pc, PreconditionerBinding* binding) {
+  delete static_cast<PreconditionerBinding*>(std::exchange(pc->data, binding));
+  pc->failedreason = PC_NOERROR;
+}
+
+PetscErrorCode PCReset_Sheaf(PC pc) {
+  return guarded(__func__, [&] { replace_binding(pc, binding_of(pc).emptied()); });
+}
+
+PetscErrorCode PCDestroy_Sheaf(PC pc) {
+  replace_binding(pc, nullptr);
+  return PETSC_SUCCESS;
+}
+
+}  // namespace
+
+void adopt_binding(PC pc, PreconditionerBinding* binding) {
+  pc->data = binding;
+  pc->ops->setup = PCSetUp_Sheaf;
+  pc->ops->setuponblocks = PCSetUpOnBlocks_Sheaf;
+  pc->ops->apply = PCApply_Sheaf<false>;
+  pc->ops->applytranspose = PCApply_Sheaf<true>;
+  pc->ops->matapply = PCMatApply_Sheaf<false>;
+  set_matapplytranspose(*pc->ops, PCMatApply_Sheaf<true>);
+  pc->ops->presolve = PCPreSolve_Sheaf;
+  pc->ops->postsolve = PCPostSolve_Sheaf;
+  pc->ops->view = PCView_Sheaf;
+  pc->ops->reset = PCReset_Sheaf;
+  pc->ops->destroy = PCDestroy_Sheaf;
+}
+
+PreconditionerBinding* binding_if_any(PC pc) {
+  return pc != nullptr && pc->ops->view == PCView_Sheaf ? static_cast<PreconditionerBinding*>(pc->data) : nullptr;
+}
+
+void refresh(PC pc) { update(pc, pc->reusepreconditioner); }
+
+void begin_application(PC pc, std::initializer_list<Vec> vectors) {
+  if (stands_alone(pc)) refresh(pc);
+  for (Vec vector : vectors) check_split(vector, pc->pmat->rmap);
+}
+
+void end_application(PC pc) {
+  if (stands_alone(pc) && pc->erroriffailure) check(raise_failure(pc, binding_of(pc).failure()));
+}
+
+void apply_on_device(PC pc, bool transposed, const Scalar* b, Scalar* x) {
+  const Logged logged(Event::preconditioner_apply);
+  binding_of(pc).apply({b, x}, transposed);
+}
+
+// PETSc calls this before every solve. It calls PCSetUp_Sheaf() only if the matrix's own state has moved, which not
+// every change makes it do.
+PetscErrorCode PCSetUpOnBlocks_Sheaf(PC pc) {
+  return guarded(__func__, [&] { refresh(pc); });
+}
+
+// PETSc's own error would not say what failed. Sheaf's KSPs do, once they have solved the other members.
+PetscErrorCode PCPreSolve_Sheaf(PC pc, KSP ksp, Vec, Vec) {
+  return guarded(__func__, [&] {
+    check(call_programs_presolve(pc, ksp));
+    if (!ksp->errorifnotconverged || binding_of(pc).failure().empty() || is_sheafs(ksp)) return;
+    // KSPSolve() will not get as far as this call.
+    check(PCPostSolve(pc, ksp));
+    check(raise_failure(pc, binding_of(pc).failure()));
+  });
+}
+
+PetscErrorCode PCPostSolve_Sheaf(PC pc, KSP ksp, Vec b, Vec x) {
+  return guarded(__func__, [&] {
+    if (binding_of(pc).failure().empty() || is_sheafs(ksp)) return;
+    // A method that takes no norms has not noticed.
+    if (ksp->reason == KSP_CONVERGED_ITS) ksp->reason = KSP_DIVERGED_PC_FAILED;
+    // preonly has filled the whole solution with infinity, so what was factored is solved again.
+    if (derives_from(ksp, KSPPREONLY, "none")) apply(pc, b, x, ksp->transpose_solve);
+  });
+}
+
+}  // namespace sheaf::plugin
+
+using namespace sheaf::plugin;
+
+PetscErrorCode PCSheafGetFailure(PC pc, const char** description) {
+  return guarded(__func__, [&] { *description = binding_of(pc).failure().c_str(); });
+}
+
+PetscErrorCode PCSheafGetDeviceBytes(PC pc, PetscInt64* bytes) {
+  return guarded(__func__, [&] { *bytes = binding_of(pc).has_factors() ? binding_of(pc).bytes().all : 0; });
+}

@@ -1,0 +1,102 @@
+// What Sheaf's PCs have in common: when they factor, how they are applied and viewed, and how they fail.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "kernels/backend/error.hpp"
+#include "plugin/errors.hpp"
+
+namespace sheaf::plugin {
+
+/// Keeps a solver of the library in step with a PC. It is the PC's data.
+class PreconditionerBinding {
+ public:
+  /// Device arrays, of which the columns of b and of x are distinct.
+  struct Columns {
+    const Scalar* b;
+    Scalar* x;
+    int count = 1;
+    Offset b_leading = 0;
+    Offset x_leading = 0;
+  };
+  struct Bytes {
+    Offset all = 0;
+    Offset factors = 0;
+  };
+
+  PreconditionerBinding() = default;
+  PreconditionerBinding(const PreconditionerBinding&) = delete;
+  PreconditionerBinding& operator=(const PreconditionerBinding&) = delete;
+  virtual ~PreconditionerBinding() = default;
+
+  /// Factors the PC's matrix unless the factors are current, or `keep_old_values` and only the matrix has changed.
+  /// Collective.
+  virtual void update(PC pc, bool keep_old_values) = 0;
+  virtual bool has_factors() const = 0;
+  /// A binding with the same settings, and nothing that depends on a matrix.
+  virtual PreconditionerBinding* emptied() const = 0;
+  /// Lines for PCView().
+  virtual std::vector<std::string> describe_settings() const = 0;
+
+  // These three need factors.
+  virtual std::vector<std::string> describe_factors() const = 0;
+  /// On this rank's device.
+  virtual Bytes bytes() const = 0;
+  /// Collective.
+  virtual void apply(const Columns& columns, bool transposed) = 0;
+
+  /// Names what failed first in the last factorisation, or is empty. The same on every rank.
+  const std::string& failure() const { return failure_; }
+  /// What PETSc is told if there is a failure.
+  virtual PCFailedReason failed_reason() const { return PC_FACTOR_NUMERIC_ZEROPIVOT; }
+  /// Whether the failure is that of a member, which Sheaf's KSPs name themselves.
+  virtual bool fails_by_member() const = 0;
+
+ protected:
+  std::string failure_;
+};
+
+/// Gives a new PC its binding, which it then owns, and all operations but setfromoptions.
+void adopt_binding(PC pc, PreconditionerBinding* binding);
+
+/// Null for a PC that is not one of Sheaf's.
+PreconditionerBinding* binding_if_any(PC pc);
+
+/// Throws Error for a PC of another type than `Binding` serves.
+template <class Binding = PreconditionerBinding>
+Binding& binding_of(PC pc) {
+  PreconditionerBinding* any = binding_if_any(pc);
+  if (any == nullptr) reject("the PC is not one of Sheaf's");
+  auto* binding = dynamic_cast<Binding*>(any);
+  if (binding == nullptr) reject(std::string("this call is not for a PC of type ") + pc->hdr.type_name);
+  return *binding;
+}
+
+/// The body of a setter. As with PETSc's own, a PC of another type is left alone.
+template <class Binding, class Change>
+PetscErrorCode change_binding(const char* function, PC pc, const Change& change) {
+  return guarded(function, [&] {
+    if (auto* binding = dynamic_cast<Binding*>(binding_if_any(pc))) change(*binding);
+  });
+}
+
+// The rest are collective, and for Sheaf's PCs.
+
+/// Brings the factors and the PC's failed reason up to date, as before a solve.
+void refresh(PC pc);
+/// Whether the PC is being used outside KSPSolve(), which would have called refresh() and would raise its errors.
+inline bool stands_alone(PC pc) { return pc->presolvedone == 0; }
+/// What a call that may stand alone does first, with the vectors that it is given, and last.
+void begin_application(PC pc, std::initializer_list<Vec> vectors);
+void end_application(PC pc);
+
+/// PCApply() of a PC that is up to date, on device arrays.
+void apply_on_device(PC pc, bool transposed, const Scalar* b, Scalar* x);
+
+/// For a type that adds to these operations.
+PetscErrorCode PCSetUpOnBlocks_Sheaf(PC pc);
+PetscErrorCode PCPreSolve_Sheaf(PC pc, KSP ksp, Vec b, Vec x);
+PetscErrorCode PCPostSolve_Sheaf(PC pc, KSP ksp, Vec b, Vec x);
+
+}  // namespace sheaf::plugin
