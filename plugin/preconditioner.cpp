@@ -1,5 +1,6 @@
 #include "plugin/preconditioner.hpp"
 
+#include <algorithm>
 #include <optional>
 #include <string_view>
 

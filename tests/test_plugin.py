@@ -51,6 +51,12 @@ def test_on_the_default_device(run_tests, build_setting, group, ranks, poison):
 
 
 @pytest.mark.device
+@pytest.mark.parametrize("ranks", [1, 4])
+def test_lines(run_tests, ranks):
+    run_tests("Line*", "-sheaf_poison", ranks=ranks)
+
+
+@pytest.mark.device
 def test_more_ranks_than_rows(run_tests):
     run_tests(EMPTY_RANKS, "-sheaf_poison", ranks=4)
 

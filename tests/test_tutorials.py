@@ -101,6 +101,36 @@ def test_newton_with_a_sheaf_solver(tutorial, method):
     assert "Nonlinear solve converged" in output
 
 
+@pytest.mark.parametrize(
+    ("name", "options", "ranks", "most"),
+    [
+        ("ksp-ex45", "-pc_type sheafline -pc_sheafline_direction z -pc_sheafline_relaxation symmetric", 2, 12),
+        ("ksp-ex45", "-pc_type mg -pc_mg_levels 3 -mg_levels_pc_type sheafline -mg_levels_pc_sheafline_direction y", 1, 6),
+        ("snes-ex19", "-pc_type sheafline -dm_mat_type baij -pc_sheafline_relaxation symmetric", 1, 30),
+        (
+            "snes-ex19",
+            "-pc_type mg -mg_levels_ksp_type richardson -mg_levels_pc_type sheafline"
+            " -mg_levels_pc_sheafline_direction x -mg_levels_pc_sheafline_relaxation gauss_seidel",
+            3,
+            6,
+        ),
+    ],
+)
+def test_line_relaxation(tutorial, name, options, ranks, most):
+    reports = ["-ksp_converged_reason", "-snes_converged_reason", "-log_view"]
+    output = tutorial(name, *TYPES, *options.split(), *reports, "-sheaf_poison", ranks=ranks).stdout
+    counts = iteration_counts(output)
+    assert {verdict for verdict, _ in counts} == {"converged"}
+    assert max(int(iterations) for _, iterations in counts) <= most
+    assert event_count(output, "SheafPCApply") > 0
+
+
+def test_help_lists_the_line_options(tutorial):
+    output = tutorial("ksp-ex2", "-help", "-pc_type", "sheafline").stdout
+    for option in ("length", "periodic", "direction", "relaxation", "sweeps", "omega", "part_length"):
+        assert re.search(rf"^ *-pc_sheafline_{option}\b.*PCSheafLineSet", output, re.MULTILINE)
+
+
 def test_iteration_limit_is_an_error_when_asked(tutorial):
     options = ["-ksp_type", "sheafcg", "-ksp_max_it", 2, "-ksp_error_if_not_converged"]
     result = tutorial("ksp-ex2", *options, ranks=2, check=False)

@@ -16,6 +16,8 @@ add_executable(sheaf-plugin-tests
     krylov_members_test.cpp
     krylov_options_test.cpp
     krylov_preconditioner_test.cpp
+    line_smoother_test.cpp
+    line_test.cpp
     main.cpp
     matrix_conversion_test.cpp
     matrix_multiply_test.cpp
