@@ -6,16 +6,11 @@
 
 #include "kernels/backend/error.hpp"
 #include "kernels/graph/components.hpp"
+#include "kernels/graph/sorted.hpp"
 #include "mpi/halo_pattern.hpp"
 
 namespace sheaf {
 namespace {
-
-template <class T>
-void sort_unique(std::vector<T>& values) {
-  std::ranges::sort(values);
-  values.erase(std::unique(values.begin(), values.end()), values.end());
-}
 
 /// Every rank's couplings between one of its components and another rank's, as pairs of their lowest global rows.
 std::vector<Offset> gather_links(const Communicator& ranks, const RowBlockView& block, HaloPattern& halo,

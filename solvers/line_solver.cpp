@@ -72,9 +72,8 @@ struct LineColours {
 /// Collective. `halo` is that of the matrix.
 LineColours colour_lines(const Communicator& ranks, const BlockPieces& pieces, HaloPattern& halo) {
   const PlacedLines& lines = pieces.lines();
-  const int stored_rows = pieces.matrix().block_size / pieces.matrix().tile;
   const std::vector<Offset> ghost_lines =
-      halo.labels_of_ghosts([&](Index row) { return lines.links[row / stored_rows].line; });
+      halo.labels_of_ghosts([&](Index row) { return lines.links[row / pieces.width()].line; });
   std::vector<Edge> edges;
   Index listed = 0;
   bool has_loops = false;
@@ -86,8 +85,8 @@ LineColours colour_lines(const Communicator& ranks, const BlockPieces& pieces, H
       pieces.for_each(row, [&](const BlockPiece& piece) {
         if (piece.band != BlockPiece::off_line) return;
         const Offset own = lines.links[row].line;
-        const Offset other = piece.is_remote ? ghost_lines[piece.stored_column]
-                                             : lines.links[piece.block_column - lines.first_block_row].line;
+        const Offset other =
+            piece.is_remote ? ghost_lines[piece.stored_column] : lines.links[pieces.block_column(piece)].line;
         has_loops = has_loops || own == other;
         const Edge edge{std::min(own, other), std::max(own, other)};
         const std::uint64_t hash = std::uint64_t(edge.to - edge.from) * 0x9e3779b97f4a7c15 >> 40;

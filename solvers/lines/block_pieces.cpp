@@ -1,7 +1,6 @@
 #include "solvers/lines/block_pieces.hpp"
 
 #include <algorithm>
-#include <bit>
 
 #include "kernels/backend/host_threads.hpp"
 
@@ -60,11 +59,9 @@ BlockPieces::BlockPieces(const BlockRows& matrix, const PlacedLines& lines, std:
     : matrix_(matrix),
       lines_(lines),
       whole_rows_(whole_rows),
-      stored_rows_(matrix.block_size / matrix.tile),
-      shift_(31 + std::bit_width(unsigned(stored_rows_ - 1))),
-      reciprocal_((std::uint64_t{1} << shift_) / stored_rows_ + 1),
-      copy_block_(stored_rows_ == 1 ? copy_tile : copy_rows<0>) {
-  with_constant<2, 9>(stored_rows_, [&]<int Size>() { copy_block_ = copy_rows<Size>; });
+      width_(matrix.block_size / matrix.tile),
+      copy_block_(width_ == 1 ? copy_tile : copy_rows<0>) {
+  with_constant<2, 9>(width_, [&]<int Size>() { copy_block_ = copy_rows<Size>; });
 }
 
 }  // namespace sheaf

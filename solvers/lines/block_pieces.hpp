@@ -17,8 +17,8 @@ struct BlockPiece {
   /// A Band, or off_line. A block that is more than one of the three counts as the diagonal, or else as the lower one.
   int band;
   bool is_remote;
-  /// Global.
-  Offset block_column;
+  /// The first column of its block: global, and counted in the matrix's tiles.
+  Offset block_start;
   /// Of its first entry, within the block.
   int row;
   int column;
@@ -37,17 +37,21 @@ class BlockPieces {
 
   const BlockRows& matrix() const { return matrix_; }
   const PlacedLines& lines() const { return lines_; }
+  /// The stored rows in a block row.
+  int width() const { return width_; }
+  /// This rank's number for the block column of a piece that is not remote.
+  Index block_column(const BlockPiece& piece) const { return piece.stored_column / width_; }
   bool is_whole(Index block_row) const { return whole_rows_[block_row] != 0; }
 
   /// Calls visit(BlockPiece) for the blocks of a block row if they are whole, and for its entries if not.
   template <class Visit>
   void for_each(Index block_row, const Visit& visit) const {
-    is_whole(block_row) ? walk(block_row, 1, stored_rows_, visit) : for_each_entry(block_row, visit);
+    is_whole(block_row) ? walk(block_row, 1, width_, visit) : for_each_entry(block_row, visit);
   }
   /// Calls it for the stored entries, row by row.
   template <class Visit>
   void for_each_entry(Index block_row, const Visit& visit) const {
-    walk(block_row, stored_rows_, 1, visit);
+    walk(block_row, width_, 1, visit);
   }
 
   /// Copies a whole block of the matrix to a column-major one.
@@ -61,25 +65,38 @@ class BlockPieces {
 
  private:
   template <class Visit>
-  void walk(Index block_row, int rows, int step, const Visit& visit) const {
+  [[gnu::flatten]] void walk(Index block_row, int rows, int step, Visit visit) const {
     const RowBlockView& stored = matrix_.stored;
-    const Offset first = lines_.first_block_row;
-    const PlacedLines::Link link = lines_.links[block_row];
+    const int width = width_;
     const Offset tile_entries = Offset{matrix_.tile} * matrix_.tile;
+    // Columns are stored ones, counted from this rank's first. Comparing them spares most visitors a division.
+    const Offset origin = lines_.first_block_row * width;
+    const Offset own = Offset{block_row} * width;
+    const Offset previous = lines_.links[block_row].previous * width - origin;
+    const Offset next = lines_.links[block_row].next * width - origin;
     const auto walk_part = [&](const CsrView& part, int row, auto is_remote) {
-      const Index begin = part.row_starts[block_row * stored_rows_ + row];
-      const Index end = part.row_starts[block_row * stored_rows_ + row + 1];
+      const Index begin = part.row_starts[own + row];
+      const Index end = part.row_starts[own + row + 1];
       for (Index k = begin; k < end; k += step) {
-        const Index column = part.column_indices[k];
-        const Offset block = is_remote ? stored.ghosts[column] / stored_rows_ : first + block_of(column);
-        const Offset within =
-            (is_remote ? stored.ghosts[column] : first * stored_rows_ + column) - block * stored_rows_;
-        const int band = block == first + block_row ? int(Band::diagonal)
-                         : block == link.previous   ? int(Band::lower)
-                         : block == link.next       ? int(Band::upper)
-                                                    : BlockPiece::off_line;
-        visit(BlockPiece{band, is_remote, block, row, int(within), k, column, stored_rows_ == 1 ? 1 : end - begin,
-                         part.values + k * tile_entries});
+        const Index stored_column = part.column_indices[k];
+        const Offset column = is_remote ? stored.ghosts[stored_column] - origin : stored_column;
+        const auto lies_in = [&](Offset block) { return std::uint64_t(column - block) < std::uint64_t(width); };
+        const auto found = [&](int band, Offset block) {
+          visit(BlockPiece{band, is_remote, origin + block, row, int(column - block), k, stored_column,
+                           width == 1 ? 1 : end - begin, part.values + k * tile_entries});
+        };
+        if (lies_in(own)) {
+          found(int(Band::diagonal), own);
+        } else if (lies_in(previous)) {
+          found(int(Band::lower), previous);
+        } else if (lies_in(next)) {
+          found(int(Band::upper), next);
+        } else {
+          const bool is_first = step == width;
+          found(BlockPiece::off_line, column - (is_first    ? 0
+                                                : is_remote ? (origin + column) % width
+                                                            : stored_column % width));
+        }
       }
     };
     for (int row = 0; row < rows; ++row) {
@@ -88,17 +105,10 @@ class BlockPieces {
     }
   }
 
-  /// column / stored_rows_, exactly (Granlund and Montgomery), since a division would cost more than the rest of a
-  /// step.
-  Index block_of(Index column) const { return static_cast<Index>(std::uint64_t(column) * reciprocal_ >> shift_); }
-
   const BlockRows& matrix_;
   const PlacedLines& lines_;
   std::span<const char> whole_rows_;
-  /// In a block row.
-  int stored_rows_;
-  int shift_;
-  std::uint64_t reciprocal_;
+  int width_;
   void (*copy_block_)(const Scalar* first, Index row_step, int size, Scalar* to);
 };
 

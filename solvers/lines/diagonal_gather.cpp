@@ -19,19 +19,23 @@ Offset block_entries(const BlockPieces& pieces) {
 Offset rows_for_each_task(const BlockPieces& pieces) { return 1 + 8192 / block_entries(pieces); }
 
 /// Sums a block row's pieces into the column-major block of each band that has one.
-void sum_pieces(const BlockPieces& pieces, Index block_row, const std::array<Scalar*, bands + 1>& blocks) {
+void sum_pieces(const BlockPieces& pieces, Index block_row, const std::array<Scalar*, bands>& blocks) {
   const int size = pieces.matrix().block_size;
   for (Scalar* block : blocks) {
     if (block != nullptr) std::fill_n(block, block_entries(pieces), Scalar{0});
   }
+  const auto block_for = [&blocks](const BlockPiece& piece) {
+    return piece.band < bands ? blocks[piece.band] : nullptr;
+  };
   if (!pieces.is_whole(block_row)) {
     return pieces.for_each_entry(block_row, [&](const BlockPiece& piece) {
-      if (Scalar* block = blocks[piece.band]) block[piece.column * size + piece.row] += *piece.values;
+      Scalar* block = block_for(piece);
+      if (block != nullptr) block[piece.column * size + piece.row] += *piece.values;
     });
   }
   const Offset column_step = pieces.matrix().tile;
   pieces.for_each(block_row, [&](const BlockPiece& piece) {
-    Scalar* block = blocks[piece.band];
+    Scalar* block = block_for(piece);
     if (block == nullptr) return;
     for (int j = 0; j < size; ++j) {
       for (int i = 0; i < size; ++i) block[j * size + i] += piece.values[Offset{i} * piece.row_step + j * column_step];
@@ -75,7 +79,7 @@ DiagonalGather::Gathered DiagonalGather::point_at(Device& device, const BlockPie
   std::fill_n(copies.data(), entries, Scalar{0});
   const auto copy_rows = [&](Offset begin, Offset end) {
     for (Offset k = begin; k < end; ++k) {
-      std::array<Scalar*, bands + 1> blocks{};
+      std::array<Scalar*, bands> blocks{};
       for (int band = 0; band < bands; ++band) {
         const Index at = places_[copied_rows_[k]].at[band];
         if (is_copied(at)) blocks[band] = copies.data() + ~at * entries;
@@ -96,7 +100,7 @@ void DiagonalGather::pack(const BlockPieces& pieces, Offset first, Offset count,
   for_each_range("sheaf::lines::pack_blocks", count, rows_for_each_task(pieces), [&](Offset begin, Offset end) {
     for (Offset k = begin; k < end; ++k) {
       const PlacedBlocks::Place& place = places_[first + k];
-      std::array<Scalar*, bands + 1> summed{};
+      std::array<Scalar*, bands> summed{};
       for (int band = 0; band < bands; ++band) {
         Scalar* block = to + band * band_step + k * entries;
         if (place.at[band] >= 0) {

@@ -11,6 +11,8 @@
 namespace sheaf {
 namespace {
 
+constexpr const char* label = "sheaf::lines::pack_off_line";
+
 /// Wraps a visitor so that it sees only the pieces off the lines.
 auto off_line(const auto& visit) {
   return [visit](const BlockPiece& piece) {
@@ -71,13 +73,13 @@ void OffLineMatrix::choose_tile_and_ghosts(const BlockPieces& pieces) {
     for (Index row = 0; row < matrix.block_rows(); ++row) {
       const bool is_whole = pieces.is_whole(row);
       blocks.clear();
-      pieces.for_each(row, off_line([&](const BlockPiece& piece) {
-                        fullness += is_whole ? block_entries : 2;
-                        if (!is_whole) blocks.push_back(piece.block_column);
-                        if (!piece.is_remote) return;
-                        std::fill_n(is_used.begin() + piece.stored_column, is_whole ? block_size_ / matrix.tile : 1,
-                                    true);
-                      }));
+      const auto note = [&](const BlockPiece& piece) {
+        fullness += is_whole ? block_entries : 2;
+        if (!is_whole) blocks.push_back(piece.block_start);
+        if (!piece.is_remote) return;
+        std::fill_n(is_used.begin() + piece.stored_column, is_whole ? pieces.width() : 1, true);
+      };
+      pieces.for_each(row, off_line(note));
       sort_unique(blocks);
       fullness -= std::ssize(blocks) * block_entries;
     }
@@ -100,8 +102,7 @@ void OffLineMatrix::choose_tile_and_ghosts(const BlockPieces& pieces) {
 
 Index OffLineMatrix::column_of(const BlockPiece& piece, const BlockPieces& pieces) const {
   if (piece.is_remote) return ~ghost_places_[piece.stored_column];
-  if (tile_ == 1) return piece.stored_column;
-  return static_cast<Index>(piece.block_column - pieces.lines().first_block_row) * tile_;
+  return tile_ == 1 ? piece.stored_column : (piece.stored_column - piece.column) * pieces.matrix().tile;
 }
 
 void OffLineMatrix::lay_out(const BlockPieces& pieces) {
@@ -121,10 +122,11 @@ void OffLineMatrix::lay_out(const BlockPieces& pieces) {
       ranges[row] = {first, narrow(columns.size(), "entries")};
     } else {
       const std::span rows(&ranges[Offset{row} * block_size_], block_size_);
-      pieces.for_each_entry(row, off_line([&](const BlockPiece& piece) {
-                              columns.push_back(column_of(piece, pieces));
-                              rows[piece.row].end = narrow(columns.size(), "entries");
-                            }));
+      const auto note = [&](const BlockPiece& piece) {
+        columns.push_back(column_of(piece, pieces));
+        rows[piece.row].end = narrow(columns.size(), "entries");
+      };
+      pieces.for_each_entry(row, off_line(note));
       Index end = first;
       for (OffLineView::Range& range : rows) {
         range = {end, std::max(end, range.end)};
@@ -140,42 +142,57 @@ void OffLineMatrix::lay_out(const BlockPieces& pieces) {
   if (sorts_entries) host_columns_ = std::move(columns);
 }
 
-void OffLineMatrix::pack(const BlockPieces& pieces, Offset place, Scalar* tiles) const {
-  const Index row = order_[place];
+void OffLineMatrix::pack(const BlockPieces& pieces, Index row, Index first, Index end, Scalar* tiles) const {
   const Offset entries = Offset{tile_} * tile_;
   if (tile_ == 1) {
     pieces.for_each_entry(row, off_line([&](const BlockPiece& piece) { *tiles++ = *piece.values; }));
   } else if (pieces.is_whole(row)) {
-    pieces.for_each(row, off_line([&](const BlockPiece& piece) {
-                      pieces.copy_block(piece.values, piece.row_step, tiles);
-                      tiles += entries;
-                    }));
+    const auto copy = [&](const BlockPiece& piece) {
+      pieces.copy_block(piece.values, piece.row_step, tiles);
+      tiles += entries;
+    };
+    pieces.for_each(row, off_line(copy));
   } else {
-    const Index* first = host_columns_.data() + starts_[place];
-    const Index* end = host_columns_.data() + starts_[place + 1];
-    const Index* found = first;
-    pieces.for_each_entry(row, off_line([&](const BlockPiece& piece) {
-                            const Index column = column_of(piece, pieces);
-                            if (*found != column) found = std::lower_bound(first, end, column);
-                            tiles[(found - first) * entries + piece.column * tile_ + piece.row] += *piece.values;
-                          }));
+    const std::span columns(host_columns_.data() + first, end - first);
+    std::fill_n(tiles, columns.size() * entries, Scalar{0});
+    auto found = columns.begin();
+    const auto add = [&](const BlockPiece& piece) {
+      const Index column = column_of(piece, pieces);
+      if (*found != column) found = std::ranges::lower_bound(columns, column);
+      tiles[(found - columns.begin()) * entries + piece.column * tile_ + piece.row] += *piece.values;
+    };
+    pieces.for_each_entry(row, off_line(add));
   }
+}
+
+// A CPU's order interleaves lines. Reading the matrix in its own order and scattering the writes is quicker.
+void OffLineMatrix::pack_in_place(const BlockPieces& pieces) {
+  const Offset entries = Offset{tile_} * tile_;
+  const Offset step = tile_rows();
+  for_each_range(label, std::ssize(order_), 1 + 16384 / block_size_, [&](Offset begin, Offset end) {
+    for (auto row = static_cast<Index>(begin); row < end; ++row) {
+      const Index first = ranges_.data()[row * step].first;
+      pack(pieces, row, first, ranges_.data()[(row + 1) * step - 1].end, values_.data() + first * entries);
+    }
+  });
+}
+
+void OffLineMatrix::upload(const BlockPieces& pieces) {
+  const Offset rows = std::ssize(order_);
+  const Offset entries = Offset{tile_} * tile_;
+  // Runs of block rows that stay in the first cache between being zeroed and written.
+  const Offset run = 1 + 1024 * rows / static_cast<Offset>(values_.size());
+  const auto start = [&](Offset item) { return starts_[std::min(item * run, rows)] * entries; };
+  upload_packed(*device_, label, values_.data(), divide_up(rows, run), start, [&](Offset item, Scalar* memory) {
+    for (Offset k = item * run; k < std::min((item + 1) * run, rows); ++k) {
+      pack(pieces, order_[k], starts_[k], starts_[k + 1], memory + (starts_[k] * entries - start(item)));
+    }
+  });
 }
 
 void OffLineMatrix::assign(const BlockPieces& pieces) {
   ranks_.together([&] {
-    if (values_.size() == 0) return;
-    const Offset rows = std::ssize(order_);
-    const Offset entries = Offset{tile_} * tile_;
-    // Runs of block rows that stay in the first cache between being zeroed and written.
-    const Offset run = 1 + 1024 * rows / static_cast<Offset>(values_.size());
-    const auto start = [&](Offset item) { return starts_[std::min(item * run, rows)] * entries; };
-    upload_packed(*device_, "sheaf::lines::pack_off_line", values_.data(), divide_up(rows, run), start,
-                  [&](Offset item, Scalar* memory) {
-                    for (Offset place = item * run; place < std::min((item + 1) * run, rows); ++place) {
-                      pack(pieces, place, memory + (starts_[place] * entries - start(item)));
-                    }
-                  });
+    if (values_.size() > 0) device_->shares_host_memory() ? pack_in_place(pieces) : upload(pieces);
   });
 }
 

@@ -30,8 +30,10 @@ class OffLineMatrix {
   void lay_out(const BlockPieces& pieces);
   /// As OffLineView::columns.
   Index column_of(const BlockPiece& piece, const BlockPieces& pieces) const;
-  /// Writes the tiles of block row order_[place] over zeros.
-  void pack(const BlockPieces& pieces, Offset place, Scalar* tiles) const;
+  /// Writes the tiles of a block row, which are from `first` to before `end`.
+  void pack(const BlockPieces& pieces, Index row, Index first, Index end, Scalar* tiles) const;
+  void pack_in_place(const BlockPieces& pieces);
+  void upload(const BlockPieces& pieces);
   /// This rank's rows of the transpose, in tiles.
   RowBlock transposed_rows() const;
   /// Rows of tiles in a block row.

@@ -304,6 +304,25 @@ TEST(DistributedLineSolver, PeriodicSplitAndPartialLines) {
   }
 }
 
+// Large enough to be gathered in several tasks and sent to the device in several parts.
+TEST(DistributedLineSolver, SweepsLeaveTheSolutionOfALargeSystem) {
+  constexpr int size = 5;
+  const int side = is_slow() ? 3 : 22;
+  const Csr matrix = problems::grid(side, 7, size);
+  const auto [first, end] = own_range(matrix.rows() / size, 2);
+  const Index rows = (end - first) * size;
+  const Csr own = problems::rows_of(matrix, first * size, end * size);
+  const RowBlock block = split_rows(own, first * size, rows);
+  const Values solution = random_vector(rows, 1, first * size);
+  const Array<Scalar> b = on_device(reference_product(own, random_vector(matrix.rows(), 1)));
+  const Array<Scalar> x = on_device(solution);
+  LineSolver solver(device(), world(), {Relaxation::gauss_seidel});
+  solver.set_lines(consecutive_lines(world(), end - first, side));
+  solver.factor({block, size});
+  solver.smooth(b.data(), x.data(), 1);
+  EXPECT_TRUE(are_close(x.to_host(), solution));
+}
+
 TEST(DistributedLineSolver, TheSymmetricFormIsSymmetric) {
   const System system = system_of({.length = 4, .width = 3, .stencil = wide, .symmetric = true});
   const Values x = random_vector(system.nodes() * system.size, 1);
