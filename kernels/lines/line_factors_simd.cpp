@@ -15,7 +15,12 @@ constexpr std::size_t cached_bytes = 16 << 20;
 constexpr Offset least_task = 16384;
 
 /// Whether lines that would fill this share of a pack are quicker one by one, with SIMD along their blocks' columns.
-bool prefers_lone(int size, double filled) { return size > largest_fixed_block && (size > 48 || filled <= 0.5); }
+bool prefers_lone(int size, double filled) {
+  return size > 64 || (size > largest_fixed_block && filled <= 0.5) || (size >= 7 && filled <= 0.3);
+}
+
+/// Aligning both ends of a full pack costs less than the two blocks that each of its lines lacks.
+Offset alignment_of(const LinePack& pack) { return pack.lines == pack_lanes ? pack_lanes : 1; }
 
 /// Scalars that start at a cache line.
 class AlignedScalars {
@@ -94,10 +99,7 @@ class SimdLineFactors final : public LineFactors {
     Offset work;
   };
 
-  Offset scalars_of(const LinePack& pack) const {
-    const Offset rows = std::accumulate(pack.lengths.begin(), pack.lengths.end(), Offset{0});
-    return (3 * rows - Offset{2} * pack.lines) * size_ * size_;
-  }
+  Offset scalars_of(const LinePack& pack) const { return pack.slots * size_ * size_; }
 
   /// Lines of one length stay in their order, since neighbours tend to share cache lines.
   void add_packs(Index group) {
@@ -109,13 +111,14 @@ class SimdLineFactors final : public LineFactors {
       const int most = static_cast<int>(std::min<std::size_t>(pack_lanes, rest.size()));
       double rows = 0;
       for (const Index segment : rest.first(most)) rows += segments_.length(segment);
-      pack.is_lone = prefers_lone(size_, rows / pack_lanes / segments_.length(rest[0]));
-      pack.lines = pack.is_lone ? 1 : most;
+      pack.lines = prefers_lone(size_, rows / pack_lanes / segments_.length(rest[0])) ? 1 : most;
       for (int lane = 0; lane < pack.lines; ++lane) {
         pack.segments[lane] = rest[lane];
         pack.lengths[lane] = segments_.length(rest[lane]);
         pack.rows[lane] = &segments_.rows[segments_.starts[rest[lane]]];
+        pack.slots += Offset{3} * pack.lengths[lane] - 2;
       }
+      pack.slots = round_up(pack.slots, alignment_of(pack));
     }
   }
 
@@ -131,7 +134,7 @@ class SimdLineFactors final : public LineFactors {
       for (Offset taken = 0; next < packs_.size() && taken < share; task.end = ++next) {
         const LinePack& pack = packs_[next];
         taken += scalars_of(pack);
-        work = std::max(work, task.work + work_values(pack, size_) * (pack.is_lone ? 1 : pack_lanes));
+        work = std::max(work, task.work + work_values(pack, size_) * (pack.is_lone() ? 1 : pack_lanes));
       }
       work = round_up<Offset>(work, cache_line_scalars);
       tasks_.push_back(task);
@@ -139,25 +142,15 @@ class SimdLineFactors final : public LineFactors {
     return work;
   }
 
-  /// Both ends of a full pack are aligned, which costs less than the two blocks that each of its lines lacks.
   void place_factors(Device& device) {
-    const auto place = [&](const auto& take) {
-      Offset next = 0;
-      for (LinePack& pack : packs_) {
-        const Offset unit = pack.lines == pack_lanes ? pack_lanes : 1;
-        const Offset begin = round_up(next, unit);
-        next = round_up(begin + scalars_of(pack), unit);
-        take(pack, begin, next);
-      }
-      return next;
-    };
-    factor_scalars_ = place([](LinePack&, Offset, Offset) {});
+    std::vector<Offset> starts;
+    for (const LinePack& pack : packs_) {
+      starts.push_back(round_up(factor_scalars_, alignment_of(pack)));
+      factor_scalars_ = starts.back() + scalars_of(pack);
+    }
     factors_ = AlignedScalars(device, "sheaf::lines::factors", factor_scalars_ + pack_lanes);
     std::fill_n(factors_.data() + factor_scalars_, pack_lanes, 0);
-    place([&](LinePack& pack, Offset begin, Offset end) {
-      pack.begin = factors_.data() + begin;
-      pack.end = factors_.data() + end;
-    });
+    for (std::size_t k = 0; k < packs_.size(); ++k) packs_[k].factors = factors_.data() + starts[k];
   }
 
   template <class Body>

@@ -1,6 +1,4 @@
 // Products and inverses of the square blocks of a pack of lines, which are column-major without gaps.
-//
-// They call meanwhile() at even intervals, so that the caller can spread its memory traffic over the arithmetic.
 #pragma once
 
 #include "kernels/dense/run_simd.hpp"
@@ -11,35 +9,20 @@ namespace sheaf::simd_lines {
 /// The size of the fewest and most even pieces of `total` that are no larger than `most`.
 constexpr int even_piece(int total, int most) { return divide_up(total, divide_up(total, most)); }
 
-/// Calls body<count>(first) for pieces that cover `size`.
-template <int N, int Piece, class Body>
-SHEAF_INLINE void for_each_piece(int size, const Body& body) {
-  if constexpr (N > 0) size = N;
-  const int whole = size - size % Piece;
-  SHEAF_UNROLL_BY(1)
-  for (int first = 0; first < whole; first += Piece) body.template operator()<Piece>(first);
-  if constexpr (N == 0) {
-    with_constant<1, Piece - 1>(size - whole, [&]<int Rest>() { body.template operator()<Rest>(whole); });
-  } else if constexpr (N % Piece != 0) {
-    body.template operator()<N % Piece>(whole);
-  }
-}
-
 /// c = start - a b if it `Subtracts`, or else a b.
-template <int N, bool Subtracts, class V, class Meanwhile>
-SHEAF_INLINE void multiply_blocks(int size, const V* start, const V* a, const V* b, V* c, Meanwhile& meanwhile) {
+template <int N, bool Subtracts, class V>
+SHEAF_INLINE void multiply_blocks(int size, const V* start, const V* a, const V* b, V* c) {
   if constexpr (N == 0) {
     if (Subtracts) std::copy_n(start, size * size, c);
     dense::multiply(dense::CpuWorker<V>{}, dense::Blend<Scalar>{Subtracts ? -1 : 1, Subtracts ? 1 : 0}, {a, size, size},
                     {b, size, size}, dense::MatrixView<V>{c, size, size});
   } else {
-    constexpr int rows = even_piece(N, dense::has_many_registers || N == 5 ? 5 : 4);
+    constexpr int rows = even_piece(N, dense::has_many_registers || N == 5 ? 5 : N == 4 ? 4 : 3);
     constexpr int columns = even_piece(N, dense::has_many_registers ? 5 : rows == 5 ? 2 : 3);
     for_each_piece<N, columns>(
         N, [&]<int Width>(int left) __attribute__((always_inline)) {
           for_each_piece<N, rows>(
               N, [&]<int Height>(int top) __attribute__((always_inline)) {
-                meanwhile();
                 V sums[Width][Height];
                 const int corner = top + left * N;
                 SHEAF_UNROLL
@@ -105,7 +88,7 @@ class Exchanges {
   int steps_ = 0;
 };
 
-/// Gauss-Jordan step first + C, on the `Width` columns from `first`.
+/// The Gauss-Jordan steps of the `Width` columns from `first`, on those columns alone.
 template <int Width, class V>
 SHEAF_INLINE void invert_panel(V* a, int size, int first, Exchanges<V>& exchanges) {
   V* const panel = a + first * size;
@@ -161,18 +144,16 @@ SHEAF_INLINE void apply_panel(const V* a, int size, int first, V* target) {
 
 /// Inverts in place by Gauss-Jordan elimination with partial pivoting, which takes size^3 multiply-adds where LU and
 /// its solves take a third more. A zero pivot leaves entries that are not finite.
-template <int N, class V, class Meanwhile>
-SHEAF_INLINE void invert_block(V* a, int size, Exchanges<V>& exchanges, Meanwhile& meanwhile) {
+template <int N, class V>
+SHEAF_INLINE void invert_block(V* a, int size, Exchanges<V>& exchanges) {
   constexpr int panel = N > 0 && N <= 5 ? N : 3;
   for_each_piece<N, panel>(
       size, [&]<int Depth>(int first) __attribute__((always_inline)) {
-        meanwhile();
         invert_panel<Depth>(a, size, first, exchanges);
         if constexpr (panel != N) {
           for_each_piece<N, panel>(
               size, [&]<int Width>(int left) __attribute__((always_inline)) {
                 if (left == first) return;
-                meanwhile();
                 apply_panel<Depth, Width>(a, size, first, a + left * size);
               });
         }

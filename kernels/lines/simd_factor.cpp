@@ -8,51 +8,94 @@ namespace {
 using dense::lanes_of;
 using dense::MatrixView;
 
-/// Reads one band of a step into a block of packs.
+/// Reads blocks that are not all column-major.
 template <class V>
-[[gnu::noinline]] void gather(const LineSource& source, Band band, const EachLane<V, const Index*>& rows, Index step,
-                              int size, V* to) {
-  EachLane<V, const Scalar*> from;
-  EachLane<V, int> row_steps;
-  EachLane<V, int> column_steps;
-  bool are_whole = true;
+[[gnu::noinline]] void gather_rows(const LineSource& source, Band band, const EachLane<V, const Index*>& rows,
+                                   Index step, int size, V* to) {
+  EachLane<V, MatrixView<const Scalar>> blocks;
   bool have_whole_rows = true;
   SHEAF_UNROLL
   for (int lane = 0; lane < lanes_of<V>; ++lane) {
-    const MatrixView<const Scalar> block = source.block(band, rows[lane][step], size);
-    from[lane] = block.data;
-    row_steps[lane] = block.row_step;
-    column_steps[lane] = block.column_step;
-    are_whole &= block.row_step == 1 && block.column_step == size;
-    have_whole_rows &= block.column_step == 1;
+    blocks[lane] = source.block(band, rows[lane][step], size);
+    have_whole_rows &= blocks[lane].column_step == 1;
   }
-  if (are_whole) return load_across(from, size * size, to);
-  for (int i = 0; i < size; ++i) {
-    if (have_whole_rows) {
-      load_across(from, size, to + i, size);
-    } else {
-      for (int j = 0; j < size; ++j) {
-        EachLane<V, const Scalar*> entries;
-        for (int lane = 0; lane < lanes_of<V>; ++lane) entries[lane] = from[lane] + j * column_steps[lane];
-        load_across(entries, 1, to + i + j * size);
-      }
+  const int run = have_whole_rows ? size : 1;
+  for (int j = 0; j < size; j += run) {
+    for (int i = 0; i < size; ++i) {
+      EachLane<V, const Scalar*> from;
+      SHEAF_UNROLL
+      for (int lane = 0; lane < lanes_of<V>; ++lane) from[lane] = &blocks[lane](i, j);
+      load_across(from, run, to + i + j * size, size);
     }
-    for (int lane = 0; lane < lanes_of<V>; ++lane) from[lane] += row_steps[lane];
   }
+}
+
+/// Reads one band of a step into a block of packs.
+template <class V>
+SHEAF_INLINE void gather(const LineSource& source, Band band, const EachLane<V, const Index*>& rows, Index step,
+                         int size, V* to) {
+  EachLane<V, const Scalar*> from;
+  SHEAF_UNROLL
+  for (int lane = 0; lane < lanes_of<V>; ++lane) {
+    const MatrixView<const Scalar> block = source.block(band, rows[lane][step], size);
+    if (size > 1 && (block.row_step != 1 || block.column_step != size))
+      return gather_rows(source, band, rows, step, size, to);
+    from[lane] = block.data;
+  }
+  load_across(from, size * size, to);
 }
 
 /// Writes the live lanes of a block, and nothing after them.
 template <class V>
-[[gnu::noinline]] void keep(const V* block, int entries, int live, bool streams, Scalar* to) {
-  int entry = 0;
-  if constexpr (lanes_of < V >> 1) {
-    if (streams && live == pack_lanes) {
-      for (; entry < entries; ++entry) stream_pack(to + entry * pack_lanes, block[entry]);
+[[gnu::noinline]] void keep_some(const V* block, int size, const KeptBlock& kept, int live) {
+  for (int j = 0; j < size; ++j, block += size) {
+    Scalar* const to = kept[j % planes] + j / planes * size * live;
+    int i = 0;
+    if constexpr (lanes_of < V >> 1) {
+      for (; i * live + pack_lanes <= size * live; ++i) store_pack(to + i * live, block[i]);
+      for (; i < size; ++i) {
+        SHEAF_UNROLL
+        for (int lane = 0; lane < pack_lanes - 1; ++lane) {
+          if (lane < live) to[i * live + lane] = block[i][lane];
+        }
+      }
+    } else {
+      std::copy_n(block, size, to);
     }
-    for (; entry * live + pack_lanes <= entries * live; ++entry) store_pack(to + entry * live, block[entry]);
   }
-  for (; entry < entries; ++entry) {
-    for (int lane = 0; lane < live; ++lane) to[entry * live + lane] = in_lane(block[entry], lane);
+}
+
+template <int N, class V>
+[[gnu::noinline]] void keep(const V* block, int any_size, const LinePack& pack, Offset slot, int live, bool streams) {
+  const int size = N > 0 ? N : any_size;
+  KeptBlock kept = pack.block_at(slot, size);
+  if constexpr (lanes_of < V >> 1) {
+    const auto keep_all = [&](const auto& store) __attribute__((always_inline)) {
+      SHEAF_UNROLL
+      for (int plane = 0; plane < planes; ++plane) {
+        SHEAF_UNROLL_BY(1)
+        for (int j = plane; j < size; j += planes) {
+          for (int i = 0; i < size; ++i, kept[plane] += pack_lanes) store(kept[plane], block[i + j * size]);
+        }
+      }
+    };
+    if (live == pack_lanes && streams) return keep_all([](Scalar* to, const V& value) { stream_pack(to, value); });
+    if (live == pack_lanes) return keep_all([](Scalar* to, const V& value) { store_pack(to, value); });
+  }
+  keep_some(block, size, pack.block_at(slot, size), live);
+}
+
+/// The hardware foresees only rows that follow each other, and the blocks of others only if they are large.
+[[gnu::noinline]] void ask_for_step(const LinePack& pack, const LineSource& source, Index step, int size) {
+  for (int lane = 0; step + 1 < pack.lengths[lane]; ++lane) {
+    const Index* const row = pack.rows[lane] + step;
+    if (source.placed.places != nullptr && step + 2 < pack.lengths[lane])
+      __builtin_prefetch(source.placed.places + row[2]);
+    for (const Band band : {Band::lower, Band::diagonal, Band::upper}) {
+      const MatrixView<const Scalar> block = source.block(band, *row, size);
+      if (block.row_step == 1) prefetch(block.data, size * size);
+      for (int i = 0; block.row_step != 1 && i < size; ++i) prefetch(&block(i, 0), size);
+    }
   }
 }
 
@@ -129,28 +172,28 @@ void factor(const LinePack& pack, int any_size, const LineSource& source, bool s
   V* const eliminated = inverse + entries;
   Exchanges<V> exchanges(inverse, size, reinterpret_cast<Index*>(eliminated + size));
   const Inquiry<V> inquiry{pack, source, size, faults};
-  auto meanwhile = [] {};
-  Scalar* rising = pack.begin;
-  Scalar* falling = pack.end;
+  Offset rising = 0;
+  Offset falling = pack.slots;
   for (int live = pack.lines; live > 0; --live) {
     const auto rows = pack.live_rows<V>(live);
-    const int kept = entries * live;
     for (Index step = pack.first_step(live); step < pack.end_step(live); ++step) {
+      if (size > 1 && size < 9 && step + 2 < pack.lengths[0] && rows[0][step + 2] != rows[0][step + 1] + 1)
+        ask_for_step(pack, source, step + 2, size);
       if (step == 0) {
         gather(source, Band::diagonal, rows, step, size, given);
         std::copy_n(given, entries, inverse);
       } else {
         gather(source, Band::upper, rows, step - 1, size, side);
-        multiply_blocks<N, false>(size, side, inverse, side, ahead, meanwhile);
-        keep(ahead, entries, live, streams, falling -= kept);
+        multiply_blocks<N, false>(size, side, inverse, side, ahead);
+        keep<N>(ahead, size, pack, falling -= live, live, streams);
         gather(source, Band::lower, rows, step, size, side);
-        keep(side, entries, live, streams, std::exchange(rising, rising + kept));
+        keep<N>(side, size, pack, std::exchange(rising, rising + live), live, streams);
         gather(source, Band::diagonal, rows, step, size, given);
-        multiply_blocks<N, true>(size, given, side, ahead, inverse, meanwhile);
+        multiply_blocks<N, true>(size, given, side, ahead, inverse);
       }
       for (int i = 0; i < size; ++i) eliminated[i] = inverse[i + i * size];
-      invert_block<N>(inverse, size, exchanges, meanwhile);
-      keep(inverse, entries, live, streams, std::exchange(rising, rising + kept));
+      invert_block<N>(inverse, size, exchanges);
+      keep<N>(inverse, size, pack, std::exchange(rising, rising + live), live, streams);
       if (is_doubtful(size, given, eliminated, inverse)) inquiry.hold(step, live, given, eliminated, inverse);
     }
   }
@@ -168,19 +211,22 @@ void walk_to_corners(const LinePack& pack, int size, Index first_segment, Scalar
   const MatrixView<V> ahead = room(4);
   const MatrixView<V> lower = room(5);
   const MatrixView<V> inverse = room(6);
-  const Scalar* rising = pack.begin;
-  const Scalar* falling = pack.end;
+  Offset rising = 0;
+  Offset falling = pack.slots;
   for (int live = pack.lines; live > 0; --live) {
-    const Offset kept = entries * live;
-    const auto read = [&](const Scalar* from, const MatrixView<V>& to) {
-      for (Offset entry = 0; entry < entries; ++entry) to.data[entry] = load_entry<V>(from + entry * live);
+    const auto read = [&](Offset slot, const MatrixView<V>& to) {
+      const KeptBlock kept = pack.block_at(slot, size);
+      for (int j = 0; j < size; ++j) {
+        const Scalar* const from = kept[j % planes] + j / planes * size * live;
+        for (int i = 0; i < size; ++i) to(i, j) = load_entry<V>(from + i * live);
+      }
     };
     for (Index step = pack.first_step(live); step < pack.end_step(live); ++step) {
       if (step > 0) {
-        read(falling -= kept, ahead);
-        read(std::exchange(rising, rising + kept), lower);
+        read(falling -= live, ahead);
+        read(std::exchange(rising, rising + live), lower);
       }
-      read(std::exchange(rising, rising + kept), inverse);
+      read(std::exchange(rising, rising + live), inverse);
       step == 0 ? walk.start(worker, inverse) : walk.advance(worker, ahead, lower, inverse);
     }
     if (pack.first_step(live) < pack.end_step(live))
@@ -196,12 +242,15 @@ void walk_to_corners(const LinePack& pack, int size, Index first_segment, Scalar
 
 void factor_pack(const LinePack& pack, int size, const LineSource& source, bool streams, Scalar* work,
                  SegmentFault* faults) {
-  if (pack.is_lone) return factor<Scalar, 0>(pack, size, source, streams, work, faults);
-  with_block_size(size, [&]<int N>() { factor<Pack, N>(pack, size, source, streams, work, faults); });
+  with_block_size(size, [&]<int N>() {
+    // A larger lone block is quicker with the general product, which has SIMD along its columns.
+    constexpr int lone_size = N <= 9 ? N : 0;
+    (pack.is_lone() ? factor<Scalar, lone_size> : factor<Pack, N>)(pack, size, source, streams, work, faults);
+  });
 }
 
 void find_corners(const LinePack& pack, int size, Index first_segment, Scalar* blocks, Scalar* work) {
-  (pack.is_lone ? walk_to_corners<Scalar> : walk_to_corners<Pack>)(pack, size, first_segment, blocks, work);
+  (pack.is_lone() ? walk_to_corners<Scalar> : walk_to_corners<Pack>)(pack, size, first_segment, blocks, work);
 }
 
 }  // namespace sheaf::simd_lines

@@ -17,25 +17,59 @@ void with_block_size(int size, const Function& function) {
   with_constant<0, largest_fixed_block>(size <= largest_fixed_block ? size : 0, function);
 }
 
+/// Calls body<count>(first) for pieces that cover `size`.
+template <int N, int Piece, class Body>
+SHEAF_INLINE void for_each_piece(int size, const Body& body) {
+  if constexpr (N > 0) size = N;
+  const int whole = size - size % Piece;
+  SHEAF_UNROLL_BY(1)
+  for (int first = 0; first < whole; first += Piece) body.template operator()<Piece>(first);
+  if constexpr (N == 0) {
+    with_constant<1, Piece - 1>(size - whole, [&]<int Rest>() { body.template operator()<Rest>(whole); });
+  } else if constexpr (N % Piece != 0) {
+    body.template operator()<N % Piece>(whole);
+  }
+}
+
 template <class V, class T>
 using EachLane = std::array<T, dense::lanes_of<V>>;
+
+/// Column j of each block is kept in plane j % planes, because a core's prefetchers draw a third more from memory with
+/// three streams than with one.
+inline constexpr int planes = 3;
+
+/// Where a block starts in each plane. Its columns there follow each other, and an entry has a scalar for each live
+/// lane and no more.
+using KeptBlock = std::array<Scalar*, planes>;
 
 /// Step t takes row t of each line that has one. The longest line comes first, so those are the first lanes: the live
 /// ones.
 ///
-/// With W the inverse of what elimination leaves of a diagonal block, step t keeps its lower block and then its W,
-/// upwards from `begin`; and step t - 1's W times upper block, downwards from `end`. Step 0 keeps only W. A solve thus
-/// reads one rising stream. Blocks are column-major, and an entry has a scalar for each live lane and no more.
+/// A slot holds one lane of one block. With W the inverse of what elimination leaves of a diagonal block, step t keeps
+/// its lower block and then its W, upwards from the first slot; and step t - 1's W times upper block, downwards from
+/// the last. Step 0 keeps only W. So a solve reads the slots in their order.
 struct LinePack {
   int lines = 0;
-  /// Whether its one line is worked on as scalars.
-  bool is_lone = false;
   std::array<Index, pack_lanes> segments{};
   /// Zero after the last line.
   std::array<Index, pack_lanes + 1> lengths{};
   std::array<const Index*, pack_lanes> rows{};
-  Scalar* begin = nullptr;
-  Scalar* end = nullptr;
+  Scalar* factors = nullptr;
+  Offset slots = 0;
+
+  bool is_lone() const { return lines == 1; }
+
+  SHEAF_INLINE KeptBlock block_at(Offset slot, int size) const {
+    KeptBlock block;
+    Offset columns_before = 0;
+    SHEAF_UNROLL
+    for (int plane = 0; plane < planes; ++plane) {
+      const int columns = (size - plane + planes - 1) / planes;
+      block[plane] = factors + (slots * columns_before + slot * columns) * size;
+      columns_before += columns;
+    }
+    return block;
+  }
 
   /// The steps from first_step(live) up to end_step(live) have that many live lanes.
   Index first_step(int live) const { return lengths[live]; }

@@ -6,8 +6,7 @@ namespace {
 
 using dense::lanes_of;
 
-/// How far ahead to ask for a stream, in scalars; and for the rows of a vector, in steps.
-constexpr int stream_lead = 256;
+/// How many steps ahead to ask for the rows of a vector. The factors are left to the hardware, which does better alone.
 constexpr Index row_lead = 8;
 
 /// A block row of b - R old, for tiles that are blocks. Each column of a tile is a few short vectors, of which the last
@@ -32,7 +31,6 @@ SHEAF_INLINE void subtract_blocks(const LineUpdate& update, Index row, int any_s
       const Index column = matrix.columns[tile];
       const Scalar* x = column < 0 ? matrix.ghosts + ~column : update.old + column;
       const Scalar* values = matrix.values + tile * size * size + top;
-      prefetch(values + stream_lead, N * N);
       for (int j = 0; j < size; ++j) {
         SHEAF_UNROLL
         for (int k = 0; k < count; ++k) sums[k] -= Short(values + j * size + offset(k), unaligned) * x[j];
@@ -47,70 +45,102 @@ SHEAF_INLINE void subtract_blocks(const LineUpdate& update, Index row, int any_s
 /// Writes a block row of b - R old for each of some rows.
 template <int N>
 [[gnu::noinline]] void find_residuals(const LineUpdate& update, const Index* const* rows, int live, Index step,
-                                      int any_size, Scalar* to) {
+                                      Index end, int any_size, Scalar* to) {
   const int size = N > 0 ? N : any_size;
+  const OffLineView& matrix = update.off_line;
+  if (step + 2 * row_lead < end && rows[0][step + 1] != rows[0][step] + 1) {
+    // The hardware foresees only rows that follow each other.
+    const Index tile_rows = matrix.tile == size ? 1 : size;
+    for (int lane = 0; lane < live; ++lane) {
+      __builtin_prefetch(matrix.ranges + rows[lane][step + 2 * row_lead] * tile_rows);
+      prefetch(update.old + rows[lane][step + row_lead] * size, size);
+    }
+    // Lanes tend to be neighbours, so the outer ones lead to what else is read.
+    for (const int lane : {0, live - 1}) {
+      const OffLineView::Range range = matrix.ranges[rows[lane][step + row_lead] * tile_rows];
+      for (Index k = range.first; k < range.end; k += tile_rows) prefetch(update.old + std::max(matrix.columns[k], 0));
+    }
+  }
   for (int lane = 0; lane < live; ++lane, to += size) {
     const Index row = rows[lane][step];
-    if (update.off_line.tile == size) {
+    if (matrix.tile == size && (N > 0 || size > largest_fixed_block)) {
       subtract_blocks<N>(update, row, size, to);
     } else {
       SHEAF_UNROLL_BY(1)
-      for (int i = 0; i < size; ++i)
-        to[i] = update.off_line.subtract_row<N>(update.b[Offset{row} * size + i], row, i, size, update.old);
+      for (int i = 0; i < size; ++i) to[i] = update.residual<N>(row, i, size);
     }
   }
 }
 
-/// y -= a x if it `Subtracts`, or else y = a x, for a kept block or its transpose.
-template <int N, bool Transposed, bool Subtracts, class V>
-SHEAF_INLINE void apply_block(const Scalar* a, Offset live, int size, const V* x, V* y) {
-  const auto add = [](V& sum, const V& product) { sum = Subtracts ? sum - product : sum + product; };
-  if constexpr (Transposed) {
-    for (int j = 0; j < size; ++j) {
-      prefetch(a - stream_lead, size * lanes_of<V>);
-      V sum = Subtracts ? y[j] : V(0);
-      for (int i = 0; i < size; ++i, a += live) add(sum, load_entry<V>(a) * x[i]);
-      y[j] = sum;
-    }
-  } else if constexpr (N == 0) {
-    constexpr int together = 4;
-    if (!Subtracts) std::fill_n(y, size, V(0));
-    int j = 0;
-    for (; j + together <= size; j += together, a += together * size * live) {
-      V factors[together];
-      std::copy_n(x + j, together, factors);
+template <bool Subtracts, class V>
+SHEAF_INLINE void accumulate(V& sum, const V& product) {
+  sum = Subtracts ? sum - product : sum + product;
+}
+
+/// y -= a x if it `Subtracts`, or else y = a x.
+template <int N, bool Subtracts, class V>
+SHEAF_INLINE void apply_plain(KeptBlock a, Offset live, int size, const V* x, V* y) {
+  V own[std::max(N, 1)];
+  V* const sums = N > 0 ? own : y;
+  SHEAF_UNROLL_BY(16)
+  for (int i = 0; i < size; ++i) sums[i] = Subtracts ? y[i] : V(0);
+  for_each_piece<N, planes>(
+      size, [&]<int Count>(int first) __attribute__((always_inline)) {
+        if constexpr (N > 0) {
+          SHEAF_UNROLL
+          for (int k = 0; k < Count; ++k) {
+            const V factor = x[first + k];
+            SHEAF_UNROLL
+            for (int i = 0; i < N; ++i, a[k] += live) accumulate<Subtracts>(sums[i], load_entry<V>(a[k]) * factor);
+          }
+        } else {
+          V factors[Count];
+          SHEAF_UNROLL
+          for (int k = 0; k < Count; ++k) factors[k] = x[first + k];
 #pragma GCC ivdep
-      for (int i = 0; i < size; ++i) {
-        if (lanes_of < V >> 1) prefetch(a + together * (size + i) * live, together * lanes_of<V>);
-        V sum = y[i];
-        SHEAF_UNROLL
-        for (int k = 0; k < together; ++k) add(sum, load_entry<V>(a + (i + k * size) * live) * factors[k]);
-        y[i] = sum;
-      }
+          for (int i = 0; i < size; ++i) {
+            V sum = sums[i];
+            SHEAF_UNROLL
+            for (int k = 0; k < Count; ++k) accumulate<Subtracts>(sum, load_entry<V>(a[k] + i * live) * factors[k]);
+            sums[i] = sum;
+          }
+          for (Scalar*& column : a) column += size * live;
+        }
+      });
+  SHEAF_UNROLL
+  for (int i = 0; i < N; ++i) y[i] = sums[i];
+}
+
+/// The same for the transpose. It reads from the last entry down, as its solve does the blocks.
+template <int N, bool Subtracts, class V>
+SHEAF_INLINE void apply_transposed(const KeptBlock& a, Offset live, int size, const V* x, V* y) {
+  const auto add_columns = [&]<int Count>(int first) __attribute__((always_inline)) {
+    V sums[Count];
+    SHEAF_UNROLL
+    for (int k = 0; k < Count; ++k) sums[k] = Subtracts ? y[first + k] : V(0);
+    Offset at = (first / planes + 1) * live * size;
+    for (int i = size - 1; i >= 0; --i) {
+      at -= live;
+      SHEAF_UNROLL
+      for (int k = 0; k < Count; ++k) accumulate<Subtracts>(sums[k], load_entry<V>(a[k] + at) * x[i]);
     }
-    for (; j < size; ++j) {
-      const V factor = x[j];
-      for (int i = 0; i < size; ++i, a += live) add(y[i], load_entry<V>(a) * factor);
-    }
+    SHEAF_UNROLL
+    for (int k = 0; k < Count; ++k) y[first + k] = sums[k];
+  };
+  const int whole = size - size % planes;
+  with_constant<1, planes - 1>(
+      size - whole, [&]<int Count>() __attribute__((always_inline)) { add_columns.template operator()<Count>(whole); });
+  SHEAF_UNROLL_BY(1)
+  for (int first = whole - planes; first >= 0; first -= planes) add_columns.template operator()<planes>(first);
+}
+
+template <int N, bool Transposed, bool Subtracts, class V>
+SHEAF_INLINE void apply_block(const LinePack& pack, Offset slot, int live, int size, const V* x, V* y) {
+  const Offset stride = lanes_of<V> == 1 ? 1 : live;
+  if constexpr (Transposed) {
+    apply_transposed<N, Subtracts>(pack.block_at(slot, size), stride, size, x, y);
   } else {
-    V sums[N];
-    SHEAF_UNROLL
-    for (int i = 0; i < N; ++i) sums[i] = Subtracts ? y[i] : V(0);
-    const auto add_column = [&](int j) __attribute__((always_inline)) {
-      prefetch(a + stream_lead, N * lanes_of<V>);
-      const V factor = x[j];
-      SHEAF_UNROLL
-      for (int i = 0; i < N; ++i, a += live) add(sums[i], load_entry<V>(a) * factor);
-    };
-    if constexpr (N <= 4) {
-      SHEAF_UNROLL
-      for (int j = 0; j < N; ++j) add_column(j);
-    } else {
-      SHEAF_UNROLL_BY(1)
-      for (int j = 0; j < N; ++j) add_column(j);
-    }
-    SHEAF_UNROLL
-    for (int i = 0; i < N; ++i) y[i] = sums[i];
+    apply_plain<N, Subtracts>(pack.block_at(slot, size), stride, size, x, y);
   }
 }
 
@@ -120,7 +150,6 @@ template <class V, int N, bool Transposed>
 void solve(const LinePack& pack, int any_size, const LineUpdate& update, Scalar* work) {
   constexpr int lanes = lanes_of<V>;
   const int size = N > 0 ? N : any_size;
-  const Offset entries = Offset{size} * size;
   // Small vectors can stay in registers.
   V own[2][std::max(N, 1)];
   V* const room = reinterpret_cast<V*>(work);
@@ -129,8 +158,8 @@ void solve(const LinePack& pack, int any_size, const LineUpdate& update, Scalar*
   Scalar* const spare = work + Offset{2} * size * lanes;
   V* const olds = room + Offset{3} * size;
   V* const halfway = room + Offset{4} * size;
-  const Scalar* rising = pack.begin;
-  const Scalar* falling = pack.end;
+  Offset rising = 0;
+  Offset falling = pack.slots;
   const auto copy = [&](const V* from, V* to) __attribute__((always_inline)) {
     for (int i = 0; i < size; ++i) to[i] = from[i];
   };
@@ -154,25 +183,23 @@ void solve(const LinePack& pack, int any_size, const LineUpdate& update, Scalar*
 
   for (int live = pack.lines; live > 0; --live) {
     const auto rows = pack.live_rows<V>(live);
-    const Offset stride = lanes == 1 ? 1 : live;
-    const Offset kept = entries * stride;
     const Index end = pack.end_step(live);
     for (Index step = pack.first_step(live); step < end; ++step) {
       if (step + row_lead < end) ask_for(update.b, rows, step + row_lead);
       EachLane<V, const Scalar*> from = in_vector(update.b, rows, step);
       if (update.has_residual()) {
-        find_residuals<N>(update, pack.rows.data(), live, step, size, spare);
+        find_residuals<N>(update, pack.rows.data(), live, step, end, size, spare);
         SHEAF_UNROLL
         for (int lane = 0; lane < lanes; ++lane) from[lane] = spare + (lane < live ? lane * size : 0);
       }
       load_across(from, size, sums);
       if (step > 0) {
-        falling -= kept;
-        apply_block<N, Transposed, true>(Transposed ? falling : rising, stride, size, carried, sums);
-        rising += kept;
+        falling -= live;
+        apply_block<N, Transposed, true>(pack, Transposed ? falling : rising, live, size, carried, sums);
+        rising += live;
       }
-      Transposed ? copy(sums, carried) : apply_block<N, false, false>(rising, stride, size, sums, carried);
-      rising += kept;
+      Transposed ? copy(sums, carried) : apply_block<N, false, false>(pack, rising, live, size, sums, carried);
+      rising += live;
       // The other lanes would go on to overflow.
       if (live < lanes) replace_lanes(live, carried, nullptr);
       copy(carried, halfway + Offset{step} * size);
@@ -188,16 +215,14 @@ void solve(const LinePack& pack, int any_size, const LineUpdate& update, Scalar*
       const V* const own_half = halfway + Offset{step} * size;
       copy(own_half, sums);
       if (live_after > 0) {
-        const Offset stride = lanes == 1 ? 1 : live_after;
-        rising -= entries * stride;
-        apply_block<N, Transposed, true>(Transposed ? rising : falling, stride, size, carried, sums);
-        falling += entries * stride;
+        rising -= live_after;
+        apply_block<N, Transposed, true>(pack, Transposed ? rising : falling, live_after, size, carried, sums);
+        falling += live_after;
         if (live_after < lanes) replace_lanes(live_after, sums, own_half);
       }
       live_after = live;
-      rising -= entries * live;
-      Transposed ? apply_block<N, true, false>(rising, lanes == 1 ? 1 : live, size, sums, carried)
-                 : copy(sums, carried);
+      rising -= live;
+      Transposed ? apply_block<N, true, false>(pack, rising, live, size, sums, carried) : copy(sums, carried);
       for (int i = 0; i < size; ++i) sums[i] = update.omega * carried[i];
       if (update.is_damped()) {
         load_across(in_vector(update.old, rows, step), size, olds);
@@ -213,16 +238,14 @@ void solve(const LinePack& pack, int any_size, const LineUpdate& update, Scalar*
   }
 }
 
-template <class V, int N>
-void solve_either(const LinePack& pack, int size, const LineUpdate& update, Scalar* work) {
-  (update.transposed ? solve<V, N, true> : solve<V, N, false>)(pack, size, update, work);
-}
-
 }  // namespace
 
 void solve_pack(const LinePack& pack, int size, const LineUpdate& update, Scalar* work) {
-  if (pack.is_lone) return solve_either<Scalar, 0>(pack, size, update, work);
-  with_block_size(size, [&]<int N>() { solve_either<Pack, N>(pack, size, update, work); });
+  with_block_size(size, [&]<int N>() {
+    const auto plain = pack.is_lone() ? solve<Scalar, N, false> : solve<Pack, N, false>;
+    const auto transposed = pack.is_lone() ? solve<Scalar, 0, true> : solve<Pack, N, true>;
+    (update.transposed ? transposed : plain)(pack, size, update, work);
+  });
 }
 
 }  // namespace sheaf::simd_lines

@@ -161,7 +161,7 @@ TEST_P(LineBlockSizes, SolvesAndFindsCorners) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Small, LineBlockSizes, testing::Range(1, 18));
-INSTANTIATE_TEST_SUITE_P(Large, LineBlockSizes, testing::Values(27, 33, 50));
+INSTANTIATE_TEST_SUITE_P(Large, LineBlockSizes, testing::Values(27, 33));
 
 TEST(LineFactors, UpdatesInEveryMode) {
   for (const int size : is_slow() ? std::vector{2} : std::vector{1, 2, 5, 19}) {
@@ -196,6 +196,18 @@ TEST(LineFactors, SolvesManyLinesAndLongOnes) {
   }
   System system(2, {{100, 37, 64}});
   expect_corners(system, *system.factored());
+}
+
+TEST(LineFactors, SolvesLinesThatAreAloneInTheirGroups) {
+  if (is_slow()) GTEST_SKIP() << "these differ only on a CPU";
+  for (const int size : {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 65}) {
+    SCOPED_TRACE(size);
+    System system(size, {{4}, {}, {1}});
+    const auto factors = system.factored();
+    expect_solves(system, *factors);
+    for (const bool transposed : {false, true})
+      expect_update(system, *factors, 0, {Target::old, true, 0.75, 2, transposed});
+  }
 }
 
 TEST(LineFactors, TakesNoSegments) {
