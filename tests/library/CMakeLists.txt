@@ -6,6 +6,7 @@ add_executable(sheaf-library-tests
     direct_support.cpp
     direct_test.cpp
     distributed_test.cpp
+    find_lines_test.cpp
     krylov_columns_test.cpp
     krylov_failure_test.cpp
     krylov_fallback_test.cpp
@@ -19,6 +20,7 @@ add_executable(sheaf-library-tests
     main.cpp
     members_test.cpp
     product_test.cpp
+    stretched_grids.cpp
     support.cpp
     triangular_solve_test.cpp
     tridiagonal_test.cpp
