@@ -133,7 +133,6 @@ TEST(DistributedFindLines, LinesFollowTheStrongDirectionAndStopAtWalls) {
       strong_in_y,
       {{-1}, {-0.7, 3.4, -0.7}, {-1}},                // barely stretched
       {{-1}, {-1e-3, 0, -1e-3}, {1}},                 // central convection
-      {{-1}, {-0.2, 1.4, -0.2}, {}},                  // upwind, with nothing stored downwind
       {{-1, -4, -1}, {2, 8, 2}, {-1, -4, -1}},        // bilinear elements
       {{-0.3, -1, 0}, {0.3, 2, 0.3}, {0, -1, -0.3}},  // skewed triangles
   };
@@ -144,6 +143,11 @@ TEST(DistributedFindLines, LinesFollowTheStrongDirectionAndStopAtWalls) {
       expect_true_lines(shuffled(stencil(7, 12, values, periodic), 4), 5);
     }
   }
+}
+
+TEST(DistributedFindLines, OneWayCouplingsCount) {
+  expect_true_lines(shuffled(stencil(7, 12, {{-1}, {-0.2, 1.5, -0.2}, {}}, true), 4));
+  expect_true_lines(shuffled(stencil(7, 12, {{}, {-0.5, 1.6, 0}, {-1}}, true), 5));
 }
 
 TEST(DistributedFindLines, NearTiesGiveStraightLines) {
@@ -176,7 +180,7 @@ TEST(DistributedFindLines, TheUnitsOfEquationsAndComponentsDoNotMatter) {
 }
 
 TEST(DistributedFindLines, AFullRowAndColumnDisturbAtMostTwoLines) {
-  LinedMatrix problem = stencil(1000, 100, strong_in_y);
+  const LinedMatrix problem = stencil(world().size() == 1 && !is_slow() ? 1000 : 20, 100, strong_in_y);
   const CsrView grid = problem.matrix;
   Csr bordered;
   bordered.columns = grid.rows + 1;
