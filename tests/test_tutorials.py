@@ -105,7 +105,12 @@ def test_newton_with_a_sheaf_solver(tutorial, method):
     ("name", "options", "ranks", "most"),
     [
         ("ksp-ex45", "-pc_type sheafline -pc_sheafline_direction z -pc_sheafline_relaxation symmetric", 2, 12),
-        ("ksp-ex45", "-pc_type mg -pc_mg_levels 3 -mg_levels_pc_type sheafline -mg_levels_pc_sheafline_direction y", 1, 6),
+        (
+            "ksp-ex45",
+            "-pc_type mg -pc_mg_levels 3 -mg_levels_pc_type sheafline -mg_levels_pc_sheafline_direction y",
+            1,
+            6,
+        ),
         ("snes-ex19", "-pc_type sheafline -dm_mat_type baij -pc_sheafline_relaxation symmetric", 1, 30),
         (
             "snes-ex19",
@@ -118,7 +123,8 @@ def test_newton_with_a_sheaf_solver(tutorial, method):
 )
 def test_line_relaxation(tutorial, name, options, ranks, most):
     reports = ["-ksp_converged_reason", "-snes_converged_reason", "-log_view"]
-    output = tutorial(name, *TYPES, *options.split(), *reports, "-sheaf_poison", ranks=ranks).stdout
+    types = ["-dm_mat_type", "aijsheaf", "-dm_vec_type", "sheaf"]
+    output = tutorial(name, *types, *options.split(), *reports, "-sheaf_poison", ranks=ranks).stdout
     counts = iteration_counts(output)
     assert {verdict for verdict, _ in counts} == {"converged"}
     assert max(int(iterations) for _, iterations in counts) <= most

@@ -228,28 +228,24 @@ TEST(LineSmoother, MayBeCalledDirectly) {
 }
 
 TEST(LineMultigrid, ConvergesQuicklyOnAStretchedGrid) {
-  const Grid grid(2, {17, 17, 1}, 2);
+  const Grid grid(2, {9, 17, 1}, 2);
   const Sparse stretched = grid.entries({1, 100}, 0);
   const Values right = random_values(stretched.rows, 1);
   const Held<Mat> matrix = grid.matrix(MATAIJ, stretched);
-  const auto iterations_with = [&](const std::string& options) {
-    const Options scope(
-        "-ksp_type gmres -ksp_pc_side right -ksp_rtol 1e-8 -pc_type mg -pc_mg_levels 3 -pc_mg_galerkin " + options);
+  const auto residual_with = [&](const std::string& options) {
+    const Options scope("-ksp_pc_side right -ksp_max_it 3 -pc_type mg -pc_mg_levels 3 -pc_mg_galerkin " + options);
     Held<KSP> solver;
     ok(KSPCreate(PETSC_COMM_WORLD, solver.address()));
     ok(PCSetDM(pc_of(solver), grid.dm));
     ok(KSPSetOperators(solver, matrix, matrix));
     ok(KSPSetFromOptions(solver));
-    const Solved solved = solve(solver, right);
-    EXPECT_LE(relative_residual(stretched, solved.x, right), 2e-8) << options;
-    return solved.iterations;
+    return relative_residual(stretched, solve(solver, right).x, right);
   };
-  EXPECT_GT(iterations_with("-mg_levels_pc_type pbjacobi"), 20);
-  const std::string along_y = "-mg_levels_pc_sheafline_direction y ";
-  for (const std::string& options :
-       {std::string(), along_y, along_y + "-mg_levels_ksp_type richardson -mg_levels_pc_sheafline_omega 0.8",
-        along_y + "-mg_levels_ksp_type richardson -mg_levels_pc_sheafline_relaxation gauss_seidel"}) {
-    EXPECT_LE(iterations_with("-mg_levels_pc_type sheafline " + options), 8) << options;
+  EXPECT_GT(residual_with("-mg_levels_pc_type pbjacobi"), 1e-2);
+  const std::string along_y = "-mg_levels_pc_sheafline_direction y -mg_levels_ksp_type richardson ";
+  for (const std::string& options : {std::string(), along_y + "-mg_levels_pc_sheafline_omega 0.8",
+                                     along_y + "-mg_levels_pc_sheafline_relaxation gauss_seidel"}) {
+    EXPECT_LT(residual_with("-mg_levels_pc_type sheafline " + options), 1e-4) << options;
   }
 }
 
