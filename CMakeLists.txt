@@ -39,10 +39,10 @@ set(sources_for_each_backend
     solvers/direct/any_nonzero.cpp
     solvers/direct/instances.cpp
     solvers/krylov/factor_kernels.cpp
-    solvers/lines/separators.cpp
     solvers/krylov/packing_kernels.cpp
     solvers/krylov/result_tally.cpp
-    solvers/krylov/wide_solver.cpp)
+    solvers/krylov/wide_solver.cpp
+    solvers/lines/separators.cpp)
 add_library(sheaf_core SHARED
     ${sources_for_each_backend}
     kernels/backend/cpu_device.cpp
@@ -101,7 +101,6 @@ add_library(sheaf_core SHARED
     solvers/lines/path_places.cpp
     solvers/lines/line_cuts.cpp
     solvers/lines/line_level.cpp
-    solvers/lines/lines.cpp
     solvers/tridiagonal_solver.cpp
     solvers/line_solver.cpp
     solvers/lines/block_pieces.cpp

@@ -104,7 +104,6 @@ struct TridiagonalSolver::State {
     level = std::make_unique<LineLevel>(*device, ranks, *kernels, lines,
                                         CutRules{block_size, settings.part_length, order}, settings.gpu_aware_mpi);
     summary.split = level->split_lines();
-    ranks.sum({&summary.split, 1});
   }
 
   /// Whether every line was factored, on all ranks.

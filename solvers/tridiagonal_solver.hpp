@@ -48,6 +48,10 @@ class TridiagonalSolver {
   ~TridiagonalSolver();
 
   /// The blocks are left as they are, and are not needed afterwards. A line that fails is reported, not thrown.
+  ///
+  /// If any fails, all are factored again from their first row to their last, without splitting any by choice, and that
+  /// is what is reported. If it succeeds, the next few factorisations start with it. So a factorisation may change the
+  /// launches of later solves, and ends any Recording of them.
   const LineSummary& factor(const LineBlocks& blocks) { return factor(LineSource{blocks}); }
   const LineSummary& factor(const LineSource& source);
 
@@ -61,7 +65,7 @@ class TridiagonalSolver {
   const LineSummary& summary() const;
   /// All this rank's block rows; see LineFactors.
   std::vector<Index> visiting_order() const;
-  /// On this rank's device: the factors, and everything.
+  /// On this rank's device: the factors, and everything. Each separator adds four blocks to the three of its row.
   std::size_t factor_bytes() const;
   std::size_t device_bytes() const;
 

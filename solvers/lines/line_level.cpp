@@ -12,6 +12,7 @@ LineLevel::LineLevel(Device& device, Communicator ranks, SeparatorKernels& kerne
   LineCuts cuts = cut_lines(device, ranks_, lines, rules);
   first_block_row_ = cuts.first_block_row;
   split_lines_ = cuts.reduced.listed.count();
+  ranks_.sum({&split_lines_, 1});
   origins_ = std::move(cuts.origins);
   slots_ = cuts.slots;
   ranks_.together([&] {
@@ -25,7 +26,7 @@ LineLevel::LineLevel(Device& device, Communicator ranks, SeparatorKernels& kerne
     if (!cuts.separators.empty()) sides_ = {device, "sheaf::lines::sides", std::size_t(lines.block_rows) * size_};
     if (!cuts.parts.empty()) solutions_ = {device, "sheaf::lines::solutions", sides_.size()};
     if (cuts.segments.count() > 0) factors_ = make_line_factors(device, size_, std::move(cuts.segments), rules.order);
-    if (split_lines_ > 0)
+    if (cuts.reduced.block_rows > 0)
       reduced_ = std::make_unique<LineLevel>(device, Communicator(), kernels, cuts.reduced, rules, false, true);
   });
 }
@@ -113,6 +114,7 @@ std::vector<RowFault> LineLevel::factor(const LineSource& source, const Scalar* 
     if (staged_items_ > 0 && !device_.shares_host_memory())
       staging = static_cast<Scalar*>(device_.staging(sizeof(Scalar) * staged_items_ * given_width(size_)));
   });
+  if (split_lines_ == 0 && last_rows_.size() == 0) return faults;
   for (Colour& colour : colours_) {
     for (Scalar* blocks : reduced.bands)
       colour.exchange.move(device_, Direction::forward, {blocks, entries, staging}, [] {});

@@ -24,7 +24,7 @@ class LineLevel {
   /// Involves the ranks that share lines of this colour, and no others.
   void update(Index colour, const LineUpdate& update);
 
-  /// The split lines that meet on this rank.
+  /// On all ranks.
   Offset split_lines() const { return split_lines_; }
   std::vector<Index> visiting_order() const;
   std::size_t factor_bytes() const;

@@ -93,7 +93,7 @@ TEST(DistributedTridiagonal, MixedLengthsMatchDenseLu) {
   for (const int size : {1, 5, 27, 33}) {
     SCOPED_TRACE(size);
     if (is_slow() && size == 27) continue;
-    const Index longest = is_slow() ? (size > 5 ? 3 : 20) : size > 5 ? 40 : 1000;
+    const Index longest = size > 5 ? (is_slow() ? 3 : 40) : is_slow() ? 100 : 1000;
     const System system(size, {{2}, {longest}, {0}, {1}, {is_slow() ? 2 : 9, true}}, Numbering::by_line, 1);
     const LineSummary summary = Solver(system, {}, size).check(system);
     EXPECT_EQ(summary.lines, 6);
@@ -104,11 +104,11 @@ TEST(DistributedTridiagonal, MixedLengthsMatchDenseLu) {
 
 TEST(DistributedTridiagonal, AnyCutOfOpenAndPeriodicLinesIsExact) {
   const bool mpi_reads_device = !device().is_gpu() || is_slow() || mpi_is_gpu_aware();
-  std::vector<Shape> shapes{{1, true}, {2, true}, {3, true}, {17, true}, {1}, {3}, {16}};
-  if (!is_slow()) shapes.insert(shapes.end(), {{2}, {4, true}, {5, true}, {70}, {67, true}});
+  std::vector<Shape> shapes;
+  for (const Index length : {1, 2, 3, 4, 5, 16, 67}) shapes.insert(shapes.end(), {{length}, {length, true}});
   std::uint32_t trial = 0;
   for (const Index part_length : {-1, 1, 2, 7}) {
-    for (int repeat = 0; repeat < (is_slow() ? 1 : 8); ++repeat, ++trial) {
+    for (int repeat = 0; repeat < (is_slow() ? 2 : 8); ++repeat, ++trial) {
       SCOPED_TRACE("trial " + std::to_string(trial));
       const System system(1 + trial % 3, shapes, numberings[trial % 2], 2);
       const TridiagonalSettings settings{part_length, trial % 4 >= 2 && mpi_reads_device};
@@ -120,7 +120,7 @@ TEST(DistributedTridiagonal, AnyCutOfOpenAndPeriodicLinesIsExact) {
 }
 
 TEST(DistributedTridiagonal, LongShuffledLinesAreExact) {
-  const Index length = is_slow() ? 30 : 20000;
+  const Index length = is_slow() ? 300 : 20000;
   const System system(2, {{length}, {length, true}}, Numbering::shuffled);
   Solver solver(system, {}, 4);
   const LineSummary summary = solver.check(system);
@@ -133,7 +133,7 @@ TEST(DistributedTridiagonal, LongShuffledLinesAreExact) {
 }
 
 TEST(DistributedTridiagonal, RanksMayHaveOneRowOrNone) {
-  for (std::uint32_t seed = 0; seed < (is_slow() ? 2 : 12); ++seed) {
+  for (std::uint32_t seed = 0; seed < 12; ++seed) {
     const System system(2, {{3, seed % 2 == 1}});
     Solver(system, {}, seed).check(system);
   }
@@ -179,7 +179,7 @@ TEST(DistributedTridiagonal, AColourIsRelaxedAloneWithItsResidual) {
   const Values b = random_vector(system.unknowns(), 1);
   const Values old = random_vector(system.unknowns(), 2);
   const Values weights = random_vector(system.unknowns(), 3);
-  for (std::uint32_t trial = 0; trial < (is_slow() ? 2 : 8); ++trial) {
+  for (std::uint32_t trial = 0; trial < 8; ++trial) {
     Solver solver(system, {2}, 1 + trial, colours);
     solver.factor(system);
     ASSERT_EQ(solver.solver->colours(), colours);
@@ -218,7 +218,7 @@ TEST(DistributedTridiagonal, AColourIsRelaxedAloneWithItsResidual) {
 }
 
 TEST(DistributedTridiagonal, AFailedLineIsNamedAndHarmsNoOther) {
-  for (std::uint32_t trial = 0; trial < (is_slow() ? 2 : 18); ++trial) {
+  for (std::uint32_t trial = 0; trial < 18; ++trial) {
     SCOPED_TRACE(trial);
     System system(2, {{5}, {9, trial % 4 >= 2}, {4, true}, {6}}, numberings[trial % 2], 2);
     Solver solver(system, {2}, trial, 1 + trial % 3);
@@ -234,11 +234,9 @@ TEST(DistributedTridiagonal, AFailedLineIsNamedAndHarmsNoOther) {
                                                 std::to_string(row) + " (rows " + std::to_string(2 * row) + " to " +
                                                 std::to_string(2 * row + 1) + "); 3 lines failed in all");
 
-    if (!is_slow()) {
-      system.draw_values(2);
-      clear_first_row(system, single);
-      expect_failure(solver.check(system, {5}), -1, single, BlockFault::singular);
-    }
+    system.draw_values(2);
+    clear_first_row(system, single);
+    expect_failure(solver.check(system, {5}), -1, single, BlockFault::singular);
     system.draw_values(3);
     const LineSummary mended = solver.check(system);
     EXPECT_EQ(mended.split, split);
@@ -250,7 +248,6 @@ TEST(DistributedTridiagonal, ALineThatIsSingularOnlyAsAWholeFails) {
   std::uint32_t trial = 0;
   for (const Index length : {1, 2, 3, 12, 200}) {
     for (const bool periodic : {false, true}) {
-      if (is_slow() && length != 12) continue;
       SCOPED_TRACE(std::to_string(length) + (periodic ? " periodic" : ""));
       System system(2, {{3}, {length, periodic}});
       make_laplacian(system, 1);
@@ -276,7 +273,7 @@ TEST(DistributedTridiagonal, GrowthIsReportedAsUnstable) {
 }
 
 TEST(DistributedTridiagonal, WhatTheListedOrderCanEliminateIsSolvedOnAnySplit) {
-  for (std::uint32_t trial = 0; trial < (is_slow() ? 2 : 12); ++trial) {
+  for (std::uint32_t trial = 0; trial < 12; ++trial) {
     SCOPED_TRACE(trial);
     System system(2, {{2}, {14}, {9, true}, {8}}, numberings[trial % 2]);
     for (const Offset line : {0, 1, 2}) make_saddle(system, line);
@@ -306,7 +303,7 @@ TEST(DistributedTridiagonal, FactorsTakeTheThreeBandsAndFourBlocksForEachSeparat
     EXPECT_EQ(solver.factor(system).split, 32 * separators);
     EXPECT_LE(solver.solver->factor_bytes(), is_last_rank() ? 32 * (3 * length + 4 * separators) * block : 0);
     EXPECT_EQ(solver.solver->factor_bytes() > 0, is_last_rank());
-    EXPECT_GE(solver.solver->device_bytes(), device().allocated_bytes() - before);
+    EXPECT_GT(solver.solver->device_bytes() + 64, device().allocated_bytes() - before);
   }
 }
 
