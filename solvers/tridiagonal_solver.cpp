@@ -195,8 +195,8 @@ struct TridiagonalSolver::State {
   }
 };
 
-TridiagonalSolver::TridiagonalSolver(Device& device, Communicator ranks, int block_size, Index block_rows, Lines lines,
-                                     TridiagonalSettings settings)
+TridiagonalSolver::TridiagonalSolver(Device& device, const Communicator& ranks, int block_size, Index block_rows,
+                                     Lines lines, TridiagonalSettings settings)
     : TridiagonalSolver(device, ranks, block_size, check_and_place(ranks, block_size, block_rows, std::move(lines)), {},
                         settings) {}
 

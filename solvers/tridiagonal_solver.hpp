@@ -40,7 +40,7 @@ std::string describe_failure(const LineSummary& summary, int block_size);
 class TridiagonalSolver {
  public:
   /// This rank owns the next `block_rows` of the block rows.
-  TridiagonalSolver(Device& device, Communicator ranks, int block_size, Index block_rows, Lines lines,
+  TridiagonalSolver(Device& device, const Communicator& ranks, int block_size, Index block_rows, Lines lines,
                     TridiagonalSettings settings = {});
   /// For relaxation: `colours` has one for each of lines.listed, or is empty for a single colour.
   TridiagonalSolver(Device& device, Communicator ranks, int block_size, const PlacedLines& lines,
