@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "kernels/graph/sorted.hpp"
 #include "mpi/exchange.hpp"
 
 namespace sheaf {
@@ -17,11 +18,6 @@ constexpr int balancing_passes = 8;
 constexpr Scalar symmetry_tolerance = 1e-6;
 
 Scalar finite_magnitude(Scalar value) { return std::isfinite(value) ? std::abs(value) : 0; }
-
-void sort_and_drop_repeats(std::vector<Offset>& values) {
-  std::ranges::sort(values);
-  values.erase(std::unique(values.begin(), values.end()), values.end());
-}
 
 /// Sinkhorn's scaling of one block row, which takes the units out of its equations and its components.
 struct Balance {
@@ -86,7 +82,7 @@ void CouplingGraph::for_each_entry(Index row, const Visit& visit) const {
 CouplingGraph::CouplingGraph(const Communicator& ranks, const BlockRows& matrix)
     : ranks_(ranks), matrix_(matrix), rows_(matrix.block_rows()), first_(ranks.sum_before(rows_)) {
   for (const Offset column : matrix.stored.ghosts) ghosts_.push_back(column / (matrix.block_size / matrix.tile));
-  sort_and_drop_repeats(ghosts_);
+  sort_unique(ghosts_);
   place_remote_columns();
   std::vector<Arc> arcs = weigh_arcs();
   add_incoming(arcs);
@@ -164,7 +160,7 @@ void CouplingGraph::add_incoming(std::vector<Arc>& arcs) {
       if (at == 0 || message[at] != message[at - words]) ghosts_.push_back(message[at]);
     }
   }
-  sort_and_drop_repeats(ghosts_);
+  sort_unique(ghosts_);
   place_remote_columns();
   for (Offset& ghost : renumbered) ghost = node_of_ghost(ghost);
   for (Arc& arc : arcs) {

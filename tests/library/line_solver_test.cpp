@@ -259,16 +259,13 @@ AssertionResult relaxes(const System& system, const LineSettings& settings, Stor
 
 constexpr std::array relaxations{Relaxation::jacobi, Relaxation::gauss_seidel, Relaxation::symmetric};
 
-/// The emulator takes one case in five.
-bool is_skipped(std::uint32_t trial) { return is_slow() && trial % 5 != 0; }
-
 TEST(DistributedLineSolver, EachRelaxationMatchesItsFormula) {
   std::uint32_t trial = 0;
   for (const Relaxation relaxation : relaxations) {
     for (const Stencil& stencil : {five_points, upwind, wide}) {
       for (const auto& [sweeps, omega] : {std::pair(1, 1.0), {2, 1.0}, {1, 0.7}, {3, 1.5}}) {
-        if (is_skipped(++trial)) continue;
-        const System system = system_of({.stencil = stencil, .scattered = trial % 5 < 2 && !is_slow()});
+        ++trial;
+        const System system = system_of({.stencil = stencil, .scattered = trial % 5 < 2});
         EXPECT_TRUE(relaxes(system, {relaxation, sweeps, omega}, Stored::sorted, trial)) << trial;
       }
     }
@@ -280,24 +277,26 @@ TEST(DistributedLineSolver, TakesEveryKindOfStorage) {
   for (const int size : {1, 3, 5, 11}) {
     for (const Blocks blocks : {Blocks::full, Blocks::mostly_full, Blocks::mostly_empty}) {
       for (const Stored stored : {Stored::sorted, Stored::shuffled, Stored::tiles}) {
-        if (is_skipped(++trial) || (is_slow() && size > 5)) continue;
+        ++trial;
         const System system = system_of({size, 3, 3, five_points, blocks, false, false, trial % 2 == 0});
-        EXPECT_TRUE(relaxes(system, {relaxations[size % 2 * trial % 2], 2, 0.9}, stored, trial)) << trial;
+        EXPECT_TRUE(relaxes(system, {relaxations[trial / 2 % 2], 2, 0.9}, stored, trial)) << trial;
       }
     }
   }
 }
 
 TEST(DistributedLineSolver, PeriodicSplitAndPartialLines) {
+  const bool mpi_reads_device = !device().is_gpu() || is_slow() || mpi_is_gpu_aware();
   std::uint32_t trial = 0;
   for (const int length : {1, 2, 3, 13}) {
     for (const Relaxation relaxation : relaxations) {
       for (const bool periodic : {true, false}) {
-        if (is_skipped(++trial)) continue;
+        ++trial;
         System system = system_of({2, length, 3, trial % 4 < 2 ? wide : five_points, Blocks::full, periodic});
         // The last line's rows are left on their own, and an empty line takes its place.
         system.lines.rows.resize(system.lines.starts[3] = system.lines.starts[2]);
-        const LineSettings settings{relaxation, 1 + int(trial % 2), trial % 3 == 0 ? 1.2 : 1, {.part_length = 3}};
+        const LineSettings settings{
+            relaxation, 1 + int(trial % 2), trial % 3 == 0 ? 1.2 : 1, {3, mpi_reads_device && length == 3}};
         EXPECT_TRUE(relaxes(system, settings, Stored::sorted, trial % 7)) << trial;
       }
     }
@@ -307,7 +306,7 @@ TEST(DistributedLineSolver, PeriodicSplitAndPartialLines) {
 // Large enough to be gathered in several tasks and sent to the device in several parts.
 TEST(DistributedLineSolver, SweepsLeaveTheSolutionOfALargeSystem) {
   constexpr int size = 5;
-  const int side = is_slow() ? 3 : 22;
+  const int side = is_slow() ? 8 : 22;
   const Csr matrix = problems::grid(side, 7, size);
   const auto [first, end] = own_range(matrix.rows() / size, 2);
   const Index rows = (end - first) * size;
@@ -392,7 +391,7 @@ TEST(DistributedLineSolver, KeepsOnlyWhatItNeedsAndNoMoreWithTime) {
   relaxer.solver.prepare_to_smooth(relaxer.rows_of(system));
   EXPECT_TRUE(world().any(relaxer.solver.device_bytes() > without));
   std::set<std::size_t> sizes;
-  for (int cycle = 0; cycle < (is_slow() ? 3 : 30); ++cycle) {
+  for (int cycle = 0; cycle < 30; ++cycle) {
     if (cycle % 2 == 1) relaxer.set_lines(system.lines);
     relaxer.factor(system);
     smooth();
