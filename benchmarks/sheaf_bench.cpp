@@ -13,7 +13,7 @@ namespace {
 
 constexpr const char* usage =
     "Usage: sheaf-bench [-vec SIZES] [-spmv MATRICES] [-cg MATRICES] [-batch BATCHES] [-direct BATCHES]\n"
-    "                   [-lines LINES] [-part_length LENGTHS]\n"
+    "                   [-lines LINES] [-line_pc LINES] [-line_grid GRIDS] [-part_length LENGTHS]\n"
     "                   [-dense KERNELS] [-dense_type TYPE] [-json FILE] [-host_peers BOOL] [-bandwidth GB/s]\n"
     "                   [-methods METHODS] [-pcs PCS] [-brief] [-columns N] [PETSc's solver options]\n"
     "Lists are separated by commas. With no list, a standard set runs.\n"
@@ -25,6 +25,7 @@ constexpr const char* usage =
     "  kernel: KIND:[COUNTx]SIZE, where KIND is lu, lu_nopivot, solve, inverse, cholesky, qr, qr_solve, gemm, gemv,\n"
     "          syrk, trsm, pack or mixed; or KIND:[COUNTx]SIZE:BANDS, where it is band or band_dominant\n"
     "  lines:  BLOCK:LENGTH:COUNT, then any of :pivot, :strided, :mixed, :periodic and :crossing\n"
+    "  grid:   BLOCK:LENGTH:NX or BLOCK:LENGTH:NXxNZ, then perhaps :strided or :shuffled\n"
     "  type:   float, double, complex_float or complex_double\n";
 
 struct Suite {
@@ -45,6 +46,8 @@ constexpr Suite suites[] = {
      "lu:5,lu:15,lu:32,lu:100,solve:32,gemm:15,gemm:100,band:1000x992:33"},
     {"-lines", measure_lines, "1:256:8192,5:128:1024,9:128:256,15:128:128",
      "1:256:65536,5:128:16384,9:128:8192,15:128:2048,5:1024:256,15:1024:256"},
+    {"-line_pc", measure_line_pc, "5:128:1024,9:128:256,15:128:128", "5:128:4096"},
+    {"-line_grid", measure_line_grid, "5:64:16x16", "5:128:32x32"},
 };
 
 std::optional<std::string> option(const char* name) {

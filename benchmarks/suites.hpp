@@ -32,5 +32,7 @@ void measure_batch(Run& run, const std::string& name);
 void measure_direct(Run& run, const std::string& name);
 void measure_dense(Run& run, const std::string& item);
 void measure_lines(Run& run, const std::string& name);
+void measure_line_pc(Run& run, const std::string& name);
+void measure_line_grid(Run& run, const std::string& name);
 
 }  // namespace sheaf::bench

@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import product
 
 import numpy as np
 import pytest
@@ -164,6 +165,24 @@ def test_lines_of_every_variant_are_checked(bench, ranks):
     assert factor["sheaf"]["factors_over_diagonals"] == pytest.approx(factor["sheaf"]["factor_bytes"] / diagonals)
 
 
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_the_line_preconditioner_and_its_peers_are_checked(bench, ranks):
+    lines, rings, grid = "5:6:4", "2:9:3:pivot:periodic:crossing", "2:12:4x3:shuffled"
+    _, cases = bench(f"-line_pc {lines},{rings} -line_grid {grid}", ranks=ranks)
+    for work, name in product(("line PCSetUp", "line PCApply"), (lines, rings)):
+        by_name = cases[work, name]
+        assert next(iter(by_name)) == "sheaf"
+        assert all(by_name[f"sheaf{kind}"]["right"] for kind in ("", ", first call", ", aij", ", aijsheaf"))
+        # ILU(0) is exact only for open lines that lie on one rank.
+        assert by_name["baij, ilu"]["right"] == (name == lines)
+    for relaxation in ("Jacobi", "Gauss-Seidel"):
+        assert cases[f"line {relaxation} sweep", grid]["sheaf"]["right"]
+    solves = cases["BiCGStab with lines, set-up and solve", grid]
+    assert {"sheaf", "sheaf, lines given", "baij, ilu", "baij, sor", "aij, gamg"} < solves.keys()
+    assert all(one["right"] for name, one in solves.items() if name.startswith("sheaf"))
+    assert solves["sheaf"]["iterations"] < solves["baij, sor"]["iterations"]
+
+
 @pytest.mark.parametrize(
     ("option", "value", "cause"),
     [
@@ -175,6 +194,7 @@ def test_lines_of_every_variant_are_checked(bench, ranks):
         ("-pcs", "gamg", "not 'gamg'"),
         ("-lines", "5:0:3", "'5:0:3' needs a length"),
         ("-lines", "5:4:3:bent", "not 'bent'"),
+        ("-line_grid", "5:4:3x0", "'5:4:3x0' needs a depth"),
         ("-columns", "0", "-columns needs a count"),
         ("-ksp_type", "sheafidr", "-methods"),
         ("-direct", "4xband:9", "needs bands from 0 to 8"),

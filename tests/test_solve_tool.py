@@ -326,6 +326,19 @@ def test_published_matrices_solve_by_default(solve, shared_data, tmp_path, outpu
     assert_solves(matrix, read_vector(output), matrix @ np.ones(matrix.shape[0]))
 
 
+@pytest.mark.parametrize(("method", "ranks"), [("preonly", 1), ("sheafbcgs", 3)])
+def test_lines_of_blocks_are_counted_and_a_singular_one_is_named(solve, tmp_path, output, method, ranks):
+    block = np.random.default_rng(5).uniform(0.5, 1, (3, 3)) + 2 * np.eye(3)
+    matrix = scipy.sparse.block_diag([scipy.sparse.kron(chain(rows), block) for rows in (7, 4)], format="lil")
+    options = ["-mat_block_size", 3, "-ksp_type", method, "-pc_type", "sheafline", "-pc_sheafline_length", 7]
+    result = solve(write(tmp_path / "A.mtx", matrix), *options, "-solution", output, ranks=ranks)
+    assert line(result, "lines") == "2, 0 periodic; the longest has 7 blocks of size 3"
+    assert np.allclose(read_vector(output), 1, rtol=0, atol=1e-12)
+    matrix[25, :] = 0
+    result = solve(write(tmp_path / "A.mtx", matrix), *options, ranks=ranks, status=1)
+    assert "line 1 has a singular or non-finite block at block row 8 (rows 24 to 26)" in result.stderr
+
+
 def test_published_binary_keeps_its_block_size(solve, shared_data):
     files = shared_data / "matrices/2dcyl1.petsc", shared_data / "matrices/2dcyl1_b.petsc"
     assert "bs=4" in solve(*files, "-ksp_view", ranks=2).stdout

@@ -30,6 +30,13 @@ struct FactorCounts {
   int failed = 0;
 };
 
+struct LineCounts {
+  std::int64_t lines = 0;
+  std::int64_t periodic = 0;
+  std::int64_t longest = 0;
+  int block_size = 1;
+};
+
 struct Outcome {
   std::vector<double> solution;
   int ranks = 1;
@@ -41,8 +48,9 @@ struct Outcome {
   double solve_seconds = 0;
   Stop stop;
   std::vector<ComponentStop> components;  // from Sheaf's KSPs, and from sheaflu under preonly
-  std::string failure;                    // from Sheaf's KSPs and from sheaflu
+  std::string failure;                    // from Sheaf's KSPs and PCs
   std::optional<FactorCounts> factors;    // from sheaflu
+  std::optional<LineCounts> lines;        // from sheafline
 };
 
 }  // namespace sheaf::tool

@@ -180,6 +180,10 @@ bool print_outcome(const Problem& problem, const Outcome& outcome, bool list_mem
     std::printf("factors          %d dense, %d band, %d sparse; %d redone with pivoting, %d failed\n", counts->dense,
                 counts->band, counts->sparse, counts->redone, counts->failed);
   }
+  if (const auto& counts = outcome.lines) {
+    std::printf("lines            %" PRId64 ", %" PRId64 " periodic; the longest has %" PRId64 " blocks of size %d\n",
+                counts->lines, counts->periodic, counts->longest, counts->block_size);
+  }
   std::printf("stopped          %s after %" PRId64 " iterations\n", outcome.stop.reason, outcome.stop.iterations);
   std::printf("true residual    |b - Ax| = %.3e, |b - Ax|/|b| = %.3e\n", whole.norm(), whole.relative());
   if (problem.solution_is_ones) {

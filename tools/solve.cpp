@@ -123,15 +123,19 @@ void describe_iterations(KSP ksp, Outcome& outcome) {
   }
 }
 
+void describe_failure(PC preconditioner, Outcome& outcome) {
+  const char* failure = nullptr;
+  check(PCSheafGetFailure(preconditioner, &failure));
+  if (*failure != '\0') outcome.failure = failure;
+}
+
 // With `is_whole_solve`, how a member's factorisation ended is how its solve did.
 void describe_factors(PC preconditioner, bool is_whole_solve, Outcome& outcome) {
   constexpr const char* statuses[] = {"FACTORED", "SINGULAR", "BAD_PIVOT", "NOT_POSITIVE_DEFINITE"};
   PetscInt count = 0;
   const PCSheafLUMember* local = nullptr;
-  const char* failure = nullptr;
   check(PCSheafLUGetMembers(preconditioner, &count, &local));
-  check(PCSheafGetFailure(preconditioner, &failure));
-  if (*failure != '\0') outcome.failure = failure;
+  describe_failure(preconditioner, outcome);
   FactorCounts& counts = outcome.factors.emplace();
   for (const PCSheafLUMember& member : gather_members(local, count)) {
     const bool factored = member.status == PC_SHEAFLU_FACTORED;
@@ -143,6 +147,26 @@ void describe_factors(PC preconditioner, bool is_whole_solve, Outcome& outcome) 
     if (!is_whole_solve) continue;
     outcome.components.push_back(
         {static_cast<int>(member.first_row), {factored ? 1 : 0, factored, statuses[member.status]}});
+  }
+}
+
+void describe_lines(PC preconditioner, Outcome& outcome) {
+  describe_failure(preconditioner, outcome);
+  PetscInt count = 0;
+  const IS* lines = nullptr;
+  const PetscBool* periodic = nullptr;
+  check(PCSheafLineGetLines(preconditioner, &count, &lines, &periodic));
+  LineCounts own{count, std::count(periodic, periodic + count, PETSC_TRUE)};
+  for (PetscInt k = 0; k < count; ++k) {
+    PetscInt length = 0;
+    check(ISGetLocalSize(lines[k], &length));
+    own.longest = std::max<std::int64_t>(own.longest, length);
+  }
+  LineCounts& all = outcome.lines.emplace(LineCounts{.block_size = block_size_option()});
+  for (const LineCounts& part : gather_members(&own, 1)) {
+    all.lines += part.lines;
+    all.periodic += part.periodic;
+    all.longest = std::max(all.longest, part.longest);
   }
 }
 
@@ -180,6 +204,7 @@ void describe_solve(KSP ksp, Mat matrix, Outcome& outcome) {
   if (std::string_view(preconditioner_type) == PCSHEAFLU) {
     describe_factors(preconditioner, name == KSPPREONLY || name == "none", outcome);
   }
+  if (std::string_view(preconditioner_type) == PCSHEAFLINE) describe_lines(preconditioner, outcome);
 }
 
 }  // namespace
