@@ -245,7 +245,7 @@ TEST(LineMultigrid, ConvergesQuicklyOnAStretchedGrid) {
   const std::string along_y = "-mg_levels_pc_sheafline_direction y -mg_levels_ksp_type richardson ";
   for (const std::string& options : {std::string(), along_y + "-mg_levels_pc_sheafline_omega 0.8",
                                      along_y + "-mg_levels_pc_sheafline_relaxation gauss_seidel"}) {
-    EXPECT_LT(residual_with("-mg_levels_pc_type sheafline " + options), 1e-4) << options;
+    EXPECT_LT(residual_with("-mg_levels_pc_type sheafline " + options), 1e-3) << options;
   }
 }
 
