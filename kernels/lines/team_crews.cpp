@@ -27,17 +27,6 @@ struct FactorWithCrew {
   /// Otherwise each row is eliminated in the place of its upper block.
   bool fits_scratch;
 
-  SHEAF_TEAM_INLINE bool is_unstable(const Block& left, int i, Index row, bool is_last) const {
-    const int size = lines.size;
-    if (!has_grown(left(i, i), source.block(Band::diagonal, row, size)(i, i))) return false;
-    Scalar largest = 0;
-    for (const Band band : {Band::lower, Band::diagonal, Band::upper}) {
-      for (int j = 0; j < size && !(is_last && band == Band::upper); ++j)
-        largest = dense::larger(largest, dense::magnitude(source.block(band, row, size)(i, j)));
-    }
-    return has_grown(left(i, i), largest);
-  }
-
   SHEAF_TEAM_INLINE void operator()(const gpu::Team& team) const {
     const int size = lines.size;
     const Crew crew{team, team.size(), team.rank(), 16};
@@ -56,7 +45,8 @@ struct FactorWithCrew {
       if (at > first) {
         dense::subtract_product(crew, given(Band::lower), lines.block(lines.upper, at - 1), left);
         dense::share(crew, size, [&](int i) {
-          if (is_unstable(left, i, row, at == line.middle)) lines.note(at, BlockFault::unstable);
+          if (has_grown(left(i, i), given(Band::diagonal)(i, i)))
+            lines.check_growth(source, at, i, left(i, i), true, at < line.middle);
         });
         crew.barrier();
       }

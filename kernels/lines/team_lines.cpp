@@ -22,7 +22,7 @@ class TeamFactors final : public LineFactors {
     rows_ = {device, "sheaf::lines::rows", std::span<const Index>(segments_.rows)};
     for (Array<Scalar>& band : bands_) band = {device, "sheaf::lines::factors", rows * size * size};
     work_ = {device, "sheaf::lines::work", rows * size};
-    faults_ = {device, "sheaf::lines::faults", rows};
+    faults_ = {device, "sheaf::lines::faults", 2 * rows};
     any_fault_ = {device, "sheaf::lines::any_fault", 1, Memory::pinned};
     clear_faults();
   }
@@ -131,8 +131,9 @@ class TeamFactors final : public LineFactors {
     for (const TeamLine& line : places_) {
       for (Index step = 0; line.segment >= 0 && step <= line.before + line.after; ++step) {
         const Index at = line.middle + (step < line.before ? step - line.before : line.before + line.after - step);
-        if (faults[at] == BlockFault::none) continue;
-        found.push_back({line.segment, segments_.rows[at], faults[at]});
+        const BlockFault fault = std::max(faults[2 * Offset{at}], faults[2 * Offset{at} + 1]);
+        if (fault == BlockFault::none) continue;
+        found.push_back({line.segment, segments_.rows[at], fault});
         break;
       }
     }

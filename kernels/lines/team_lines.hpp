@@ -6,6 +6,7 @@
 #pragma once
 
 #include "kernels/lines/line_factors.hpp"
+#include "kernels/lines/steps.hpp"
 
 namespace sheaf {
 
@@ -41,6 +42,7 @@ struct TeamLines {
   Scalar* upper;
   /// A vector, for the solves.
   Scalar* work;
+  /// Two for each position: whether it is singular, and whether unstable.
   BlockFault* faults;
   /// In host memory.
   int* any_fault;
@@ -49,8 +51,21 @@ struct TeamLines {
     return {blocks + Offset{position} * size * size, size, size};
   }
   SHEAF_INLINE void note(Index position, BlockFault fault) const {
-    faults[position] = fault;
+    faults[2 * Offset{position} + (fault == BlockFault::unstable)] = fault;
     *any_fault = 1;
+  }
+
+  /// Notes a fault if diagonal entry i at a position has grown to `eliminated`.
+  SHEAF_INLINE void check_growth(const LineBlocks& source, Index position, int i, Scalar eliminated, bool has_lower,
+                                 bool has_upper) const {
+    Scalar largest = 0;
+    SHEAF_UNROLL_BY(1)
+    for (int band = has_lower ? 0 : 1; band < (has_upper ? 3 : 2); ++band) {
+      const auto given = source.block(static_cast<Band>(band), rows[position], size);
+      SHEAF_UNROLL_BY(1)
+      for (int j = 0; j < size; ++j) largest = dense::larger(largest, dense::magnitude(given(i, j)));
+    }
+    if (has_grown(eliminated, largest)) note(position, BlockFault::unstable);
   }
 };
 

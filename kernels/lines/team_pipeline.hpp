@@ -5,10 +5,25 @@
 // Steps are counted by their distance from the middle, so all arms of a team reach it together.
 #pragma once
 
-#include "kernels/backend/team.hpp"
+#include "kernels/dense/teams/job_list.hpp"
 #include "kernels/lines/team_lines.hpp"
 
 namespace sheaf {
+
+/// A row or column in scratch. Its entries move two at a time, and those of neighbouring lanes are in different banks.
+template <int Size>
+struct alignas(Size > 1 ? 16 : 8) Strip {
+  Scalar at[Size > 1 ? (divide_up(Size, 2) | 1) * 2 : 1];
+
+  SHEAF_TEAM_INLINE void read(Scalar (&values)[Size]) const {
+    SHEAF_UNROLL
+    for (int i = 0; i < Size; ++i) values[i] = at[i];
+  }
+  SHEAF_TEAM_INLINE void write(const Scalar (&values)[Size]) {
+    SHEAF_UNROLL
+    for (int i = 0; i < Size; ++i) at[i] = values[i];
+  }
+};
 
 template <int Size>
 struct Seat {
@@ -36,13 +51,13 @@ struct Seat {
 
   SHEAF_TEAM_INLINE Seat(const gpu::Team& team, const TeamLines& lines, int cells) {
     const TeamLine* own = lines.lines + Offset{team.index()} * lines_in_team(Size);
-    const int arms = 2 * own->count;
+    const int arms = dense::agreed(team, 2 * own->count);
     const int lane = team.rank() % gpu::lanes;
     const int in_group = lane / Size;
-    is_walker = team.rank() < gpu::lanes;
+    is_walker = dense::agreed(team, team.rank()) == 0;
     component = lane - in_group * Size;
     first_lane = in_group * Size;
-    longest = own->before + 1;
+    longest = dense::agreed(team, own->before + 1);
     steps = cells / arms;
     // An odd distance between arms spreads the walkers over the banks of scratch.
     if (steps > 8 && arms > 2) steps -= 1 - steps % 2;
@@ -66,13 +81,16 @@ struct Seat {
   SHEAF_TEAM_INLINE Index position(int distance) const { return is_second ? middle + distance : middle - distance; }
   /// The middle belongs to the first arm.
   SHEAF_TEAM_INLINE bool owns(int distance) const { return distance <= reach && distance >= (is_second ? 1 : 0); }
+  /// Whether the row there has a neighbour towards the middle, or for the middle itself in the second arm.
+  SHEAF_TEAM_INLINE bool has_inner(int distance) const { return distance > 0 || other_reach > 0; }
   /// The block row there, or 0 beyond the arm.
   SHEAF_TEAM_INLINE Index row_at(const TeamLines& lines, int distance) const {
     return distance >= 0 && distance <= reach ? lines.rows[position(distance)] : 0;
   }
 
   /// The value in the lane with component j of the same cell.
-  SHEAF_TEAM_INLINE Scalar from_component(const gpu::Team& team, Scalar value, int j) const {
+  template <class Value>
+  SHEAF_TEAM_INLINE Value from_component(const gpu::Team& team, Value value, int j) const {
     return Size == 1 ? value : team.shuffle(value, first_lane + j, gpu::lanes);
   }
   /// For walkers.

@@ -6,11 +6,9 @@ namespace {
 
 template <int Size>
 struct SolveLines {
-  /// Of the block that takes a step's value from the one before.
-  struct Row {
-    Scalar at[Size | 1];
-  };
-  static constexpr std::size_t cell_bytes = 2 * Size * (sizeof(Row) + sizeof(Scalar));
+  /// A cell has its values, and the rows of the block that takes them from those of the step before.
+  using Row = Strip<Size>;
+  static constexpr std::size_t cell_bytes = 2 * (Size + 1) * sizeof(Row);
   static constexpr int most_threads = Size <= 9 ? 512 : 256;
   static constexpr int least_teams = Size <= 9 ? 2 : 3;
 
@@ -32,60 +30,73 @@ struct SolveLines {
     SHEAF_TEAM_INLINE bool leaves_scratch() const { return chunk >= 2; }
   };
 
-  SHEAF_TEAM_INLINE Scalar* value_in(const gpu::Team& team, const Seat<Size>& seat, const Turn& turn) const {
-    return team.scratch() + ((turn.chunk & 1) * cells + seat.cell) * Size + seat.component;
+  SHEAF_TEAM_INLINE Row* values_in(const gpu::Team& team, const Seat<Size>& seat, const Turn& turn) const {
+    return reinterpret_cast<Row*>(team.scratch()) + (turn.chunk & 1) * cells + seat.cell;
+  }
+  SHEAF_TEAM_INLINE Scalar& value_in(const gpu::Team& team, const Seat<Size>& seat, const Turn& turn) const {
+    return values_in(team, seat, turn)->at[seat.component];
   }
   SHEAF_TEAM_INLINE Row* row_in(const gpu::Team& team, const Seat<Size>& seat, const Turn& turn) const {
     const int half = (turn.chunk + turn.is_outward) & 1;
-    return reinterpret_cast<Row*>(team.scratch() + 2 * cells * Size) + (half * cells + seat.cell) * Size +
-           seat.component;
+    return reinterpret_cast<Row*>(team.scratch()) + 2 * cells + (half * cells + seat.cell) * Size + seat.component;
   }
 
-  /// Replaces each of a chunk's values by itself minus its block times the value before, which starts as `value`.
-  template <int Direction>
-  SHEAF_TEAM_INLINE void walk(const gpu::Team& team, const Seat<Size>& seat, const Turn& turn, Scalar& value) const {
-    constexpr int stride = Direction * Size;
-    // Operands are read from scratch this many steps early.
-    constexpr int early = Size == 1 ? 4 : 1;
-    const int steps = seat.steps_in(turn.chunk);
-    const int first = Direction > 0 ? 0 : (steps - 1) * Size;
-    Scalar* values = value_in(team, seat, turn) + first;
-    const Row* rows = row_in(team, seat, turn) + first;
-    Scalar given[early] = {};
-    Scalar entries[early][Size] = {};
-    const auto read = [&](int slot, int ahead, bool exists) {
-      if (!exists || !seat.is_active) return;
-      given[slot] = values[ahead * stride];
-      SHEAF_UNROLL
-      for (int j = 0; j < Size; ++j) entries[slot][j] = rows[ahead * stride].at[j];
-    };
+  /// Takes `Count` steps from these places, and moves them on. Each takes the block times `last` from the cell's
+  /// values, which then become `last`. All operands are read first, so that no step waits for them.
+  template <int Direction, int Count>
+  SHEAF_TEAM_INLINE static void take_steps(const gpu::Team& team, const Seat<Size>& seat, Row*& values,
+                                           const Row*& rows, Scalar (&last)[Size]) {
+    Scalar given[Count];
+    Scalar entries[Count][Size];
     SHEAF_UNROLL
-    for (int slot = 0; slot < early; ++slot) read(slot, slot, slot < steps);
-    SHEAF_UNROLL_BY(1)
-    for (int left = steps; left > 0; left -= early, values += early * stride, rows += early * stride) {
+    for (int step = 0; step < Count; ++step) {
+      given[step] = seat.is_active ? values[step * Direction].at[seat.component] : 0;
+      rows[step * Direction * Size].read(entries[step]);
+    }
+    SHEAF_UNROLL
+    for (int step = 0; step < Count; ++step, values += Direction, rows += Direction * Size) {
+      constexpr int chains = Size < 5 ? 1 : 2;
+      Scalar sums[2] = {given[step], 0};
       SHEAF_UNROLL
-      for (int slot = 0; slot < early; ++slot) {
-        if (slot >= left) break;
-        constexpr int chains = Size < 4 ? 1 : 2;
-        Scalar sums[2] = {given[slot], 0};
-        SHEAF_UNROLL
-        for (int j = 0; j < Size; ++j) sums[j % chains] -= entries[slot][j] * seat.from_component(team, value, j);
-        read(slot, slot + early, slot + early < left);
-        value = chains > 1 ? sums[0] + sums[1] : sums[0];
-        if (seat.is_active) values[slot * stride] = value;
+      for (int j = 0; j < Size; ++j) sums[j % chains] -= entries[step][j] * last[j];
+      last[0] = chains > 1 ? sums[0] + sums[1] : sums[0];
+      if (seat.is_active) values->at[seat.component] = last[0];
+      if constexpr (Size > 1) {
+        team.lane_barrier();
+        values->read(last);
       }
     }
   }
 
+  template <int Direction>
+  SHEAF_TEAM_INLINE void walk(const gpu::Team& team, const Seat<Size>& seat, const Turn& turn,
+                              Scalar (&last)[Size]) const {
+    constexpr int together = Size == 1 ? 8 : Size <= 3 ? 4 : Size <= 5 ? 3 : 1;
+    int left = seat.steps_in(turn.chunk);
+    const int first = Direction > 0 ? 0 : left - 1;
+    Row* values = values_in(team, seat, turn) + first;
+    const Row* rows = row_in(team, seat, turn) + first * Size;
+    SHEAF_UNROLL_BY(1)
+    for (; together > 1 && left >= together; left -= together)
+      take_steps<Direction, together>(team, seat, values, rows, last);
+    SHEAF_UNROLL_BY(1)
+    for (; left > 0; --left) take_steps<Direction, 1>(team, seat, values, rows, last);
+  }
+
   SHEAF_TEAM_INLINE void walk_all(const gpu::Team& team, const Seat<Size>& seat) const {
-    Scalar value = 0;
-    for (int number = 0; number < 2 * seat.chunks; ++number) {
+    Scalar last[Size] = {};
+    for (int number = 0; number < seat.chunks; ++number) {
       team.barrier();
-      const Turn turn(seat, number);
-      turn.is_outward ? walk<1>(team, seat, turn, value) : walk<-1>(team, seat, turn, value);
-      if (number != seat.chunks - 1) continue;
-      value += seat.from_other_arm(team, value);
-      if (seat.is_active) *value_in(team, seat, turn) = value;
+      walk<-1>(team, seat, Turn(seat, number), last);
+    }
+    Scalar& middle = value_in(team, seat, Turn(seat, seat.chunks));
+    const Scalar own = seat.is_active ? middle : 0;
+    const Scalar other = seat.from_other_arm(team, own);
+    team.lane_barrier();
+    if (seat.is_active) middle = own + other;
+    for (int number = seat.chunks; number < 2 * seat.chunks; ++number) {
+      team.barrier();
+      walk<1>(team, seat, Turn(seat, number), last);
     }
     team.barrier();
   }
@@ -138,6 +149,17 @@ struct SolveLines {
     return lines.work[Offset{seat.position(distance)} * Size + seat.component];
   }
 
+  /// So that only the first of a row's tiles waits for memory.
+  SHEAF_TEAM_INLINE void prefetch_off_line(const Seat<Size>& seat, Index row) const {
+    if (Size == 1 || update.off_line.tile != Size) return;
+    constexpr int in_sector = 4;
+    const OffLineView::Range range = update.off_line.ranges[row];
+    const Scalar* tiles = update.off_line.values + Offset{range.first} * Size * Size;
+    for (int k = Size * Size + seat.component * in_sector; k < (range.end - range.first) * Size * Size;
+         k += Size * in_sector)
+      gpu::prefetch(tiles + k);
+  }
+
   SHEAF_TEAM_INLINE void carry_all(const gpu::Team& team, const Seat<Size>& seat) const {
     const auto row_for = [&](int number) {
       const Turn turn(seat, number < seat.chunks ? number : number - 2);
@@ -155,13 +177,16 @@ struct SolveLines {
       next_row = row_for(number + 1);
 
       const bool takes = going.exists && seat.owns(left_at) && (going.is_outward || going.leaves_scratch());
-      Scalar result = takes ? *value_in(team, seat, going) : 0;
+      Scalar result = takes ? value_in(team, seat, going) : 0;
       if (coming.exists && seat.is_active) fetch_block(team, seat, coming);
       if (takes && !going.is_outward) saved(seat, left_at) = result;
 
       Scalar value = 0;
       if (!coming.is_outward) {
-        const auto residual = [&] { return update.residual<Size>(row, seat.component, Size); };
+        const auto residual = [&] {
+          if (update.has_residual()) prefetch_off_line(seat, row);
+          return update.residual<Size>(row, seat.component, Size);
+        };
         if (!update.transposed) {
           value = times_inverse(team, seat, distance, residual);
         } else if (seat.owns(distance)) {
@@ -175,7 +200,7 @@ struct SolveLines {
         if (takes) update.finish(row * Size + seat.component, result);
       }
       if (coming.exists && seat.is_active && (!coming.is_outward || coming.leaves_scratch()))
-        *value_in(team, seat, coming) = value;
+        value_in(team, seat, coming) = value;
       gpu::finish_copies();
       if (number <= 2 * seat.chunks) team.barrier();
     }
