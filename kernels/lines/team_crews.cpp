@@ -104,23 +104,26 @@ struct SolveWithCrew {
   }
 };
 
-/// A group of lanes walks each arm.
+constexpr int blocks_for_arm = 4;
+
+/// A group of lanes walks each arm. `Size` is the block size, or 0 for any.
+template <int Size>
 struct FindCorners {
-  static constexpr int blocks_for_arm = 4;
-  TeamLines lines;
+  TeamLines all_lines;
   Index first_segment;
   Scalar* corners;
   /// Null if scratch will do.
   Scalar* workspace;
 
   SHEAF_TEAM_INLINE void operator()(const gpu::Team& team) const {
+    TeamLines lines = all_lines;
+    if (Size > 0) lines.size = Size;
     const TeamLine line = lines.lines[team.index()];
-    if (line.segment < 0) return;
     const int arm = team.rank() / gpu::lanes;
     const Crew crew{team, gpu::lanes, team.rank() % gpu::lanes};
     const Index segment = line.segment - first_segment;
     Scalar* const room =
-        workspace != nullptr ? lines.block(workspace, 2 * blocks_for_arm * segment).data : team.scratch();
+        Size == 0 && workspace != nullptr ? lines.block(workspace, 2 * blocks_for_arm * segment).data : team.scratch();
     const auto block = [&](int of_arm, int k) { return lines.block(room, of_arm * blocks_for_arm + k); };
     const auto corner = [&](int j) { return lines.block(corners, 4 * segment + 2 * arm + j); };
     Scalar* const inner = arm == 0 ? lines.upper : lines.lower;
@@ -159,24 +162,27 @@ void factor_with_crews(Device& device, const TeamLines& lines, const LineBlocks&
   if (least > room)
     throw Error(Error::Cause::unsupported, "blocks of " + std::to_string(size) + " rows are too large for this GPU");
   gpu::launch_teams<most_threads, 2>(device, "sheaf::lines::factor",
-                                     {lines.teams, threads_for(2 * lines.size), whole <= room ? whole : least},
+                                     {lines.count, threads_for(2 * lines.size), whole <= room ? whole : least},
                                      FactorWithCrew{lines, source, whole <= room});
 }
 
 void solve_with_crews(Device& device, const TeamLines& lines, const LineUpdate& update) {
   gpu::launch_teams<most_threads, 3>(device, "sheaf::lines::solve",
-                                     {lines.teams, threads_for(lines.size), lines.size * sizeof(Scalar)},
+                                     {lines.count, threads_for(lines.size), lines.size * sizeof(Scalar)},
                                      SolveWithCrew{lines, update});
 }
 
 void find_corners(Device& device, const TeamLines& lines, Index first_segment, Scalar* corners) {
-  const Offset places = lines.teams * lines_in_team(lines.size);
-  const std::size_t for_line = std::size_t{2} * FindCorners::blocks_for_arm * lines.size * lines.size;
+  const std::size_t for_line = std::size_t{2} * blocks_for_arm * lines.size * lines.size;
   const bool fits = for_line * sizeof(Scalar) <= device.properties().scratch_bytes;
-  const Array<Scalar> workspace(device, "sheaf::lines::corners", fits ? 0 : places * for_line);
-  gpu::launch_teams<2 * gpu::lanes, 8>(device, "sheaf::lines::corners",
-                                       {places, 2 * gpu::lanes, fits ? for_line * sizeof(Scalar) : 0},
-                                       FindCorners{lines, first_segment, corners, fits ? nullptr : workspace.data()});
+  const Array<Scalar> workspace(device, "sheaf::lines::corners", fits ? 0 : lines.count * for_line);
+  // The products of small blocks cost less than the loops round them.
+  constexpr int largest_constant = 9;
+  with_constant<0, largest_constant>(lines.size <= largest_constant ? lines.size : 0, [&]<int Size>() {
+    gpu::launch_teams<2 * gpu::lanes, 8>(
+        device, "sheaf::lines::corners", {lines.count, 2 * gpu::lanes, fits ? for_line * sizeof(Scalar) : 0},
+        FindCorners<Size>{lines, first_segment, corners, fits ? nullptr : workspace.data()});
+  });
   if (!fits) device.fence();
 }
 

@@ -1,4 +1,6 @@
-// Factors lines of small blocks. A walker holds one column of its arm's block in registers.
+// Factors lines of small blocks. A walker holds part of a column of its arm's block in registers.
+#include <bit>
+
 #include "kernels/dense/teams/pivot_keys.hpp"
 #include "kernels/lines/team_pipeline.hpp"
 
@@ -6,157 +8,249 @@ namespace sheaf {
 namespace {
 
 /// Gauss-Jordan elimination of a block, and of a second one beside it. A singular block leaves values that fail
-/// is_regular(). Rows are exchanged only for a pivot over four times as large, since that doubles the time of a step.
+/// is_regular().
+///
+/// Exchanging rows more than doubles the time of a step. So each block starts in the order that the one before ended
+/// in, and rows are exchanged only for a pivot over four times as large.
 template <int Size>
-struct Elimination {
-  Scalar own[Size];
-  Scalar beside[Size];
-  /// Where each row came from, in four bits.
-  std::uint64_t origins = 0;
+class Elimination {
+ public:
+  using Place = Seat<Size, factor_lanes(Size, gpu::lanes)>;
+  /// The places in a column are dealt out to this many lanes, which have `slots` each.
+  static constexpr int tiers = factor_tiers(Size, gpu::lanes);
+  static constexpr int width = factor_lanes(Size, gpu::lanes) / tiers;
+  static constexpr int slots = divide_up(Size, tiers);
 
-  /// Leaves column index() of the inverse in `own`, and the inverse times the lane's column in `beside`. Returns
-  /// whether any arm calls for exchanges, in which case the result without them is not to be used.
+  const int column;
+  const bool is_active;
+  Scalar own[slots];
+  Scalar beside[slots];
+
+  SHEAF_TEAM_INLINE explicit Elimination(const Place& seat)
+      : column(dense::lesser(seat.component % width, Size - 1)),
+        is_active(seat.is_active && seat.component % width < Size),
+        tier_(seat.component / width) {}
+
+  SHEAF_TEAM_INLINE int place(int slot) const { return slot * tiers + tier_; }
+  SHEAF_TEAM_INLINE bool is_inside(int slot) const { return (slot + 1) * tiers <= Size || place(slot) < Size; }
+  /// The row of the blocks that belongs in a place. The lane's column ends as column origin(column) of the inverse.
+  SHEAF_TEAM_INLINE int origin(int place) const { return static_cast<int>(origins_ >> 4 * place & 0xf); }
+
+  /// Leaves the inverse in `own`, and the inverse times the second block in `beside`, with rows in their places.
+  /// Returns whether the lane saw a need for exchanges, in which case the result without them is not to be used.
   template <bool Exchanges>
-  SHEAF_TEAM_INLINE bool run(const gpu::Team& team, const Seat<Size>& seat, Strip<Size> (&messages)[2]) {
-    origins = 0xfedcba9876543210;
+  SHEAF_TEAM_INLINE bool run(const gpu::Team& team, const Place& seat) {
     bool has_better = false;
     // The pivot column becomes a column of the inverse, but for this factor.
     Scalar factor = 0;
     SHEAF_UNROLL
     for (int k = 0; k < Size; ++k) {
-      const bool is_pivot = seat.is_active && seat.component == k;
-      const int best = best_row(k);
-      has_better |= is_pivot && best != k;
-      if (Exchanges && k + 1 < Size) exchange(k, seat.from_component(team, best, k));
-      // The pivot goes first, and the rest of its column follows while it is inverted.
-      const Scalar pivot = seat.from_component(team, own[k], k);
-      Scalar column[Size];
-      if constexpr (Size > 1) {
-        if (is_pivot) messages[k & 1].write(own);
-        team.lane_barrier();
-        messages[k & 1].read(column);
-      }
-      const Scalar reciprocal = gpu::quick_reciprocal(pivot);
-      const Scalar above = (is_pivot ? 0 : own[k]) * reciprocal;
-      beside[k] *= reciprocal;
+      if (Exchanges && k + 1 < Size) has_better |= exchange(team, seat, k);
+      const int top = k / tiers;
+      const Scalar pivot = from(team, seat, own[top], k % tiers, k);
+      const Scalar own_top = from(team, seat, own[top], k % tiers, column);
+      const Scalar beside_top = from(team, seat, beside[top], k % tiers, column);
+      Scalar multipliers[slots];
       SHEAF_UNROLL
-      for (int step = 1; step < Size; ++step) {
-        const int i = (k + step) % Size;
-        own[i] -= column[i] * above;
-        beside[i] -= column[i] * beside[k];
+      for (int slot = 0; slot < slots; ++slot) {
+        multipliers[slot] =
+            tiers * width == gpu::lanes ? team.shuffle(own[slot], k, width) : from(team, seat, own[slot], tier_, k);
       }
-      own[k] = is_pivot ? -1 : above;
-      factor = is_pivot ? reciprocal : factor;
+      // Keeps the shuffles together, so that their delays overlap.
+      team.lane_barrier();
+      const Scalar reciprocal = gpu::quick_reciprocal(pivot);
+      const Scalar above = (column == k ? 0 : own_top) * reciprocal;
+      const Scalar above_beside = beside_top * reciprocal;
+      if (!Exchanges && k + 1 < Size) has_better |= may_have_better(multipliers, pivot, k);
+      // The pivot row is replaced by the same operation as the others are updated by.
+      if (tier_ == k % tiers) {
+        multipliers[top] = -1;
+        own[top] = column == k ? -1 : 0;
+        beside[top] = 0;
+      }
+      SHEAF_UNROLL
+      for (int step = 0; step < slots; ++step) {
+        const int slot = ((k + 1) / tiers + step) % slots;
+        own[slot] -= multipliers[slot] * above;
+        beside[slot] -= multipliers[slot] * above_beside;
+      }
+      factor = column == k ? -reciprocal : factor;
     }
     SHEAF_UNROLL
-    for (Scalar& entry : own) entry *= -factor;
-    return Size > 1 && team.any_lane(has_better);
+    for (Scalar& entry : own) entry *= factor;
+    return has_better && is_active;
   }
-
-  SHEAF_TEAM_INLINE int index(int component) const { return static_cast<int>(origins >> 4 * component & 0xf); }
 
  private:
-  SHEAF_TEAM_INLINE int best_row(int k) const {
-    const auto key = [&](int i) { return (dense::pivot_key(own[i]) & 0x7ffffff0) | i; };
-    constexpr unsigned four_times = 2U << 20;
-    unsigned best = key(k) + four_times;
-    SHEAF_UNROLL
-    for (int i = k + 1; i < Size; ++i) best = dense::larger(best, key(i));
-    return static_cast<int>(best & 0xf);
+  /// The last four bits of a pivot's key make way for its place.
+  static constexpr unsigned key_bits = 0x7ffffff0;
+  static constexpr unsigned four_times = 2U << 20;
+
+  template <class Value>
+  SHEAF_TEAM_INLINE static Value from(const gpu::Team& team, const Place& seat, Value value, int tier, int column) {
+    return seat.from_component(team, value, tier * width + column);
   }
 
-  SHEAF_TEAM_INLINE void exchange(int k, int other) {
-    const auto exchange_in = [&](Scalar(&column)[Size]) {
-      const Scalar top = column[k];
+  SHEAF_TEAM_INLINE bool is_below(int slot, int k) const {
+    return slot >= k / tiers && (slot > k / tiers || tier_ > k % tiers) && is_inside(slot);
+  }
+
+  /// True whenever exchange() would be. The leading words of doubles order as floats, whose maximum is quick.
+  SHEAF_TEAM_INLINE bool may_have_better(const Scalar (&column)[slots], Scalar pivot, int k) const {
+    float largest = 0;
+    SHEAF_UNROLL
+    for (int slot = k / tiers; slot < slots; ++slot) {
+      const float leading = std::fabs(std::bit_cast<std::array<float, 2>>(column[slot])[1]);
+      if (is_below(slot, k)) largest = std::fmax(largest, leading);
+    }
+    return std::bit_cast<unsigned>(largest) >= (dense::pivot_key(pivot) & key_bits) + four_times;
+  }
+
+  /// Brings step k's pivot to place k, and returns whether it was elsewhere.
+  SHEAF_TEAM_INLINE bool exchange(const gpu::Team& team, const Place& seat, int k) {
+    const int top = k / tiers;
+    const bool has_top = tier_ == k % tiers;
+    unsigned own_best = 0;
+    SHEAF_UNROLL
+    for (int slot = top; slot < slots; ++slot) {
+      const unsigned key = (dense::pivot_key(own[slot]) & key_bits) | place(slot);
+      own_best = dense::larger(own_best, is_below(slot, k) ? key : slot == top && has_top ? key + four_times : 0);
+    }
+    unsigned best = 0;
+    SHEAF_UNROLL
+    for (int tier = 0; tier < tiers; ++tier) best = dense::larger(best, from(team, seat, own_best, tier, k));
+    const int other = static_cast<int>(best & 0xf);
+
+    const auto exchange_in = [&](Scalar(&values)[slots]) {
+      const Scalar falling = from(team, seat, values[top], k % tiers, column);
+      Scalar rising = 0;
       SHEAF_UNROLL
-      for (int i = k + 1; i < Size; ++i) {
-        const Scalar entry = gpu::in_register(column[i]);
-        column[k] = other == i ? entry : column[k];
-        column[i] = other == i ? top : entry;
+      for (int slot = top; slot < slots; ++slot) {
+        const Scalar entry = gpu::in_register(values[slot]);
+        rising = slot == top || place(slot) == other ? entry : rising;
+        values[slot] = place(slot) == other ? falling : entry;
       }
+      rising = from(team, seat, rising, other % tiers, column);
+      if (has_top) values[top] = rising;
     };
     exchange_in(own);
     exchange_in(beside);
-    const std::uint64_t difference = (origins >> 4 * k ^ origins >> 4 * other) & 0xf;
-    origins ^= difference << 4 * k | difference << 4 * other;
+    const std::uint64_t difference = origin(k) ^ origin(other);
+    origins_ ^= difference << 4 * k | difference << 4 * other;
+    return other != k;
   }
+
+  int tier_;
+  std::uint64_t origins_ = 0xfedcba9876543210;
 };
 
 template <int Size>
 struct FactorLines {
+  using Work = Elimination<Size>;
+  using Place = typename Work::Place;
   using Block = Strip<Size>[Size];
+  /// For blocks that are read an entry at a time.
+  struct OddRow {
+    Scalar at[Size | 1];
+  };
+  /// Blocks are stored by rows.
   struct Cell {
     /// The row's blocks towards the end of its arm and towards the middle. The walkers multiply the second by W.
     Block outer;
-    Block inner;
-    Block diagonal;
-    Block inverse;
+    OddRow inner[Size];
+    OddRow diagonal[Size];
+    OddRow inverse[Size];
     /// The diagonal of the block that was inverted.
-    Strip<Size> eliminated;
-    Strip<Size> messages[2];
+    OddRow eliminated;
   };
+  /// Each arm also keeps its last inner block, by columns.
+  static constexpr int most_arms = std::max(2, gpu::lanes / factor_lanes(Size, gpu::lanes));
+  static constexpr std::size_t fixed_bytes = most_arms * sizeof(Block);
   static constexpr std::size_t cell_bytes = 2 * sizeof(Cell);
-  static constexpr int most_threads = Size <= 12 ? 256 : 128;
-  static constexpr int least_teams = Size <= 4 ? 4 : Size <= 6 ? 3 : Size <= 12 ? 2 : 3;
+  static constexpr int most_threads = Size <= 3 ? 256 : 128;
+  static constexpr int least_teams = Size <= 3 ? 3 : Size <= 6 ? 5 : Size <= 10 ? 4 : 3;
 
   TeamLines lines;
-  int cells;
+  LineSharing sharing;
   LineBlocks source;
 
-  /// `state` comes from the row before. Blocks that need exchanges tend to follow each other.
-  SHEAF_TEAM_INLINE void eliminate(const gpu::Team& team, const Seat<Size>& seat, Cell& cell, bool is_middle,
-                                   Elimination<Size>& state, bool& exchanges) const {
-    const int j = seat.component;
-    cell.diagonal[j].read(state.own);
+  SHEAF_TEAM_INLINE static void subtract_product(Scalar (&sums)[Work::slots], const int (&rows)[Work::slots],
+                                                 const auto& block, const Strip<Size>& column) {
     SHEAF_UNROLL
     for (int k = 0; k < Size; ++k) {
       SHEAF_UNROLL
-      for (int i = 0; i < Size; ++i) state.own[i] -= cell.outer[k].at[i] * state.beside[k];
+      for (int slot = 0; slot < Work::slots; ++slot) sums[slot] -= block[rows[slot]].at[k] * column.at[k];
     }
-    if (is_middle) {
-      SHEAF_UNROLL
-      for (Scalar& entry : state.own) entry += seat.from_other_arm(team, entry);
-    }
-    Scalar eliminated = 0;
-    if (seat.is_active) {
-      cell.inverse[j].write(state.own);
-      eliminated = cell.inverse[j].at[j];
-      cell.inner[j].read(state.beside);
-    }
-    if (exchanges || state.template run<false>(team, seat, cell.messages)) {
-      team.lane_barrier();
-      if (seat.is_active) {
-        cell.inverse[j].read(state.own);
-        cell.inner[j].read(state.beside);
-      }
-      exchanges = state.template run<true>(team, seat, cell.messages);
-    }
-    if (!seat.is_active) return;
-    cell.inverse[state.index(j)].write(state.own);
-    cell.inner[j].write(state.beside);
-    cell.eliminated.at[j] = eliminated;
   }
 
-  /// Beyond an arm the walkers find the identity. The second arm finds only its own block of the middle row.
-  SHEAF_TEAM_INLINE void fetch(const Seat<Size>& seat, Cell& cell, int distance, Index row) const {
-    const int i = seat.component;
-    const Offset first = Offset{row} * Size * Size + i;
-    const auto fetch_row = [&](Block& to, const Scalar* from, bool exists, bool is_identity) {
-      if (exists) {
-        SHEAF_UNROLL
-        for (int j = 0; j < Size; ++j) gpu::start_copy(&to[j].at[i], from + first + j * Size);
-      } else {
-        SHEAF_UNROLL_BY(1)
-        for (int j = 0; j < Size; ++j) to[j].at[i] = is_identity && i == j ? 1 : 0;
+  /// `exchanges` tells whether the row before needed them, and then whether this one did.
+  SHEAF_TEAM_INLINE static void eliminate(const gpu::Team& team, const Place& seat, Cell& cell, Block* last,
+                                          bool is_middle, Work& work, bool& exchanges) {
+    const int j = work.column;
+    int rows[Work::slots];
+    Scalar left[Work::slots];
+    SHEAF_UNROLL
+    for (int slot = 0; slot < Work::slots; ++slot) {
+      rows[slot] = Size > 1 && work.is_inside(slot) ? work.origin(work.place(slot)) : 0;
+      left[slot] = cell.diagonal[rows[slot]].at[j];
+    }
+    subtract_product(left, rows, cell.outer, last[0][j]);
+    if (is_middle) {
+      team.barrier();
+      if (!seat.is_second) subtract_product(left, rows, cell.inner, last[1][j]);
+    }
+    const auto each_kept = [&](const auto& body) {
+      SHEAF_UNROLL
+      for (int slot = 0; slot < Work::slots; ++slot) {
+        if (work.is_active && work.is_inside(slot)) body(slot, work.place(slot));
       }
     };
-    fetch_row(cell.outer, seat.is_second ? source.upper : source.lower, distance < seat.reach, false);
-    fetch_row(cell.diagonal, source.diagonal, seat.owns(distance), distance > 0);
+    each_kept([&](int slot, int) {
+      if (rows[slot] == j) cell.eliminated.at[j] = left[slot];
+    });
+    const auto attempt = [&]<bool Exchanges>() {
+      SHEAF_UNROLL
+      for (int slot = 0; slot < Work::slots; ++slot) {
+        work.own[slot] = left[slot];
+        work.beside[slot] = cell.inner[rows[slot]].at[j];
+      }
+      const bool needs_them = work.template run<Exchanges>(team, seat);
+      each_kept([&](int slot, int i) {
+        if (!is_middle) last[0][j].at[i] = work.beside[slot];
+      });
+      exchanges = Size > 1 && team.any_lane(needs_them);
+    };
+    team.lane_barrier();
+    if (!exchanges) attempt.template operator()<false>();
+    if (exchanges) attempt.template operator()<true>();
+    team.lane_barrier();
+    each_kept([&](int slot, int i) {
+      cell.inner[i].at[j] = work.beside[slot];
+      cell.inverse[i].at[work.origin(j)] = work.own[slot];
+    });
+  }
+
+  /// Beyond an arm the walkers find the identity.
+  SHEAF_TEAM_INLINE void fetch(const Place& seat, Cell& cell, int distance, Index row) const {
+    const int i = seat.component;
+    const Offset first = Offset{row} * Size * Size + i;
+    const auto fetch_row = [&](auto& to, const Scalar* from, bool exists, bool is_identity) {
+      if (exists) {
+        SHEAF_UNROLL
+        for (int j = 0; j < Size; ++j) gpu::start_copy(&to[i].at[j], from + first + j * Size);
+      } else {
+        SHEAF_UNROLL_BY(1)
+        for (int j = 0; j < Size; ++j) to[i].at[j] = is_identity && i == j ? 1 : 0;
+      }
+    };
+    fetch_row(cell.outer, seat.is_second ? source.upper : source.lower, seat.owns(distance) && distance < seat.reach,
+              false);
+    fetch_row(cell.diagonal, source.diagonal, seat.owns(distance), true);
     fetch_row(cell.inner, seat.is_second ? source.lower : source.upper, seat.owns(distance) && seat.has_inner(distance),
               false);
   }
 
-  SHEAF_TEAM_INLINE void store(const Seat<Size>& seat, const Cell& cell, int distance) const {
+  SHEAF_TEAM_INLINE void store(const Place& seat, const Cell& cell, int distance) const {
     const int i = seat.component;
     const Index position = seat.position(distance);
     const Offset first = Offset{position} * Size * Size + i;
@@ -166,15 +260,15 @@ struct FactorLines {
     bool is_sound = true;
     SHEAF_UNROLL
     for (int j = 0; j < Size; ++j) {
-      lines.inverse[first + j * Size] = inverse[j] = cell.inverse[j].at[i];
-      inner[j * Size] = cell.inner[j].at[i];
-      is_sound &= is_regular(cell.diagonal[i].at[j], inverse[j]);
+      lines.inverse[first + j * Size] = inverse[j] = cell.inverse[i].at[j];
+      inner[j * Size] = cell.inner[i].at[j];
+      is_sound &= is_regular(cell.diagonal[j].at[i], inverse[j]);
     }
     SHEAF_UNROLL
     for (int j = 0; j < Size; ++j) {
       Scalar sum = 0;
       SHEAF_UNROLL
-      for (int k = 0; k < Size; ++k) sum += inverse[k] * cell.outer[j].at[k];
+      for (int k = 0; k < Size; ++k) sum += inverse[k] * cell.outer[k].at[j];
       outer[j * Size] = sum;
     }
     if (!is_sound) lines.note(position, BlockFault::singular);
@@ -185,18 +279,20 @@ struct FactorLines {
   }
 
   SHEAF_TEAM_INLINE void operator()(const gpu::Team& team) const {
-    const Seat<Size> seat(team, lines, cells);
+    const Place seat(team, lines, sharing);
+    Block* const last = reinterpret_cast<Block*>(team.scratch());
     const auto cell_for = [&](int chunk) {
-      return reinterpret_cast<Cell*>(team.scratch()) + (chunk & 1) * cells + seat.cell;
+      return reinterpret_cast<Cell*>(last + most_arms) + (chunk & 1) * sharing.cells + seat.cell;
     };
     if (seat.is_walker) {
-      Elimination<Size> state{};
+      Work work(seat);
       bool exchanges = false;
+      if (seat.is_active && seat.component < Size) last[seat.arm][seat.component] = {};
       for (int chunk = seat.chunks - 1; chunk >= 0; --chunk) {
         team.barrier();
         SHEAF_UNROLL_BY(1)
         for (int step = seat.steps_in(chunk) - 1; step >= 0; --step)
-          eliminate(team, seat, cell_for(chunk)[step], chunk + step == 0, state, exchanges);
+          eliminate(team, seat, cell_for(chunk)[step], last + seat.arm, chunk + step == 0, work, exchanges);
       }
       team.barrier();
       return;
@@ -210,14 +306,16 @@ struct FactorLines {
       row = seat.row_at(lines, seat.distance(chunk - 1));
       gpu::finish_copies();
       if (chunk >= -1) team.barrier();
+      // The walkers have one more, where the arms meet.
+      if (chunk == -1) team.barrier();
     }
   }
 };
 
 }  // namespace
 
-void factor_in_pipeline(Device& device, const TeamLines& lines, int cells, const LineBlocks& source) {
-  launch_pipeline<FactorLines>(device, "sheaf::lines::factor", lines, cells, source);
+void factor_in_pipeline(Device& device, const TeamLines& lines, LineSharing sharing, const LineBlocks& source) {
+  launch_pipeline<FactorLines>(device, "sheaf::lines::factor", lines, sharing, source);
 }
 
 }  // namespace sheaf

@@ -11,14 +11,69 @@ namespace {
 
 int knob(const char* name, int value) { return getenv(name) ? atoi(getenv(name)) : value; }
 
+/// The steps in an arm of the line that the average row is on, and how many such lines there are for each processor.
+struct Load {
+  double steps = 1;
+  double crowding = 0;
+
+  Load(const DeviceProperties& device, std::span<const TeamLine> lines) {
+    double sum = 0;
+    double squares = 0;
+    for (const TeamLine& line : lines) {
+      sum += line.before + 1;
+      squares += std::pow(line.before + 1, 2);
+    }
+    if (lines.empty()) return;
+    steps = squares / sum;
+    crowding = sum / steps / device.processors;
+  }
+
+  /// Lines share a team's walkers only once each of a processor's schedulers has a team. More than four would make
+  /// the chunks too short to read memory well.
+  int together(int most) const { return std::clamp(static_cast<int>(crowding / 3.5), 1, std::min(most, 4)); }
+};
+
+LineSharing share_for_solve(const DeviceProperties& device, int size, std::span<const TeamLine> lines) {
+  const Load load(device, lines);
+  const int in_group = device.lanes / size;
+  const int many = in_group / 2;
+  const int few = std::min(many, knob("LG", load.together(size <= 4 ? many : std::min(many, 2))));
+  const int carriers = knob("LS", size == 1 || (size <= 4 && few > 2)            ? 15
+                                  : size <= 5 && load.crowding > 2.5 && few == 1 ? 5
+                                                                                 : 7);
+  const int cells = std::max(2 * many, static_cast<int>(std::min<double>(carriers * in_group, 2 * few * load.steps)));
+  const auto is_long = [&](const TeamLine& line) { return many * (line.before + 1) > cells; };
+  return {cells, divide_up(static_cast<Index>(std::ranges::count_if(lines, is_long)), few), few, many};
+}
+
+LineSharing share_for_factor(const DeviceProperties& device, int size, std::span<const TeamLine> lines) {
+  const Load load(device, lines);
+  const int most = std::max(1, device.lanes / (2 * factor_lanes(size, device.lanes)));
+  const int together = load.steps < 8 ? most : load.together(most);
+  const int cells = knob("LF", size == 1 ? 7 : size <= 3 ? 3 : size <= 6 || size > 10 ? 1 : 2) * (device.lanes / size);
+  return {std::max(2 * together, static_cast<int>(std::min<double>(cells, 2 * together * load.steps))), 0, together,
+          together};
+}
+
 class TeamFactors final : public LineFactors {
  public:
   TeamFactors(Device& device, int size, Segments segments, LineOrder order)
       : device_(device.shared_from_this()), size_(size), segments_(std::move(segments)) {
-    const bool has_two_arms = order == LineOrder::fastest && is_tuned();
-    for (Index group = 0; group < segments_.groups(); ++group) groups_.push_back(form_teams(group, has_two_arms));
+    for (Index segment = 0; segment < segments_.count(); ++segment) {
+      const Index after = order == LineOrder::fastest && is_tuned() ? (segments_.length(segment) - 1) / 2 : 0;
+      const Index before = segments_.length(segment) - 1 - after;
+      host_lines_.push_back({segments_.starts[segment] + before, before, after, segment});
+    }
+    for (Index group = 0; group < segments_.groups(); ++group) {
+      const std::span own(host_lines_.data() + segments_.group_starts[group],
+                          host_lines_.data() + segments_.group_starts[group + 1]);
+      // The longest lines start first, and lines of like length share a team.
+      std::ranges::stable_sort(own, std::greater{}, &TeamLine::before);
+      if (is_tuned()) solve_sharing_.push_back(share_for_solve(device.properties(), size, own));
+    }
+    if (is_tuned()) factor_sharing_ = share_for_factor(device.properties(), size, host_lines_);
     const std::size_t rows = segments_.rows.size();
-    lines_ = {device, "sheaf::lines::teams", std::span<const TeamLine>(places_)};
+    lines_ = {device, "sheaf::lines::teams", std::span<const TeamLine>(host_lines_)};
     rows_ = {device, "sheaf::lines::rows", std::span<const Index>(segments_.rows)};
     for (Array<Scalar>& band : bands_) band = {device, "sheaf::lines::factors", rows * size * size};
     work_ = {device, "sheaf::lines::work", rows * size};
@@ -28,9 +83,9 @@ class TeamFactors final : public LineFactors {
   }
 
   std::vector<SegmentFault> factor(const LineSource& source) override {
-    const TeamLines all = view(0, std::ssize(places_) / lines_in_team(size_));
+    const TeamLines all = view(0, segments_.count());
     if (is_tuned()) {
-      factor_in_pipeline(*device_, all, factor_cells_, source.arrays);
+      factor_in_pipeline(*device_, all, factor_sharing_, source.arrays);
     } else {
       factor_with_crews(*device_, all, source.arrays);
     }
@@ -39,14 +94,12 @@ class TeamFactors final : public LineFactors {
   }
 
   void solve(Index group, const LineUpdate& update) override {
-    const Group& own = groups_[group];
-    if (is_tuned()) return solve_in_pipeline(*device_, view(own.first_team, own.teams), own.solve_cells, update);
-    solve_with_crews(*device_, view(own.first_team, own.teams), update);
+    if (is_tuned()) return solve_in_pipeline(*device_, view(group), solve_sharing_[group], update);
+    solve_with_crews(*device_, view(group), update);
   }
 
   void corners(Index group, Scalar* blocks) override {
-    find_corners(*device_, view(groups_[group].first_team, groups_[group].teams), segments_.group_starts[group],
-                 blocks);
+    find_corners(*device_, view(group), segments_.group_starts[group], blocks);
   }
 
   std::vector<Index> visiting_order() const override { return segments_.rows; }
@@ -56,60 +109,13 @@ class TeamFactors final : public LineFactors {
   }
 
  private:
-  struct Group {
-    Offset first_team;
-    Offset teams = 0;
-    int solve_cells = 0;
-  };
-
   bool is_tuned() const { return size_ <= largest_tuned_block; }
 
-  /// The longest lines start first, and lines of like length share a team.
-  Group form_teams(Index group, bool has_two_arms) {
-    const int most = lines_in_team(size_);
-    Group formed{std::ssize(places_) / most};
-    std::vector<Index> order(segments_.group_starts[group + 1] - segments_.group_starts[group]);
-    if (order.empty()) return formed;
-    std::iota(order.begin(), order.end(), segments_.group_starts[group]);
-    std::ranges::stable_sort(order, std::greater{}, [&](Index segment) { return segments_.length(segment); });
-
-    // The length of the line that the average row is on, and how many such lines there are for each processor.
-    double rows = 0;
-    double squares = 0;
-    for (const Index segment : order) {
-      rows += segments_.length(segment);
-      squares += std::pow(segments_.length(segment), 2);
-    }
-    const double typical = squares / rows;
-    const double crowding = rows / typical / device_->properties().processors;
-
-    const DeviceProperties& properties = device_->properties();
-    const int in_group = std::max(1, properties.lanes / size_);
-    const int together = knob("LG", std::clamp(static_cast<int>(crowding / 4), 1, std::min(most, 4)));
-    const int carriers = knob("LS", crowding / together < 4 ? 15 : 7);
-    const int useful = together * static_cast<int>(typical + 2) * (has_two_arms ? 1 : 2);
-    formed.solve_cells = std::max(2 * most, std::min(carriers * in_group, useful));
-    factor_cells_ = std::max(factor_cells_, std::max(2 * most, knob("LF", size_ <= 8 ? 2 : 1) * in_group));
-
-    for (std::size_t first = 0; first < order.size(); ++formed.teams) {
-      const int fitting = formed.solve_cells / (segments_.length(order[first]) + 2);
-      const auto count =
-          static_cast<Index>(std::min<std::size_t>(std::min(most, std::max(together, fitting)), order.size() - first));
-      for (Index k = 0; k < count; ++k) {
-        const Index segment = order[first++];
-        const Index after = has_two_arms ? (segments_.length(segment) - 1) / 2 : 0;
-        const Index before = segments_.length(segment) - 1 - after;
-        places_.push_back({segments_.starts[segment] + before, before, after, segment, count});
-      }
-      places_.resize(places_.size() + most - count);
-    }
-    return formed;
-  }
-
-  TeamLines view(Offset first_team, Offset teams) const {
+  TeamLines view(Index group) const { return view(segments_.group_starts[group], segments_.group_starts[group + 1]); }
+  TeamLines view(Index first, Index end) const {
     return {size_,
-            lines_.data() + first_team * lines_in_team(size_),
-            teams,
+            lines_.data() + first,
+            end - first,
             rows_.data(),
             bands_[0].data(),
             bands_[1].data(),
@@ -128,8 +134,8 @@ class TeamFactors final : public LineFactors {
   std::vector<SegmentFault> take_faults() {
     const std::vector<BlockFault> faults = faults_.to_host();
     std::vector<SegmentFault> found;
-    for (const TeamLine& line : places_) {
-      for (Index step = 0; line.segment >= 0 && step <= line.before + line.after; ++step) {
+    for (const TeamLine& line : host_lines_) {
+      for (Index step = 0; step <= line.before + line.after; ++step) {
         const Index at = line.middle + (step < line.before ? step - line.before : line.before + line.after - step);
         const BlockFault fault = std::max(faults[2 * Offset{at}], faults[2 * Offset{at} + 1]);
         if (fault == BlockFault::none) continue;
@@ -145,9 +151,10 @@ class TeamFactors final : public LineFactors {
   std::shared_ptr<Device> device_;
   int size_;
   Segments segments_;
-  std::vector<TeamLine> places_;
-  std::vector<Group> groups_;
-  int factor_cells_ = 0;
+  std::vector<TeamLine> host_lines_;
+  /// For each group.
+  std::vector<LineSharing> solve_sharing_;
+  LineSharing factor_sharing_;
   Array<TeamLine> lines_;
   Array<Index> rows_;
   std::array<Array<Scalar>, 3> bands_;

@@ -13,28 +13,28 @@ namespace sheaf {
 /// Larger blocks have the general kernels, and one arm.
 inline constexpr int largest_tuned_block = 16;
 
-/// The most lines that one team takes.
-SHEAF_INLINE constexpr int lines_in_team(int size) {
-  return size < largest_tuned_block ? largest_tuned_block / size : 1;
-}
+struct alignas(16) TeamLine {
+  /// The middle row's position in Segments::rows, and the rows on each side of it, of which `after` is not the more.
+  Index middle;
+  Index before;
+  Index after;
+  Index segment;
+};
 
-/// A place in a team's list of lines, which starts with its longest.
-struct TeamLine {
-  /// The middle row's position in Segments::rows, and the rows on each side of it.
-  Index middle = 0;
-  Index before = 0;
-  Index after = 0;
-  /// Negative for a place that is not used.
-  Index segment = -1;
-  /// How many lines the team has.
-  Index count = 0;
+/// How the teams of one launch take its lines, in order.
+struct LineSharing {
+  /// The block rows that a team has in hand at a time: at least two for each of its lines.
+  int cells = 0;
+  /// The first teams take `few` lines each, and the rest `many`.
+  Index first_teams = 0;
+  int few = 1;
+  int many = 1;
 };
 
 struct TeamLines {
   int size;
-  /// lines_in_team() places for each team.
   const TeamLine* lines;
-  Offset teams;
+  Index count;
   /// The rest are by position.
   const Index* rows;
   Scalar* lower;
@@ -69,9 +69,14 @@ struct TeamLines {
   }
 };
 
-/// `cells` is how many block rows a team has in hand at a time: at least two for each of its lines.
-void factor_in_pipeline(Device& device, const TeamLines& lines, int cells, const LineBlocks& source);
-void solve_in_pipeline(Device& device, const TeamLines& lines, int cells, const LineUpdate& update);
+/// The lanes that factor a block: one for each column, in as many tiers as there is room for. Two tiers are the halves
+/// of the group, since shuffles and reads of scratch are cheaper within those.
+constexpr int factor_tiers(int size, int lanes) { return std::min(size, lanes / size); }
+constexpr int factor_lanes(int size, int lanes) { return lanes / size == 2 ? lanes : size * factor_tiers(size, lanes); }
+
+/// A team may take as many lines as one group of lanes can walk, or else one. A solve needs a lane for each row.
+void factor_in_pipeline(Device& device, const TeamLines& lines, LineSharing sharing, const LineBlocks& source);
+void solve_in_pipeline(Device& device, const TeamLines& lines, LineSharing sharing, const LineUpdate& update);
 
 void factor_with_crews(Device& device, const TeamLines& lines, const LineBlocks& source);
 void solve_with_crews(Device& device, const TeamLines& lines, const LineUpdate& update);
