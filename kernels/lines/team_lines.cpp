@@ -9,8 +9,6 @@
 namespace sheaf {
 namespace {
 
-int knob(const char* name, int value) { return getenv(name) ? atoi(getenv(name)) : value; }
-
 /// The steps in an arm of the line that the average row is on, and how many such lines there are for each processor.
 struct Load {
   double steps = 1;
@@ -37,10 +35,9 @@ LineSharing share_for_solve(const DeviceProperties& device, int size, std::span<
   const Load load(device, lines);
   const int in_group = device.lanes / size;
   const int many = in_group / 2;
-  const int few = std::min(many, knob("LG", load.together(size <= 4 ? many : std::min(many, 2))));
-  const int carriers = knob("LS", size == 1 || (size <= 4 && few > 2)            ? 15
-                                  : size <= 5 && load.crowding > 2.5 && few == 1 ? 5
-                                                                                 : 7);
+  const int few = load.together(size <= 4 ? many : std::min(many, 2));
+  // Groups of carriers. Small blocks need more to keep memory busy, as do the teams of a device with room to spare.
+  const int carriers = size == 1 || (size <= 5 && load.crowding < 2.5) ? 11 : 7;
   const int cells = std::max(2 * many, static_cast<int>(std::min<double>(carriers * in_group, 2 * few * load.steps)));
   const auto is_long = [&](const TeamLine& line) { return many * (line.before + 1) > cells; };
   return {cells, divide_up(static_cast<Index>(std::ranges::count_if(lines, is_long)), few), few, many};
@@ -50,7 +47,7 @@ LineSharing share_for_factor(const DeviceProperties& device, int size, std::span
   const Load load(device, lines);
   const int most = std::max(1, device.lanes / (2 * factor_lanes(size, device.lanes)));
   const int together = load.steps < 8 ? most : load.together(most);
-  const int cells = knob("LF", size == 1 ? 7 : size <= 3 ? 3 : size <= 6 || size > 10 ? 1 : 2) * (device.lanes / size);
+  const int cells = (size == 1 ? 7 : size <= 2 ? 3 : size <= 6 || size > 10 ? 1 : 2) * (device.lanes / size);
   return {std::max(2 * together, static_cast<int>(std::min<double>(cells, 2 * together * load.steps))), 0, together,
           together};
 }
@@ -105,7 +102,7 @@ class TeamFactors final : public LineFactors {
   std::vector<Index> visiting_order() const override { return segments_.rows; }
   std::size_t factor_bytes() const override { return bands_.size() * bands_[0].bytes(); }
   std::size_t device_bytes() const override {
-    return factor_bytes() + lines_.bytes() + rows_.bytes() + work_.bytes() + faults_.bytes();
+    return factor_bytes() + lines_.bytes() + rows_.bytes() + work_.bytes() + faults_.bytes() + any_fault_.bytes();
   }
 
  private:
@@ -174,11 +171,16 @@ Index part_length(Gpu /*tag*/, const Device& device, int block_size, std::span<c
   if (lengths.empty()) return 0;
   const Index longest = std::ranges::max(lengths);
   const Offset rows = std::reduce(lengths.begin(), lengths.end(), Offset{0});
-  // A split solve reads the factors twice and takes several launches.
-  const Index least = block_size > largest_tuned_block ? 128 : 768;
-  if (longest < least || 2 * rows > Offset{longest} * device.properties().processors) return 0;
-  return std::max<Index>(static_cast<Index>(std::sqrt(longest)),
-                         static_cast<Index>(rows / (4 * device.properties().processors)));
+  const int processors = device.properties().processors;
+  // Times in nanoseconds. A split solve takes several launches, and reads the factors twice.
+  const double for_each_row = (block_size > largest_tuned_block ? 165 : 10.5) * block_size;
+  const double launches = 20e3;
+  constexpr double bytes_for_processor = 16;
+  const double reading =
+      sizeof(Scalar) * (3.0 * block_size + 2) * block_size * double(rows) / (bytes_for_processor * processors);
+  if (longest * for_each_row < launches + 2 * reading) return 0;
+  return std::max(static_cast<Index>(std::sqrt(longest)),
+                  static_cast<Index>(std::min<Offset>(rows / (8 * processors), longest / 8)));
 }
 
 }  // namespace sheaf

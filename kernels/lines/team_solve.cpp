@@ -134,9 +134,9 @@ struct SolveLines {
     return lines.work[seat.position(distance) * Size + seat.component];
   }
 
-  /// So that only the first of a row's tiles waits for memory.
+  /// So that only the first of a row's tiles waits for memory. Larger tiles keep it busy without.
   SHEAF_TEAM_INLINE void prefetch_off_line(const Place& seat, Index row) const {
-    if (Size == 1 || update.off_line.tile != Size) return;
+    if (Size == 1 || Size > 6 || update.off_line.tile != Size) return;
     constexpr int in_sector = 4;
     const OffLineView::Range range = update.off_line.ranges[row];
     const Scalar* tiles = update.off_line.values + Offset{range.first} * Size * Size;
