@@ -181,6 +181,8 @@ std::unique_ptr<LineFactors> make_line_factors(Cpu /*tag*/, Device& device, int 
   return std::make_unique<simd_lines::SimdLineFactors>(device, block_size, std::move(segments));
 }
 
+/// A lone line has SIMD along its blocks' columns. In parts, which take two passes, it is at most a third quicker in
+/// cache, and takes up to twice as long out of it.
 Index part_length(Cpu /*tag*/, const Device& /*device*/, int /*block_size*/, std::span<const Index> /*lengths*/) {
   return 0;
 }
