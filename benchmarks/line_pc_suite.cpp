@@ -136,7 +136,7 @@ class GridTrials {
     add_own("sheaf, lines given", &grid_.lines, PC_SHEAFLINE_JACOBI);
     add_own("sheaf, given, Gauss-Seidel", &grid_.lines, PC_SHEAFLINE_GAUSS_SEIDEL);
     const Owned<KSP> solver = add_own("sheaf", nullptr, PC_SHEAFLINE_JACOBI);
-    std::ranges::rotate(result.measurements, result.measurements.end() - 1);
+    std::rotate(result.measurements.begin(), result.measurements.end() - 1, result.measurements.end());
     mark_values_new(matrix.get());
     result.measurements.push_back(solves.measure("sheaf, new values", solver.get(), time_once));
     result.measurements.push_back(solves.measure("sheaf, solve alone", solver.get(), time_once));

@@ -142,7 +142,7 @@ double LineSystem::solve_traffic() const {
 
 Array<Scalar> LineSystem::blocks(Device& device, Band band) const {
   std::vector<Scalar> period = pool_[int(band)];
-  std::ranges::rotate(period, period.begin() + (block(band, first_block_row_) - block(band, 0)));
+  std::rotate(period.begin(), period.begin() + (block(band, first_block_row_) - block(band, 0)), period.end());
   Array<Scalar> array(device, "sheaf::bench::blocks", std::size_t(block_rows_) * shape_.block_size * shape_.block_size);
   repeat(device, array, period);
   return array;
