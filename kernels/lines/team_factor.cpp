@@ -1,6 +1,4 @@
 // Factors lines of small blocks. A walker holds part of a column of its arm's block in registers.
-#include <bit>
-
 #include "kernels/dense/teams/pivot_keys.hpp"
 #include "kernels/lines/team_pipeline.hpp"
 
@@ -95,15 +93,15 @@ class Elimination {
     return slot >= k / tiers && (slot > k / tiers || tier_ > k % tiers) && is_inside(slot);
   }
 
-  /// True whenever exchange() would be. The leading words of doubles order as floats, whose maximum is quick.
-  SHEAF_TEAM_INLINE bool may_have_better(const Scalar (&column)[slots], Scalar pivot, int k) const {
-    float largest = 0;
+  /// True whenever exchange() would be, whose keys are rounded.
+  SHEAF_TEAM_INLINE bool may_have_better(const Scalar (&entries)[slots], Scalar pivot, int k) const {
+    bool may = false;
     SHEAF_UNROLL
     for (int slot = k / tiers; slot < slots; ++slot) {
-      const float leading = std::fabs(std::bit_cast<std::array<float, 2>>(column[slot])[1]);
-      if (is_below(slot, k)) largest = std::fmax(largest, leading);
+      const bool is_larger = dense::magnitude(entries[slot]) > 3.99 * dense::magnitude(pivot);
+      may |= is_larger & is_below(slot, k);
     }
-    return std::bit_cast<unsigned>(largest) >= (dense::pivot_key(pivot) & key_bits) + four_times;
+    return may;
   }
 
   /// Brings step k's pivot to place k, and returns whether it was elsewhere.
