@@ -30,7 +30,7 @@ AllLines as_list(const Lines& lines) {
 AllLines canonical(AllLines lines) {
   std::erase_if(lines, [](const Line& line) { return line.rows.size() < 2; });
   for (auto& [rows, is_periodic] : lines) {
-    if (is_periodic) std::ranges::rotate(rows, std::ranges::min_element(rows));
+    if (is_periodic) std::rotate(rows.begin(), std::ranges::min_element(rows), rows.end());
     const auto first = rows.begin() + (is_periodic ? 1 : 0);
     if (*first > rows.back()) std::reverse(first, rows.end());
   }

@@ -118,7 +118,7 @@ Faces triangles(Index nx, Index ny, Scalar wind) {
     for (Index x = 0; x <= nx; ++x) {
       const Index low = y * (nx + 2) + x;
       std::array<Index, 4> quad{low, low + 1, low + nx + 3, low + nx + 2};
-      if (y >= layers && random() % 2 == 0) std::ranges::rotate(quad, quad.begin() + 1);
+      if (y >= layers && random() % 2 == 0) std::rotate(quad.begin(), quad.begin() + 1, quad.end());
       for (int k = 0; k < 6; ++k) {
         const auto vertex = [&](int step) { return points[quad[(k / 3 * 2 + (k + step) % 3) % 4]]; };
         const Point a = vertex(0);
