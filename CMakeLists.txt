@@ -34,8 +34,10 @@ set(dense_instances
     kernels/dense/instances/complex_float.cpp)
 set(sources_for_each_backend
     ${dense_instances}
+    kernels/backend/sorting.cpp
     kernels/dense/vector_kernels.cpp
     kernels/sparse/batch_matrix_kernels.cpp
+    kernels/sparse/device_csr_kernels.cpp
     solvers/direct/any_nonzero.cpp
     solvers/direct/instances.cpp
     solvers/krylov/factor_kernels.cpp
@@ -60,6 +62,7 @@ add_library(sheaf_core SHARED
     kernels/sparse/batch_matrix_layout.cpp
     kernels/sparse/batch_stretch.cpp
     kernels/sparse/csr.cpp
+    kernels/sparse/device_csr.cpp
     kernels/sparse/elimination.cpp
     kernels/sparse/slice_layout.cpp
     kernels/sparse/slice_product_simd.cpp

@@ -35,7 +35,7 @@ LocalGraph collect_edges(const Communicator& ranks, const Ownership& owners, Ind
       post(edge.to, edge.from);
     }
   });
-  pairs = exchange(ranks, std::move(pairs));
+  pairs = exchange_messages(ranks, std::move(pairs));
 
   const Offset first = owners.first(ranks.rank());
   const auto is_own = [&](Offset vertex) { return vertex >= first && vertex < first + vertices; };

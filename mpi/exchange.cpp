@@ -9,7 +9,7 @@ Ownership::Ownership(const Communicator& ranks, Offset own_count) {
 }
 
 template <class T>
-std::vector<std::vector<T>> exchange(const Communicator& ranks, std::vector<std::vector<T>> outgoing) {
+std::vector<std::vector<T>> exchange_messages(const Communicator& ranks, std::vector<std::vector<T>> outgoing) {
   static_assert(sizeof(T) == sizeof(std::int64_t));
   const int size = ranks.size();
   if (size == 1) return outgoing;
@@ -36,7 +36,7 @@ std::vector<std::vector<T>> exchange(const Communicator& ranks, std::vector<std:
   return incoming;
 }
 
-template std::vector<std::vector<Offset>> exchange(const Communicator&, std::vector<std::vector<Offset>>);
-template std::vector<std::vector<Scalar>> exchange(const Communicator&, std::vector<std::vector<Scalar>>);
+template std::vector<std::vector<Offset>> exchange_messages(const Communicator&, std::vector<std::vector<Offset>>);
+template std::vector<std::vector<Scalar>> exchange_messages(const Communicator&, std::vector<std::vector<Scalar>>);
 
 }  // namespace sheaf

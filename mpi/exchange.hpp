@@ -26,6 +26,6 @@ class Ownership {
 
 /// Collective. Sends outgoing[r] to rank r, and returns what each rank sent to this one. T is Offset or Scalar.
 template <class T>
-std::vector<std::vector<T>> exchange(const Communicator& ranks, std::vector<std::vector<T>> outgoing);
+std::vector<std::vector<T>> exchange_messages(const Communicator& ranks, std::vector<std::vector<T>> outgoing);
 
 }  // namespace sheaf

@@ -3,7 +3,7 @@
 namespace sheaf {
 namespace {
 
-/// Apart from those of halos and of exchange().
+/// Apart from those of halos and of exchange_messages().
 constexpr int tag = 8;
 
 Index first_of(std::span<const RangeExchange::Range> ranges) { return ranges.empty() ? 0 : ranges.front().first; }

@@ -123,7 +123,7 @@ struct TridiagonalSolver::State {
       message.insert(message.end(), {row, static_cast<Offset>(fault)});
     }
     Messages to_listers(ranks.size());
-    for (const std::vector<Offset>& received : exchange(ranks, std::move(to_owners))) {
+    for (const std::vector<Offset>& received : exchange_messages(ranks, std::move(to_owners))) {
       for (std::size_t k = 0; k < received.size(); k += 2) {
         const Offset line = line_of_row[received[k] - owners.first(ranks.rank())];
         std::vector<Offset>& message = to_listers[listers.owner(line)];
@@ -131,7 +131,7 @@ struct TridiagonalSolver::State {
       }
     }
     std::map<Offset, std::map<Offset, BlockFault>> by_line;
-    for (const std::vector<Offset>& received : exchange(ranks, std::move(to_listers))) {
+    for (const std::vector<Offset>& received : exchange_messages(ranks, std::move(to_listers))) {
       for (std::size_t k = 0; k < received.size(); k += 3) {
         // A block that is not finite may also count as grown.
         BlockFault& fault = by_line[received[k] - listers.first(ranks.rank())][received[k + 1]];
@@ -166,7 +166,7 @@ struct TridiagonalSolver::State {
     summary.failed_block_row = first[2];
     summary.fault = static_cast<BlockFault>(first[3]);
 
-    spoilt = sheaf::exchange(ranks, std::move(spoilt));
+    spoilt = exchange_messages(ranks, std::move(spoilt));
     ranks.together([&] {
       std::vector<std::vector<Index>> rows(lines.colour_count);
       for (const std::vector<Offset>& received : spoilt) {

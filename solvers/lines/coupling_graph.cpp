@@ -152,7 +152,7 @@ void CouplingGraph::add_incoming(std::vector<Arc>& arcs) {
     message.insert(message.end(), {global(arc.from), global(arc.to), std::bit_cast<Offset>(arc.share),
                                    std::bit_cast<Offset>(arc.magnitude)});
   }
-  const auto incoming = sheaf::exchange(ranks_, std::move(outgoing));
+  const auto incoming = exchange_messages(ranks_, std::move(outgoing));
 
   std::vector<Offset> renumbered = ghosts_;
   for (const std::vector<Offset>& message : incoming) {

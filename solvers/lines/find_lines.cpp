@@ -88,12 +88,12 @@ std::vector<int> choose_listers(const CouplingGraph& graph, const std::vector<Pa
   for (const PathPlace& place : places) {
     if (place.crosses_ranks) messages[ownership.owner(place.head)].push_back(place.head);
   }
-  messages = exchange(ranks, std::move(messages));
+  messages = exchange_messages(ranks, std::move(messages));
   for (std::vector<Offset>& message : messages) {
     for (Offset& head : message)
       head = (crossing.first(ranks.rank()) + rows_before[head - ownership.first(ranks.rank())]) / share;
   }
-  messages = exchange(ranks, std::move(messages));
+  messages = exchange_messages(ranks, std::move(messages));
   std::vector<std::size_t> read(ranks.size());
   for (Index row = 0; row < graph.rows(); ++row) {
     if (!places[row].crosses_ranks) continue;
@@ -128,14 +128,14 @@ Lines list_paths(const CouplingGraph& graph, const std::vector<PathPlace>& place
   // Heads arrive in ascending order.
   std::vector<Path> paths;
   Offset total = 0;
-  for (const std::vector<Offset>& words : exchange(ranks, std::move(path_words))) {
+  for (const std::vector<Offset>& words : exchange_messages(ranks, std::move(path_words))) {
     for (std::size_t at = 0; at < words.size(); at += 3) {
       paths.push_back({words[at], words[at + 1], words[at + 2] != 0, total});
       total += paths.back().length;
     }
   }
   std::vector<Stop> ordered(total);
-  for (const std::vector<Offset>& words : exchange(ranks, std::move(stop_words))) {
+  for (const std::vector<Offset>& words : exchange_messages(ranks, std::move(stop_words))) {
     for (std::size_t at = 0; at < words.size(); at += 5) {
       const Path& path = *std::ranges::lower_bound(paths, words[at], {}, &Path::head);
       ordered[path.first_stop + words[at + 1]] = {words[at + 2], words[at + 3], words[at + 4] != 0};

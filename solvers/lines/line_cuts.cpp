@@ -258,9 +258,9 @@ LineCuts cut_lines(const Device& device, const Communicator& ranks, const Colour
     cuts.colours.resize(lines.colour_count);
     messages = cut_at_crossings(ranks, owners, lines);
   });
-  messages = exchange(ranks, std::move(messages));
+  messages = exchange_messages(ranks, std::move(messages));
   ranks.together([&] { messages = cutter.cut(messages); });
-  messages = exchange(ranks, std::move(messages));
+  messages = exchange_messages(ranks, std::move(messages));
   ranks.together([&] { cutter.assign_slots(messages); });
   return cuts;
 }

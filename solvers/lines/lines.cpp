@@ -108,7 +108,7 @@ PlacedLines place_lines(const Communicator& ranks, Index block_rows, Lines lines
     placed.links.assign(block_rows, {PlacedLines::none, PlacedLines::none, PlacedLines::none});
     messages = place_or_send(ranks, owners, placed);
   });
-  messages = exchange(ranks, std::move(messages));
+  messages = exchange_messages(ranks, std::move(messages));
   ranks.together([&] {
     for (const std::vector<Offset>& message : messages) {
       for (std::size_t k = 0; k < message.size(); k += 4)

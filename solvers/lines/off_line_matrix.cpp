@@ -231,8 +231,8 @@ RowBlock OffLineMatrix::transposed_rows() const {
       }
     }
   });
-  positions = exchange(ranks_, std::move(positions));
-  contents = exchange(ranks_, std::move(contents));
+  positions = exchange_messages(ranks_, std::move(positions));
+  contents = exchange_messages(ranks_, std::move(contents));
 
   RowBlock block;
   ranks_.together([&] {

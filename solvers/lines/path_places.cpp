@@ -100,7 +100,7 @@ void finish_walks(const Communicator& ranks, const Ownership& ownership, std::ve
   while (ranks.any(!going.empty())) {
     std::vector<std::vector<Offset>> questions(ranks.size());
     for (const Walk* walk : going) questions[ownership.owner(walk->next)].push_back(walk->next);
-    questions = exchange(ranks, std::move(questions));
+    questions = exchange_messages(ranks, std::move(questions));
     std::vector<std::vector<Offset>> answers(ranks.size());
     for (int rank = 0; rank < ranks.size(); ++rank) {
       for (const Offset asked : questions[rank]) {
@@ -108,7 +108,7 @@ void finish_walks(const Communicator& ranks, const Ownership& ownership, std::ve
         answers[rank].insert(answers[rank].end(), {walk.next, walk.rows, walk.last_row, walk.lowest_row});
       }
     }
-    answers = exchange(ranks, std::move(answers));
+    answers = exchange_messages(ranks, std::move(answers));
     std::vector<std::size_t> read(ranks.size());
     for (Walk* walk : going) {
       const int owner = ownership.owner(walk->next);
