@@ -52,6 +52,7 @@ add_library(sheaf_core SHARED
     kernels/backend/tuning.cpp
     kernels/graph/colouring.cpp
     kernels/graph/components.cpp
+    kernels/graph/device_colouring.cpp
     kernels/graph/locality.cpp
     kernels/graph/stretches.cpp
     kernels/lines/line_factors.cpp
