@@ -15,8 +15,10 @@
 #define KSPSHEAFBCGS "sheafbcgs"
 #define KSPSHEAFGMRES "sheafgmres"
 #define KSPSHEAFIDR "sheafidr"
+#define PCSHEAFILU "sheafilu"
 #define PCSHEAFLINE "sheafline"
 #define PCSHEAFLU "sheaflu"
+#define PCSHEAFSOR "sheafsor"
 
 /* Registers Sheaf's types in a program that links libsheaf. Call it after each PetscInitialize(). */
 PETSC_EXTERN PetscErrorCode SheafRegister(void);

@@ -1,6 +1,8 @@
 // What Sheaf's PCs have in common: when they factor, how they are applied and viewed, and how they fail.
 #pragma once
 
+#include <any>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -38,13 +40,27 @@ class PreconditionerBinding {
   virtual PreconditionerBinding* emptied() const = 0;
   /// Lines for PCView().
   virtual std::vector<std::string> describe_settings() const = 0;
+  /// What the next update() will give the library's solver; empty if the type does not say. See settings_of().
+  virtual std::any solver_settings() const { return {}; }
+  /// Whether it has been told to ignore the matrix's block size.
+  virtual bool is_pointwise() const { return false; }
 
-  // These three need factors.
+  // These need factors.
   virtual std::vector<std::string> describe_factors() const = 0;
   /// On this rank's device.
   virtual Bytes bytes() const = 0;
   /// Collective.
   virtual void apply(const Columns& columns, bool transposed) = 0;
+  /// Whether apply(), for one column and not transposed, only launches kernels, so that it may be recorded; or else
+  /// apply_and_multiply(). The same on every rank. A recording lasts until the next update().
+  virtual bool is_recordable(bool /*with_product*/ = false) const { return false; }
+  /// Whether apply_and_multiply() may be called: the type has it, nothing failed, and at the last update() the factors
+  /// were of the PC's operator, with the values that it had then. The same on every rank.
+  virtual bool can_multiply(PC) const { return false; }
+  /// x = M^-1 b and product = A x, for less than the two cost apart. For distinct device arrays. Collective.
+  virtual void apply_and_multiply(const Scalar* /*b*/, Scalar* /*x*/, Scalar* /*product*/) {
+    reject("the PC has no product");
+  }
 
   /// Names what failed first in the last factorisation, or is empty. The same on every rank.
   const std::string& failure() const { return failure_; }
@@ -71,6 +87,15 @@ Binding& binding_of(PC pc) {
   auto* binding = dynamic_cast<Binding*>(any);
   if (binding == nullptr) reject(std::string("this call is not for a PC of type ") + pc->hdr.type_name);
   return *binding;
+}
+
+/// The SorSettings of a sheafsor, or the IluSettings of a sheafilu; nothing for a PC of another type.
+template <class Settings>
+std::optional<Settings> settings_of(PC pc) {
+  const PreconditionerBinding* binding = binding_if_any(pc);
+  const std::any settings = binding != nullptr ? binding->solver_settings() : std::any();
+  if (const auto* found = std::any_cast<Settings>(&settings)) return *found;
+  return std::nullopt;
 }
 
 /// The body of a setter. As with PETSc's own, a PC of another type is left alone.
