@@ -38,6 +38,7 @@ set(sources_for_each_backend
     kernels/dense/vector_kernels.cpp
     kernels/sparse/batch_matrix_kernels.cpp
     kernels/sparse/device_csr_kernels.cpp
+    kernels/sparse/triangle_plan.cpp
     solvers/direct/any_nonzero.cpp
     solvers/direct/instances.cpp
     solvers/krylov/factor_kernels.cpp
@@ -68,7 +69,7 @@ add_library(sheaf_core SHARED
     kernels/sparse/slice_layout.cpp
     kernels/sparse/slice_product_simd.cpp
     kernels/sparse/sparse_matrix.cpp
-    kernels/sparse/triangular_solve.cpp
+    kernels/sparse/sparse_triangle.cpp
     mpi/colouring.cpp
     mpi/communicator.cpp
     mpi/device_halo.cpp
@@ -154,7 +155,7 @@ if(NOT sheaf_gpu STREQUAL "none")
       solvers/krylov/team_idr.cpp
       ${sources_for_each_backend}
       kernels/sparse/slice_product_teams.cpp
-      kernels/sparse/triangular_solve_teams.cpp
+      kernels/sparse/triangle_teams.cpp
       solvers/krylov/job_order.cpp
       solvers/krylov/batch_solver_teams.cpp)
   target_sources(sheaf_core PRIVATE kernels/lines/team_lines.cpp solvers/krylov/team_layout.cpp)

@@ -42,7 +42,7 @@ class SparseTriangle {
   Index set_values(const DeviceCsrView& matrix);
 
   /// Queues the solve. It neither allocates nor waits, and so may be recorded, except the first with a transpose after
-  /// new values, and the first with more columns than before.
+  /// new values, and the first with several columns.
   void solve(const TriangleOperands& operands);
 
   std::size_t device_bytes() const;

@@ -62,42 +62,31 @@ void WideFactors::inspect(const RowBlockView& block) {
   owned_repeats_ = Repeats(block.owned);
   if (scheme_.equilibrate) remote_repeats_ = Repeats(block.remote);
   if (is_block_jacobi()) block_pattern_ = full_blocks(block_starts_);
-  if (scheme_.has_triangles()) {
-    sorted_ = krylov::sort_pattern(block.owned);
-    if (scheme_.sweeps(SorSweep::forward)) lower_ = plan_triangle(TriangularSolve::Side::lower, 0);
-    first_upper_ = lower_ ? lower_->value_count() : 0;
-    upper_ = plan_triangle(TriangularSolve::Side::upper, first_upper_);
-    first_weight_ = first_upper_ + upper_->value_count();
-    factors_ = {*device_, "sheaf::krylov::factors", std::size_t(first_weight_) + block.owned.rows};
-  }
+  if (scheme_.has_triangles()) plan_triangles(block.owned);
   inspected_ = true;
 }
 
-TriangularSolve WideFactors::plan_triangle(TriangularSolve::Side side, Index first_target) {
-  const bool is_lower = side == TriangularSolve::Side::lower;
-  // An upper triangle that is not swept is planned without entries, since its solve also applies the weights.
-  const bool is_swept = is_lower || scheme_.sweeps(SorSweep::backward);
-  const auto each_entry = [&](Index row, const auto& visit) {
-    const Index middle = sorted_.diagonals[row];
-    for (Index k = is_lower ? sorted_.starts[row] : sorted_.starts[row + 1] - 1; is_swept && k != middle;
-         k += is_lower ? 1 : -1) {
-      visit(sorted_.entries[k]);
-    }
-  };
+void WideFactors::plan_triangles(const CsrView& matrix) {
+  sorted_ = krylov::sort_pattern(matrix);
   Csr pattern;
   pattern.columns = sorted_.rows();
   for (Index row = 0; row < sorted_.rows(); ++row) {
-    each_entry(row, [&](const krylov::FactorEntry& entry) { pattern.column_indices.push_back(entry.column); });
+    for (krylov::FactorEntry& entry :
+         std::span(sorted_.entries).subspan(sorted_.starts[row], sorted_.starts[row + 1] - sorted_.starts[row])) {
+      if (entry.column != row) {
+        if (!scheme_.sweeps(entry.column < row ? SorSweep::forward : SorSweep::backward)) continue;
+        entry.target = narrow(pattern.column_indices.size(), "stored entries of a preconditioner");
+      }
+      pattern.column_indices.push_back(entry.column);
+    }
     pattern.end_row();
   }
-  std::vector<Index> places(pattern.column_indices.size());
-  TriangularSolve plan(*device_, pattern, side, places);
-  narrow(Offset{first_target} + plan.value_count(), "stored entries of a preconditioner");
-  auto place = places.begin();
-  for (Index row = 0; row < sorted_.rows(); ++row) {
-    each_entry(row, [&](krylov::FactorEntry& entry) { entry.target = first_target + *place++; });
-  }
-  return plan;
+  const DeviceCsr on_device(*device_, pattern);
+  if (scheme_.sweeps(SorSweep::forward))
+    lower_.emplace(*device_, on_device, TriangleSettings{dense::Triangle::lower, dense::Diagonal::unit});
+  // An upper triangle that is not swept still applies the weights.
+  upper_.emplace(*device_, on_device, TriangleSettings{dense::Triangle::upper});
+  factor_starts_ = std::move(pattern.row_starts);
 }
 
 void WideFactors::set_values(const RowBlockView& block, Scalar* scales) {
@@ -113,12 +102,22 @@ void WideFactors::set_values(const RowBlockView& block, Scalar* scales) {
 }
 
 void WideFactors::make_triangles(const CsrView& matrix) {
-  std::vector<Scalar> staged(device_->is_gpu() ? factors_.size() : 0);
-  Scalar* factors = device_->is_gpu() ? staged.data() : factors_.data();
+  std::vector<Scalar> factors(factor_starts_.back());
+  std::vector<Scalar> weights(matrix.rows);
   std::vector<Scalar> work(matrix.rows);
-  krylov::factor_triangles<dense::Serial, Scalar>({}, scheme_, sorted_.view(), matrix.values, factors,
-                                                  factors + first_weight_, {work.data()});
-  if (device_->is_gpu()) factors_.upload(factors);
+  krylov::factor_triangles<dense::Serial, Scalar>({}, scheme_, sorted_.view(), matrix.values, factors.data(),
+                                                  weights.data(), {work.data()});
+  // The upper triangle is W^-1 (I + U).
+  for (Index row = 0; row < matrix.rows; ++row) {
+    Index k = factor_starts_[row] + (lower_ ? sorted_.diagonals[row] - sorted_.starts[row] : 0);
+    const Scalar diagonal = factors[k] = 1 / weights[row];
+    while (++k < factor_starts_[row + 1]) factors[k] *= diagonal;
+  }
+  const Array<Index> starts(*device_, "sheaf::krylov::factor_starts", factor_starts_);
+  const Array<Scalar> values(*device_, "sheaf::krylov::factors", factors);
+  const DeviceCsrView both{matrix.rows, matrix.rows, factor_starts_.back(), starts.data(), nullptr, values.data()};
+  if (lower_) lower_->set_values(both);
+  upper_->set_values(both);
 }
 
 void WideFactors::invert_blocks(const CsrView& matrix) {
@@ -145,17 +144,15 @@ void WideFactors::invert_blocks(const CsrView& matrix) {
   inverses_.assign(inverses);
 }
 
-void WideFactors::apply(const Scalar* from, Scalar* to) const {
+void WideFactors::apply(const Scalar* from, Scalar* to) {
   if (!inspected_) return;
   if (is_block_jacobi()) return inverses_.multiply(from, to);
-  const Scalar* factors = factors_.data();
-  if (lower_) lower_->solve({factors, from, to});
-  if (upper_) upper_->solve({factors + first_upper_, lower_ ? to : from, to, factors + first_weight_});
+  if (lower_) lower_->solve({from, to});
+  if (upper_) upper_->solve({lower_ ? to : from, to});
 }
 
 std::size_t WideFactors::device_bytes() const {
-  return (lower_ ? lower_->device_bytes() : 0) + (upper_ ? upper_->device_bytes() : 0) + factors_.bytes() +
-         inverses_.device_bytes();
+  return (lower_ ? lower_->device_bytes() : 0) + (upper_ ? upper_->device_bytes() : 0) + inverses_.device_bytes();
 }
 
 }  // namespace sheaf

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "kernels/sparse/sparse_matrix.hpp"
-#include "kernels/sparse/triangular_solve.hpp"
+#include "kernels/sparse/sparse_triangle.hpp"
 #include "mpi/row_block.hpp"
 #include "solvers/krylov/factor_pattern.hpp"
 
@@ -24,7 +24,7 @@ class WideFactors {
     return scheme.has_triangles() || scheme.preconditioner == Preconditioner::block_jacobi;
   }
   /// Only launches kernels. The two device arrays are distinct.
-  void apply(const Scalar* from, Scalar* to) const;
+  void apply(const Scalar* from, Scalar* to);
 
   std::size_t device_bytes() const;
 
@@ -43,8 +43,7 @@ class WideFactors {
 
   bool is_block_jacobi() const { return scheme_.preconditioner == Preconditioner::block_jacobi; }
   void inspect(const RowBlockView& block);
-  /// Gives that side's entries their targets, from `first_target` on.
-  TriangularSolve plan_triangle(TriangularSolve::Side side, Index first_target);
+  void plan_triangles(const CsrView& matrix);
   void make_triangles(const CsrView& matrix);
   void invert_blocks(const CsrView& matrix);
 
@@ -55,12 +54,10 @@ class WideFactors {
   Repeats remote_repeats_;
 
   krylov::SortedPattern sorted_;
-  std::optional<TriangularSolve> lower_;
-  std::optional<TriangularSolve> upper_;
-  /// The values of the lower triangle, those of the upper from `first_upper_`, and the weights from `first_weight_`.
-  Array<Scalar> factors_;
-  Index first_upper_ = 0;
-  Index first_weight_ = 0;
+  /// Of the entries that have targets.
+  std::vector<Index> factor_starts_;
+  std::optional<SparseTriangle> lower_;
+  std::optional<SparseTriangle> upper_;
 
   std::vector<Index> block_starts_;
   /// Full blocks, without values.

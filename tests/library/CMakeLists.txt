@@ -22,7 +22,7 @@ add_executable(sheaf-library-tests
     product_test.cpp
     stretched_grids.cpp
     support.cpp
-    triangular_solve_test.cpp
+    sparse_triangle_test.cpp
     tridiagonal_test.cpp
     vector_test.cpp
     wide_system_test.cpp)
