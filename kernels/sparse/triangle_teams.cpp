@@ -10,8 +10,6 @@
 namespace sheaf {
 namespace {
 
-int knob(const char* name, int value) { return getenv(name) ? atoi(getenv(name)) : value; }
-
 constexpr std::int64_t awaited = -1;
 /// A lane's entries that it holds at once.
 constexpr int batch = 4;
@@ -154,15 +152,16 @@ struct LevelRows {
   }
 };
 
-/// Enough lanes to hold in one batch the row that the average entry is in, of which `share` is on the triangle's side.
-int lanes_for(Device& device, const Index* starts, Index rows, double share) {
+/// Enough lanes that each has at most `for_lane` entries of the row that the average entry is in.
+int lanes_for(Device& device, const Index* starts, Index rows, int for_lane) {
   const auto sums = gpu::Reducer(device).reduce<2, Sum>(
       "sheaf::triangle::lengths", rows, SHEAF_LAMBDA(Offset row) {
         const Scalar length = starts[row + 1] - starts[row];
         return std::array{length, length * length};
       });
-  const double typical = share * sums[1] / std::max(sums[0], 1.0);
-  return static_cast<int>(std::bit_ceil(static_cast<unsigned>(std::clamp<double>(std::ceil(typical / batch), 1, 32))));
+  const double typical = sums[1] / std::max(sums[0], 1.0);
+  return static_cast<int>(
+      std::bit_ceil(static_cast<unsigned>(std::clamp<double>(std::ceil(typical / for_lane), 1, 32))));
 }
 
 template <class Rows>
@@ -172,46 +171,44 @@ void launch_walk(Device& device, const char* label, const TriangleWalk& walk, In
   gpu::for_each(
       device, "sheaf::triangle::await", Offset{places} * columns, SHEAF_LAMBDA(Offset i) { solved[i] = awaited; });
   const int chunk = walk.threads / walk.lanes;
-  const Offset resident = Offset{device.properties().processors} * 3 * most_threads / walk.threads;
+  const Offset resident = Offset{device.properties().processors} * 2 * most_threads / walk.threads;
   const Offset teams = std::min(resident, Offset{std::min(walk.teams, divide_up(places, chunk))} * columns);
   with_constant<0, 5>(std::countr_zero(unsigned(walk.lanes)), [&]<int Bits>() {
-    gpu::launch_teams<most_threads, 3>(device, label, {teams, walk.threads, (chunk + 1) * sizeof(Scalar)},
+    gpu::launch_teams<most_threads, 2>(device, label, {teams, walk.threads, (chunk + 1) * sizeof(Scalar)},
                                        Walk<1 << Bits, Rows>{rows, places, columns, solved, walk.tickets.data()});
   });
 }
 
-TriangleWalk start_walk(Device& device, Index places, int lanes, int threads, Index teams) {
-  const auto needed = round_up<Offset>(std::max<Offset>(1, Offset{places} * lanes), gpu::lanes);
+TriangleWalk start_walk(Device& device, Index places, int lanes, Offset places_at_once) {
+  // The emulator's one processor would take the square of a team's size over a chain.
+  const int wanted = device.properties().processors > 1 ? most_threads : 2 * gpu::lanes;
+  const auto threads =
+      static_cast<int>(std::clamp<Offset>(round_up<Offset>(Offset{places} * lanes, gpu::lanes), gpu::lanes, wanted));
+  constexpr int spare_teams = 4;
   return {lanes,
-          static_cast<int>(std::min<Offset>(threads, needed)),
-          teams,
+          threads,
+          static_cast<Index>(std::min<Offset>(places_at_once, places) * lanes / threads + spare_teams),
           {device, "sheaf::triangle::tickets", std::vector<unsigned>{0}},
           {device, "sheaf::triangle::solved", std::size_t(places)},
           {}};
 }
 
-/// The emulator's one processor would take the square of a team's size over a chain.
-int team_size(const Device& device, int wanted) { return device.properties().processors > 1 ? wanted : 2 * gpu::lanes; }
-
 }  // namespace
 
 Array<Index> find_levels(Gpu /*tag*/, Device& device, const DeviceCsrView& pattern, bool is_lower) {
   Array<Index> levels(device, "sheaf::triangle::levels", pattern.rows);
-  const int lanes = knob("LL", lanes_for(device, pattern.row_starts, pattern.rows, 0.25));
+  // In the natural order few rows are ready at a time, so a team should hold many.
   const TriangleWalk walk =
-      start_walk(device, pattern.rows, lanes, team_size(device, knob("LT", most_threads)), pattern.rows);
+      start_walk(device, pattern.rows, lanes_for(device, pattern.row_starts, pattern.rows, 48), pattern.rows);
   launch_walk(device, "sheaf::triangle::levels", walk, pattern.rows, 1, LevelRows{pattern, is_lower, levels.data()});
   return levels;
 }
 
 TriangleWalk plan_walk(Gpu /*tag*/, Device& device, const TrianglePlan& plan, Index levels) {
   const Index rows = plan.view.rows;
-  const int lanes = knob("TL", lanes_for(device, plan.view.starts, rows, 1));
-  const int threads = team_size(device, knob("TT", 256));
   // Teams fetch their entries this many levels early. Any more would only slow the cache with their polling.
-  const Offset lead = knob("TW", 8);
-  const Offset teams = divide_up<Offset>(lead * rows * lanes, Offset{std::max(levels, 1)} * threads) + knob("TM", 4);
-  return start_walk(device, rows, lanes, threads, static_cast<Index>(std::min<Offset>(teams, rows)));
+  constexpr Offset lead = 7;
+  return start_walk(device, rows, lanes_for(device, plan.view.starts, rows, 10), lead * rows / std::max(levels, 1));
 }
 
 void walk_triangle(Gpu /*tag*/, Device& device, const TriangleView& triangle, TriangleWalk& walk,
