@@ -37,6 +37,7 @@ set(sources_for_each_backend
     kernels/backend/sorting.cpp
     kernels/dense/vector_kernels.cpp
     kernels/sparse/batch_matrix_kernels.cpp
+    kernels/sparse/device_blocks.cpp
     kernels/sparse/device_csr_kernels.cpp
     kernels/sparse/triangle_plan.cpp
     solvers/direct/any_nonzero.cpp
