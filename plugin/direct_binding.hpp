@@ -29,6 +29,7 @@ class DirectBinding : public PreconditionerBinding {
   std::vector<std::string> describe_factors() const override;
   Bytes bytes() const override;
   void apply(const Columns& columns, bool transposed) override;
+  bool is_recordable(bool with_product) const override { return !with_product && solver_->is_recordable(); }
   PCFailedReason failed_reason() const override;
   bool fails_by_member() const override { return true; }
 

@@ -7,14 +7,17 @@
 #include "plugin/aij_copy.hpp"
 #include "plugin/batch_type.hpp"
 #include "plugin/deferred_set_up.hpp"
+#include "plugin/preconditioner.hpp"
 #include "plugin/runtime.hpp"
+#include "solvers/ilu_solver.hpp"
+#include "solvers/sor_solver.hpp"
 
 namespace sheaf::plugin {
 namespace {
 
 // PETSc has no calls that read some of these settings, and does not install the headers that declare them. Each
 // reader first compares the fields that do have a call, so another layout leaves the PC to PCApply().
-struct SorSettings {
+struct PetscSorSettings {
   PetscInt iterations;
   PetscInt local_iterations;
   MatSORType type;
@@ -34,7 +37,7 @@ struct FactorSettings {
   PetscBool reuses_fill;
 };
 
-struct IluSettings {
+struct PetscIluSettings {
   FactorSettings common;
   IS rows;
   IS columns;
@@ -88,11 +91,11 @@ KernelPreconditioner read_point_blocks(const Use& use) {
 KernelPreconditioner read_sor(PC pc, const Use& use) {
   // On BAIJ and SBAIJ, PETSc relaxes whole blocks.
   if (has_rows(use.matrix) && !is_aij(use.matrix) && block_size_of(use.matrix) > 1) return {};
-  SorSettings told{};
+  PetscSorSettings told{};
   check(PCSORGetIterations(pc, &told.iterations, &told.local_iterations));
   check(PCSORGetSymmetric(pc, &told.type));
   check(PCSORGetOmega(pc, &told.omega));
-  const auto& stored = *static_cast<const SorSettings*>(pc->data);
+  const auto& stored = *static_cast<const PetscSorSettings*>(pc->data);
   if (stored.type != told.type || stored.omega != told.omega || stored.shift != 0) return {};
   if (told.iterations != 1 || told.local_iterations != 1 || !(told.omega > 0 && told.omega < 2)) return {};
   const bool is_all_local = size_of(pc) == 1 || is_batch(use.matrix);
@@ -127,7 +130,7 @@ KernelPreconditioner read_factor(PC pc, const Use& use) {
   if (levels != 0 || in_place || stored.info.usedt != 0) return {};
   if (!is_unset_or(package, MATSOLVERPETSC) || !is_unset_or(stored.ordering, MATORDERINGNATURAL)) return {};
   if (!is_icc) {
-    if (shift != MAT_SHIFT_NONE || static_cast<const IluSettings*>(pc->data)->reorders_for_diagonal) return {};
+    if (shift != MAT_SHIFT_NONE || static_cast<const PetscIluSettings*>(pc->data)->reorders_for_diagonal) return {};
     return {.kind = Preconditioner::ilu};
   }
   // It reads one triangle, so it equals ILU(0) only on a symmetric matrix, which CG needs anyway.
@@ -135,6 +138,21 @@ KernelPreconditioner read_factor(PC pc, const Use& use) {
   if (shift != MAT_SHIFT_NONE && shift != MAT_SHIFT_POSITIVE_DEFINITE) return {};
   const bool petsc_can_factor = has_rows(use.matrix) && size_of(pc) == 1;
   return {.kind = Preconditioner::ilu, .omits_shift = shift != MAT_SHIFT_NONE && petsc_can_factor};
+}
+
+/// For Sheaf's own PCs.
+KernelPreconditioner read_own(PC pc, const Use& use) {
+  const PreconditionerBinding& binding = binding_of(pc);
+  // Only the PC can keep the factors of values that are gone, and only if it has had the chance to make them.
+  if (use.keeps_old_factors && !binding.owes_update) return {};
+  if (block_size_of(use.matrix) > 1 && !binding.is_pointwise()) return {};
+  if (settings_of<IluSettings>(pc) == IluSettings{}) return {.kind = Preconditioner::ilu, .only_for_batches = true};
+  const std::optional<SorSettings> sor = settings_of<SorSettings>(pc);
+  if (!sor || sor->sweeps != 1 || !(sor->omega > 0 && sor->omega < 2)) return {};
+  const SorSweep sweep = sor->order == SweepOrder::forward    ? SorSweep::forward
+                         : sor->order == SweepOrder::backward ? SorSweep::backward
+                                                              : SorSweep::symmetric;
+  return {.kind = Preconditioner::sor, .omega = sor->omega, .sweep = sweep, .only_for_batches = true};
 }
 
 /// For any PC but bjacobi. Not collective.
@@ -231,13 +249,13 @@ KrylovOptions KernelPreconditioner::added_to(KrylovOptions options, bool transpo
   options.block_size = block_size;
   options.omega = omega;
   options.sweep = sweep;
+  options.only_for_batches = only_for_batches;
   if (transposed && sweep == SorSweep::forward) options.sweep = SorSweep::backward;
   if (transposed && sweep == SorSweep::backward) options.sweep = SorSweep::forward;
   return options;
 }
 
 std::string KernelPreconditioner::describe() const {
-  if (!is_in_kernel()) return "preconditioner applied through PCApply()";
   constexpr const char* kinds[] = {"none", "Jacobi", "Jacobi", "SOR", "ILU(0)"};
   constexpr const char* sweeps[] = {"symmetric", "forward", "backward"};
   std::ostringstream text;
@@ -258,6 +276,7 @@ KernelPreconditioner take_over(KSP ksp, Method method) {
   // KSPSetUp() does this too late for the blocks' solvers that are made below.
   check(PCSetErrorIfFailure(pc, ksp->errorifnotconverged));
   const Use use{pc->mat, method, static_cast<bool>(pc->reusepreconditioner)};
+  if (binding_if_any(pc) != nullptr) return read_own(pc, use);
   return derives_from(pc, PCBJACOBI) ? take_over_blocks(pc, use) : take_over_simple(pc, use);
 }
 

@@ -29,7 +29,8 @@ KrylovBinding::KrylovBinding(KSP ksp, Method method, bool transposed)
 }
 
 template <class Apply>
-LinearMap KrylovBinding::through_vectors(Apply apply) {
+LinearMap KrylovBinding::through_vectors(KSP ksp, Apply apply) {
+  if (input_.get() == nullptr) check(MatCreateVecs(ksp->pc->mat, output_.out(), input_.out()));
   return [this, apply](const Scalar* from, Scalar* to) {
     const std::size_t bytes = input_.get()->map->n * sizeof(Scalar);
     {
@@ -45,7 +46,7 @@ LinearMap KrylovBinding::through_vectors(Apply apply) {
 
 LinearMap KrylovBinding::product_with(KSP ksp) {
   const auto multiply = transposed_ ? MatMultTranspose : MatMult;
-  return through_vectors([=](Vec x, Vec y) { return multiply(ksp->pc->mat, x, y); });
+  return through_vectors(ksp, [=](Vec x, Vec y) { return multiply(ksp->pc->mat, x, y); });
 }
 
 Mat KrylovBinding::rows_of(Mat matrix) const {
@@ -77,8 +78,12 @@ void KrylovBinding::convert(Mat matrix) {
 }
 
 void KrylovBinding::update(KSP ksp, const SolverChoices& choices) {
+  set_matrix(ksp, choose_preconditioner(ksp), choices);
+  if (binding_if_any(ksp->pc) != nullptr) set_idle(ksp->pc, preconditions_in_kernel());
+}
+
+void KrylovBinding::set_matrix(KSP ksp, const KernelPreconditioner& chosen, const SolverChoices& choices) {
   Mat matrix = ksp->pc->mat;
-  const KernelPreconditioner chosen = choose_preconditioner(ksp);
   const Preconditioner preconditioner = chosen.kind;
   Snapshot version(matrix, has_entries(matrix) ? Snapshot::Depth::values : Snapshot::Depth::structure);
   if (!ranks_.any(!version.matches(version_) || chosen != preconditioner_ || choices != choices_)) return;
@@ -94,7 +99,6 @@ void KrylovBinding::update(KSP ksp, const SolverChoices& choices) {
   });
   input_.reset();
   output_.reset();
-  if (!chosen.is_in_kernel() || !has_entries(matrix)) check(MatCreateVecs(matrix, output_.out(), input_.out()));
   convert(matrix);
   if (Mat rows = rows_of(matrix)) {
     MatrixSource source;
@@ -112,7 +116,7 @@ void KrylovBinding::update(KSP ksp, const SolverChoices& choices) {
 void KrylovBinding::look_for_coupling(KSP ksp) {
   PC pc = ksp->pc;
   if (preconditions_in_kernel() || !has_entries(pc->mat) || (counts().all <= 1 && !is_coupling_)) return;
-  // Factors of the operator itself, or of its lines, keep its members apart.
+  // Factors or sweeps of the operator itself keep its members apart.
   if (binding_if_any(pc) != nullptr && pc->mat == pc->pmat && !pc->reusepreconditioner && !is_coupling_) return;
   std::string identity = as_object(pc)->type_name;
   for (const std::int64_t number : {as_object(pc)->id, as_object(pc->mat)->id, as_object(pc->pmat)->id,
@@ -123,19 +127,30 @@ void KrylovBinding::look_for_coupling(KSP ksp) {
   if (is_composite(pc->mat)) identity += " " + std::to_string(as_object(converted_.get())->id);
   if (!ranks_.any(identity != inspected_)) return;
   is_coupling_ = solver_->couples_members(
-      through_vectors([&](Vec r, Vec z) { return (transposed_ ? PCApplyTranspose : PCApply)(pc, r, z); }));
+      through_vectors(ksp, [&](Vec r, Vec z) { return (transposed_ ? PCApplyTranspose : PCApply)(pc, r, z); }));
   update(ksp, choices_);
   inspected_ = identity;
 }
 
-LinearMap KrylovBinding::prepare(KSP ksp) {
-  look_for_coupling(ksp);
+ExternalPreconditioner KrylovBinding::prepare(KSP ksp) {
   if (preconditions_in_kernel()) return {};
   PC pc = ksp->pc;
-  if (binding_if_any(pc) != nullptr && !has_null_space(pc)) {
-    return [this, pc](const Scalar* r, Scalar* z) { apply_on_device(pc, transposed_, r, z); };
+  const PreconditionerBinding* own = binding_if_any(pc);
+  if (own != nullptr) catch_up(pc);
+  look_for_coupling(ksp);
+  applies_directly_ = own != nullptr && !has_null_space(pc);
+  if (!applies_directly_) {
+    return through_vectors(ksp, [this, pc](Vec r, Vec z) { return apply_preconditioner(pc, transposed_, r, z); });
   }
-  return through_vectors([this, pc](Vec r, Vec z) { return apply_preconditioner(pc, transposed_, r, z); });
+  ExternalPreconditioner direct = [this, pc](const Scalar* r, Scalar* z) { apply_on_device(pc, transposed_, r, z); };
+  direct.is_recordable = own->has_factors() && own->is_recordable();
+  return direct;
+}
+
+std::string KrylovBinding::describe_preconditioner() const {
+  if (preconditions_in_kernel()) return preconditioner_.describe();
+  return applies_directly_ ? "preconditioner applied to the solver's device arrays"
+                           : "preconditioner applied through PCApply()";
 }
 
 bool KrylovBinding::turns_to_shifted_factors(KSP ksp, const SolveSummary& summary) {
@@ -145,14 +160,14 @@ bool KrylovBinding::turns_to_shifted_factors(KSP ksp, const SolveSummary& summar
   return true;
 }
 
-SolveSummary KrylovBinding::solve(KSP ksp, const KrylovSettings& settings, const LinearMap& precondition,
+SolveSummary KrylovBinding::solve(KSP ksp, const KrylovSettings& settings, const ExternalPreconditioner& precondition,
                                   const Observer& observer) {
   const SolveSummary summary = solve_once(ksp, settings, precondition, observer);
   return turns_to_shifted_factors(ksp, summary) ? solve_once(ksp, settings, prepare(ksp), observer) : summary;
 }
 
-SolveSummary KrylovBinding::solve_once(KSP ksp, const KrylovSettings& settings, const LinearMap& precondition,
-                                       const Observer& observer) {
+SolveSummary KrylovBinding::solve_once(KSP ksp, const KrylovSettings& settings,
+                                       const ExternalPreconditioner& precondition, const Observer& observer) {
   const Logged logged(Event::solve);
   Operands operands;
   const Scalar* b = nullptr;

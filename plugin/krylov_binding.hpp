@@ -29,9 +29,10 @@ class KrylovBinding {
   void update(KSP ksp, const SolverChoices& choices);
   /// The last step before any solve, once the PC is set up; it may plan again. Returns what the solver is to be given
   /// as its preconditioner, which may be empty.
-  LinearMap prepare(KSP ksp);
+  ExternalPreconditioner prepare(KSP ksp);
   /// Needs prepare(), whose result is `precondition`.
-  SolveSummary solve(KSP ksp, const KrylovSettings& settings, const LinearMap& precondition, const Observer& observer);
+  SolveSummary solve(KSP ksp, const KrylovSettings& settings, const ExternalPreconditioner& precondition,
+                     const Observer& observer);
   /// Whether a solve that ended so must be repeated, from prepare() on, because the kernels' ILU(0) was not definite
   /// and PETSc's shifted icc has now taken its place. solve() sees to that itself.
   bool turns_to_shifted_factors(KSP ksp, const SolveSummary& summary);
@@ -43,20 +44,23 @@ class KrylovBinding {
   const KrylovSolver& solver() const { return *solver_; }
   std::size_t device_bytes() const { return solver_->device_bytes(); }
   /// For -ksp_view.
-  std::string describe_preconditioner() const { return preconditioner_.describe(); }
+  std::string describe_preconditioner() const;
   bool preconditioner_couples_members() const { return is_coupling_; }
-  bool preconditions_in_kernel() const { return preconditioner_.is_in_kernel(); }
+  bool preconditions_in_kernel() const {
+    return preconditioner_.is_in_kernel() && (!preconditioner_.only_for_batches || counts().is_batch());
+  }
 
  private:
   KernelPreconditioner choose_preconditioner(KSP ksp);
+  void set_matrix(KSP ksp, const KernelPreconditioner& chosen, const SolverChoices& choices);
   /// Brings the copies up to date that the solver reads in place of the matrix.
   void convert(Mat matrix);
-  SolveSummary solve_once(KSP ksp, const KrylovSettings& settings, const LinearMap& precondition,
+  SolveSummary solve_once(KSP ksp, const KrylovSettings& settings, const ExternalPreconditioner& precondition,
                           const Observer& observer);
   /// The matrix as AIJ, or null if it is a sheafbatch or known only by its product.
   Mat rows_of(Mat matrix) const;
   template <class Apply>
-  LinearMap through_vectors(Apply apply);
+  LinearMap through_vectors(KSP ksp, Apply apply);
   LinearMap product_with(KSP ksp);
   /// Needs a preconditioner that has been set up.
   void look_for_coupling(KSP ksp);
@@ -68,6 +72,8 @@ class KrylovBinding {
   SolverChoices choices_;
   bool is_coupling_ = false;
   bool needs_shift_ = false;
+  /// Whether the last solve gave the PC the solver's own device arrays.
+  bool applies_directly_ = false;
   /// What identified the operators and the preconditioner at the last look for coupling.
   std::string inspected_;
   Snapshot version_;

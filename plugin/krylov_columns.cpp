@@ -57,7 +57,7 @@ void solve_together(KSP ksp, Mat b, Mat x) {
   const Columns columns{from->data(), to->data(), b->cmap->N, from->leading(), to->leading()};
   SolveSummary summary;
   do {
-    const LinearMap precondition = binding.prepare(ksp);
+    const ExternalPreconditioner precondition = binding.prepare(ksp);
     const Logged logged(Event::solve);
     summary = binding.solver().solve_columns(settings, columns, precondition);
   } while (binding.turns_to_shifted_factors(ksp, summary));

@@ -66,9 +66,11 @@ PetscErrorCode KSPSetUp_Sheaf(KSP ksp) {
     // If the program has given only one of the two, asking for each alone makes it serve as both.
     check(KSPGetOperators(ksp, &matrix, nullptr));
     check(KSPGetOperators(ksp, nullptr, &preconditioning));
-    take_over(ksp, krylov_context(ksp).method);
+    // Whether such a PC is to be set up depends on the members.
+    const bool needs_members = take_over(ksp, krylov_context(ksp).method).only_for_batches;
     watch_pc_type(ksp);
-    if ((is_aij(matrix) || is_batch(matrix)) && !ranks_of(as_object(ksp)).any(!matrix->assembled)) updated_binding(ksp);
+    if ((needs_members || is_aij(matrix) || is_batch(matrix)) && !ranks_of(as_object(ksp)).any(!matrix->assembled))
+      updated_binding(ksp);
   });
 }
 

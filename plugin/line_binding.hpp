@@ -43,6 +43,7 @@ class LineBinding : public PreconditionerBinding {
   std::vector<std::string> describe_factors() const override;
   Bytes bytes() const override;
   void apply(const Columns& columns, bool transposed) override;
+  bool is_recordable(bool with_product) const override { return !with_product && solver_->is_recordable(); }
   bool fails_by_member() const override { return false; }
 
   /// Whether the PC's operator was, at the last update(), the matrix that the sweeps use. The same on every rank.

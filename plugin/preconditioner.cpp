@@ -14,12 +14,19 @@ namespace {
 
 void update(PC pc, bool keep_old_values) {
   PreconditionerBinding& binding = binding_of(pc);
-  binding.update(pc, keep_old_values);
+  binding.update(pc, keep_old_values && !binding.owes_update);
+  binding.owes_update = false;
   pc->failedreason = binding.failure().empty() ? PC_NOERROR : binding.failed_reason();
 }
 
+void update_unless_idle(PC pc, bool keep_old_values) {
+  PreconditionerBinding& binding = binding_of(pc);
+  if (!binding.is_idle) return update(pc, keep_old_values);
+  binding.owes_update |= !keep_old_values;
+}
+
 PetscErrorCode PCSetUp_Sheaf(PC pc) {
-  return guarded(__func__, [&] { update(pc, false); });
+  return guarded(__func__, [&] { update_unless_idle(pc, false); });
 }
 
 PetscErrorCode raise_failure(PC pc, const std::string& failure) {
@@ -136,8 +143,17 @@ PreconditionerBinding* binding_if_any(PC pc) {
 
 void refresh(PC pc) { update(pc, pc->reusepreconditioner); }
 
+void set_idle(PC pc, bool is_idle) {
+  binding_of(pc).is_idle = is_idle;
+  if (is_idle) pc->failedreason = PC_NOERROR;
+}
+
+void catch_up(PC pc) {
+  if (binding_of(pc).owes_update) refresh(pc);
+}
+
 void begin_application(PC pc, std::initializer_list<Vec> vectors) {
-  if (stands_alone(pc)) refresh(pc);
+  stands_alone(pc) ? refresh(pc) : catch_up(pc);
   for (Vec vector : vectors) check_split(vector, pc->pmat->rmap);
 }
 
@@ -153,12 +169,16 @@ void apply_on_device(PC pc, bool transposed, const Scalar* b, Scalar* x) {
 // PETSc calls this before every solve. It calls PCSetUp_Sheaf() only if the matrix's own state has moved, which not
 // every change makes it do.
 PetscErrorCode PCSetUpOnBlocks_Sheaf(PC pc) {
-  return guarded(__func__, [&] { refresh(pc); });
+  return guarded(__func__, [&] { update_unless_idle(pc, pc->reusepreconditioner); });
 }
 
 // PETSc's own error would not say what failed. Sheaf's KSPs do, once they have solved the other members.
 PetscErrorCode PCPreSolve_Sheaf(PC pc, KSP ksp, Vec, Vec) {
   return guarded(__func__, [&] {
+    if (!is_sheafs(ksp)) {
+      set_idle(pc, false);
+      catch_up(pc);
+    }
     check(call_programs_presolve(pc, ksp));
     if (!ksp->errorifnotconverged || binding_of(pc).failure().empty() || is_sheafs(ksp)) return;
     // KSPSolve() will not get as far as this call.

@@ -52,7 +52,7 @@ class PreconditionerBinding {
   /// Collective.
   virtual void apply(const Columns& columns, bool transposed) = 0;
   /// Whether apply(), for one column and not transposed, only launches kernels, so that it may be recorded; or else
-  /// apply_and_multiply(). The same on every rank. A recording lasts until the next update().
+  /// apply_and_multiply(). Ranks may differ in this. A recording lasts until the next update().
   virtual bool is_recordable(bool /*with_product*/ = false) const { return false; }
   /// Whether apply_and_multiply() may be called: the type has it, nothing failed, and at the last update() the factors
   /// were of the PC's operator, with the values that it had then. The same on every rank.
@@ -68,6 +68,11 @@ class PreconditionerBinding {
   virtual PCFailedReason failed_reason() const { return PC_FACTOR_NUMERIC_ZEROPIVOT; }
   /// Whether the failure is that of a member, which Sheaf's KSPs name themselves.
   virtual bool fails_by_member() const = 0;
+
+  /// See set_idle().
+  bool is_idle = false;
+  /// Whether a set-up was left out for that reason, so that any factors are not even those that the program kept.
+  bool owes_update = false;
 
  protected:
   std::string failure_;
@@ -110,6 +115,10 @@ PetscErrorCode change_binding(const char* function, PC pc, const Change& change)
 
 /// Brings the factors and the PC's failed reason up to date, as before a solve.
 void refresh(PC pc);
+/// Sheaf's KSPs say so while their kernels stand in for the PC. It is then not set up until something else uses it.
+void set_idle(PC pc, bool is_idle);
+/// Makes the set-up that was left out while the PC was idle, if any.
+void catch_up(PC pc);
 /// Whether the PC is being used outside KSPSolve(), which would have called refresh() and would raise its errors.
 inline bool stands_alone(PC pc) { return pc->presolvedone == 0; }
 /// What a call that may stand alone does first, with the vectors that it is given, and last.

@@ -209,6 +209,8 @@ void DirectSolver::solve(const Scalar* b, Scalar* x, bool transposed, int column
   }
 }
 
+bool DirectSolver::is_recordable() const { return ready_ && !split_ && own_->is_recordable(); }
+
 Permutations DirectSolver::permutations() const {
   if (!ready_) return {};
   std::vector<Index> identity(source_->members().rows.size());

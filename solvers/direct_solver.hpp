@@ -33,6 +33,8 @@ class DirectSolver {
   /// columns, the given distances apart. A failed member's rows of x become NaN.
   void solve(const Scalar* b, Scalar* x, bool transposed = false, int columns = 1, Offset b_leading = 0,
              Offset x_leading = 0);
+  /// Whether Device::replay() may hold this rank's solve(): its factors have one shape, and no member spans ranks.
+  bool is_recordable() const;
 
   /// For the sparse members of later factorisations, in place of Sheaf's own; those across ranks keep Sheaf's. Given
   /// one list, the other is the same for permutations and all ones for scalings. factor() checks them.

@@ -2,7 +2,6 @@
 #include "solvers/krylov_solver.hpp"
 
 #include <algorithm>
-#include <array>
 #include <numeric>
 
 #include "kernels/backend/dispatch.hpp"
@@ -45,12 +44,18 @@ KrylovSolver::KrylovSolver(KrylovSolver&&) noexcept = default;
 KrylovSolver& KrylovSolver::operator=(KrylovSolver&&) noexcept = default;
 KrylovSolver::~KrylovSolver() = default;
 
-KrylovSolver::Plan KrylovSolver::begin_matrix(const Scheme& scheme) {
+void KrylovSolver::begin_matrix() {
   ready_ = false;
   whole_.reset();
   if (next_rule_) rule_ = *std::exchange(next_rule_, std::nullopt);
   if (next_logger_) logger_ = *std::exchange(next_logger_, std::nullopt);
-  return {scheme, rule_ || logger_};
+}
+
+KrylovSolver::Plan KrylovSolver::plan_for(Preconditioner preconditioner) const {
+  if (options_.only_for_batches && !counts_.is_batch() && preconditioner < Preconditioner::external) {
+    preconditioner = Preconditioner::external;
+  }
+  return {make_scheme(options_, method_, preconditioner), rule_ || logger_};
 }
 
 void KrylovSolver::forget_plan() {
@@ -79,7 +84,10 @@ void KrylovSolver::set_members(Members found) {
   *members_ = std::move(found);
   Offset own = members_->count() - members_->spanning;
   ranks_.sum(std::span(&own, 1));
-  counts_ = {own + members_->spanning, 0, members_->spanning};
+  Offset most_rows = 0;
+  for (const Member& member : members_->list) most_rows = std::max(most_rows, member.rows);
+  ranks_.maximum(std::span(&most_rows, 1));
+  counts_ = {own + members_->spanning, 0, members_->spanning, most_rows};
 }
 
 void KrylovSolver::make_plan(const Plan& plan, const FindPatterns& find, const MakeWide& make_wide) {
@@ -118,25 +126,24 @@ void KrylovSolver::set_whole(Index rows, const LinearMap& multiply) {
 }
 
 void KrylovSolver::set_matrix(const RowBlockView& block, Preconditioner preconditioner, const MatrixSource& source) {
-  Scheme scheme;
   std::uint64_t fingerprint = 0;
   ranks_.together([&] {
-    scheme = make_scheme(options_, method_, preconditioner);
+    check_options(options_);
     check_square(block, "a Krylov solve");
     fingerprint = pattern_fingerprint(block);
     if (fingerprint == fingerprint_) return;
     check_columns(block.owned);
     check_columns(block.remote);
   });
-  const Plan plan = begin_matrix(scheme);
-  std::array<Offset, 2> is_new{fingerprint != fingerprint_, plan != plan_};
-  ranks_.maximum(is_new);
-  if (is_new[0] != 0) {
+  begin_matrix();
+  if (ranks_.any(fingerprint != fingerprint_)) {
     forget_pattern();
     set_members(find_members(ranks_, block));
     fingerprint_ = fingerprint;
   }
-  if (is_new[0] != 0 || is_new[1] != 0) {
+  const Plan plan = plan_for(preconditioner);
+  const Scheme& scheme = plan.scheme;
+  if (ranks_.any(plan != plan_)) {
     make_plan(
         plan,
         [&](Index max_rows, Index /*max_entries*/) {
@@ -173,22 +180,21 @@ void KrylovSolver::set_matrix(const RowBlockView& block, Preconditioner precondi
 }
 
 void KrylovSolver::set_matrix(const BatchValues& batch, Preconditioner preconditioner, bool transposed) {
-  Scheme scheme;
   ranks_.together([&] {
-    scheme = make_scheme(options_, method_, preconditioner);
+    check_options(options_);
     if (!batch.groups) reject("a batch needs its list of groups");
     if (batch.groups != groups_) check_groups(*batch.groups);
   });
-  const Plan plan = begin_matrix(scheme);
-  std::array<Offset, 2> is_new{batch.groups != groups_ || transposed != groups_transposed_, plan != plan_};
-  ranks_.maximum(is_new);
-  if (is_new[0] != 0) {
+  begin_matrix();
+  if (ranks_.any(batch.groups != groups_ || transposed != groups_transposed_)) {
     forget_pattern();
     set_members(declared_members(ranks_, *batch.groups));
     groups_ = batch.groups;
     groups_transposed_ = transposed;
   }
-  if (is_new[0] != 0 || is_new[1] != 0) {
+  const Plan plan = plan_for(preconditioner);
+  const Scheme& scheme = plan.scheme;
+  if (ranks_.any(plan != plan_)) {
     make_plan(
         plan,
         [&](Index max_rows, Index max_entries) {
@@ -218,11 +224,11 @@ void KrylovSolver::set_operator(Index rows, const LinearMap& multiply) {
   Scheme scheme;
   ranks_.together([&] { scheme = make_scheme(options_, method_, Preconditioner::none); });
   scheme.equilibrate = false;
-  const Plan plan = begin_matrix(scheme);
+  begin_matrix();
   forget_pattern();
   set_members(one_member(ranks_, rows));
   wide_ = std::make_unique<WideSystem>(*device_, ranks_, scheme, rows, multiply);
-  plan_ = plan;
+  plan_ = {scheme, rule_ || logger_};
   ready_ = true;
 }
 

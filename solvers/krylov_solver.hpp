@@ -16,6 +16,11 @@ struct MemberCounts {
   Offset all = 0;
   Offset batched = 0;
   Offset spanning = 0;
+  /// The rows of the largest.
+  Offset most_rows = 0;
+
+  /// The same on any device and any number of ranks.
+  bool is_batch() const { return all > 1 && most_rows <= max_batch_rows; }
 };
 
 /// Construction, set_matrix(), set_operator() and the solves are collective, and so are their errors.
@@ -49,12 +54,12 @@ class KrylovSolver {
 
   /// b and x are distinct device arrays. A member that fails is reported, not thrown. The observer sees only
   /// members that are not batched, and is never called if all are.
-  SolveSummary solve(const KrylovSettings& settings, const Scalar* b, Scalar* x, const LinearMap& preconditioner = {},
-                     const Observer& observer = {});
+  SolveSummary solve(const KrylovSettings& settings, const Scalar* b, Scalar* x,
+                     const ExternalPreconditioner& preconditioner = {}, const Observer& observer = {});
 
   /// As solve(), for each column. The matrix and its preconditioner are stored once.
   SolveSummary solve_columns(const KrylovSettings& settings, const Columns& columns,
-                             const LinearMap& preconditioner = {});
+                             const ExternalPreconditioner& preconditioner = {});
 
   /// Whether `preconditioner` needs Preconditioner::external_coupling for the matrix that has been set. Collective.
   bool couples_members(const LinearMap& preconditioner) const;
@@ -78,7 +83,9 @@ class KrylovSolver {
   using MakeWide = std::function<std::unique_ptr<WideSystem>(bool coupled, bool single)>;
 
   /// Takes up the rule and the logger, and leaves the solver without a matrix.
-  Plan begin_matrix(const Scheme& scheme);
+  void begin_matrix();
+  /// For the members that have been set.
+  Plan plan_for(Preconditioner preconditioner) const;
   void forget_plan();
   void forget_pattern();
   void set_members(Members found);

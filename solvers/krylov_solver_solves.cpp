@@ -52,12 +52,12 @@ bool is_measured_from_guess(const KrylovSettings& settings) {
 }  // namespace
 
 SolveSummary KrylovSolver::solve(const KrylovSettings& settings, const Scalar* b, Scalar* x,
-                                 const LinearMap& preconditioner, const Observer& observer) {
+                                 const ExternalPreconditioner& preconditioner, const Observer& observer) {
   return run(settings, {b, x}, {preconditioner, observer});
 }
 
 SolveSummary KrylovSolver::solve_columns(const KrylovSettings& settings, const Columns& columns,
-                                         const LinearMap& preconditioner) {
+                                         const ExternalPreconditioner& preconditioner) {
   return run(settings, columns, {preconditioner});
 }
 

@@ -316,6 +316,11 @@ void LineSolver::smooth(const Scalar* b, Scalar* x, int sweeps, bool x_is_zero) 
   state_->relax({b, x, sweeps, x_is_zero, false});
 }
 
+// A GPU-aware MPI might wait for the queue that waits for it.
+bool LineSolver::is_recordable() const {
+  return state_->ranks.size() == 1 || !state_->settings.tridiagonal.gpu_aware_mpi;
+}
+
 const LineSettings& LineSolver::settings() const { return state_->settings; }
 const LineSummary& LineSolver::summary() const { return state_->factored().tridiagonal->summary(); }
 const PlacedLines& LineSolver::lines() const { return state_->factored().lines; }

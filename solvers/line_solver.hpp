@@ -46,6 +46,9 @@ class LineSolver {
   /// Queues that many sweeps on A x = b. If x is said to be zero, it is not read.
   void smooth(const Scalar* b, Scalar* x, int sweeps, bool x_is_zero = false);
 
+  /// Whether Device::replay() may hold apply(), once that has been called for these factors. The same on all ranks.
+  bool is_recordable() const;
+
   const LineSettings& settings() const;
   /// These are of the last factorisation, and throw Error before the first.
   const LineSummary& summary() const;

@@ -21,6 +21,8 @@ class MemberFactors {
   void factor(const MemberValues& values);
   /// Vectors are in the source's order of rows.
   void solve(const dense::MatrixView<const Scalar>& b, const dense::MatrixView<Scalar>& x, bool transposed) const;
+  /// Whether solve() only launches kernels. Several jobs may share a launch, whose list it must then upload.
+  bool is_recordable() const { return buckets_.size() <= 1 && (!redo_ || redo_->is_recordable()); }
 
   /// Adds to the counts by storage and of members redone.
   void count(DirectSummary& summary) const;

@@ -8,6 +8,7 @@
 #include "kernels/backend/array.hpp"
 #include "kernels/backend/loops.hpp"
 #include "solvers/krylov/device_passes.hpp"
+#include "solvers/krylov/pace.hpp"
 #include "solvers/krylov/progress_review.hpp"
 #include "solvers/krylov/solve.hpp"
 
@@ -80,6 +81,7 @@ class DeviceSpace final : public WideSolver {
     if (all_.vectors[r] != before[r]) recordings_.clear();
     // The preconditioner never touches x.
     if (all_.vectors[x] != before[x]) recordings_.erase(recordings_.lower_bound(0), recordings_.end());
+    external_recordings_.clear();
     hooks_ = &hooks;
     observed_ = -1;
     review_.reset();
@@ -99,6 +101,7 @@ class DeviceSpace final : public WideSolver {
           device_, "sheaf::krylov::clear", all_.basis - work, SHEAF_LAMBDA(Offset i) { work[i] = 0; });
     }
     krylov::solve(method_, *this, settings_);
+    external_recordings_.clear();
     observe();
     MemberResult* results = task.results;
     backend::for_each(
@@ -115,36 +118,22 @@ class DeviceSpace final : public WideSolver {
   bool is_weighted() const { return is_weighted_; }
 
   int iterate() {
-    constexpr int burst = 8;
-    const bool plain = !hooks_->preconditioner && !hooks_->observer && !review_ && !has_long_preconditioner_ &&
-                       settings_.max_iterations >= 2 * burst;
-    const bool can_queue = device_.is_gpu() && operators_.recordable;
+    const ExternalPreconditioner& external = hooks_->preconditioner;
+    const bool plain = !hooks_->observer && !review_ &&
+                       (external || (!has_long_preconditioner_ && settings_.max_iterations >= 2 * burst));
+    const bool can_queue = device_.is_gpu() && operators_.recordable && (!external || external.is_recordable);
     // Idle iterations send messages too, so coupled ranks must agree.
     const bool queue_ahead = plain && (layout_.coupled ? !ranks_.any(!can_queue) : can_queue);
     observe();
+    if (queue_ahead) return external ? iterate_at_pace() : iterate_in_bursts();
     int iterations = 0;
-    if (!queue_ahead) {
-      return iterate_while_running(method_, *this, [&] {
-        supervise(Moment::iterated);
-        if (!hooks_->observer) return;
-        method_.template settle<running>(*this, ++iterations);
-        if (any(verifying)) method_.template settle<verifying>(*this, iterations);
-        observe();
-      });
-    }
-    // Looks grow rarer as the solve goes on, so neither they nor the idle kernels at the end cost much.
-    int stage = 0;
-    do {
-      const int stop = iterations + burst * (1 + std::min(iterations / (8 * burst), 3));
-      for (; iterations < stop; iterations += burst) {
-        device_.replay(recordings_[stage], [&] {
-          for (int k = 0, at = stage; k < burst; ++k, at = method_.next_stage(at)) method_.iterate(*this, at);
-        });
-        for (int k = 0; k < burst; ++k) stage = method_.next_stage(stage);
-      }
-      seen_.reset();
-    } while (any(running));
-    return iterations;
+    return iterate_while_running(method_, *this, [&] {
+      supervise(Moment::iterated);
+      if (!hooks_->observer) return;
+      method_.template settle<running>(*this, ++iterations);
+      if (any(verifying)) method_.template settle<verifying>(*this, iterations);
+      observe();
+    });
   }
 
   template <class S>
@@ -176,29 +165,71 @@ class DeviceSpace final : public WideSolver {
     bool verifying;
     int iterations;
     Scalar residual_norm;
+    /// For Pace, of the running member that is furthest from its target.
+    Offset distance;
   };
 
   /// Waits for the device.
   const Seen& look() {
     if (seen_) return *seen_;
     const State* states = states_.data();
-    const auto most = reducer_.template reduce<4, Maximum>(
+    const auto most = reducer_.template reduce<5, Maximum>(
         "sheaf::krylov::look", count(), SHEAF_LAMBDA(Offset m) {
-          return std::array<Scalar, 4>{Scalar(states[m].phase == running), Scalar(states[m].phase == verifying),
-                                       Scalar(states[m].iterations), residual_norm(states[m])};
+          const State& state = states[m];
+          return std::array<Scalar, 5>{Scalar(state.phase == running), Scalar(state.phase == verifying),
+                                       Scalar(state.iterations), residual_norm(state),
+                                       state.phase == running ? state.residual / state.target : 0};
         });
-    std::array<Offset, 3> counts{most[0] > 0, most[1] > 0, static_cast<Offset>(std::max(most[2], 0.0))};
+    std::array<Offset, 4> counts{most[0] > 0, most[1] > 0, static_cast<Offset>(std::max(most[2], 0.0)),
+                                 Pace::distance_of(most[4])};
     Scalar largest = count() > 0 ? most[3] : 0;
     const bool same_everywhere = layout_.single && layout_.spanning == 1;
     if ((layout_.coupled || hooks_->observer) && !same_everywhere) {
       ranks_.maximum(counts);
       if (hooks_->observer) largest = ranks_.largest_magnitude(largest);
     }
-    return seen_.emplace(Seen{counts[0] != 0, counts[1] != 0, static_cast<int>(counts[2]), largest});
+    return seen_.emplace(Seen{counts[0] != 0, counts[1] != 0, static_cast<int>(counts[2]), largest, counts[3]});
   }
 
  private:
+  static constexpr int burst = 8;
+  /// Recording an iteration costs as much as launching a few.
+  static constexpr int launches_before_recording = 3;
+
   Offset count() const { return std::ssize(layout_.members); }
+
+  /// Looks grow rarer as the solve goes on, so neither they nor the idle kernels at the end cost much.
+  int iterate_in_bursts() {
+    int iterations = 0;
+    int stage = 0;
+    do {
+      const int stop = iterations + burst * (1 + std::min(iterations / (8 * burst), 3));
+      for (; iterations < stop; iterations += burst) {
+        device_.replay(recordings_[stage], [&] {
+          for (int k = 0, at = stage; k < burst; ++k, at = method_.next_stage(at)) method_.iterate(*this, at);
+        });
+        for (int k = 0; k < burst; ++k) stage = method_.next_stage(stage);
+      }
+      seen_.reset();
+    } while (any(running));
+    return iterations;
+  }
+
+  /// For an external preconditioner, whose kernels do not know that the members have stopped. An iteration is recorded
+  /// only once it has been launched, so the preconditioner has made any allocations by then.
+  int iterate_at_pace() {
+    Pace pace;
+    int iterations = 0;
+    for (int stage = 0; any(running); seen_.reset()) {
+      const int stop = iterations + pace.next(look().distance, settings_.max_iterations - look().iterations);
+      for (; iterations < stop; ++iterations, stage = method_.next_stage(stage)) {
+        const auto launch = [&] { method_.iterate(*this, stage); };
+        auto& [launches, recording] = external_recordings_[stage];
+        launches++ < launches_before_recording ? launch() : device_.replay(recording, launch);
+      }
+    }
+    return iterations;
+  }
 
   /// A solver that shares the workspace may have moved it.
   void provide_work() {
@@ -230,7 +261,7 @@ class DeviceSpace final : public WideSolver {
   void precondition(Route route) {
     const Scalar* from = all_.vectors[route.from];
     Scalar* to = all_.vectors[route.to];
-    if (hooks_->preconditioner) return hooks_->preconditioner(from, to);
+    if (hooks_->preconditioner) return hooks_->preconditioner.apply(from, to);
     if (!has_long_preconditioner_) return operators_.precondition(from, to);
     device_.replay(recordings_[-1 - route.from], [&] { operators_.precondition(from, to); });
   }
@@ -304,6 +335,8 @@ class DeviceSpace final : public WideSolver {
   WideOperators operators_;
   /// Of bursts, by their first stage; and of a long preconditioner, by -1 less its input.
   std::map<int, Recording> recordings_;
+  /// Of single iterations, by their stage, with how often each has come. Between solves the preconditioner may change.
+  std::map<int, std::pair<int, Recording>> external_recordings_;
 
   DeviceVectors<Method> all_{};
   KrylovSettings settings_;

@@ -1,6 +1,7 @@
 // The caller's own code in a Krylov solve. All of it runs on the host.
 #pragma once
 
+#include <concepts>
 #include <functional>
 #include <span>
 
@@ -10,6 +11,23 @@ namespace sheaf {
 
 /// Computes `to` from `from`, both device pointers to this rank's rows. Collective.
 using LinearMap = std::function<void(const Scalar* from, Scalar* to)>;
+
+/// A preconditioner from outside, and what a solver may assume of it. Any function converts to one that promises
+/// nothing.
+struct ExternalPreconditioner {
+  ExternalPreconditioner() = default;
+  template <std::convertible_to<LinearMap> Function>
+  ExternalPreconditioner(Function function) : apply(std::move(function)) {}
+
+  explicit operator bool() const { return static_cast<bool>(apply); }
+
+  LinearMap apply;
+  /// Whether, after its first call in a solve, it does only what Device::replay() allows. A GPU then records it and
+  /// queues iterations ahead, so it is not called for each, and may run a few times more than needed. Recordings end
+  /// with the solve.
+  bool is_recordable = false;
+};
+
 /// Told of each iteration, from 0, and the largest member's residual, with x up to date. Give it on all ranks or none.
 using Observer = std::function<void(int iteration, Scalar residual_norm)>;
 
@@ -42,7 +60,7 @@ using Supervisor = std::function<void(std::span<MemberNews> news)>;
 /// Any may be empty.
 struct SolveHooks {
   /// Takes the place of the solver's own.
-  LinearMap preconditioner = {};
+  ExternalPreconditioner preconditioner = {};
   Observer observer = {};
   Supervisor supervisor = {};
 };

@@ -27,6 +27,7 @@ enum class SorSweep { symmetric, forward, backward };
 inline constexpr int max_restart = 1000;
 inline constexpr int max_shadows = 8;
 inline constexpr Index max_jacobi_block = 64;
+inline constexpr Index max_batch_rows = 2048;
 
 struct KrylovOptions {
   /// GMRES starts again after this many iterations.
@@ -46,6 +47,9 @@ struct KrylovOptions {
   Index fallback_rows = 4096;
   /// Plans for solve_columns(). A lone small member is then batched too, so an observer does not see its iterations.
   bool many_columns = false;
+  /// The preconditioner that is named serves only a batch: several members, of at most `max_batch_rows` rows each. Any
+  /// other matrix is set for an external one.
+  bool only_for_batches = false;
 
   bool operator==(const KrylovOptions&) const = default;
 };

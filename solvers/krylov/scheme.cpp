@@ -14,7 +14,7 @@ void check_range(const std::string& name, Offset value, Offset least, Offset mos
 
 }  // namespace
 
-Scheme make_scheme(const KrylovOptions& options, Method method, Preconditioner preconditioner) {
+void check_options(const KrylovOptions& options) {
   check_range("the restart length of GMRES", options.restart, 1, max_restart);
   check_range("the number of shadow vectors of IDR", options.shadows, 1, max_shadows);
   check_range("the block size of block Jacobi", options.block_size, 1, max_jacobi_block);
@@ -22,7 +22,10 @@ Scheme make_scheme(const KrylovOptions& options, Method method, Preconditioner p
   if (!(options.omega > 0 && options.omega < 2)) {
     reject("the omega of SOR is " + std::to_string(options.omega) + ", but must lie strictly between 0 and 2");
   }
+}
 
+Scheme make_scheme(const KrylovOptions& options, Method method, Preconditioner preconditioner) {
+  check_options(options);
   const bool is_diagonal = preconditioner == Preconditioner::external_coupling ||
                            (preconditioner == Preconditioner::block_jacobi && options.block_size == 1);
   Scheme scheme;

@@ -5,6 +5,9 @@
 
 namespace sheaf {
 
+/// Throws Error for one that is out of range.
+void check_options(const KrylovOptions& options);
+
 /// Throws Error, naming the option, for one out of range. Options that do not apply are left at their defaults, so that
 /// changing them makes no new plan.
 Scheme make_scheme(const KrylovOptions& options, Method method, Preconditioner preconditioner);

@@ -310,9 +310,9 @@ void WideSystem::solve(const Wave& wave, const SolveTask& task, const SolveHooks
   const auto publish = [&] { vectors_->scatter(rows, x, part_x, order); };
   SolveHooks reordered = hooks;
   if (hooks.preconditioner) {
-    reordered.preconditioner = [&](const Scalar* from, Scalar* to) {
+    reordered.preconditioner.apply = [&](const Scalar* from, Scalar* to) {
       vectors_->scatter(rows, whole_vectors_.data(), from, order);
-      hooks.preconditioner(whole_vectors_.data(), whole_vectors_.data() + all_rows_);
+      hooks.preconditioner.apply(whole_vectors_.data(), whole_vectors_.data() + all_rows_);
       vectors_->gather(rows, to, whole_vectors_.data() + all_rows_, order);
     };
   }
