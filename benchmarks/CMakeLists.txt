@@ -15,7 +15,7 @@ find_package(nlohmann_json REQUIRED)
 add_executable(sheaf-bench
     batch_suite.cpp catalogue.cpp dense/lapack_peer.cpp dense_suite.cpp direct_suite.cpp line_pc_suite.cpp
     line_suite.cpp lines/stretched_grid.cpp lines/system.cpp petsc_problem.cpp product_suite.cpp repeated_batch.cpp
-    report.cpp sheaf_bench.cpp solve_suite.cpp variant.cpp vector_suite.cpp)
+    report.cpp sheaf_bench.cpp smoothers/system.cpp solve_suite.cpp triangle_suite.cpp variant.cpp vector_suite.cpp)
 target_link_libraries(sheaf-bench PRIVATE sheaf sheaf_io sheaf_dense_problems nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 target_compile_definitions(sheaf-bench PRIVATE SHEAF_VERSION="${PROJECT_VERSION}")
 target_compile_options(sheaf-bench PRIVATE -O1 ${sheaf_warnings})

@@ -136,7 +136,7 @@ void measure_batch(Run& run, const std::string& name) {
   const RepeatedBatch whole = load_members(name);
   const std::vector<std::string> all_methods = {"cg", "bcgs", "gmres", "idr"};
   const std::vector<Family> families =
-      choose_families(run.methods.empty() ? all_methods : run.methods, run.preconditioners, whole.symmetric);
+      choose_families(or_else(run.methods, all_methods), or_else(run.preconditioners, {"jacobi"}), whole.symmetric);
   const bool has_blocks = std::ranges::count(run.preconditioners, "pbjacobi") > 0;
   const int block_size = has_blocks ? block_size_for(whole) : 1;
 

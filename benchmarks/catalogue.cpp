@@ -1,6 +1,7 @@
 #include "benchmarks/catalogue.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 
 #include "benchmarks/dense/task.hpp"
@@ -9,12 +10,26 @@
 #include "kernels/backend/error.hpp"
 #include "tools/batch_folder.hpp"
 #include "tools/matrix_market.hpp"
+#include "tools/petsc_binary.hpp"
 
 namespace sheaf::bench {
 namespace {
 
 Csr to_csr(io::Matrix matrix) {
   return {matrix.columns, std::move(matrix.row_starts), std::move(matrix.column_indices), std::move(matrix.values)};
+}
+
+bool is_symmetric(const CsrView& matrix) {
+  if (matrix.rows != matrix.columns) return false;
+  const std::vector<Scalar> scales = diagonal(matrix);
+  for (Index row = 0; row < matrix.rows; ++row) {
+    for (Index k = matrix.row_starts[row]; k < matrix.row_starts[row + 1]; ++k) {
+      const Index other = matrix.column_indices[k];
+      const Scalar difference = matrix.values[k] - problems::value_at(matrix, other, row);
+      if (std::fabs(difference) > 1e-12 * std::sqrt(std::fabs(scales[row] * scales[other]))) return false;
+    }
+  }
+  return true;
 }
 
 /// The positive number that follows `prefix` and ends the name, or 0 if the name is of another form.
@@ -111,17 +126,27 @@ void add_part(const std::string& name, RepeatedBatch& members) {
 }  // namespace
 
 Rows load_matrix(const std::string& name) {
-  if (std::optional<Csr> grid = scalar_grid(name, 0)) return share_of(std::move(*grid));
-  if (const int side = size_after(name, "b3:", 200)) return share_of(problems::grid(side, 27, 3), 3);
+  const auto laplacian = [](Csr whole, int block_size = 1) {
+    return share_of(std::move(whole), block_size, MatrixKind::laplacian);
+  };
+  if (std::optional<Csr> grid = scalar_grid(name, 0)) return laplacian(std::move(*grid));
+  if (const int side = size_after(name, "b3:", 200)) return laplacian(problems::grid(side, 27, 3), 3);
   if (const int scale = size_after(name, "rmat:", 26)) return share_of(problems::power_law(scale));
   constexpr int max_points = 1 << 26;
   if (const int points = size_after(name, "morton:", max_points)) {
-    return share_of(problems::nearest_neighbours(points, false));
+    return laplacian(problems::nearest_neighbours(points, false));
   }
   if (const int points = size_after(name, "shuffled:", max_points)) {
-    return share_of(problems::nearest_neighbours(points, true));
+    return laplacian(problems::nearest_neighbours(points, true));
   }
-  return share_of(to_csr(io::read_matrix(name)));
+  Csr whole = to_csr(io::is_petsc_binary(name) ? io::read_petsc_system(name).matrix : io::read_matrix(name));
+  const MatrixKind kind = is_symmetric(whole) ? MatrixKind::symmetric : MatrixKind::general;
+  return share_of(std::move(whole), 1, kind);
+}
+
+Rows& MatrixStore::get(const std::string& name) {
+  if (!kept_.contains(name)) kept_.emplace(name, load_matrix(name));
+  return kept_.at(name);
 }
 
 std::vector<std::string> parts_of(const std::string& name) {

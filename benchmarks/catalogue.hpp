@@ -1,14 +1,26 @@
 // From the names that users type to problems.
 #pragma once
 
+#include <map>
 #include <string>
 
 #include "benchmarks/petsc_problem.hpp"
 
 namespace sheaf::bench {
 
-/// p7:SIDE, p27:SIDE, b3:SIDE, rmat:SCALE, morton:POINTS, shuffled:POINTS, or a Matrix Market file.
+/// p7:SIDE, p27:SIDE, b3:SIDE, rmat:SCALE, morton:POINTS, shuffled:POINTS, or a Matrix Market or PETSc binary file.
 Rows load_matrix(const std::string& name);
+
+/// Keeps matrices between suites, since making a large one takes longer than timing it.
+class MatrixStore {
+ public:
+  /// Loads it if it is not kept. The caller leaves it as it is.
+  Rows& get(const std::string& name);
+  void forget(const std::string& name) { kept_.erase(name); }
+
+ private:
+  std::map<std::string, Rows> kept_;
+};
 
 /// The parts of a batch's name: those that '+' joins.
 std::vector<std::string> parts_of(const std::string& name);

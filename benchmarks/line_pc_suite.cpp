@@ -216,8 +216,7 @@ void measure_line_grid(Run& run, const std::string& name) {
   trials.measure_sweep("line Gauss-Seidel sweep", PC_SHEAFLINE_GAUSS_SEIDEL);
   trials.measure_set_up();
   if (run.brief) return;
-  const std::vector<Family> families =
-      choose_families(run.methods.empty() ? std::vector<std::string>{"bcgs"} : run.methods, {"none"}, false);
+  const std::vector<Family> families = choose_families(or_else(run.methods, {"bcgs"}), {"none"}, false);
   for (const Variant& variant : families[0]) trials.measure_solves(variant.method);
 }
 

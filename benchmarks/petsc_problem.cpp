@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <stdexcept>
 #include <string_view>
 
 #include "benchmarks/problems.hpp"
@@ -23,14 +24,26 @@ Offset sum_over_ranks(Offset value) {
   return value;
 }
 
-Rows share_of(Csr whole, int block_size) {
+Rows share_of(Csr whole, int block_size, MatrixKind kind) {
   const auto start = [&](Index size, int part) {
     return static_cast<Index>(share_start(size / block_size, part)) * block_size;
   };
   const Index first_column = start(whole.columns, rank());
   const Index own_columns = start(whole.columns, rank() + 1) - first_column;
   if (rank_count() > 1) whole = problems::rows_of(whole, start(whole.rows(), rank()), start(whole.rows(), rank() + 1));
-  return {std::move(whole), own_columns, first_column, block_size};
+  return {std::move(whole), own_columns, first_column, block_size, kind};
+}
+
+void require_square(const Rows& rows, const std::string& name) {
+  if (sum_over_ranks(rows.local.rows()) != rows.local.columns) throw std::runtime_error("'" + name + "' is not square");
+}
+
+bool has_diagonal(const Rows& rows) {
+  const CsrView view = rows.local;
+  Offset zeros = 0;
+  for (Index row = 0; row < view.rows; ++row)
+    zeros += problems::value_at(view, row, rows.first_column + row) == 0 ? 1 : 0;
+  return sum_over_ranks(zeros) == 0;
 }
 
 Owned<Mat> make_matrix(Rows& rows, MatType type, bool with_block_size) {
@@ -75,7 +88,7 @@ Owned<Mat> make_sheafbatch(const RepeatedBatch& members, int block_size) {
 
 void mark_values_new(Mat matrix) { must(PetscObjectStateIncrease(reinterpret_cast<PetscObject>(matrix))); }
 
-Owned<Vec> make_vector(const std::vector<Scalar>& values, VecType type) {
+Owned<Vec> make_vector(std::span<const Scalar> values, VecType type) {
   Vec vector = nullptr;
   Scalar* array = nullptr;
   must(VecCreate(PETSC_COMM_WORLD, &vector));
@@ -97,7 +110,7 @@ std::vector<Scalar> values_of(Vec vector) {
   return values;
 }
 
-double rounding_ratio(const std::vector<Scalar>& result, const std::vector<Scalar>& reference) {
+double rounding_ratio(std::span<const Scalar> result, std::span<const Scalar> reference) {
   double difference = 0;
   double largest = PETSC_SMALL * PETSC_SMALL;
   for (std::size_t i = 0; i < result.size(); ++i) {

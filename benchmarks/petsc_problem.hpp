@@ -27,6 +27,14 @@ struct Destroy {
 template <class Handle>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroy<std::remove_pointer_t<Handle>>>;
 
+enum class MatrixKind {
+  general,
+  /// In its values, to rounding.
+  symmetric,
+  /// Also in its pattern, and diagonally dominant with negative entries beside the diagonal.
+  laplacian,
+};
+
 /// This rank's rows of a matrix, with global columns.
 struct Rows {
   Csr local;
@@ -34,10 +42,15 @@ struct Rows {
   Index own_columns = 0;
   Index first_column = 0;
   int block_size = 1;
+  MatrixKind kind = MatrixKind::general;
 };
 
 /// Keeps this rank's even share of a whole matrix.
-Rows share_of(Csr whole, int block_size = 1);
+Rows share_of(Csr whole, int block_size = 1, MatrixKind kind = MatrixKind::general);
+/// Collective: throws, naming the problem, if it is not.
+void require_square(const Rows& rows, const std::string& name);
+/// Collective: whether no diagonal entry is zero or missing.
+bool has_diagonal(const Rows& rows);
 
 /// On one rank the AIJ types use the arrays of `rows`, which must outlive them.
 /// BAIJ always has the block size of `rows`.
@@ -45,10 +58,10 @@ Owned<Mat> make_matrix(Rows& rows, MatType type, bool with_block_size = false);
 Owned<Mat> make_sheafbatch(const RepeatedBatch& members, int block_size = 1);
 /// Makes all that use the matrix take its values for new ones.
 void mark_values_new(Mat matrix);
-Owned<Vec> make_vector(const std::vector<Scalar>& values, VecType type);
+Owned<Vec> make_vector(std::span<const Scalar> values, VecType type);
 std::vector<Scalar> values_of(Vec vector);
 
 /// The largest difference, over what rounding could explain.
-double rounding_ratio(const std::vector<Scalar>& result, const std::vector<Scalar>& reference);
+double rounding_ratio(std::span<const Scalar> result, std::span<const Scalar> reference);
 
 }  // namespace sheaf::bench

@@ -224,4 +224,10 @@ Csr rows_of(const Csr& matrix, Index first, Index end) {
   return part;
 }
 
+Scalar value_at(const CsrView& matrix, Index row, Index column) {
+  const auto columns = matrix.columns_of(row);
+  const auto found = std::lower_bound(columns.begin(), columns.end(), column);
+  return found != columns.end() && *found == column ? matrix.values_of(row)[found - columns.begin()] : 0;
+}
+
 }  // namespace sheaf::problems

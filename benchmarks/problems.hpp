@@ -36,4 +36,7 @@ Csr block_diagonal(std::span<const Csr> kinds, std::span<const Index> order);
 /// Rows `first` to `end - 1`, with their columns unchanged.
 Csr rows_of(const Csr& matrix, Index first, Index end);
 
+/// For a matrix whose columns ascend in each row, as they do in all of these; 0 if none is stored.
+Scalar value_at(const CsrView& matrix, Index row, Index column);
+
 }  // namespace sheaf::problems

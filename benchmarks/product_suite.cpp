@@ -1,4 +1,3 @@
-#include "benchmarks/catalogue.hpp"
 #include "benchmarks/problems.hpp"
 #include "benchmarks/suites.hpp"
 #include "benchmarks/vendor.hpp"
@@ -6,7 +5,7 @@
 namespace sheaf::bench {
 
 void measure_product(Run& run, const std::string& name) {
-  Rows rows = load_matrix(name);
+  Rows& rows = run.matrices.get(name);
   const CsrView view = rows.local;
   const std::vector<Scalar> input = problems::random_vector(rows.own_columns, 1, rows.first_column);
   const std::vector<Scalar> blank(view.rows, NAN);

@@ -96,6 +96,18 @@ double time_restoring(const std::function<void()>& restore, const std::function<
   return samples[3];
 }
 
+double time_few(const std::function<void()>& work, const std::function<void()>& restore) {
+  const auto sample = [&] {
+    restore();
+    return time_once(work);
+  };
+  if (const double warm_up = sample(); warm_up > 1) return warm_up;
+  std::vector<double> samples;
+  for (double total = 0; samples.size() < 5 && total < 0.2;) total += samples.emplace_back(sample());
+  std::ranges::sort(samples);
+  return samples[(samples.size() - 1) / 2];
+}
+
 Report::Report(std::optional<double> bytes_per_second)
     : bytes_per_second_(bytes_per_second ? *bytes_per_second : measure_bandwidth()) {
   must(PetscPrintf(PETSC_COMM_WORLD, "%s, %d ranks, PETSc %s, memory bandwidth %.0f GB/s\n", device_name().c_str(),
@@ -120,13 +132,28 @@ void Report::add(Case result) {
     const char* verdict = right ? "ok" : is_peer ? "over tolerance" : "WRONG";
     const std::string factors =
         one.factor_bytes ? std::string("; factors ") + column(one.factor_bytes, 1e-6).data() + " MB" : "";
-    std::string notes = (one.error_ratio ? verdict : "") + factors + figures_of(one);
+    const std::string failure = one.failure.empty() ? "" : "GAVE UP: " + one.failure;
+    std::string notes = (one.error_ratio ? verdict : failure) + factors + figures_of(one);
     if (notes.starts_with("; ")) notes.erase(0, 2);
     must(PetscPrintf(PETSC_COMM_WORLD, "  %-29s %12.2f %8.2f %10s %9s  %s\n", one.implementation.c_str(),
                      one.seconds * 1e6, one.seconds / result.measurements[0].seconds, column(one.iterations, 1).data(),
                      column(one.bytes, 1e-6).data(), notes.c_str()));
   }
   cases_.push_back(std::move(result));
+}
+
+void add_with_floor(Report& report, Case result, double traffic, double working_set) {
+  Measurement floor = report.floor(traffic);
+  for (Measurement& one : result.measurements) {
+    if (!one.implementation.starts_with("sheaf") || one.implementation.ends_with("first call")) continue;
+    one.figures.insert(one.figures.begin(), {"share_of_bandwidth", "% of bandwidth", floor.seconds / one.seconds, 100});
+  }
+  vendor::if_available([&] {
+    const double share = working_set / double(vendor::cache_bytes());
+    if (share <= 1) floor.figures.push_back({"share_of_cache", "FITS IN THE L2 CACHE, % of it", share, 100});
+  });
+  result.measurements.push_back(floor);
+  report.add(std::move(result));
 }
 
 void Report::write_json(const std::string& path) const {
@@ -140,6 +167,7 @@ void Report::write_json(const std::string& path) const {
     for (const Measurement& one : result.measurements) {
       Json& entry = measurements.emplace_back(Json{{"implementation", one.implementation}, {"seconds", one.seconds}});
       if (one.error_ratio) entry["right"] = *one.error_ratio <= 1;
+      if (!one.failure.empty()) entry["failure"] = one.failure;
       if (one.bytes) entry["bytes"] = *one.bytes;
       if (one.factor_bytes) entry["factor_bytes"] = *one.factor_bytes;
       if (one.iterations) entry["iterations"] = *one.iterations;

@@ -19,6 +19,10 @@ double time_repeatedly(const std::function<void()>& work);
 double time_briefly(const std::function<void()>& work);
 /// For work that overwrites its input: the median of five single calls, each after an untimed `restore`.
 double time_restoring(const std::function<void()>& restore, const std::function<void()>& work);
+/// For work that may be slow: the median of up to five single calls, as many as begin within a fifth of a second. A
+/// warm-up comes first, and stands for them if it takes over a second. `restore` comes before each, and is not timed.
+double time_few(
+    const std::function<void()>& work, const std::function<void()>& restore = [] {});
 using Timer = std::function<double(const std::function<void()>&)>;
 
 /// A number that only some measurements have.
@@ -43,6 +47,8 @@ struct Measurement {
   /// The members that a Krylov solver left to LU.
   std::optional<Offset> fell_back = {};
   std::vector<Figure> figures = {};
+  /// Why a solver gave up, and so left no result to check.
+  std::string failure = {};
 };
 
 /// Its first measurement is Sheaf's, with operands on the device.
@@ -71,5 +77,9 @@ class Report {
   std::vector<Case> cases_;
   bool all_right_ = true;
 };
+
+/// The floor for this traffic, which also says if `working_set` bytes fit in the GPU's cache. Each of Sheaf's
+/// measurements gains its share of the bandwidth, and the case is reported.
+void add_with_floor(Report& report, Case result, double traffic, double working_set);
 
 }  // namespace sheaf::bench

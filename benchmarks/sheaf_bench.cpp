@@ -13,11 +13,12 @@ namespace {
 
 constexpr const char* usage =
     "Usage: sheaf-bench [-vec SIZES] [-spmv MATRICES] [-cg MATRICES] [-batch BATCHES] [-direct BATCHES]\n"
+    "                   [-triangle MATRICES]\n"
     "                   [-lines LINES] [-line_pc LINES] [-line_grid GRIDS] [-part_length LENGTHS]\n"
     "                   [-dense KERNELS] [-dense_type TYPE] [-json FILE] [-host_peers BOOL] [-bandwidth GB/s]\n"
     "                   [-methods METHODS] [-pcs PCS] [-brief] [-columns N] [PETSc's solver options]\n"
     "Lists are separated by commas. With no list, a standard set runs.\n"
-    "  matrix: p7:SIDE, p27:SIDE, b3:SIDE, rmat:SCALE, morton:POINTS, shuffled:POINTS or a Matrix Market file\n"
+    "  matrix: p7:SIDE, p27:SIDE, b3:SIDE, rmat:SCALE, morton:POINTS, shuffled:POINTS or a file\n"
     "  batch:  COUNTxMEMBER[@SHIFT], or several joined by + to shuffle them together\n"
     "  member: p7:SIDE, p27:SIDE, band:ROWS:BANDS, ion, electron, plasma or a folder of A_*.mtx and b_*.mtx\n"
     "  method: cg, bcgs, gmres or idr, for -cg and -batch\n"
@@ -48,6 +49,7 @@ constexpr Suite suites[] = {
      "1:256:65536,5:128:16384,9:128:8192,15:128:2048,5:1024:256,15:1024:256"},
     {"-line_pc", measure_line_pc, "5:128:1024,9:128:256,15:128:128", "5:128:4096"},
     {"-line_grid", measure_line_grid, "5:64:16x16", "5:128:32x32"},
+    {"-triangle", measure_triangle, "p7:80,p27:64", "p7:256,p27:128,b3:64"},
 };
 
 std::optional<std::string> option(const char* name) {
@@ -69,10 +71,10 @@ SolverChoices read_solver_choices() {
   PetscBool brief = PETSC_FALSE;
   must(PetscOptionsGetBool(nullptr, nullptr, "-brief", &brief, nullptr));
   const auto columns = option("-columns");
-  SolverChoices choices{list_option("-methods", ""), list_option("-pcs", "jacobi"), brief == PETSC_TRUE,
+  SolverChoices choices{list_option("-methods", ""), list_option("-pcs", ""), brief == PETSC_TRUE,
                         columns ? whole_number(*columns, 1, 1 << 20, "-columns needs a count") : 0};
   // A wrong name stops the run before any suite has taken time.
-  choose_families(choices.methods, choices.preconditioners, true);
+  choose_families(choices.methods, or_else(choices.preconditioners, {"jacobi"}), true);
   return choices;
 }
 
@@ -95,9 +97,17 @@ bool run_suites() {
   for (const std::string& length : list_option("-part_length", "0"))
     run.part_lengths.push_back(whole_number(length, -1, 1 << 30, "-part_length needs a length"));
   if (run.part_lengths.empty()) throw std::runtime_error("-part_length needs a length");
+  using Job = std::pair<const Suite*, std::string>;
+  std::vector<Job> jobs;
   for (const Suite& suite : suites) {
     const char* standard = on_cpu ? suite.on_cpu : suite.on_gpu;
-    for (const std::string& name : list_option(suite.option, chosen ? "" : standard)) suite.measure(run, name);
+    for (const std::string& name : list_option(suite.option, chosen ? "" : standard)) jobs.emplace_back(&suite, name);
+  }
+  for (auto job = jobs.begin(); job != jobs.end(); ++job) {
+    const std::string& name = job->second;
+    job->first->measure(run, name);
+    const auto needs_it = [&](const Job& later) { return later.second == name; };
+    if (std::none_of(job + 1, jobs.end(), needs_it)) run.matrices.forget(name);
   }
   if (const auto path = option("-json")) run.report.write_json(*path);
   return run.report.all_right();

@@ -1,5 +1,4 @@
 // Krylov solves of one large system.
-#include "benchmarks/catalogue.hpp"
 #include "benchmarks/suites.hpp"
 #include "benchmarks/variant.hpp"
 #include "benchmarks/vendor.hpp"
@@ -8,8 +7,8 @@ namespace sheaf::bench {
 
 void measure_cg(Run& run, const std::string& name) {
   const std::vector<Family> families =
-      choose_families(run.methods.empty() ? std::vector<std::string>{"cg"} : run.methods, run.preconditioners, true);
-  Rows rows = load_matrix(name);
+      choose_families(or_else(run.methods, {"cg"}), or_else(run.preconditioners, {"jacobi"}), true);
+  Rows& rows = run.matrices.get(name);
   const std::vector<Scalar> b(rows.local.rows(), 1);
   const Owned<Mat> plain = make_matrix(rows, MATAIJ);
   const auto check = [&](const Scalar* x, Tolerance tolerance) { return residual_ratio(plain.get(), b, x, tolerance); };

@@ -1,13 +1,14 @@
 // The kinds of work that sheaf-bench measures. Each call is collective, and adds one problem's cases to the report.
 #pragma once
 
+#include "benchmarks/catalogue.hpp"
 #include "benchmarks/report.hpp"
 
 namespace sheaf::bench {
 
 /// For the Krylov suites.
 struct SolverChoices {
-  /// If there are none, each suite takes its own.
+  /// Where a list is empty, each suite takes its own.
   std::vector<std::string> methods;
   std::vector<std::string> preconditioners;
   /// Times only Sheaf's steady solves and new values.
@@ -23,6 +24,9 @@ struct Run : SolverChoices {
   std::string dense_type = "double";
   /// Values of TridiagonalSettings::part_length to time.
   std::vector<Index> part_lengths = {};
+  /// The parts of the smoother suite to run, or none for all.
+  std::vector<std::string> smoother_parts = {};
+  MatrixStore matrices = {};
 };
 
 void measure_vectors(Run& run, const std::string& size);
@@ -34,5 +38,11 @@ void measure_dense(Run& run, const std::string& item);
 void measure_lines(Run& run, const std::string& name);
 void measure_line_pc(Run& run, const std::string& name);
 void measure_line_grid(Run& run, const std::string& name);
+void measure_triangle(Run& run, const std::string& name);
+void measure_smoother(Run& run, const std::string& name);
+void measure_solution(Run& run, const std::string& name);
+
+/// Throws if the smoother suite has no part with one of these names.
+void check_smoother_parts(const std::vector<std::string>& names);
 
 }  // namespace sheaf::bench

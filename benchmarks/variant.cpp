@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <stdexcept>
 
 namespace sheaf::bench {
 namespace {
@@ -21,16 +20,6 @@ constexpr PreconditionerChoice all_preconditioners[] = {{"none", "no preconditio
                                                         {"lu", "LU", PCSHEAFLU}};
 
 constexpr const char* product_key = "seconds_per_product";
-
-template <class Choice, std::size_t Count>
-Choice choice_named(const std::string& name, const Choice (&choices)[Count], const std::string& option) {
-  std::string known;
-  for (const Choice& choice : choices) {
-    if (choice.option == name) return choice;
-    known.append(known.empty() ? "" : ", ").append(choice.option);
-  }
-  throw std::runtime_error(option + " takes " + known + ", not '" + name + "'");
-}
 
 Mat matrix_of(KSP solver) {
   Mat matrix = nullptr;
@@ -54,6 +43,7 @@ Owned<KSP> Variant::make_solver(Mat matrix, bool is_peer) const {
   // On several ranks ILU(0) goes by the name of bjacobi.
   const bool by_ranks = preconditioner.option == "ilu" && rank_count() > 1;
   must(PCSetType(preconditioner_of(solver), by_ranks ? PCBJACOBI : preconditioner.type));
+  if (preconditioner.configure != nullptr) must(preconditioner.configure(preconditioner_of(solver)));
   must(KSPSetFromOptions(solver));
   return Owned<KSP>(solver);
 }

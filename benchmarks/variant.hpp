@@ -1,10 +1,27 @@
 // A method and a preconditioner to time, and what their solves have in common in every suite.
 #pragma once
 
+#include <stdexcept>
+
 #include "benchmarks/petsc_problem.hpp"
 #include "benchmarks/report.hpp"
 
 namespace sheaf::bench {
+
+/// Throws, with the names that `option` takes, if none has this one.
+template <class Choice, std::size_t Count>
+Choice choice_named(const std::string& name, const Choice (&choices)[Count], const std::string& option) {
+  std::string known;
+  for (const Choice& choice : choices) {
+    if (choice.option == name) return choice;
+    known.append(known.empty() ? "" : ", ").append(choice.option);
+  }
+  throw std::runtime_error(option + " takes " + known + ", not '" + name + "'");
+}
+
+inline std::vector<std::string> or_else(const std::vector<std::string>& given, const std::vector<std::string>& usual) {
+  return given.empty() ? usual : given;
+}
 
 struct MethodChoice {
   std::string_view option;
@@ -19,6 +36,8 @@ struct PreconditionerChoice {
   std::string_view option;
   const char* name;
   PCType type;
+  /// Gives it its settings, if it needs any.
+  PetscErrorCode (*configure)(PC) = nullptr;
 };
 
 struct Variant {
@@ -60,14 +79,14 @@ class TimedSolves {
   TimedSolves(const std::vector<Scalar>& b, Check check);
 
   Measurement measure(const std::string& label, KSP solver, const Timer& timer, VecType type = VECSHEAF) const;
+  /// With the bytes of an aijsheaf matrix and the solver, and the members' figures.
+  Measurement measure_steady(const Variant& variant, KSP solver, const Timer& timer) const;
   /// The steady solve, then the first call, new values and host vectors. The matrix must be a new aijsheaf.
   std::vector<Measurement> measure_in_full(const Variant& variant, Mat matrix) const;
   /// The steady solve, then new values.
   std::vector<Measurement> measure_briefly(const Variant& variant, Mat matrix) const;
 
  private:
-  Measurement measure_steady(const Variant& variant, KSP solver, const Timer& timer) const;
-
   const std::vector<Scalar>& b_;
   Check check_;
   Owned<Vec> b_on_device_;

@@ -52,16 +52,25 @@ std::shared_ptr<cusparseDnVecDescr> describe(const Buffer<Scalar>& vector, Index
   return {described, [vector](cusparseDnVecDescr_t done) { cusparseDestroyDnVec(done); }};
 }
 
+/// cuSPARSE's descriptors take mutable pointers to what they only read.
+template <class T>
+Buffer<T> borrow(const T* on_device) {
+  return {const_cast<T*>(on_device), [](T*) {}};
+}
+
+std::shared_ptr<cusparseSpMatDescr> describe(const auto& sizes, Index entries, const Buffer<Index>& starts,
+                                             const Buffer<Index>& columns, const Buffer<Scalar>& values) {
+  cusparseSpMatDescr_t described = nullptr;
+  check(cusparseCreateCsr(&described, sizes.rows, sizes.columns, entries, starts.get(), columns.get(), values.get(),
+                          CUSPARSE_INDEX_32I, CUSPARSE_INDEX_32I, CUSPARSE_INDEX_BASE_ZERO, CUDA_R_64F));
+  return {described, [starts, columns, values](cusparseSpMatDescr_t done) { cusparseDestroySpMat(done); }};
+}
+
 Peer product_into(const CsrView& matrix, const Buffer<Scalar>& x, const Buffer<Scalar>& y,
                   cusparseSpMVAlg_t algorithm) {
-  const auto starts = upload(matrix.row_starts, matrix.rows + 1);
-  const auto columns = upload(matrix.column_indices, matrix.entries());
-  const auto values = upload(matrix.values, matrix.entries());
-  cusparseSpMatDescr_t raw = nullptr;
-  check(cusparseCreateCsr(&raw, matrix.rows, matrix.columns, matrix.entries(), starts.get(), columns.get(),
-                          values.get(), CUSPARSE_INDEX_32I, CUSPARSE_INDEX_32I, CUSPARSE_INDEX_BASE_ZERO, CUDA_R_64F));
-  const std::shared_ptr<cusparseSpMatDescr> a(
-      raw, [starts, columns, values](cusparseSpMatDescr_t done) { cusparseDestroySpMat(done); });
+  const Index entries = matrix.entries();
+  const auto a = describe(matrix, entries, upload(matrix.row_starts, matrix.rows + 1),
+                          upload(matrix.column_indices, entries), upload(matrix.values, entries));
   const auto call = [a, from = describe(x, matrix.columns), to = describe(y, matrix.rows), algorithm](auto function,
                                                                                                       auto last) {
     check(function(sparse(), CUSPARSE_OPERATION_NON_TRANSPOSE, &one, a.get(), from.get(), &zero, to.get(), CUDA_R_64F,
@@ -131,6 +140,31 @@ Peer conjugate_gradients(const CsrView& matrix, const std::vector<Scalar>& right
     }
   };
   return {run, downloader(x, n), multiply.bytes + 5 * Offset{n} * Offset{sizeof(Scalar)}, [=] { return *iterations; }};
+}
+
+TrianglePeer triangle(const DeviceCsrView& matrix, bool lower, bool transposed, const Scalar* b, Scalar* x) {
+  const auto a =
+      describe(matrix, matrix.entries, borrow(matrix.row_starts), borrow(matrix.column_indices), borrow(matrix.values));
+  cusparseFillMode_t side = lower ? CUSPARSE_FILL_MODE_LOWER : CUSPARSE_FILL_MODE_UPPER;
+  check(cusparseSpMatSetAttribute(a.get(), CUSPARSE_SPMAT_FILL_MODE, &side, sizeof side));
+  const auto plan = std::make_shared<std::shared_ptr<cusparseSpSVDescr>>();
+  const auto call = [=, from = describe(borrow(b), matrix.rows), to = describe(borrow(x), matrix.rows)](auto function,
+                                                                                                        auto... last) {
+    check(function(sparse(), transposed ? CUSPARSE_OPERATION_TRANSPOSE : CUSPARSE_OPERATION_NON_TRANSPOSE, &one,
+                   a.get(), from.get(), to.get(), CUDA_R_64F, CUSPARSE_SPSV_ALG_DEFAULT, plan->get(), last...));
+  };
+  const auto new_plan = [=] {
+    cusparseSpSVDescr_t made = nullptr;
+    check(cusparseSpSV_createDescr(&made));
+    plan->reset(made, cusparseSpSV_destroyDescr);
+    std::size_t bytes = 0;
+    call(cusparseSpSV_bufferSize, &bytes);
+    return bytes;
+  };
+  const std::size_t bytes = new_plan();
+  const auto workspace = upload<char>(nullptr, bytes);
+  return {new_plan, [=] { call(cusparseSpSV_analysis, workspace.get()); },
+          [call, workspace] { call(cusparseSpSV_solve); }, Offset(bytes)};
 }
 
 Peer axpy(Scalar alpha, const std::vector<Scalar>& x, const std::vector<Scalar>& y) {

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "kernels/sparse/csr.hpp"
+#include "kernels/sparse/device_csr.hpp"
 
 namespace sheaf::bench::vendor {
 
@@ -32,6 +32,14 @@ struct Peer {
   std::function<int()> iterations = {};
 };
 
+struct TrianglePeer {
+  /// Drops the last analysis.
+  std::function<void()> forget;
+  std::function<void()> analyse;
+  std::function<void()> solve;
+  Offset workspace_bytes = 0;
+};
+
 void synchronize();
 /// The size of the L2 cache.
 Offset cache_bytes();
@@ -39,6 +47,8 @@ Offset cache_bytes();
 Peer product(const CsrView& matrix, const std::vector<Scalar>& x, int algorithm);
 /// CG with Jacobi from separate library calls, as general solver packages make it.
 Peer conjugate_gradients(const CsrView& matrix, const std::vector<Scalar>& b, Scalar tolerance);
+/// SpSV with one side of a whole matrix, and its stored diagonal. The device arrays must outlive it.
+TrianglePeer triangle(const DeviceCsrView& matrix, bool lower, bool transposed, const Scalar* b, Scalar* x);
 Peer axpy(Scalar alpha, const std::vector<Scalar>& x, const std::vector<Scalar>& y);
 Peer dot(const std::vector<Scalar>& x, const std::vector<Scalar>& y);
 

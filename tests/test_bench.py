@@ -183,6 +183,22 @@ def test_the_line_preconditioner_and_its_peers_are_checked(bench, ranks):
     assert solves["sheaf"]["iterations"] < solves["baij, sor"]["iterations"]
 
 
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_triangular_solves_and_their_peer_are_checked(bench, ranks):
+    _, cases = bench("-triangle p7:6,rmat:6 -sheaf_poison", ranks=ranks)
+    works = [f"{side} {work}" for side in ("lower", "upper") for work in ("triangular solve", "triangle set-up")]
+    works += ["lower triangular solve, 4 columns", "transposed lower triangular solve"]
+    assert list(cases) == [(work, name) for name in ("p7:6", "rmat:6 with a dominant diagonal") for work in works]
+    for by_name in cases.values():
+        assert all(one["right"] for name, one in by_name.items() if name != "floor")
+    lower = cases[works[0], "p7:6"]
+    assert list(lower) == ["sheaf", "aij, MatSOR", "floor"]
+    planes = 6 // ranks
+    assert lower["sheaf"]["levels"] == 6 + 6 + planes - 2
+    entries = 6**3 + 2 * 5 * 6**2 + ranks * (planes - 1) * 6**2
+    assert lower["floor"]["seconds"] == pytest.approx(8 * (entries + 2 * 6**3) / 10e9)
+
+
 @pytest.mark.parametrize(
     ("option", "value", "cause"),
     [

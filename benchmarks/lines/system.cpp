@@ -6,7 +6,6 @@
 #include "benchmarks/dense/task.hpp"
 #include "benchmarks/problems.hpp"
 #include "benchmarks/repeat.hpp"
-#include "benchmarks/vendor.hpp"
 #include "kernels/backend/error.hpp"
 
 namespace sheaf::bench {
@@ -224,20 +223,6 @@ double LineSystem::error_ratio(std::span<const Scalar> x, bool transposed) const
     for (const Scalar rest : residual) worst = std::max(worst, std::fabs(rest) / rounding);
   }
   return world().largest_magnitude(worst);
-}
-
-void add_with_floor(Report& report, Case result, double traffic, double working_set) {
-  Measurement floor = report.floor(traffic);
-  for (Measurement& one : result.measurements) {
-    if (!one.implementation.starts_with("sheaf") || one.implementation.ends_with("first call")) continue;
-    one.figures.insert(one.figures.begin(), {"share_of_bandwidth", "% of bandwidth", floor.seconds / one.seconds, 100});
-  }
-  vendor::if_available([&] {
-    const double share = working_set / double(vendor::cache_bytes());
-    if (share <= 1) floor.figures.push_back({"share_of_cache", "FITS IN THE L2 CACHE, % of it", share, 100});
-  });
-  result.measurements.push_back(floor);
-  report.add(std::move(result));
 }
 
 }  // namespace sheaf::bench

@@ -77,8 +77,4 @@ class LineSystem {
   std::array<std::vector<Scalar>, 3> pool_;
 };
 
-/// The floor for this traffic, which also says if `working_set` bytes fit in the GPU's cache. Each of Sheaf's
-/// measurements gains its share of the bandwidth, and the case is reported.
-void add_with_floor(Report& report, Case result, double traffic, double working_set);
-
 }  // namespace sheaf::bench
