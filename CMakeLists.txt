@@ -40,6 +40,7 @@ set(sources_for_each_backend
     kernels/sparse/device_blocks.cpp
     kernels/sparse/device_csr_kernels.cpp
     kernels/sparse/triangle_plan.cpp
+    kernels/sparse/sweep_layout.cpp
     solvers/direct/any_nonzero.cpp
     solvers/direct/instances.cpp
     solvers/krylov/factor_kernels.cpp
@@ -70,6 +71,7 @@ add_library(sheaf_core SHARED
     kernels/sparse/slice_layout.cpp
     kernels/sparse/slice_product_simd.cpp
     kernels/sparse/sparse_matrix.cpp
+    kernels/sparse/sweep_simd.cpp
     kernels/sparse/sparse_triangle.cpp
     mpi/colouring.cpp
     mpi/communicator.cpp
@@ -107,9 +109,12 @@ add_library(sheaf_core SHARED
     solvers/lines/path_places.cpp
     solvers/lines/line_cuts.cpp
     solvers/lines/line_level.cpp
+    solvers/sor/colour_sweeps.cpp
+    solvers/sor_solver.cpp
     solvers/tridiagonal_solver.cpp
     solvers/line_solver.cpp
     solvers/lines/block_pieces.cpp
+    solvers/lines/block_rows.cpp
     solvers/lines/diagonal_gather.cpp
     solvers/lines/off_line_matrix.cpp
     solvers/member_patterns.cpp
@@ -156,6 +161,7 @@ if(NOT sheaf_gpu STREQUAL "none")
       solvers/krylov/team_idr.cpp
       ${sources_for_each_backend}
       kernels/sparse/slice_product_teams.cpp
+      kernels/sparse/sweep_teams.cpp
       kernels/sparse/triangle_teams.cpp
       solvers/krylov/job_order.cpp
       solvers/krylov/batch_solver_teams.cpp)

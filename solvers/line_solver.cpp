@@ -13,13 +13,6 @@
 namespace sheaf {
 namespace {
 
-/// Collective.
-void check_agreement(const Communicator& ranks, std::vector<Offset> values, const std::string& what) {
-  const std::vector<Offset> own = values;
-  ranks.maximum(values);
-  if (ranks.any(values != own)) reject("the ranks differ in " + what);
-}
-
 void check_settings(const LineSettings& settings) {
   if (settings.relaxation < Relaxation::jacobi || settings.relaxation > Relaxation::symmetric) {
     reject("there is no line relaxation " + std::to_string(static_cast<int>(settings.relaxation)));
@@ -28,38 +21,6 @@ void check_settings(const LineSettings& settings) {
   if (!(settings.omega > 0 && settings.omega < 2)) {
     reject("line relaxation needs an omega strictly between 0 and 2, not " + std::to_string(settings.omega));
   }
-}
-
-void check_shape(const BlockRows& matrix) {
-  const std::string size = std::to_string(matrix.block_size);
-  if (matrix.block_size < 1) reject("the block size must be at least 1, not " + size);
-  if (matrix.tile != 1 && matrix.tile != matrix.block_size) {
-    reject("tiles of " + std::to_string(matrix.tile) + " rows do not suit a block size of " + size);
-  }
-  check_square(matrix.stored, "a line solver");
-  const Index rows = narrow(Offset{matrix.stored.owned.rows} * matrix.tile, "rows");
-  if (rows % matrix.block_size != 0) {
-    reject("the block size " + size + " does not divide the " + std::to_string(rows) + " rows of a rank");
-  }
-}
-
-/// What tells one pattern from another.
-struct PatternKey {
-  std::uint64_t fingerprint = 0;
-  int block_size = 0;
-  int tile = 0;
-
-  bool operator==(const PatternKey&) const = default;
-};
-
-/// Collective.
-PatternKey check_and_identify(const Communicator& ranks, const BlockRows& matrix) {
-  PatternKey key;
-  ranks.together([&] {
-    check_shape(matrix);
-    key = {pattern_fingerprint(matrix.stored), matrix.block_size, matrix.tile};
-  });
-  return key;
 }
 
 struct LineColours {
@@ -285,7 +246,7 @@ void LineSolver::set_lines(Lines lines) {
 const LineSummary& LineSolver::factor(const BlockRows& matrix) {
   State& state = *state_;
   if (state.plan) state.plan->is_factored = false;
-  const PatternKey key = check_and_identify(state.ranks, matrix);
+  const PatternKey key = check_and_identify(state.ranks, matrix, "a line solver");
   if (state.ranks.any(!state.plan || state.has_new_lines || key != state.plan->key)) state.analyse(matrix, key);
   Plan& plan = *state.plan;
   {
@@ -302,7 +263,7 @@ void LineSolver::prepare_to_smooth(const BlockRows& matrix) {
   State& state = *state_;
   state.keeps_off_line = true;
   if (!state.plan || !state.plan->is_factored || state.plan->off_line) return;
-  if (state.ranks.any(check_and_identify(state.ranks, matrix) != state.plan->key)) {
+  if (state.ranks.any(check_and_identify(state.ranks, matrix, "a line solver") != state.plan->key)) {
     reject("smoothing needs the matrix that was factored, but this one has another pattern");
   }
   state.take_off_line(matrix);

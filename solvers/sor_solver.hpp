@@ -48,6 +48,15 @@ struct SorOperands {
   Offset b_leading = 0;
   Offset x_leading = 0;
   Offset y_leading = 0;
+
+  SorOperands some_columns(int first, int count) const {
+    SorOperands some = *this;
+    some.b += first * b_leading;
+    some.x += first * x_leading;
+    if (extra != SweepExtra::none) some.y += first * y_leading;
+    some.columns = count;
+    return some;
+  }
 };
 
 struct SorSummary {
@@ -82,7 +91,8 @@ class SorSolver {
   }
 
   /// Whether apply(), for one column and not transposed, only launches kernels, so that it may be recorded: always
-  /// where no entries join ranks, and else for a single sweep with no extra. The same on all ranks.
+  /// where no entries join ranks, and else for a single sweep with no extra. The same on all ranks. A recording holds
+  /// while analyses() and this answer stay the same.
   bool is_recordable(SweepExtra extra = SweepExtra::none) const;
 
   const SorSettings& settings() const;

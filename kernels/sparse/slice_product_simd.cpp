@@ -2,45 +2,14 @@
 #include <numeric>
 
 #include "kernels/backend/cpu_loops.hpp"
-#include "kernels/backend/pack.hpp"
 #include "kernels/sparse/slice_product.hpp"
+#include "kernels/sparse/slice_sums.hpp"
 
 namespace sheaf {
 namespace {
 
 constexpr Offset height = cpu_slice_height;
-constexpr int packs = height / pack_lanes;
-
-template <int Block>
-using SliceSums = std::array<std::array<Pack, packs>, Block>;
-
-/// load_x(step, pack, j) gives component j of x for the lanes of one pack.
-template <int Block, bool SkipZeros, class LoadX>
-SHEAF_INLINE SliceSums<Block> sum_steps(const Scalar* values, int steps, const LoadX& load_x) {
-  // One core's hardware prefetcher keeps too few lines in flight to reach the memory's bandwidth.
-  constexpr Offset prefetch_distance = 512;
-  SliceSums<Block> sums;
-  for (auto& component : sums) component.fill(0);
-  for (int step = 0; step < steps; ++step, values += height * Block * Block) {
-    SHEAF_UNROLL
-    for (int j = 0; j < Block; ++j) {
-      SHEAF_UNROLL
-      for (int pack = 0; pack < packs; ++pack) {
-        const Pack x = load_x(step, pack, j);
-        SHEAF_UNROLL
-        for (int i = 0; i < Block; ++i) {
-          const Scalar* at = values + (i * Block + j) * height + Offset{pack} * pack_lanes;
-          if (pack == 0) __builtin_prefetch(at + prefetch_distance);
-          const Pack value = load_pack(at);
-          Pack used = x;
-          if constexpr (SkipZeros) where(value == 0, used) = 0;
-          sums[i][pack] += value * used;
-        }
-      }
-    }
-  }
-  return sums;
-}
+constexpr int packs = slice_packs;
 
 template <int Block, bool SkipZeros>
 SHEAF_INLINE SliceSums<Block> multiply_slice(const SliceView& matrix, const Slice& slice, const Scalar* x) {
@@ -69,13 +38,6 @@ template <int Block>
 [[gnu::noinline, gnu::cold]] SliceSums<Block> multiply_skipping_zeros(const SliceView& matrix, Offset index,
                                                                       const Scalar* x) {
   return multiply_slice<Block, true>(matrix, matrix.slices[index], x);
-}
-
-template <int Block>
-SHEAF_INLINE bool has_nan(const SliceSums<Block>& sums) {
-  Pack total = 0;
-  for (int i = 0; i < Block * packs; ++i) total += sums[i / packs][i % packs];
-  return any_of(isnan(total));
 }
 
 /// Stores the results of a slice that has a row in every lane. `rows` is null if they follow on from `first`.

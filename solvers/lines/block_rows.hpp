@@ -1,6 +1,7 @@
 // One rank's rows of a square matrix of blocks, as PETSc's AIJ or BAIJ stores them.
 #pragma once
 
+#include "mpi/communicator.hpp"
 #include "mpi/row_block.hpp"
 
 namespace sheaf {
@@ -15,5 +16,23 @@ struct BlockRows {
 
   Index block_rows() const { return stored.owned.rows / (block_size / tile); }
 };
+
+/// What tells one pattern from another.
+struct PatternKey {
+  std::uint64_t fingerprint = 0;
+  int block_size = 0;
+  int tile = 0;
+
+  bool operator==(const PatternKey&) const = default;
+};
+
+/// Throws Error unless the sizes agree, and the matrix is square, as `purpose` needs. It reads no arrays.
+void check_shape(const BlockRows& matrix, const std::string& purpose);
+
+/// Collective. Also checks the shape.
+PatternKey check_and_identify(const Communicator& ranks, const BlockRows& matrix, const std::string& purpose);
+
+/// Collective. Throws Error, naming `what`, unless all ranks have the same values.
+void check_agreement(const Communicator& ranks, std::vector<Offset> values, const std::string& what);
 
 }  // namespace sheaf

@@ -1,0 +1,500 @@
+#include "kernels/sparse/sweep_layout.hpp"
+
+#include "kernels/backend/atomics.hpp"
+#include "kernels/backend/error.hpp"
+
+namespace sheaf {
+namespace {
+
+#ifdef SHEAF_FOR_GPU
+constexpr int height = gpu::lanes;
+/// A longer row is worth a team.
+constexpr Index longest_for_lanes = 2048;
+#else
+constexpr int height = cpu_slice_height;
+constexpr Index longest_for_lanes = std::numeric_limits<Index>::max();
+#endif
+constexpr Index longest_in_lane = 127;
+constexpr int max_diagonals = 64;
+
+/// A colour's rows are in this order.
+enum RowClass { in_lane, across_lanes, across_team, row_classes };
+
+/// A row's entries outside the diagonal blocks.
+struct Neighbours {
+  DeviceCsrView pattern;
+  /// Rows of the pattern in a diagonal block.
+  int group;
+  const Index* position_of;
+
+  /// Calls visit(entry, position of its column) while it returns true.
+  template <class Visit>
+  SHEAF_INLINE void for_each(Index row, const Visit& visit) const {
+    const Index first = group == 1 ? row : row - row % group;
+    const Index end = pattern.row_starts[row + 1];
+    for (Index k = pattern.row_starts[row]; k < end; ++k) {
+      const Index column = pattern.column_indices[k];
+      if ((column < first || column >= first + group) && !visit(k, position_of[column])) return;
+    }
+  }
+};
+
+struct alignas(16) RowShape {
+  /// Equal for rows whose entries are on the same diagonals.
+  std::uint64_t hash;
+  Index lengths[2];
+};
+
+struct MeasureRow {
+  Neighbours neighbours;
+  RowShape* shapes;
+
+  SHEAF_INLINE void operator()(Offset row) const {
+    const Index own = neighbours.position_of[row];
+    std::uint64_t hash = 0;
+    Index lower = 0;
+    Index upper = 0;
+    neighbours.for_each(static_cast<Index>(row), [&](Index /*entry*/, Index position) {
+      hash = ((hash ^ hash >> 32) + static_cast<std::uint32_t>(position - own)) * 0x9e3779b97f4a7c15;
+      lower += position < own;
+      upper += position > own;
+      return true;
+    });
+    shapes[row] = {hash, {lower, upper}};
+  }
+};
+
+/// Where each class of each colour starts.
+struct Buckets {
+  const Index* positions;
+  const Index* slices;
+  Index count;
+};
+
+/// For each slice of each triangle: first chooses its kind and counts, and then, given the places, describes it.
+struct ShapeSlice {
+  Neighbours neighbours;
+  Buckets buckets;
+  Index slice_count;
+  int block;
+  const Index* row_at;
+  const RowShape* shapes;
+  SweepSlice* slices;
+  Index* step_starts;
+  Index* index_starts;
+  /// Null while counting.
+  Index* indices = nullptr;
+
+  /// Lists the first lane's column on each diagonal that has entries, or returns -1 if there are more than `limit`.
+  SHEAF_INLINE int list_diagonals(const SweepSlice& slice, bool upper, int limit, Index* list) const {
+    int count = 0;
+    std::uint64_t recent[2] = {0, 0};
+    for (int lane = 0; lane < static_cast<int>(slice.rows) && count >= 0; ++lane) {
+      const Index own = slice.first + lane;
+      const std::uint64_t hash = shapes[row_at[own]].hash;
+      if (hash == recent[0] || hash == recent[1]) continue;
+      recent[1] = recent[0];
+      recent[0] = hash;
+      neighbours.for_each(row_at[own], [&](Index /*entry*/, Index position) {
+        if ((position > own) != upper) return true;
+        const Index at = count_below(list, count, position - lane);
+        if (at < count && list[at] == position - lane) return true;
+        if (count == limit) {
+          count = -1;
+          return false;
+        }
+        for (int k = count++; k > at; --k) list[k] = list[k - 1];
+        list[at] = position - lane;
+        return true;
+      });
+    }
+    return count;
+  }
+
+  SHEAF_INLINE void choose(Offset item, bool upper) const {
+    const auto number = static_cast<Index>(upper ? item - slice_count : item);
+    const Index bucket = count_below(buckets.slices, buckets.count, number + 1) - 1;
+    const bool is_long = bucket % row_classes != in_lane;
+    SweepSlice slice{};
+    slice.first = buckets.positions[bucket] + (number - buckets.slices[bucket]) * (is_long ? 1 : height);
+    const Index rows = is_long ? 1 : std::min(buckets.positions[bucket + 1] - slice.first, Index{height});
+    slice.rows = is_long ? 0 : rows;
+    Index steps = 0;
+    for (int lane = 0; lane < rows; ++lane) steps = std::max(steps, shapes[row_at[slice.first + lane]].lengths[upper]);
+    if (is_long) {
+      steps = divide_up(steps, Index{height});
+    } else {
+      // Diagonals may add steps, as long as they save bytes.
+      Index list[max_diagonals];
+      const int limit = std::min(steps + steps / (2 * block * block), Index{max_diagonals});
+      const int diagonals = steps <= limit ? list_diagonals(slice, upper, limit, list) : -1;
+      slice.is_diagonal = diagonals >= 0;
+      steps = std::max(steps, diagonals);
+    }
+    slice.steps = step_starts[item] = steps;
+    index_starts[item] = slice.is_diagonal ? steps : steps * height;
+    slices[item] = slice;
+  }
+
+  SHEAF_INLINE void operator()(Offset item) const {
+    const bool upper = item >= slice_count;
+    if (indices == nullptr) return choose(item, upper);
+    SweepSlice& slice = slices[item];
+    slice.first_step = step_starts[item];
+    slice.first_index = index_starts[item];
+    if (slice.is_diagonal) list_diagonals(slice, upper, slice.steps, indices + slice.first_index);
+  }
+};
+
+/// The places that a slice has for one row.
+struct Slots {
+  SweepSlice slice;
+  int lane;
+
+  SHEAF_INLINE bool has_row() const { return lane == 0 || lane < static_cast<int>(slice.rows); }
+  SHEAF_INLINE Index count() const { return static_cast<Index>(slice.steps) * (slice.rows == 0 ? height : 1); }
+  SHEAF_INLINE Index place(Index k) const { return slice.rows == 0 ? k : k * height + lane; }
+  SHEAF_INLINE Index column(const SweepView& view, Index k) const {
+    return slice.is_diagonal ? view.indices[slice.first_index + k] + lane : view.indices[slice.first_index + place(k)];
+  }
+  SHEAF_INLINE Scalar& value(const SweepView& view, Index k, int i, int j) const {
+    const Offset step = Offset{slice.first_step} + place(k) / height;
+    return view.values[((step * view.block + i) * view.block + j) * height + place(k) % height];
+  }
+};
+
+/// For each lane of each slice of each triangle.
+struct ListColumns {
+  Neighbours neighbours;
+  SweepView view;
+  Index* indices;
+
+  SHEAF_INLINE void operator()(Offset item) const {
+    const Slots slots{view.slices[item / height], static_cast<int>(item % height)};
+    if (slots.slice.is_diagonal || (slots.slice.rows == 0 && slots.lane > 0)) return;
+    const bool upper = item / height >= view.slice_count;
+    const Index own = slots.slice.first + slots.lane;
+    Index* const columns = indices + slots.slice.first_index;
+    Index k = 0;
+    if (slots.has_row()) {
+      neighbours.for_each(view.row_at[own], [&](Index /*entry*/, Index position) {
+        if ((position > own) == upper) columns[slots.place(k++)] = position;
+        return true;
+      });
+    }
+    for (; k < slots.count(); ++k) columns[slots.place(k)] = slots.slice.first;
+  }
+};
+
+/// Row i of a block row. Items count through the lanes, then i, then the slices.
+struct StoredRow {
+  Slots lower;
+  Slots upper;
+  int i;
+  Index position;
+
+  SHEAF_INLINE StoredRow(const SweepView& view, Offset item) {
+    const auto line = static_cast<Index>(item / height);
+    const Index slice = view.block == 1 ? line : line / view.block;
+    lower = {view.slices[slice], static_cast<int>(item % height)};
+    upper = {view.slices[view.slice_count + slice], lower.lane};
+    i = line - slice * view.block;
+    position = lower.slice.first + lower.lane;
+  }
+  SHEAF_INLINE Index row(const SweepView& view) const { return view.row_at[position] * view.block + i; }
+  SHEAF_INLINE Offset diagonal_place(const SweepView& view, int j) const {
+    return Offset{i * view.diagonal_block + j} * view.rows + position;
+  }
+};
+
+template <bool HasBlocks>
+struct FillRow {
+  SweepView view;
+  DeviceCsrView matrix;
+  const Scalar* diagonal;
+  const Scalar* inverses;
+
+  /// Finds the slot of a column. Outside diagonals slots are in the order of the entries, and `next` is how far they
+  /// have been taken.
+  SHEAF_INLINE void store(const Slots& slots, Index& next, Index column, int i, int j, Scalar value) const {
+    if (slots.slice.is_diagonal) {
+      next = count_below(view.indices + slots.slice.first_index, slots.slice.steps, column - slots.lane);
+    } else if (HasBlocks) {
+      while (slots.column(view, next) != column) ++next;
+    }
+    slots.value(view, next, i, j) = value;
+    if (!HasBlocks) ++next;
+  }
+
+  SHEAF_INLINE void operator()(Offset item) const {
+    const StoredRow stored(view, item);
+    if (!stored.lower.has_row()) return;
+    const Index row = stored.row(view);
+    const int size = view.diagonal_block;
+    const Index first = size == 1 ? row : row - row % size;
+    for (int j = 0; j < size; ++j) {
+      const Offset from = Offset{first + j} * size + row - first;
+      view.diagonal[stored.diagonal_place(view, j)] = diagonal[from];
+      if (size > 1) view.inverses[stored.diagonal_place(view, j)] = inverses[from];
+    }
+    Index next_lower = 0;
+    Index next_upper = 0;
+    const Index end = matrix.row_starts[row + 1];
+    for (Index k = matrix.row_starts[row]; k < end; ++k) {
+      const Index column = matrix.column_indices[k];
+      if (column >= first && column < first + size) continue;
+      const Index position = view.position_of[HasBlocks ? column / size : column];
+      const int j = HasBlocks ? column % size : 0;
+      if (position < stored.position) {
+        store(stored.lower, next_lower, position, stored.i, j, matrix.values[k]);
+      } else {
+        store(stored.upper, next_upper, position, stored.i, j, matrix.values[k]);
+      }
+    }
+  }
+};
+
+/// Gives a row's entries, in any order.
+struct UnpackRow {
+  SweepView view;
+  Index* starts;
+  /// If null, they are counted into `starts`.
+  Index* columns = nullptr;
+  Scalar* values = nullptr;
+
+  SHEAF_INLINE void operator()(Offset item) const {
+    const StoredRow stored(view, item);
+    if (!stored.lower.has_row()) return;
+    const Index row = stored.row(view);
+    Index count = 0;
+    const auto give = [&](Index column, Scalar value) {
+      if (columns != nullptr) {
+        columns[starts[row] + count] = column;
+        values[starts[row] + count] = value;
+      }
+      ++count;
+    };
+    for (int j = 0; j < view.diagonal_block; ++j) {
+      const Scalar value = view.diagonal[stored.diagonal_place(view, j)];
+      if (value != 0) give(row - row % view.diagonal_block + j, value);
+    }
+    for (int upper = 0; upper < 2; ++upper) {
+      const Slots slots = upper == 1 ? stored.upper : stored.lower;
+      for (Index k = 0; k < slots.count(); ++k) {
+        for (int j = 0; j < view.block; ++j) {
+          const Scalar value = slots.value(view, k, stored.i, j);
+          if (value != 0) give(view.row_at[slots.column(view, k)] * view.block + j, value);
+        }
+      }
+    }
+    if (columns == nullptr) starts[row] = count;
+  }
+};
+
+template <class T>
+Array<T> array(Device& device, const char* label, Offset size) {
+  return {device, label, static_cast<std::size_t>(size)};
+}
+
+/// The rows by colour and class.
+KeyGroups group_rows(Device& device, const SweepPattern& given) {
+  const DeviceCsrView pattern = given.pattern;
+  const Index* const colours = given.colours;
+  const int group = given.diagonal_block / given.block;
+  const auto key_array = array<Index>(device, "sheaf::sweep::keys", pattern.rows);
+  Index* const keys = key_array.data();
+  const Array<Index> size_array(device, "sheaf::sweep::colour_sizes", std::vector<Index>(given.colour_count));
+  Index* const sizes = size_array.data();
+  // Only whether a colour fills a slice matters, which spares nearly all the atomics.
+  backend::for_each_task(
+      device, "sheaf::sweep::count_colours", pattern.rows / group, SHEAF_LAMBDA(Offset block) {
+        if (load_published(sizes + colours[block]) < height) add_atomically(sizes + colours[block], Index{group});
+      });
+  backend::for_each_task(
+      device, "sheaf::sweep::classify", pattern.rows, SHEAF_LAMBDA(Offset item) {
+        const auto row = static_cast<Index>(item);
+        const Index colour = colours[group == 1 ? row : row / group];
+        const Index length = pattern.length(row);
+        const bool is_long = length > longest_in_lane || (sizes[colour] < height && length > 2 * sizes[colour]);
+        keys[row] = colour * row_classes + (length > longest_for_lanes ? across_team
+                                            : is_long                  ? across_lanes
+                                                                       : in_lane);
+      });
+  return group_by_key(Backend{}, device, keys, pattern.rows,
+                      narrow(Offset{given.colour_count} * row_classes, "colours"));
+}
+
+/// Within windows of each bucket, puts rows with triangles of like lengths together.
+Array<Index> sort_windows(Device& device, const Index* row_at, Index rows, Buckets buckets, const RowShape* shapes,
+                          Index window) {
+  constexpr Index lengths = longest_in_lane + 1;
+  auto result = array<Index>(device, "sheaf::sweep::rows", rows);
+  Index* const keys = result.data();
+  backend::for_each_task(
+      device, "sheaf::sweep::length_keys", rows, SHEAF_LAMBDA(Offset position) {
+        const RowShape shape = shapes[row_at[position]];
+        const Index lower = shape.lengths[0] % lengths;
+        const Index upper = shape.lengths[1] % lengths;
+        // Up and down in turn, so that a slice with two lower lengths has like upper ones.
+        keys[position] = lower * lengths + (lower % 2 == 0 ? upper : lengths - 1 - upper);
+      });
+  const KeyGroups by_length = group_by_key(Backend{}, device, keys, rows, lengths * lengths);
+  const Index* const first_order = by_length.items.data();
+  backend::for_each_task(
+      device, "sheaf::sweep::window_keys", rows, SHEAF_LAMBDA(Offset k) {
+        const Index position = first_order[k];
+        const Index bucket = count_below(buckets.positions, buckets.count, position + 1) - 1;
+        keys[k] = bucket + position / window;
+      });
+  const KeyGroups by_window = group_by_key(Backend{}, device, keys, rows, buckets.count + rows / window + 1);
+  const Index* const second_order = by_window.items.data();
+  backend::for_each(
+      device, "sheaf::sweep::sort", rows, SHEAF_LAMBDA(Offset k) { keys[k] = row_at[first_order[second_order[k]]]; });
+  return result;
+}
+
+void invert_order(Device& device, const Index* row_at, Index* position_of, Index rows) {
+  backend::for_each(
+      device, "sheaf::sweep::positions", rows,
+      SHEAF_LAMBDA(Offset k) { position_of[row_at[k]] = static_cast<Index>(k); });
+}
+
+Index find_pairs(Device& device, const SweepLayout& layout, Index rows) {
+  const Index half = divide_up(rows, 2);
+  if (!device.is_gpu() || layout.colour_count() != 2 || layout.colours[1].first_position != half) return 0;
+  const Array<Index> answer(device, "sheaf::sweep::paired", std::vector<Index>{half});
+  Index* const paired = answer.data();
+  const Index* const row_at = layout.row_at.data();
+  backend::for_each_task(
+      device, "sheaf::sweep::find_pairs", rows, SHEAF_LAMBDA(Offset k) {
+        if (row_at[k] / 2 != (k < half ? k : k - half)) publish(paired, 0);
+      });
+  return answer.to_host()[0];
+}
+
+/// Sets the layout's colours, and returns where each bucket's slices start.
+std::vector<Index> count_slices(const std::vector<Index>& positions, SweepLayout& layout) {
+  std::vector<Index> starts{0};
+  for (std::size_t bucket = 0; bucket < positions.size(); ++bucket) {
+    if (bucket % row_classes == in_lane) layout.colours.push_back({positions[bucket], starts.back(), 0});
+    if (bucket + 1 == positions.size()) break;
+    const Index rows = positions[bucket + 1] - positions[bucket];
+    if (bucket % row_classes == across_team) layout.colours.back().team_rows = rows;
+    starts.push_back(starts.back() + (bucket % row_classes == in_lane ? divide_up(rows, height) : rows));
+  }
+  return starts;
+}
+
+}  // namespace
+
+SweepLayout lay_out_sweeps(Backend tag, Device& device, const SweepPattern& given) {
+  const Index rows = given.pattern.rows;
+  SweepLayout layout;
+  KeyGroups groups = group_rows(device, given);
+  const std::vector<Index> slice_starts = count_slices(groups.starts.to_host(), layout);
+  const Array<Index> bucket_slices(device, "sheaf::sweep::buckets", slice_starts);
+  const Buckets buckets{groups.starts.data(), bucket_slices.data(), given.colour_count * row_classes};
+  const Index both = narrow(Offset{2} * slice_starts.back(), "slices");
+  layout.slices = array<SweepSlice>(device, "sheaf::sweep::slices", both);
+  layout.position_of = array<Index>(device, "sheaf::sweep::positions", rows);
+  layout.row_at = std::move(groups.items);
+  const auto shapes = array<RowShape>(device, "sheaf::sweep::shapes", rows);
+  const auto step_starts = array<Index>(device, "sheaf::sweep::step_starts", both + 1);
+  const auto index_starts = array<Index>(device, "sheaf::sweep::index_starts", both + 1);
+  const Neighbours neighbours{given.pattern, given.diagonal_block / given.block, layout.position_of.data()};
+  ShapeSlice shape{neighbours,
+                   buckets,
+                   both / 2,
+                   given.block,
+                   nullptr,
+                   shapes.data(),
+                   layout.slices.data(),
+                   step_starts.data(),
+                   index_starts.data()};
+
+  // Sorting rows by length saves padding, but breaks diagonals and scatters the vectors. So it is tried last, and in
+  // small windows first.
+  const Offset value_bytes = sizeof(Scalar) * given.block * given.block;
+  const Offset tight_bytes = Offset{given.pattern.entries - rows} * (value_bytes + Offset{sizeof(Index)});
+  Index steps = 0;
+  Index indices = 0;
+  for (const Index window : {0, 64 * height, 1024 * height}) {
+    if (window > 0) layout.row_at = sort_windows(device, shape.row_at, rows, buckets, shapes.data(), window);
+    shape.row_at = layout.row_at.data();
+    invert_order(device, shape.row_at, layout.position_of.data(), rows);
+    backend::for_each_task(device, "sheaf::sweep::measure", rows, MeasureRow{neighbours, shapes.data()});
+    backend::for_each_task(device, "sheaf::sweep::choose", both, shape);
+    if (given.pattern.entries >> 24 >= height && largest_key(tag, device, shape.step_starts, both) >> 24 > 0) {
+      throw Error(Error::Cause::unsupported, "a row is too long for sweeps");
+    }
+    steps = count_to_starts(tag, device, shape.step_starts, both, "steps of sweeps");
+    indices = count_to_starts(tag, device, shape.index_starts, both, "indices of sweeps");
+    const Offset bytes = Offset{steps} * height * value_bytes + Offset{indices} * Offset{sizeof(Index)};
+    if (bytes <= tight_bytes + tight_bytes / 7 || window >= rows) break;
+  }
+
+  std::vector<Index> colour_slices;
+  for (const SweepColour& colour : layout.colours) colour_slices.push_back(colour.first_slice);
+  layout.colour_slices = {device, "sheaf::sweep::colours", colour_slices};
+  layout.indices = array<Index>(device, "sheaf::sweep::indices", Offset{indices} + 1);
+  layout.values = array<Scalar>(device, "sheaf::sweep::values", Offset{steps} * height * given.block * given.block);
+  const Offset diagonal_size = Offset{rows} * given.block * given.diagonal_block;
+  layout.diagonal = array<Scalar>(device, "sheaf::sweep::diagonal", diagonal_size);
+  layout.inverses = array<Scalar>(device, "sheaf::sweep::inverses", given.diagonal_block > 1 ? diagonal_size : 0);
+  layout.view = {.rows = rows,
+                 .block = given.block,
+                 .diagonal_block = given.diagonal_block,
+                 .height = height,
+                 .slices = layout.slices.data(),
+                 .slice_count = both / 2,
+                 .colour_slices = layout.colour_slices.data(),
+                 .row_at = layout.row_at.data(),
+                 .position_of = layout.position_of.data(),
+                 .indices = layout.indices.data(),
+                 .values = layout.values.data(),
+                 .diagonal = layout.diagonal.data(),
+                 .inverses = layout.inverses.data(),
+                 .paired = neighbours.group == 1 ? find_pairs(device, layout, rows) : 0};
+  shape.indices = layout.indices.data();
+  backend::for_each_task(device, "sheaf::sweep::describe", both, shape);
+  backend::for_each_task(device, "sheaf::sweep::list_columns", indices > steps ? Offset{both} * height : 0,
+                         ListColumns{neighbours, layout.view, shape.indices});
+  Scalar* const values = layout.values.data();
+  backend::for_each(
+      device, "sheaf::sweep::clear", Offset(layout.values.size()), SHEAF_LAMBDA(Offset k) { values[k] = 0; });
+  return layout;
+}
+
+void fill_sweeps(Backend /*tag*/, Device& device, const SweepView& view, const DeviceCsrView& matrix,
+                 const Scalar* diagonal, const Scalar* inverses) {
+  const char* label = "sheaf::sweep::fill";
+  const Offset items = Offset{view.slice_count} * view.block * height;
+  if (view.block > 1)
+    return backend::for_each_task(device, label, items, FillRow<true>{view, matrix, diagonal, inverses});
+  backend::for_each_task(device, label, items, FillRow<false>{view, matrix, diagonal, inverses});
+}
+
+DeviceCsr transpose(Backend tag, Device& device, const SweepView& view) {
+  const Index rows = view.rows * view.block;
+  const Offset items = Offset{view.slice_count} * view.block * height;
+  const auto starts = array<Index>(device, "sheaf::csr::starts", Offset{rows} + 1);
+  backend::for_each_task(device, "sheaf::sweep::count_entries", items, UnpackRow{view, starts.data()});
+  const Index entries = count_to_starts(tag, device, starts.data(), rows, "entries");
+  const auto columns = array<Index>(device, "sheaf::csr::columns", entries);
+  const auto values = array<Scalar>(device, "sheaf::csr::values", entries);
+  backend::for_each_task(device, "sheaf::sweep::unpack", items,
+                         UnpackRow{view, starts.data(), columns.data(), values.data()});
+  // Transposing needs no order within rows.
+  return transpose(tag, device, DeviceCsrView{rows, rows, entries, starts.data(), columns.data(), values.data()});
+}
+
+void shift_diagonal(Backend /*tag*/, Device& device, Scalar* blocks, Scalar* shifts, Index rows, int block_size) {
+  backend::for_each(
+      device, "sheaf::sweep::shift", rows, SHEAF_LAMBDA(Offset row) {
+        Scalar& entry = blocks[row * block_size + row % block_size];
+        if (entry < 0) shifts[row] = -shifts[row];
+        entry += shifts[row];
+      });
+}
+
+}  // namespace sheaf

@@ -1,0 +1,192 @@
+// Passes in their wide-SIMD shape: a slice is a few packs, and serves each column in turn while it is in cache.
+#include <algorithm>
+
+#include "kernels/backend/atomics.hpp"
+#include "kernels/sparse/slice_sums.hpp"
+#include "kernels/sparse/sweep_pass.hpp"
+
+namespace sheaf {
+namespace {
+
+constexpr int height = cpu_slice_height;
+
+template <int Block>
+struct PackOfRows {
+  using Value = Pack;
+  Index position;
+  const Index* rows;
+
+  SHEAF_INLINE Pack load(const Scalar* from) const { return load_pack(from + position); }
+  SHEAF_INLINE void store(Scalar* to, const Pack& value) const { store_pack(to + position, value); }
+  SHEAF_INLINE Pack take(const Scalar* from) const { return gather_pack(from, rows, Block); }
+  SHEAF_INLINE void put(Scalar* to, const Pack& value) const {
+    SHEAF_UNROLL
+    for (int lane = 0; lane < pack_lanes; ++lane) to[Offset{rows[lane]} * Block] = value[lane];
+  }
+};
+
+template <int Block, bool SkipZeros>
+SHEAF_INLINE SliceSums<Block> sum_slice(const SweepView& view, const SweepSlice& slice, const Scalar* z) {
+  const Scalar* values = view.values + Offset{slice.first_step} * height * Block * Block;
+  const Index* indices = view.indices + slice.first_index;
+  const Offset rows = view.rows;
+  if (slice.is_diagonal) {
+    return sum_steps<Block, SkipZeros>(
+        values, slice.steps, [=](int step, int pack, int j) __attribute__((always_inline)) {
+          return load_pack(z + j * rows + indices[step] + pack * pack_lanes);
+        });
+  }
+  return sum_steps<Block, SkipZeros>(
+      values, slice.steps, [=](int step, int pack, int j) __attribute__((always_inline)) {
+        return gather_pack(z + j * rows, indices + step * height + pack * pack_lanes);
+      });
+}
+
+/// For a slice that is not full, or in which padding may have made a NaN.
+template <int Block>
+[[gnu::noinline]] void run_by_rows(const SweepView& view, const SweepPass& pass, const SweepSlice& slice, int column) {
+  const SliceSums<Block> sums = sum_slice<Block, true>(view, slice, pass.z + view.work_start(column));
+  for (int lane = 0; lane < std::max<int>(slice.rows, 1); ++lane) {
+    std::array<Scalar, Block> own{};
+    for (int i = 0; i < Block; ++i) {
+      if (slice.rows > 0) own[i] = sums[i][lane / pack_lanes][lane % pack_lanes];
+      for (int pack = 0; slice.rows == 0 && pack < slice_packs; ++pack) own[i] += sum_lanes(sums[i][pack]);
+    }
+    const OneRow<Block> row{slice.first + lane, view.row_at[slice.first + lane]};
+    RowUpdate<Block, OneRow<Block>>(view, pass, row, column).finish(own);
+  }
+}
+
+template <int Block>
+void run_slices(const SweepView& shared_view, const SweepPass& shared_pass, Index begin, Index end) {
+  // Copies, which stores cannot alias.
+  const SweepView view = shared_view;
+  const SweepPass pass = shared_pass;
+  const SweepSlice* const slices = view.slices + (pass.upper ? view.slice_count : 0);
+  for (Index index = begin; index < end; ++index) {
+    SweepSlice slice = slices[index];
+    if (!pass.has_sum) slice.steps = 0;
+    for (int column = 0; column < pass.columns; ++column) {
+      SliceSums<Block> sums;
+      if (slice.rows == height) sums = sum_slice<Block, false>(view, slice, pass.z + view.work_start(column));
+      if (slice.rows != height || has_nan<Block>(sums)) {
+        run_by_rows<Block>(shared_view, shared_pass, SweepSlice(slice), column);
+        continue;
+      }
+      SHEAF_UNROLL
+      for (int pack = 0; pack < slice_packs; ++pack) {
+        const Index position = slice.first + pack * pack_lanes;
+        std::array<Pack, Block> own;
+        SHEAF_UNROLL
+        for (int i = 0; i < Block; ++i) own[i] = sums[i][pack];
+        RowUpdate<Block, PackOfRows<Block>>(view, pass, {position, view.row_at + position}, column).finish(own);
+      }
+    }
+  }
+}
+
+using RunSlices = void (*)(const SweepView&, const SweepPass&, Index, Index);
+
+void run_in_turn(const SweepLayout& layout, const SweepPass& pass, RunSlices run) {
+  const Offset grain = 1 + Offset{32768} * layout.view.slice_count / Offset(layout.values.size() + layout.view.rows);
+  for (Index k = 0; k < pass.colours(); ++k) {
+    const SweepColour* colour = &layout.colours[pass.colour(k)];
+    const Index first = colour->first_slice;
+    for_each_range("sheaf::sweep::execute", colour[1].first_slice - first, grain, [&](Offset begin, Offset end) {
+      run(layout.view, pass, static_cast<Index>(first + begin), static_cast<Index>(first + end));
+    });
+  }
+}
+
+int class_of(Index colour) { return std::min(colour, SweepRanges::classes - 1); }
+
+/// Moves through the rows once. Each colour of each pass follows as closely as its entries allow, and so finds the
+/// vectors, and any triangle that it reads again, in cache.
+void run_interleaved(const SweepLayout& layout, std::span<const SweepPass> passes, RunSlices run) {
+  constexpr int classes = SweepRanges::classes;
+  constexpr Offset finished = std::numeric_limits<Offset>::max();
+  const SweepRanges& ranges = layout.ranges;
+  const Offset advance = 2048;
+  std::vector<Index> cursors;
+  for (const SweepPass& pass : passes) {
+    for (Index k = 0; k < pass.colours(); ++k) cursors.push_back(layout.colours[pass.colour(k)].first_slice);
+  }
+  for (Offset front = advance;; front += advance) {
+    // For each class, the row below which all the earlier work is done.
+    std::array<Offset, classes> done;
+    done.fill(finished);
+    std::array<Offset, classes> seen = done;
+    Index* cursor = cursors.data();
+    for (const SweepPass& pass : passes) {
+      for (Index k = 0; k < pass.colours(); ++k, ++cursor) {
+        const Index end = layout.colours[pass.colour(k) + 1].first_slice;
+        const int own = class_of(pass.colour(k));
+        if (k == 0 || pass.is_ordered) seen = done;
+        Offset limit = front;
+        for (int other = 0; other < classes; ++other) {
+          const Index reach = ranges.reach[own * classes + other];
+          if (reach >= 0) limit = std::min(limit, seen[other] - reach);
+        }
+        const Index begin = *cursor;
+        while (*cursor < end && ranges.highest[*cursor] < limit) ++*cursor;
+        if (*cursor > begin) run(layout.view, pass, begin, *cursor);
+        if (*cursor < end) done[own] = std::min<Offset>(done[own], ranges.lowest[*cursor]);
+      }
+    }
+    if (std::ranges::min(done) == finished) return;
+  }
+}
+
+}  // namespace
+
+SweepRanges find_ranges(const SweepLayout& layout, const SweepPattern& given) {
+  constexpr int classes = SweepRanges::classes;
+  constexpr std::size_t cached_bytes = 256 << 10;
+  constexpr Index most_colours = 64;
+  const SweepView& view = layout.view;
+  if (host_thread_count() > 1 || layout.values.bytes() < cached_bytes || layout.colour_count() > most_colours ||
+      view.diagonal_block != view.block) {
+    return {};
+  }
+  SweepRanges ranges{std::vector<Index>(std::size_t{classes} * classes, -1), std::vector<Index>(view.slice_count),
+                     std::vector<Index>(view.slice_count)};
+  for (Index row = 0; row < view.rows; ++row) {
+    Index* reach = &ranges.reach[std::size_t{classes} * class_of(given.colours[row])];
+    for (Index k = given.pattern.row_starts[row]; k < given.pattern.row_starts[row + 1]; ++k) {
+      const Index column = given.pattern.column_indices[k];
+      Index& most = reach[class_of(given.colours[column])];
+      if (std::abs(column - row) > most) most = std::abs(column - row);
+    }
+  }
+  for (int k = 0; k < classes * classes; ++k) {
+    const int mirror = k % classes * classes + k / classes;
+    ranges.reach[k] = std::max({ranges.reach[k], ranges.reach[mirror], k == mirror ? 0 : -1});
+  }
+  for (Index colour = 0; colour < layout.colour_count(); ++colour) {
+    const Index first = layout.colours[colour].first_slice;
+    const Index end = layout.colours[colour + 1].first_slice;
+    for (Index index = first; index < end; ++index) {
+      const SweepSlice& slice = view.slices[index];
+      const auto [low, high] = std::ranges::minmax(std::span(view.row_at + slice.first, std::max<int>(slice.rows, 1)));
+      ranges.lowest[index] = low;
+      ranges.highest[index] = index == first ? high : std::max(high, ranges.highest[index - 1]);
+    }
+    for (Index k = end - 2; k >= first; --k) ranges.lowest[k] = std::min(ranges.lowest[k], ranges.lowest[k + 1]);
+  }
+  return ranges;
+}
+
+void run_passes(Cpu /*tag*/, Device& /*device*/, const SweepLayout& layout, std::span<const SweepPass> passes) {
+  RunSlices run = nullptr;
+  with_constant<1, max_block_size>(layout.view.block, [&]<int Block>() { run = run_slices<Block>; });
+  if (!layout.ranges.reach.empty()) return run_interleaved(layout, passes, run);
+  for (const SweepPass& pass : passes) run_in_turn(layout, pass, run);
+}
+
+void multiply_diagonal(Cpu /*tag*/, Device& device, const SweepLayout& layout, const Scalar* blocks,
+                       const SweepPass& pass) {
+  const MultiplyDiagonal body(layout, blocks, pass);
+  cpu::for_each_task(device, "sheaf::sweep::diagonal", body.items(), body);
+}
+
+}  // namespace sheaf
