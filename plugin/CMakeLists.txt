@@ -30,6 +30,8 @@ add_library(sheaf SHARED
     operands.cpp
     preconditioner.cpp
     register.cpp
+    richardson.cpp
+    rows_binding.cpp
     runtime.cpp
     type_watch.cpp
     vector_arithmetic.cpp

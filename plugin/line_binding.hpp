@@ -4,8 +4,8 @@
 #include <deque>
 #include <optional>
 
-#include "plugin/aij_copy.hpp"
-#include "plugin/preconditioner.hpp"
+#include "plugin/richardson.hpp"
+#include "plugin/rows_binding.hpp"
 #include "solvers/line_solver.hpp"
 
 namespace sheaf::plugin {
@@ -23,7 +23,7 @@ struct LineChoice {
   bool operator==(const LineChoice&) const = default;
 };
 
-class LineBinding : public PreconditionerBinding {
+class LineBinding : public RowsBinding, public Smoother {
  public:
   /// Changes to these, and to the lines, count from the next update().
   LineSettings settings;
@@ -36,20 +36,16 @@ class LineBinding : public PreconditionerBinding {
   /// Has the lines made again, even if nothing has changed.
   void renew_lines() { wants_new_lines_ = true; }
 
-  void update(PC pc, bool keep_old_values) override;
-  bool has_factors() const override { return version_.has_value(); }
   PreconditionerBinding* emptied() const override;
   std::vector<std::string> describe_settings() const override;
   std::vector<std::string> describe_factors() const override;
   Bytes bytes() const override;
   void apply(const Columns& columns, bool transposed) override;
   bool is_recordable(bool with_product) const override { return !with_product && solver_->is_recordable(); }
-  bool fails_by_member() const override { return false; }
 
-  /// Whether the PC's operator was, at the last update(), the matrix that the sweeps use. The same on every rank.
-  bool can_smooth(PC pc) const { return has_factors() && is_current_ && pc->mat == pc->pmat; }
-  /// If so: what `iterations` of Richardson's method would do to x. Collective.
-  void smooth(PC pc, Vec b, Vec x, Index iterations, bool x_is_zero);
+  int sweeps_per_application() const override { return solver_->settings().sweeps; }
+  void prepare_to_smooth(PC pc) override;
+  void smooth(const Scalar* b, Scalar* x, int sweeps, bool x_is_zero) override;
 
   /// The lines that this rank lists, for a C program.
   struct IndexSets {
@@ -70,21 +66,11 @@ class LineBinding : public PreconditionerBinding {
 
     bool operator==(const Request&) const = default;
   };
-  /// What they were made from.
-  struct Sizes {
-    PetscInt rows = 0;
-    PetscInt block_size = 0;
-    int tile = 0;
-
-    bool operator==(const Sizes&) const = default;
-  };
 
   Request request_of(PC pc) const;
-  static Sizes sizes_of(Mat matrix);
-  void make_solver(const Communicator& ranks, PC pc);
-  /// Calls `use` with the rows of the matrix, or of its copy.
-  template <class Use>
-  void with_rows(const Communicator& ranks, Mat matrix, const Use& use);
+  bool has_new_request(PC pc) const override;
+  void make_solver(const Communicator& ranks, PC pc) override;
+  std::string factor(const BlockRows& rows) override;
 
   LineChoice choice_;
   Lines given_;
@@ -92,12 +78,6 @@ class LineBinding : public PreconditionerBinding {
 
   std::optional<LineSolver> solver_;
   std::optional<Request> request_;
-  Sizes sizes_;
-  int block_size_ = 1;
-  AijCopy converted_;
-  /// Of the matrix that was factored.
-  std::optional<Snapshot> version_;
-  bool is_current_ = false;
   bool is_ready_to_smooth_ = false;
   std::optional<IndexSets> index_sets_;
 };

@@ -1,7 +1,4 @@
-// PC sheafline: its options and calls, and its part in Richardson's method.
-#include <cmath>
-#include <cstring>
-
+// PC sheafline: its options and calls.
 #include "plugin/line_binding.hpp"
 #include "plugin/options.hpp"
 #include "plugin/runtime.hpp"
@@ -13,99 +10,16 @@ namespace {
 static_assert(int(Relaxation::gauss_seidel) == PC_SHEAFLINE_GAUSS_SEIDEL &&
               int(Relaxation::symmetric) == PC_SHEAFLINE_SYMMETRIC);
 
-struct Tolerances {
-  Scalar relative;
-  Scalar absolute;
-  Scalar divergence;
-};
-
-/// Richardson's method with a residual of its own, judged as PCMG's is: by its 2-norm, against that of the first.
-PCRichardsonConvergedReason iterate(PC pc, Vec b, Vec x, Vec residual, const Tolerances& tolerances, PetscInt limit,
-                                    PetscInt& iterations) {
-  Owned<Vec> step;
-  check(VecDuplicate(x, step.out()));
-  Scalar first = 0;
-  for (iterations = 0;; ++iterations) {
-    Scalar norm = 0;
-    check(MatResidual(pc->mat, b, x, residual));
-    check(VecNorm(residual, NORM_2, &norm));
-    if (iterations == 0) first = norm;
-    if (!std::isfinite(norm)) return PCRICHARDSON_DIVERGED_DTOL;
-    if (norm < tolerances.absolute) return PCRICHARDSON_CONVERGED_ATOL;
-    if (tolerances.relative > 0 && norm <= tolerances.relative * first) return PCRICHARDSON_CONVERGED_RTOL;
-    if (tolerances.divergence >= 1 && norm > tolerances.divergence * first) return PCRICHARDSON_DIVERGED_DTOL;
-    if (iterations >= limit) return PCRICHARDSON_CONVERGED_ITS;
-    check(PCApply(pc, residual, step.get()));
-    check(VecAXPY(x, 1, step.get()));
-  }
-}
-
-PetscErrorCode PCApplyRichardson_SheafLine(PC pc, Vec b, Vec x, Vec work, PetscReal relative, PetscReal absolute,
-                                           PetscReal divergence, PetscInt limit, PetscBool x_is_zero,
-                                           PetscInt* iterations, PCRichardsonConvergedReason* reason) {
-  return guarded(__func__, [&] {
-    auto& binding = binding_of<LineBinding>(pc);
-    begin_application(pc, {b, x});
-    // KSPSolve() comes here only if it tests nothing, but passes its tolerances all the same.
-    const bool tests = stands_alone(pc) && (relative > 0 || absolute > 0);
-    if (!tests && limit > 0 && binding.can_smooth(pc)) {
-      binding.smooth(pc, b, x, limit, x_is_zero);
-      *iterations = limit;
-      *reason = PCRICHARDSON_CONVERGED_ITS;
-    } else {
-      if (x_is_zero) check(VecSet(x, 0));
-      const Tolerances tolerances = tests ? Tolerances{relative, absolute, divergence} : Tolerances{};
-      *reason = iterate(pc, b, x, work, tolerances, limit, *iterations);
-    }
-    if (!binding.failure().empty()) {
-      // KSPSolve() takes the value for a reason of its own, of which this type lists only a few.
-      const KSPConvergedReason failed = stands_alone(pc) ? KSP_DIVERGED_DTOL : KSP_DIVERGED_PC_FAILED;
-      static_assert(sizeof failed == sizeof *reason);
-      std::memcpy(reason, &failed, sizeof failed);
-    }
-    end_application(pc);
-  });
-}
-
-// Wherever PCApplyRichardson() exists, richardson leaves the whole solve to it, and tells it nothing of its norm or its
-// test. So it is withdrawn for each solve that is not just a number of plain steps.
-PetscErrorCode PCPreSolve_SheafLine(PC pc, KSP ksp, Vec b, Vec x) {
-  return guarded(__func__, [&] {
-    check(PCPreSolve_Sheaf(pc, ksp, b, x));
-    // Only its two further work vectors show -ksp_richardson_self_scale.
-    const bool is_plain = ksp->normtype == KSP_NORM_NONE && ksp->nwork <= 2 && !ksp->transpose_solve;
-    const bool fuses = is_plain && binding_of<LineBinding>(pc).can_smooth(pc);
-    pc->ops->applyrichardson = fuses ? PCApplyRichardson_SheafLine : nullptr;
-  });
-}
-
-PetscErrorCode PCPostSolve_SheafLine(PC pc, KSP ksp, Vec b, Vec x) {
-  pc->ops->applyrichardson = PCApplyRichardson_SheafLine;
-  return PCPostSolve_Sheaf(pc, ksp, b, x);
-}
-
-// This is the only call that KSPMatSolve() makes first.
-PetscErrorCode PCSetUpOnBlocks_SheafLine(PC pc) {
-  if (matsolve_applies_richardson) pc->ops->applyrichardson = nullptr;
-  return PCSetUpOnBlocks_Sheaf(pc);
-}
-
-PetscInt at_least_one(PetscInt value, const char* option) {
-  if (value < 1) reject(std::string(option) + " must be at least 1, but is " + std::to_string(value));
-  return value;
-}
-
 void set_length(LineBinding& binding, PetscInt length) {
-  binding.choose({.length = at_least_one(length, "-pc_sheafline_length")});
+  binding.choose({.length = at_least(1, length, "-pc_sheafline_length")});
 }
 
 void set_sweeps(LineBinding& binding, PetscInt sweeps) {
-  binding.settings.sweeps = at_least_one(sweeps, "-pc_sheafline_sweeps");
+  binding.settings.sweeps = at_least(1, sweeps, "-pc_sheafline_sweeps");
 }
 
 void set_omega(LineBinding& binding, Scalar omega) {
-  if (!(omega > 0 && omega < 2)) reject("-pc_sheafline_omega must be between 0 and 2, but is " + std::to_string(omega));
-  binding.settings.omega = omega;
+  binding.settings.omega = checked_omega(omega, "-pc_sheafline_omega");
 }
 
 // The options macros need this name for the parameter, whose type changes with the release.
@@ -159,10 +73,7 @@ PetscErrorCode PCSetFromOptions_SheafLine(PC pc, Items PetscOptionsObject) {
 PetscErrorCode PCCreate_SheafLine(PC pc) {
   return guarded(__func__, [&] {
     adopt_binding(pc, new LineBinding);
-    pc->ops->setuponblocks = PCSetUpOnBlocks_SheafLine;
-    pc->ops->presolve = PCPreSolve_SheafLine;
-    pc->ops->postsolve = PCPostSolve_SheafLine;
-    pc->ops->applyrichardson = PCApplyRichardson_SheafLine;
+    offer_richardson(pc);
     pc->ops->setfromoptions = PCSetFromOptions_SheafLine;
   });
 }

@@ -34,6 +34,16 @@ Setting chosen(int choice, const auto& names, const char* what) {
   reject("there is no " + std::string(what) + " numbered " + std::to_string(choice));
 }
 
+inline PetscInt at_least(PetscInt least, PetscInt value, const char* option) {
+  if (value >= least) return value;
+  reject(std::string(option) + " must be at least " + std::to_string(least) + ", but is " + std::to_string(value));
+}
+
+inline Scalar checked_omega(Scalar omega, const char* option) {
+  if (omega > 0 && omega < 2) return omega;
+  reject(std::string(option) + " must be strictly between 0 and 2, but is " + std::to_string(omega));
+}
+
 /// This rank's; none for null.
 inline std::vector<Index> entries_of(IS list) {
   if (list == nullptr) return {};

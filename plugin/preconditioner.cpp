@@ -101,7 +101,8 @@ PetscErrorCode PCView_Sheaf(PC pc, PetscViewer viewer) {
     ranks_of(as_object(pc)).sum(bytes);
     print("device: " + device().properties().name);
     std::ranges::for_each(binding.describe_factors(), print);
-    print("device bytes: " + std::to_string(bytes[0]) + ", of which factors: " + std::to_string(bytes[1]));
+    print("device bytes: " + std::to_string(bytes[0]) +
+          (bytes[1] > 0 ? ", of which factors: " + std::to_string(bytes[1]) : ""));
     if (!binding.failure().empty()) print(binding.failure());
   });
 }

@@ -24,6 +24,7 @@ class PreconditionerBinding {
   };
   struct Bytes {
     Offset all = 0;
+    /// 0 if they are not counted apart.
     Offset factors = 0;
   };
 
@@ -46,6 +47,7 @@ class PreconditionerBinding {
   virtual bool is_pointwise() const { return false; }
 
   // These need factors.
+  /// Collective.
   virtual std::vector<std::string> describe_factors() const = 0;
   /// On this rank's device.
   virtual Bytes bytes() const = 0;
