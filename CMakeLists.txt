@@ -43,6 +43,7 @@ set(sources_for_each_backend
     kernels/sparse/sweep_layout.cpp
     solvers/direct/any_nonzero.cpp
     solvers/direct/instances.cpp
+    solvers/ilu/kernels.cpp
     solvers/krylov/factor_kernels.cpp
     solvers/krylov/packing_kernels.cpp
     solvers/krylov/result_tally.cpp
@@ -88,6 +89,9 @@ add_library(sheaf_core SHARED
     solvers/direct/member_source.cpp
     solvers/direct/split_members.cpp
     solvers/direct_solver.cpp
+    solvers/ilu/factor_rows.cpp
+    solvers/ilu/level_fill.cpp
+    solvers/ilu_solver.cpp
     solvers/krylov/batch_solver_simd.cpp
     solvers/krylov/coupling.cpp
     solvers/krylov/fallback.cpp
@@ -155,6 +159,7 @@ if(NOT sheaf_gpu STREQUAL "none")
       kernels/lines/team_crews.cpp
       kernels/lines/team_factor.cpp
       kernels/lines/team_solve.cpp
+      solvers/ilu/factor_teams.cpp
       solvers/krylov/team_bicgstab.cpp
       solvers/krylov/team_cg.cpp
       solvers/krylov/team_gmres.cpp

@@ -25,6 +25,8 @@ struct IluSettings {
   /// Changes only the pivots D, which gives (L + D) D^-1 (D + U) with the matrix's own L and U. It has no fill, so
   /// `levels` must be 0.
   bool diagonal_only = false;
+  /// Otherwise no failure is reported: a pivot of points that is stored and zero counts as 1, and any other gives NaN.
+  bool checks_pivots = true;
 
   bool operator==(const IluSettings&) const = default;
 };

@@ -7,6 +7,7 @@ add_executable(sheaf-library-tests
     direct_test.cpp
     distributed_test.cpp
     find_lines_test.cpp
+    ilu_test.cpp
     krylov_columns_test.cpp
     krylov_failure_test.cpp
     krylov_fallback_test.cpp
