@@ -12,6 +12,7 @@ add_library(sheaf SHARED
     direct_type.cpp
     errors.cpp
     grid_lines.cpp
+    ilu_type.cpp
     kernel_preconditioner.cpp
     krylov_binding.cpp
     krylov_callbacks.cpp
@@ -33,6 +34,7 @@ add_library(sheaf SHARED
     richardson.cpp
     rows_binding.cpp
     runtime.cpp
+    sor_type.cpp
     type_watch.cpp
     vector_arithmetic.cpp
     vector_device_access.cpp

@@ -191,7 +191,7 @@ typedef struct {
 } PCSheafLUMember;
 
 /* As KSPSheafGetMembers() and KSPSheafGetFailure(), for the last factorisation. They last until the next one. The
-   second also takes a sheafline, and names its first failed line and block row. */
+   second takes any of Sheaf's PCs: it names a sheafline's first failed line, or a sheafsor's or sheafilu's row. */
 PETSC_EXTERN PetscErrorCode PCSheafLUGetMembers(PC pc, PetscInt* count, const PCSheafLUMember** members);
 PETSC_EXTERN PetscErrorCode PCSheafGetFailure(PC pc, const char** description);
 
@@ -224,5 +224,25 @@ PETSC_EXTERN PetscErrorCode PCSheafLineSetLines(PC pc, PetscInt count, const IS 
    and sets the PC up if need be. The PC owns the arrays and the index sets, which last until the next such call or
    PCReset(). */
 PETSC_EXTERN PetscErrorCode PCSheafLineGetLines(PC pc, PetscInt* count, const IS** lines, const PetscBool** periodic);
+
+typedef enum { PC_SHEAFSOR_FORWARD, PC_SHEAFSOR_BACKWARD, PC_SHEAFSOR_SYMMETRIC } PCSheafSORSweep;
+typedef enum { PC_SHEAFILU_ORDERING_NATURAL, PC_SHEAFILU_ORDERING_MULTICOLOUR } PCSheafILUOrdering;
+
+/* The -pc_sheafsor_* and -pc_sheafilu_* options. Every setter is logically collective, counts from the next solve, and
+   leaves a PC of another type alone. */
+PETSC_EXTERN PetscErrorCode PCSheafSORSetSweep(PC pc, PCSheafSORSweep sweep);
+PETSC_EXTERN PetscErrorCode PCSheafSORSetOmega(PC pc, PetscReal omega);
+PETSC_EXTERN PetscErrorCode PCSheafSORSetSweeps(PC pc, PetscInt sweeps);
+PETSC_EXTERN PetscErrorCode PCSheafSORSetPoint(PC pc, PetscBool point);
+PETSC_EXTERN PetscErrorCode PCSheafILUSetLevels(PC pc, PetscInt levels);
+PETSC_EXTERN PetscErrorCode PCSheafILUSetOrdering(PC pc, PCSheafILUOrdering order);
+PETSC_EXTERN PetscErrorCode PCSheafILUSetDiagonal(PC pc, PetscBool diagonal);
+PETSC_EXTERN PetscErrorCode PCSheafILUSetPoint(PC pc, PetscBool point);
+
+/* The colour, from 0, that the next solve gives each of this rank's block rows, or rows in the point form; none for a
+   sheafilu in natural order. A forward sweep, or an elimination, takes them by ascending colour. The caller destroys
+   the index set. Collective, and sets the PC up if need be. */
+PETSC_EXTERN PetscErrorCode PCSheafSORGetColours(PC pc, IS* colours);
+PETSC_EXTERN PetscErrorCode PCSheafILUGetColours(PC pc, IS* colours);
 
 #endif

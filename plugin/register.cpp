@@ -33,6 +33,8 @@ PetscErrorCode SheafRegister() {
     register_krylov_types();
     register_direct_types();
     register_line_type();
+    register_sor_type();
+    register_ilu_type();
   });
 }
 

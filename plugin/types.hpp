@@ -11,6 +11,8 @@ void register_matrix_types();
 void register_krylov_types();
 void register_direct_types();
 void register_line_type();
+void register_sor_type();
+void register_ilu_type();
 
 /// Points a vector's arithmetic at the device.
 void set_vector_arithmetic(_VecOps& operations);

@@ -57,6 +57,12 @@ def test_lines(run_tests, ranks):
 
 
 @pytest.mark.device
+@pytest.mark.parametrize("ranks", [1, 4])
+def test_sor_and_ilu(run_tests, ranks):
+    run_tests("PcSor.*:PcIlu.*:PcSmoothers.*", "-sheaf_poison", ranks=ranks)
+
+
+@pytest.mark.device
 def test_more_ranks_than_rows(run_tests):
     run_tests(EMPTY_RANKS, "-sheaf_poison", ranks=4)
 

@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from test_examples import CONFIGS
 
 TYPES = ["-mat_type", "aijsheaf", "-vec_type", "sheaf", "-dm_mat_type", "aijsheaf", "-dm_vec_type", "sheaf"]
 PROBLEMS = {
@@ -119,9 +120,12 @@ def test_newton_with_a_sheaf_solver(tutorial, method):
             3,
             6,
         ),
+        ("ksp-ex2", "-pc_type sheafilu -pc_sheafilu_levels 1 -pc_sheafilu_ordering multicolour", 3, 20),
+        ("ksp-ex45", "-pc_type mg -pc_mg_levels 3 -mg_levels_pc_type sheafsor", 2, 6),
+        ("ksp-ex56", f"-mat_type aijsheaf -options_file {CONFIGS / 'smoothers.opts'}", 2, 20),
     ],
 )
-def test_line_relaxation(tutorial, name, options, ranks, most):
+def test_relaxation(tutorial, name, options, ranks, most):
     reports = ["-ksp_converged_reason", "-snes_converged_reason", "-log_view"]
     types = ["-dm_mat_type", "aijsheaf", "-dm_vec_type", "sheaf"]
     output = tutorial(name, *types, *options.split(), *reports, "-sheaf_poison", ranks=ranks).stdout
@@ -131,10 +135,19 @@ def test_line_relaxation(tutorial, name, options, ranks, most):
     assert event_count(output, "SheafPCApply") > 0
 
 
-def test_help_lists_the_line_options(tutorial):
-    output = tutorial("ksp-ex2", "-help", "-pc_type", "sheafline").stdout
-    for option in ("length", "periodic", "direction", "relaxation", "sweeps", "omega", "part_length"):
-        assert re.search(rf"^ *-pc_sheafline_{option}\b.*PCSheafLineSet", output, re.MULTILINE)
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("Line", "length periodic direction relaxation sweeps omega part_length"),
+        ("SOR", "sweep omega sweeps point"),
+        ("ILU", "levels ordering diagonal point"),
+    ],
+)
+def test_help_lists_the_options_of_a_pc(tutorial, name, options):
+    pc = f"sheaf{name.lower()}"
+    output = tutorial("ksp-ex2", "-help", "-pc_type", pc).stdout
+    for option in options.split():
+        assert re.search(rf"^ *-pc_{pc}_{option}\b.*PCSheaf{name}Set", output, re.MULTILINE)
 
 
 def test_iteration_limit_is_an_error_when_asked(tutorial):

@@ -8,6 +8,7 @@ add_executable(sheaf-plugin-tests
     direct_failure_test.cpp
     direct_interface_test.cpp
     direct_support.cpp
+    ilu_test.cpp
     krylov_batch_test.cpp
     krylov_columns_test.cpp
     krylov_composite_test.cpp
@@ -22,6 +23,7 @@ add_executable(sheaf-plugin-tests
     matrix_conversion_test.cpp
     matrix_multiply_test.cpp
     residency_test.cpp
+    sor_test.cpp
     stale_data_test.cpp
     support.cpp
     systems.cpp

@@ -1,0 +1,103 @@
+// PC sheafilu: its options, calls and view.
+#include <sstream>
+
+#include "plugin/options.hpp"
+#include "plugin/triangle_binding.hpp"
+#include "plugin/types.hpp"
+#include "solvers/ilu_solver.hpp"
+
+namespace sheaf::plugin {
+namespace {
+
+constexpr const char* order_names[] = {"natural", "multicolour"};
+constexpr const char* order_spellings[] = {"natural", "multicolour", "multicolor"};
+static_assert(int(IluOrder::multicolour) == PC_SHEAFILU_ORDERING_MULTICOLOUR);
+
+class IluBinding : public TriangleBinding<IluBinding, IluSolver, IluSettings> {
+ public:
+  void set_levels(PetscInt levels) { settings.levels = at_least(0, levels, "-pc_sheafilu_levels"); }
+
+  std::vector<std::string> describe_settings() const override {
+    return {(settings.diagonal_only ? "diagonal only" : "levels " + std::to_string(settings.levels)) + ", ordering " +
+            order_names[int(settings.order)] + (pointwise ? ", point form" : "")};
+  }
+  std::vector<std::string> describe_factors() const override {
+    const IluSummary& summary = solver_->summary();
+    std::ostringstream fill;
+    fill.precision(3);
+    fill << "entries: " << summary.factor_entries << " in the factors, " << summary.matrix_entries
+         << " in the ranks' own blocks";
+    if (summary.matrix_entries > 0)
+      fill << ", fill " << double(summary.factor_entries) / double(summary.matrix_entries);
+    return {describe_solver(), fill.str()};
+  }
+
+  bool is_recordable(bool with_product) const override {
+    return !with_product && failure_.empty() && solver_->is_recordable();
+  }
+
+ private:
+  IluSettings completed_settings() const override {
+    if (!settings.diagonal_only || settings.levels == 0) return settings;
+    reject("-pc_sheafilu_diagonal makes no fill, but -pc_sheafilu_levels is " + std::to_string(settings.levels));
+  }
+  std::string factor(const BlockRows& rows) override { return describe_failure(solver_->set_matrix(rows)); }
+};
+
+// The options macros need this name for the parameter, whose type changes with the release.
+template <class Items>
+PetscErrorCode PCSetFromOptions_SheafILU(PC pc, Items PetscOptionsObject) {
+  PetscFunctionBegin;
+  PetscOptionsHeadBegin(PetscOptionsObject, "Sheaf's incomplete LU options");
+  PetscCall(guarded(__func__, [&] {
+    auto& binding = binding_of<IluBinding>(pc);
+    PetscInt levels = binding.settings.levels;
+    int spelling = int(binding.settings.order);
+    check(PetscOptionsInt("-pc_sheafilu_levels", "Levels of fill", "PCSheafILUSetLevels", levels, &levels, nullptr));
+    binding.set_levels(levels);
+    read_choice(PetscOptionsObject, "-pc_sheafilu_ordering", "The order in which rows are eliminated",
+                "PCSheafILUSetOrdering", order_spellings, spelling);
+    binding.settings.order = spelling == 0 ? IluOrder::natural : IluOrder::multicolour;
+    read_flag(PetscOptionsObject, "-pc_sheafilu_diagonal", "Change only the pivots, and keep the matrix's triangles",
+              "PCSheafILUSetDiagonal", binding.settings.diagonal_only);
+    read_flag(PetscOptionsObject, "-pc_sheafilu_point", "Eliminate single rows even if the matrix has a block size",
+              "PCSheafILUSetPoint", binding.pointwise);
+  }));
+  PetscOptionsHeadEnd();
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+PetscErrorCode PCCreate_SheafILU(PC pc) {
+  return guarded(__func__, [&] {
+    adopt_binding(pc, new IluBinding);
+    pc->ops->setfromoptions = PCSetFromOptions_SheafILU;
+  });
+}
+
+}  // namespace
+
+void register_ilu_type() { check(PCRegister(PCSHEAFILU, PCCreate_SheafILU)); }
+
+}  // namespace sheaf::plugin
+
+using namespace sheaf;
+using namespace sheaf::plugin;
+
+PetscErrorCode PCSheafILUSetLevels(PC pc, PetscInt levels) {
+  return change_binding<IluBinding>(__func__, pc, [&](auto& to) { to.set_levels(levels); });
+}
+
+PetscErrorCode PCSheafILUSetOrdering(PC pc, PCSheafILUOrdering order) {
+  return change_binding<IluBinding>(
+      __func__, pc, [&](auto& to) { to.settings.order = chosen<IluOrder>(order, order_names, "ordering"); });
+}
+
+PetscErrorCode PCSheafILUSetDiagonal(PC pc, PetscBool diagonal) {
+  return change_binding<IluBinding>(__func__, pc, [&](auto& to) { to.settings.diagonal_only = diagonal; });
+}
+
+PetscErrorCode PCSheafILUSetPoint(PC pc, PetscBool point) {
+  return change_binding<IluBinding>(__func__, pc, [&](auto& to) { to.pointwise = point; });
+}
+
+PetscErrorCode PCSheafILUGetColours(PC pc, IS* colours) { return IluBinding::give_colours(__func__, pc, colours); }

@@ -1,0 +1,88 @@
+// What sheafsor and sheafilu share. Their solvers take the same calls, and give no result at all after a failure.
+#pragma once
+
+#include <limits>
+
+#include "plugin/rows_binding.hpp"
+#include "plugin/runtime.hpp"
+
+namespace sheaf::plugin {
+
+/// `Self` is the class that derives from this.
+template <class Self, class Solver, class Settings>
+class TriangleBinding : public RowsBinding {
+ public:
+  /// Changes to these count from the next update().
+  Settings settings;
+  bool pointwise = false;
+
+  PreconditionerBinding* emptied() const final {
+    auto* fresh = new Self;
+    fresh->settings = settings;
+    fresh->pointwise = pointwise;
+    return fresh;
+  }
+  std::any solver_settings() const final { return settings; }
+  bool is_pointwise() const final { return pointwise; }
+  Bytes bytes() const final { return {Offset(solver_->device_bytes())}; }
+
+  void apply(const Columns& columns, bool transposed) final {
+    if (!has_factors()) reject("the PC has not been set up");
+    if (!failure_.empty()) {
+      for (Offset column = 0; column < columns.count; ++column) spoil(columns.x + column * columns.x_leading);
+      return;
+    }
+    solver_->apply({.b = columns.b,
+                    .x = columns.x,
+                    .columns = columns.count,
+                    .b_leading = columns.b_leading,
+                    .x_leading = columns.x_leading},
+                   transposed);
+  }
+
+  /// The body of a getter of colours. Collective.
+  static PetscErrorCode give_colours(const char* function, PC pc, IS* list) {
+    return guarded(function, [&] {
+      const TriangleBinding& binding = binding_of<Self>(pc);
+      check(PCSetUp(pc));
+      refresh(pc);
+      const std::vector<Index> colours = binding.solver_->row_colours();
+      check(ISCreateGeneral(as_object(pc)->comm, PetscInt(colours.size()), colours.data(), PETSC_COPY_VALUES, list));
+    });
+  }
+
+ protected:
+  /// `settings` as the solver is to have them. Throws Error if they do not go together.
+  virtual Settings completed_settings() const = 0;
+
+  /// Every KSP notices NaN, and then asks the PC for its reason.
+  void spoil(Scalar* x) const { vector_kernels().fill(rows_, x, std::numeric_limits<Scalar>::quiet_NaN()); }
+
+  /// A line for PCView(). Collective.
+  std::string describe_solver() const {
+    using std::to_string;
+    Offset colours = solver_->colours();
+    ranks_.maximum({&colours, 1});
+    return (colours > 0 ? "colours: " + to_string(colours) + ", " : "") + "block size: " + to_string(block_size_) +
+           ", analyses: " + to_string(solver_->analyses());
+  }
+
+  std::optional<Solver> solver_;
+
+ private:
+  bool has_new_request(PC) const final { return std::pair(settings, pointwise) != request_; }
+
+  void make_solver(const Communicator& ranks, PC pc) final {
+    solver_.reset();
+    request_ = {settings, pointwise};
+    ranks_ = ranks;
+    rows_ = pc->pmat->rmap->n;
+    solver_.emplace(device(), ranks, completed_settings());
+  }
+
+  std::pair<Settings, bool> request_;
+  Communicator ranks_;
+  Index rows_ = 0;
+};
+
+}  // namespace sheaf::plugin

@@ -1,0 +1,64 @@
+"""PCs sheafsor and sheafilu on published matrices, against SciPy and PETSc's own types."""
+
+import lzma
+import re
+
+import numpy as np
+import pytest
+import scipy.io
+from test_examples import read_matrix
+from test_lines import read_binary_vector
+from test_solve_tool import assert_solves, line, read_vector
+
+
+@pytest.fixture
+def solve(build, run, tmp_path):
+    def solve_with(files, options, ranks):
+        result = run(build / "bin/sheaf-solve", *files, *options.split(), "-solution", tmp_path / "x.mtx", ranks=ranks)
+        return read_vector(tmp_path / "x.mtx"), int(re.search(r"after (\d+)", line(result, "stopped")).group(1))
+
+    return solve_with
+
+
+@pytest.fixture
+def unpacked(shared_data, tmp_path):
+    def unpack(name):
+        path = tmp_path / "A.mtx"
+        path.write_bytes(lzma.decompress((shared_data / f"matrices/{name}.mtx.xz").read_bytes()))
+        return path
+
+    return unpack
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "ranks", "most_iterations"),
+    [
+        ("bcsstk14", "-ksp_type cg -pc_type sheafsor -mat_block_size 6", 4, 400),
+        ("1138_bus", "-ksp_type sheafcg -pc_type sheafsor", 1, 600),
+        ("DK01R", "-ksp_type gmres -pc_type sheafilu -pc_sheafilu_diagonal -mat_block_size 7", 1, 30),
+    ],
+)
+def test_solves(solve, unpacked, name, options, ranks, most_iterations):
+    path = unpacked(name)
+    solution, iterations = solve([path], options, ranks)
+    assert iterations <= most_iterations
+    matrix = scipy.io.mmread(path)
+    assert_solves(matrix, solution, matrix @ np.ones(matrix.shape[0]))
+
+
+def test_block_ilu_takes_as_many_iterations_as_petscs(solve, shared_data):
+    files = shared_data / "matrices/2dcyl1.petsc", shared_data / "matrices/2dcyl1_b.petsc"
+    common = "-matload_block_size 4 -ksp_type gmres -mat_type baij "
+    _, expected = solve(files, common + "-pc_type bjacobi -sub_pc_factor_levels 1", 2)
+    solution, iterations = solve(files, common + "-pc_type sheafilu -pc_sheafilu_levels 1", 2)
+    assert iterations == expected
+    assert_solves(read_matrix(files[0]), solution, read_binary_vector(files[1]))
+
+
+def test_the_first_zero_diagonal_of_a_saddle_point_is_named(build, run, unpacked):
+    path = unpacked("hangGlider_2")
+    result = run(build / "bin/sheaf-solve", path, "-ksp_type", "gmres", "-pc_type", "sheafsor", ranks=2, check=False)
+    first = np.flatnonzero(scipy.io.mmread(path).diagonal() == 0)[0]
+    assert result.returncode != 0
+    assert "DIVERGED_PC_FAILED" in result.stdout
+    assert f"the diagonal of row {first} " in result.stdout
