@@ -48,6 +48,7 @@ set(sources_for_each_backend
     solvers/krylov/packing_kernels.cpp
     solvers/krylov/result_tally.cpp
     solvers/krylov/wide_solver.cpp
+    solvers/natural_sor_kernels.cpp
     solvers/lines/separators.cpp)
 add_library(sheaf_core SHARED
     ${sources_for_each_backend}
@@ -122,6 +123,7 @@ add_library(sheaf_core SHARED
     solvers/lines/diagonal_gather.cpp
     solvers/lines/off_line_matrix.cpp
     solvers/member_patterns.cpp
+    solvers/natural_sor.cpp
     solvers/krylov/wide_factors.cpp
     solvers/krylov/wide_system.cpp
     solvers/krylov_solver.cpp)

@@ -60,12 +60,19 @@ void DistributedMatrix::assign_local(const RowBlockView& block) {
 
 void DistributedMatrix::multiply(const Product& product) {
   if (is_isolated()) return owned_.multiply(product);
-  const auto multiply_owned = [&] { owned_.multiply(product); };
+  add_off_rank(product, [&] { owned_.multiply(product); });
+}
+
+void DistributedMatrix::add_off_rank_product(const Scalar* x, Scalar* y) {
+  if (!is_isolated()) add_off_rank({.x = x, .y = y}, [] {});
+}
+
+void DistributedMatrix::add_off_rank(const Product& product, const std::function<void()>& meanwhile) {
   if (options_.transposed) {
     remote_.multiply(product.x, halo_.outgoing());
-    halo_.exchange(multiply_owned);
+    halo_.exchange(meanwhile);
   } else {
-    halo_.fetch_ghosts(product.x, multiply_owned);
+    halo_.fetch_ghosts(product.x, meanwhile);
   }
   if (halo_.received() == nullptr) return;
   (options_.transposed ? collect_ : remote_)

@@ -27,6 +27,10 @@ class DistributedMatrix {
   /// device once, before the exchange, and not at all on a rank without neighbours.
   void multiply(const Product& product);
   void multiply(const Scalar* x, Scalar* y) { multiply({.x = x, .y = y}); }
+  /// The entries in this rank's own columns.
+  const SparseMatrix& owned() const { return owned_; }
+  /// Collective. Adds to y what multiply() adds to the product of owned().
+  void add_off_rank_product(const Scalar* x, Scalar* y);
 
   /// Whether Device::replay may hold its products. A GPU-aware MPI might wait for the queue that waits for it.
   bool is_recordable() const { return is_isolated() || !options_.gpu_aware_mpi; }
@@ -36,6 +40,7 @@ class DistributedMatrix {
 
  private:
   bool is_isolated() const { return halo_.is_isolated(); }
+  void add_off_rank(const Product& product, const std::function<void()>& meanwhile);
   void prepare_exchange(HaloPattern pattern, const RowBlockView& block);
 
   std::shared_ptr<Device> device_;

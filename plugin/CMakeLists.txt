@@ -27,6 +27,7 @@ add_library(sheaf SHARED
     line_binding.cpp
     line_type.cpp
     matrix_products.cpp
+    matrix_sor.cpp
     matrix_type.cpp
     operands.cpp
     preconditioner.cpp

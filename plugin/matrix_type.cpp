@@ -1,4 +1,4 @@
-// Mat aijsheaf: PETSc's AIJ matrix, whose products use a device copy. The host values are always current.
+// Mat aijsheaf: PETSc's AIJ matrix, whose products and sweeps use device copies. Its host values are always current.
 #include <cstring>
 #include <optional>
 
@@ -6,6 +6,7 @@
 #include "plugin/aij_copy.hpp"
 #include "plugin/batch_type.hpp"
 #include "plugin/handles.hpp"
+#include "plugin/matrix_sor.hpp"
 #include "plugin/operands.hpp"
 #include "plugin/runtime.hpp"
 #include "plugin/types.hpp"
@@ -67,6 +68,23 @@ PetscErrorCode MatGetDiagonal_Sheaf(Mat matrix, Vec result) {
   });
 }
 
+template <Family& Of>
+PetscErrorCode MatSOR_Sheaf(Mat matrix, Vec b, PetscReal omega, MatSORType flags, PetscReal shift, PetscInt its,
+                            PetscInt lits, Vec x) {
+  return guarded(__func__, [&] {
+    if (sor_on_device(matrix, {b, omega, flags, shift, its, lits, x})) return;
+    check(Of.inherited.sor(matrix, b, omega, flags, shift, its, lits, x));
+  });
+}
+
+template <Family& Of>
+PetscErrorCode MatSetOption_Sheaf(Mat matrix, MatOption option, PetscBool value) {
+  return guarded(__func__, [&] {
+    check(Of.inherited.setoption(matrix, option, value));
+    if (option == MAT_USE_INODES) note_use_of_inodes(matrix, value);
+  });
+}
+
 std::vector<std::string> composed_names(Mat matrix) {
   const char** names = nullptr;
   int count = 0;
@@ -95,6 +113,7 @@ void alias_parent_converters(Mat matrix, const Family& family) {
 
 void drop_attachments(Mat matrix, const Family& family) {
   check(PetscObjectCompose(as_object(matrix), copies_name, nullptr));
+  drop_sor(matrix);
   withdraw_matrix_products(matrix);
   for (const std::string& name : composed_names(matrix)) {
     if (name.find(family.name) == std::string::npos) continue;
@@ -126,6 +145,8 @@ PetscErrorCode MatConvert_Sheaf_AIJ(Mat source, MatType /*type*/, MatReuse reuse
     _MatOps& operations = *matrix->ops;
     if (operations.destroy == MatDestroy_Sheaf<Of>) operations.destroy = Of.inherited.destroy;
     operations.getdiagonal = Of.inherited.getdiagonal;
+    operations.sor = Of.inherited.sor;
+    operations.setoption = Of.inherited.setoption;
     operations.convertfrom = Of.inherited.convertfrom;
     operations.mult = Of.inherited.mult;
     operations.multtranspose = Of.inherited.multtranspose;
@@ -159,6 +180,8 @@ PetscErrorCode MatConvert_AIJ_Sheaf(Mat source, MatType /*type*/, MatReuse reuse
     // The results of MatCreateSubMatrices() have a destructor of their own, and must keep it.
     if (operations.destroy == Of.inherited.destroy) operations.destroy = MatDestroy_Sheaf<Of>;
     operations.getdiagonal = MatGetDiagonal_Sheaf<Of>;
+    operations.sor = MatSOR_Sheaf<Of>;
+    operations.setoption = MatSetOption_Sheaf<Of>;
     operations.convertfrom = MatConvert_Any_Sheaf;
     operations.mult = [](Mat a, Vec x, Vec y) { return multiply_add<false>(a, x, nullptr, y); };
     operations.multtranspose = [](Mat a, Vec x, Vec y) { return multiply_add<true>(a, x, nullptr, y); };
@@ -235,7 +258,7 @@ PetscErrorCode MatSheafGetDeviceBytes(Mat matrix, PetscInt64* bytes) {
     }
     if (!is_sheaf_matrix(matrix)) throw sheaf::Error(sheaf::Error::Cause::bad_input, "the matrix is not an aijsheaf");
     const DeviceCopies& copies = copies_of(matrix);
-    *bytes = PetscInt64(copies.diagonal.copy.bytes());
+    *bytes = PetscInt64(copies.diagonal.copy.bytes() + sor_device_bytes(matrix));
     for (const auto& copy : {copies.forward.copy, copies.transposed.copy}) {
       if (copy) *bytes += PetscInt64(copy->device_bytes());
     }

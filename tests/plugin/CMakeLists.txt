@@ -22,6 +22,7 @@ add_executable(sheaf-plugin-tests
     main.cpp
     matrix_conversion_test.cpp
     matrix_multiply_test.cpp
+    matrix_sor_test.cpp
     residency_test.cpp
     sor_test.cpp
     stale_data_test.cpp

@@ -151,6 +151,20 @@ TEST_P(StaleData, ProductsAndSolvesFollow) {
   }
 }
 
+TEST_P(StaleData, SweepsFollow) {
+  const Values b = random_values(start.rows, 1);
+  const auto swept = [&](Mat matrix) {
+    const Held<Vec> x = make_vector(VECSHEAF, random_values(start.rows, 2));
+    ok(MatSOR(matrix, make_vector(VECSHEAF, b), 1.25, SOR_LOCAL_SYMMETRIC_SWEEP, 0, 1, 1, x));
+    return values_of(x);
+  };
+  const Held<Mat> matrix = matrix_before(GetParam(), MATAIJSHEAF);
+  const Held<Mat> stock = matrix_before(GetParam(), MATAIJ);
+  EXPECT_TRUE(close(swept(matrix), swept(stock)));
+  GetParam().apply(matrix);
+  EXPECT_TRUE(close(swept(matrix), swept(make_matrix(MATAIJ, entries_of(matrix)))));
+}
+
 TEST_P(StaleData, FactorsFollow) {
   const Values b = random_values(start.rows, 1);
   for (const std::string type : {MATAIJSHEAF, MATAIJ, MATBAIJ}) {
