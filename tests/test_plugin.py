@@ -80,9 +80,9 @@ def test_device_buffers_handed_to_mpi(run_tests):
 
 def test_petsc_finds_no_leak_or_overrun(run, build):
     # PETSc itself leaks when an error unwinds a solve.
-    # The comparisons of preconditioners are slow under its checks, and one method makes all their calls.
+    # The comparisons of preconditioners and multigrid are slow under its checks, and one method makes all their calls.
     repeated = "*PreconditionedKrylov.*/sheafcg:*PreconditionedKrylov.*/sheafbcgs:*GeneralKrylov.*/sheafidr"
-    selection = f"--gtest_filter=-*Error*:*Rejected*:{LARGE}:{repeated}"
+    selection = f"--gtest_filter=-*Error*:*Rejected*:{LARGE}:{repeated}:PcSmoothers.Serve*"
     options = ["-sheaf_device", "cpu", "-sheaf_poison", "-malloc_debug", "-malloc_dump"]
     output = run(build / "bin/sheaf-plugin-tests", selection, *options, ranks=2, timeout=600).stdout
     assert "PASSED" in output

@@ -33,9 +33,9 @@ def unpacked(shared_data, tmp_path):
 @pytest.mark.parametrize(
     ("name", "options", "ranks", "most_iterations"),
     [
-        ("bcsstk14", "-ksp_type cg -pc_type sheafsor -mat_block_size 6", 4, 400),
-        ("1138_bus", "-ksp_type sheafcg -pc_type sheafsor", 1, 600),
-        ("DK01R", "-ksp_type gmres -pc_type sheafilu -pc_sheafilu_diagonal -mat_block_size 7", 1, 30),
+        ("bcsstk14", "-ksp_type cg -pc_type sheafsor -mat_block_size 6", 4, 190),
+        ("1138_bus", "-ksp_type sheafcg -pc_type sheafsor", 1, 520),
+        ("DK01R", "-ksp_type gmres -pc_type sheafilu -pc_sheafilu_diagonal -mat_block_size 7", 1, 12),
     ],
 )
 def test_solves(solve, unpacked, name, options, ranks, most_iterations):
@@ -61,4 +61,4 @@ def test_the_first_zero_diagonal_of_a_saddle_point_is_named(build, run, unpacked
     first = np.flatnonzero(scipy.io.mmread(path).diagonal() == 0)[0]
     assert result.returncode != 0
     assert "DIVERGED_PC_FAILED" in result.stdout
-    assert f"the diagonal of row {first} " in result.stdout
+    assert f"the diagonal of row {first} " in result.stderr

@@ -120,9 +120,9 @@ def test_newton_with_a_sheaf_solver(tutorial, method):
             3,
             6,
         ),
-        ("ksp-ex2", "-pc_type sheafilu -pc_sheafilu_levels 1 -pc_sheafilu_ordering multicolour", 3, 20),
+        ("ksp-ex2", "-pc_type sheafilu -pc_sheafilu_levels 1 -pc_sheafilu_ordering multicolour", 3, 14),
         ("ksp-ex45", "-pc_type mg -pc_mg_levels 3 -mg_levels_pc_type sheafsor", 2, 6),
-        ("ksp-ex56", f"-mat_type aijsheaf -options_file {CONFIGS / 'smoothers.opts'}", 2, 20),
+        ("ksp-ex56", f"-mat_type aijsheaf -options_file {CONFIGS / 'smoothers.opts'}", 2, 12),
     ],
 )
 def test_relaxation(tutorial, name, options, ranks, most):
