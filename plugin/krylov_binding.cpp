@@ -18,6 +18,20 @@ PetscErrorCode apply_preconditioner(PC pc, bool transposed, Vec residual, Vec re
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+/// A product that comes with a sweep spares half of a pass over the matrix, and costs a few over vectors. So it pays
+/// only if rows are long: on a CPU it loses at 14 entries and gains at 21, and on a GPU the bytes are equal at
+/// about 13. Collective.
+bool gains_from_fused_product(Mat matrix) {
+  constexpr Scalar least_entries_a_row_on_cpu = 16;
+  constexpr Scalar least_entries_a_row_on_gpu = 16;
+  MatInfo info;
+  check(MatGetInfo(matrix, MAT_LOCAL, &info));
+  const Scalar least = device().is_gpu() ? least_entries_a_row_on_gpu : least_entries_a_row_on_cpu;
+  Scalar surplus = info.nz_used - least * matrix->rmap->n;
+  ranks_of(as_object(matrix)).sum(std::span(&surplus, 1));
+  return surplus >= 0;
+}
+
 }  // namespace
 
 KrylovBinding::KrylovBinding(KSP ksp, Method method, bool transposed)
@@ -135,7 +149,7 @@ void KrylovBinding::look_for_coupling(KSP ksp) {
 ExternalPreconditioner KrylovBinding::prepare(KSP ksp) {
   if (preconditions_in_kernel()) return {};
   PC pc = ksp->pc;
-  const PreconditionerBinding* own = binding_if_any(pc);
+  PreconditionerBinding* own = binding_if_any(pc);
   if (own != nullptr) catch_up(pc);
   look_for_coupling(ksp);
   applies_directly_ = own != nullptr && !has_null_space(pc);
@@ -144,6 +158,14 @@ ExternalPreconditioner KrylovBinding::prepare(KSP ksp) {
   }
   ExternalPreconditioner direct = [this, pc](const Scalar* r, Scalar* z) { apply_on_device(pc, transposed_, r, z); };
   direct.is_recordable = own->has_factors() && own->is_recordable();
+  if (method_ != Method::cg || transposed_ || !own->can_multiply(pc)) return direct;
+  // Across ranks the product may add an exchange that cannot be recorded, which would cost a GPU more than it saves.
+  const bool costs_recording = device().is_gpu() && direct.is_recordable && !own->is_recordable(true);
+  if (ranks_.any(costs_recording) || !gains_from_fused_product(pc->mat)) return direct;
+  direct.apply_and_multiply = [own](const Scalar* r, Scalar* z, Scalar* image) {
+    const Logged logged(Event::preconditioner_apply);
+    own->apply_and_multiply(r, z, image);
+  };
   return direct;
 }
 

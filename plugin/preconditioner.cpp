@@ -15,13 +15,14 @@ namespace {
 void update(PC pc, bool keep_old_values) {
   PreconditionerBinding& binding = binding_of(pc);
   binding.update(pc, keep_old_values && !binding.owes_update);
-  binding.owes_update = false;
+  binding.is_behind = binding.owes_update = false;
   pc->failedreason = binding.failure().empty() ? PC_NOERROR : binding.failed_reason();
 }
 
 void update_unless_idle(PC pc, bool keep_old_values) {
   PreconditionerBinding& binding = binding_of(pc);
   if (!binding.is_idle) return update(pc, keep_old_values);
+  binding.is_behind = true;
   binding.owes_update |= !keep_old_values;
 }
 
@@ -150,7 +151,7 @@ void set_idle(PC pc, bool is_idle) {
 }
 
 void catch_up(PC pc) {
-  if (binding_of(pc).owes_update) refresh(pc);
+  if (binding_of(pc).is_behind) refresh(pc);
 }
 
 void begin_application(PC pc, std::initializer_list<Vec> vectors) {

@@ -73,7 +73,8 @@ class PreconditionerBinding {
 
   /// See set_idle().
   bool is_idle = false;
-  /// Whether a set-up was left out for that reason, so that any factors are not even those that the program kept.
+  /// Whether an update() was left out for that reason; and whether one of those would not have kept old values.
+  bool is_behind = false;
   bool owes_update = false;
 
  protected:

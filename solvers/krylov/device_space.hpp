@@ -11,6 +11,7 @@
 #include "solvers/krylov/pace.hpp"
 #include "solvers/krylov/progress_review.hpp"
 #include "solvers/krylov/solve.hpp"
+#include "solvers/krylov/wide_cg.hpp"
 
 namespace sheaf::krylov {
 
@@ -74,6 +75,9 @@ class DeviceSpace final : public WideSolver {
 
   void solve(const SolveTask& task, const SolveHooks& hooks) override {
     const auto before = all_.vectors;
+    if constexpr (std::is_same_v<Method, WideCg>) {
+      method_.takes_products = static_cast<bool>(hooks.preconditioner.apply_and_multiply);
+    }
     provide_work();
     settings_ = task.settings;
     all_.vectors[x] = task.columns.x;
@@ -144,6 +148,11 @@ class DeviceSpace final : public WideSolver {
       if constexpr (S::sums > 0) {
         if (product_parts == 0) pass_over_rows<Part::whole>(step);
       }
+    } else if constexpr (TakesProduct<S>) {
+      pass_over_rows<Part::before_preconditioner>(step);
+      hooks_->preconditioner.apply_and_multiply(all_.vectors[S::precondition.from], all_.vectors[S::precondition.to],
+                                                all_.vectors[S::image]);
+      pass_over_rows<Part::after_preconditioner>(step);
     } else if constexpr (is_preconditioned<S>) {
       if (hooks_->preconditioner || operators_.precondition) {
         pass_over_rows<Part::before_preconditioner>(step);

@@ -22,8 +22,11 @@ struct ExternalPreconditioner {
   explicit operator bool() const { return static_cast<bool>(apply); }
 
   LinearMap apply;
-  /// Whether, after its first call in a solve, it does only what Device::replay() allows. A GPU then records it and
-  /// queues iterations ahead, so it is not called for each, and may run a few times more than needed. Recordings end
+  /// If given, CG calls this in place of both `apply` and the product: `to` as before, and `image` = A `to`, for the
+  /// matrix that has been set. Give it on all ranks or none. The true residual is still computed with that matrix.
+  std::function<void(const Scalar* from, Scalar* to, Scalar* image)> apply_and_multiply;
+  /// Whether, after the first call in a solve, they do only what Device::replay() allows. A GPU then records them and
+  /// queues iterations ahead, so they are not called for each, and may run a few times more than needed. Recordings end
   /// with the solve.
   bool is_recordable = false;
 };

@@ -310,6 +310,8 @@ void WideSystem::solve(const Wave& wave, const SolveTask& task, const SolveHooks
   const auto publish = [&] { vectors_->scatter(rows, x, part_x, order); };
   SolveHooks reordered = hooks;
   if (hooks.preconditioner) {
+    // Moving the image as well would cost what the product saves.
+    reordered.preconditioner.apply_and_multiply = {};
     reordered.preconditioner.apply = [&](const Scalar* from, Scalar* to) {
       vectors_->scatter(rows, whole_vectors_.data(), from, order);
       hooks.preconditioner.apply(whole_vectors_.data(), whole_vectors_.data() + all_rows_);

@@ -9,6 +9,7 @@ add_executable(sheaf-library-tests
     find_lines_test.cpp
     ilu_test.cpp
     krylov_columns_test.cpp
+    krylov_external_test.cpp
     krylov_failure_test.cpp
     krylov_fallback_test.cpp
     krylov_method_test.cpp

@@ -87,11 +87,12 @@ Solved Posed::solve(const Values& b) {
   KrylovSettings settings = attempt.settings;
   settings.use_guess = !attempt.guess.empty();
   const auto kernels = make_vector_kernels(device());
-  LinearMap outside;
+  ExternalPreconditioner outside;
   if (attempt.preconditioner >= Preconditioner::external) {
     outside = [&](const Scalar* from, Scalar* to) {
       kernels->pointwise(Pointwise::divide, rows, to, from, divisors_.data());
     };
+    if (attempt.adapt) attempt.adapt(outside, first_, end_);
   }
   const SolveSummary summary =
       columns == 1

@@ -29,6 +29,8 @@ struct Attempt {
   Values tolerances = {};
   StoppingRule rule = {};
   MemberLogger logger = {};
+  /// For an external preconditioner: may add promises to it, or wrap it. It is told this rank's first and end row.
+  std::function<void(ExternalPreconditioner&, Index first, Index end)> adapt = {};
 };
 
 /// A solver that has been given a matrix.

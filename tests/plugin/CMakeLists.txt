@@ -16,6 +16,7 @@ add_executable(sheaf-plugin-tests
     krylov_interface_test.cpp
     krylov_members_test.cpp
     krylov_options_test.cpp
+    krylov_own_pc_test.cpp
     krylov_preconditioner_test.cpp
     line_smoother_test.cpp
     line_test.cpp
