@@ -41,6 +41,7 @@ set(sources_for_each_backend
     kernels/sparse/device_csr_kernels.cpp
     kernels/sparse/triangle_plan.cpp
     kernels/sparse/sweep_layout.cpp
+    kernels/sparse/sweep_values.cpp
     solvers/direct/any_nonzero.cpp
     solvers/direct/instances.cpp
     solvers/ilu/kernels.cpp

@@ -2,18 +2,15 @@
 
 #include "kernels/backend/atomics.hpp"
 #include "kernels/backend/error.hpp"
+#include "kernels/sparse/sweep_slots.hpp"
 
 namespace sheaf {
 namespace {
 
-#ifdef SHEAF_FOR_GPU
-constexpr int height = gpu::lanes;
-/// A longer row is worth a team.
-constexpr Index longest_for_lanes = 2048;
-#else
-constexpr int height = cpu_slice_height;
-constexpr Index longest_for_lanes = std::numeric_limits<Index>::max();
-#endif
+constexpr int height = backend::sweep_height;
+using Slots = SweepSlots<height>;
+/// On a GPU a longer row is worth a team.
+constexpr Index longest_for_lanes = std::is_same_v<Backend, Gpu> ? 2048 : std::numeric_limits<Index>::max();
 constexpr Index longest_in_lane = 127;
 constexpr int max_diagonals = 64;
 
@@ -80,7 +77,7 @@ struct ShapeSlice {
   const Index* row_at;
   const RowShape* shapes;
   SweepSlice* slices;
-  Index* step_starts;
+  Index* unit_starts;
   Index* index_starts;
   /// Null while counting.
   Index* indices = nullptr;
@@ -122,7 +119,8 @@ struct ShapeSlice {
     Index steps = 0;
     for (int lane = 0; lane < rows; ++lane) steps = std::max(steps, shapes[row_at[slice.first + lane]].lengths[upper]);
     if (is_long) {
-      steps = divide_up(steps, Index{height});
+      // Blocks need whole steps.
+      steps = round_up(steps, Index{block == 1 ? value_unit : height}) / value_unit;
     } else {
       // Diagonals may add steps, as long as they save bytes.
       Index list[max_diagonals];
@@ -131,8 +129,9 @@ struct ShapeSlice {
       slice.is_diagonal = diagonals >= 0;
       steps = std::max(steps, diagonals);
     }
-    slice.steps = step_starts[item] = steps;
-    index_starts[item] = slice.is_diagonal ? steps : steps * height;
+    slice.steps = steps;
+    unit_starts[item] = is_long ? steps : steps * (height / value_unit);
+    index_starts[item] = slice.is_diagonal ? steps : unit_starts[item] * value_unit;
     slices[item] = slice;
   }
 
@@ -140,26 +139,9 @@ struct ShapeSlice {
     const bool upper = item >= slice_count;
     if (indices == nullptr) return choose(item, upper);
     SweepSlice& slice = slices[item];
-    slice.first_step = step_starts[item];
+    slice.first_unit = unit_starts[item];
     slice.first_index = index_starts[item];
     if (slice.is_diagonal) list_diagonals(slice, upper, slice.steps, indices + slice.first_index);
-  }
-};
-
-/// The places that a slice has for one row.
-struct Slots {
-  SweepSlice slice;
-  int lane;
-
-  SHEAF_INLINE bool has_row() const { return lane == 0 || lane < static_cast<int>(slice.rows); }
-  SHEAF_INLINE Index count() const { return static_cast<Index>(slice.steps) * (slice.rows == 0 ? height : 1); }
-  SHEAF_INLINE Index place(Index k) const { return slice.rows == 0 ? k : k * height + lane; }
-  SHEAF_INLINE Index column(const SweepView& view, Index k) const {
-    return slice.is_diagonal ? view.indices[slice.first_index + k] + lane : view.indices[slice.first_index + place(k)];
-  }
-  SHEAF_INLINE Scalar& value(const SweepView& view, Index k, int i, int j) const {
-    const Offset step = Offset{slice.first_step} + place(k) / height;
-    return view.values[((step * view.block + i) * view.block + j) * height + place(k) % height];
   }
 };
 
@@ -186,111 +168,6 @@ struct ListColumns {
   }
 };
 
-/// Row i of a block row. Items count through the lanes, then i, then the slices.
-struct StoredRow {
-  Slots lower;
-  Slots upper;
-  int i;
-  Index position;
-
-  SHEAF_INLINE StoredRow(const SweepView& view, Offset item) {
-    const auto line = static_cast<Index>(item / height);
-    const Index slice = view.block == 1 ? line : line / view.block;
-    lower = {view.slices[slice], static_cast<int>(item % height)};
-    upper = {view.slices[view.slice_count + slice], lower.lane};
-    i = line - slice * view.block;
-    position = lower.slice.first + lower.lane;
-  }
-  SHEAF_INLINE Index row(const SweepView& view) const { return view.row_at[position] * view.block + i; }
-  SHEAF_INLINE Offset diagonal_place(const SweepView& view, int j) const {
-    return Offset{i * view.diagonal_block + j} * view.rows + position;
-  }
-};
-
-template <bool HasBlocks>
-struct FillRow {
-  SweepView view;
-  DeviceCsrView matrix;
-  const Scalar* diagonal;
-  const Scalar* inverses;
-
-  /// Finds the slot of a column. Outside diagonals slots are in the order of the entries, and `next` is how far they
-  /// have been taken.
-  SHEAF_INLINE void store(const Slots& slots, Index& next, Index column, int i, int j, Scalar value) const {
-    if (slots.slice.is_diagonal) {
-      next = count_below(view.indices + slots.slice.first_index, slots.slice.steps, column - slots.lane);
-    } else if (HasBlocks) {
-      while (slots.column(view, next) != column) ++next;
-    }
-    slots.value(view, next, i, j) = value;
-    if (!HasBlocks) ++next;
-  }
-
-  SHEAF_INLINE void operator()(Offset item) const {
-    const StoredRow stored(view, item);
-    if (!stored.lower.has_row()) return;
-    const Index row = stored.row(view);
-    const int size = view.diagonal_block;
-    const Index first = size == 1 ? row : row - row % size;
-    for (int j = 0; j < size; ++j) {
-      const Offset from = Offset{first + j} * size + row - first;
-      view.diagonal[stored.diagonal_place(view, j)] = diagonal[from];
-      if (size > 1) view.inverses[stored.diagonal_place(view, j)] = inverses[from];
-    }
-    Index next_lower = 0;
-    Index next_upper = 0;
-    const Index end = matrix.row_starts[row + 1];
-    for (Index k = matrix.row_starts[row]; k < end; ++k) {
-      const Index column = matrix.column_indices[k];
-      if (column >= first && column < first + size) continue;
-      const Index position = view.position_of[HasBlocks ? column / size : column];
-      const int j = HasBlocks ? column % size : 0;
-      if (position < stored.position) {
-        store(stored.lower, next_lower, position, stored.i, j, matrix.values[k]);
-      } else {
-        store(stored.upper, next_upper, position, stored.i, j, matrix.values[k]);
-      }
-    }
-  }
-};
-
-/// Gives a row's entries, in any order.
-struct UnpackRow {
-  SweepView view;
-  Index* starts;
-  /// If null, they are counted into `starts`.
-  Index* columns = nullptr;
-  Scalar* values = nullptr;
-
-  SHEAF_INLINE void operator()(Offset item) const {
-    const StoredRow stored(view, item);
-    if (!stored.lower.has_row()) return;
-    const Index row = stored.row(view);
-    Index count = 0;
-    const auto give = [&](Index column, Scalar value) {
-      if (columns != nullptr) {
-        columns[starts[row] + count] = column;
-        values[starts[row] + count] = value;
-      }
-      ++count;
-    };
-    for (int j = 0; j < view.diagonal_block; ++j) {
-      const Scalar value = view.diagonal[stored.diagonal_place(view, j)];
-      if (value != 0) give(row - row % view.diagonal_block + j, value);
-    }
-    for (int upper = 0; upper < 2; ++upper) {
-      const Slots slots = upper == 1 ? stored.upper : stored.lower;
-      for (Index k = 0; k < slots.count(); ++k) {
-        for (int j = 0; j < view.block; ++j) {
-          const Scalar value = slots.value(view, k, stored.i, j);
-          if (value != 0) give(view.row_at[slots.column(view, k)] * view.block + j, value);
-        }
-      }
-    }
-    if (columns == nullptr) starts[row] = count;
-  }
-};
-
 template <class T>
 Array<T> array(Device& device, const char* label, Offset size) {
   return {device, label, static_cast<std::size_t>(size)};
@@ -305,6 +182,8 @@ KeyGroups group_rows(Device& device, const SweepPattern& given) {
   Index* const keys = key_array.data();
   const Array<Index> size_array(device, "sheaf::sweep::colour_sizes", std::vector<Index>(given.colour_count));
   Index* const sizes = size_array.data();
+  const auto longest =
+      static_cast<Index>(std::clamp<Offset>(Offset{pattern.entries} * 5 / 2 / pattern.rows, 32, longest_in_lane));
   // Only whether a colour fills a slice matters, which spares nearly all the atomics.
   backend::for_each_task(
       device, "sheaf::sweep::count_colours", pattern.rows / group, SHEAF_LAMBDA(Offset block) {
@@ -315,7 +194,7 @@ KeyGroups group_rows(Device& device, const SweepPattern& given) {
         const auto row = static_cast<Index>(item);
         const Index colour = colours[group == 1 ? row : row / group];
         const Index length = pattern.length(row);
-        const bool is_long = length > longest_in_lane || (sizes[colour] < height && length > 2 * sizes[colour]);
+        const bool is_long = length > longest || (sizes[colour] < height && length > 2 * sizes[colour]);
         keys[row] = colour * row_classes + (length > longest_for_lanes ? across_team
                                             : is_long                  ? across_lanes
                                                                        : in_lane);
@@ -399,7 +278,7 @@ SweepLayout lay_out_sweeps(Backend tag, Device& device, const SweepPattern& give
   layout.position_of = array<Index>(device, "sheaf::sweep::positions", rows);
   layout.row_at = std::move(groups.items);
   const auto shapes = array<RowShape>(device, "sheaf::sweep::shapes", rows);
-  const auto step_starts = array<Index>(device, "sheaf::sweep::step_starts", both + 1);
+  const auto unit_starts = array<Index>(device, "sheaf::sweep::unit_starts", both + 1);
   const auto index_starts = array<Index>(device, "sheaf::sweep::index_starts", both + 1);
   const Neighbours neighbours{given.pattern, given.diagonal_block / given.block, layout.position_of.data()};
   ShapeSlice shape{neighbours,
@@ -409,14 +288,14 @@ SweepLayout lay_out_sweeps(Backend tag, Device& device, const SweepPattern& give
                    nullptr,
                    shapes.data(),
                    layout.slices.data(),
-                   step_starts.data(),
+                   unit_starts.data(),
                    index_starts.data()};
 
   // Sorting rows by length saves padding, but breaks diagonals and scatters the vectors. So it is tried last, and in
   // small windows first.
   const Offset value_bytes = sizeof(Scalar) * given.block * given.block;
   const Offset tight_bytes = Offset{given.pattern.entries - rows} * (value_bytes + Offset{sizeof(Index)});
-  Index steps = 0;
+  Index units = 0;
   Index indices = 0;
   for (const Index window : {0, 64 * height, 1024 * height}) {
     if (window > 0) layout.row_at = sort_windows(device, shape.row_at, rows, buckets, shapes.data(), window);
@@ -424,20 +303,20 @@ SweepLayout lay_out_sweeps(Backend tag, Device& device, const SweepPattern& give
     invert_order(device, shape.row_at, layout.position_of.data(), rows);
     backend::for_each_task(device, "sheaf::sweep::measure", rows, MeasureRow{neighbours, shapes.data()});
     backend::for_each_task(device, "sheaf::sweep::choose", both, shape);
-    if (given.pattern.entries >> 24 >= height && largest_key(tag, device, shape.step_starts, both) >> 24 > 0) {
+    if (given.pattern.entries >> 23 >= value_unit && largest_key(tag, device, shape.unit_starts, both) >> 24 > 0) {
       throw Error(Error::Cause::unsupported, "a row is too long for sweeps");
     }
-    steps = count_to_starts(tag, device, shape.step_starts, both, "steps of sweeps");
+    units = count_to_starts(tag, device, shape.unit_starts, both, "values of sweeps");
     indices = count_to_starts(tag, device, shape.index_starts, both, "indices of sweeps");
-    const Offset bytes = Offset{steps} * height * value_bytes + Offset{indices} * Offset{sizeof(Index)};
-    if (bytes <= tight_bytes + tight_bytes / 7 || window >= rows) break;
+    const Offset bytes = Offset{units} * value_unit * value_bytes + Offset{indices} * Offset{sizeof(Index)};
+    if (bytes <= tight_bytes + tight_bytes / 10 || window >= rows) break;
   }
 
   std::vector<Index> colour_slices;
   for (const SweepColour& colour : layout.colours) colour_slices.push_back(colour.first_slice);
   layout.colour_slices = {device, "sheaf::sweep::colours", colour_slices};
   layout.indices = array<Index>(device, "sheaf::sweep::indices", Offset{indices} + 1);
-  layout.values = array<Scalar>(device, "sheaf::sweep::values", Offset{steps} * height * given.block * given.block);
+  layout.values = array<Scalar>(device, "sheaf::sweep::values", Offset{units} * value_unit * given.block * given.block);
   const Offset diagonal_size = Offset{rows} * given.block * given.diagonal_block;
   layout.diagonal = array<Scalar>(device, "sheaf::sweep::diagonal", diagonal_size);
   layout.inverses = array<Scalar>(device, "sheaf::sweep::inverses", given.diagonal_block > 1 ? diagonal_size : 0);
@@ -457,44 +336,12 @@ SweepLayout lay_out_sweeps(Backend tag, Device& device, const SweepPattern& give
                  .paired = neighbours.group == 1 ? find_pairs(device, layout, rows) : 0};
   shape.indices = layout.indices.data();
   backend::for_each_task(device, "sheaf::sweep::describe", both, shape);
-  backend::for_each_task(device, "sheaf::sweep::list_columns", indices > steps ? Offset{both} * height : 0,
+  backend::for_each_task(device, "sheaf::sweep::list_columns", Offset{both} * height,
                          ListColumns{neighbours, layout.view, shape.indices});
   Scalar* const values = layout.values.data();
   backend::for_each(
       device, "sheaf::sweep::clear", Offset(layout.values.size()), SHEAF_LAMBDA(Offset k) { values[k] = 0; });
   return layout;
-}
-
-void fill_sweeps(Backend /*tag*/, Device& device, const SweepView& view, const DeviceCsrView& matrix,
-                 const Scalar* diagonal, const Scalar* inverses) {
-  const char* label = "sheaf::sweep::fill";
-  const Offset items = Offset{view.slice_count} * view.block * height;
-  if (view.block > 1)
-    return backend::for_each_task(device, label, items, FillRow<true>{view, matrix, diagonal, inverses});
-  backend::for_each_task(device, label, items, FillRow<false>{view, matrix, diagonal, inverses});
-}
-
-DeviceCsr transpose(Backend tag, Device& device, const SweepView& view) {
-  const Index rows = view.rows * view.block;
-  const Offset items = Offset{view.slice_count} * view.block * height;
-  const auto starts = array<Index>(device, "sheaf::csr::starts", Offset{rows} + 1);
-  backend::for_each_task(device, "sheaf::sweep::count_entries", items, UnpackRow{view, starts.data()});
-  const Index entries = count_to_starts(tag, device, starts.data(), rows, "entries");
-  const auto columns = array<Index>(device, "sheaf::csr::columns", entries);
-  const auto values = array<Scalar>(device, "sheaf::csr::values", entries);
-  backend::for_each_task(device, "sheaf::sweep::unpack", items,
-                         UnpackRow{view, starts.data(), columns.data(), values.data()});
-  // Transposing needs no order within rows.
-  return transpose(tag, device, DeviceCsrView{rows, rows, entries, starts.data(), columns.data(), values.data()});
-}
-
-void shift_diagonal(Backend /*tag*/, Device& device, Scalar* blocks, Scalar* shifts, Index rows, int block_size) {
-  backend::for_each(
-      device, "sheaf::sweep::shift", rows, SHEAF_LAMBDA(Offset row) {
-        Scalar& entry = blocks[row * block_size + row % block_size];
-        if (entry < 0) shifts[row] = -shifts[row];
-        entry += shifts[row];
-      });
 }
 
 }  // namespace sheaf

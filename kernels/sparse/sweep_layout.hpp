@@ -13,10 +13,12 @@
 namespace sheaf {
 
 struct alignas(16) SweepSlice {
-  std::uint32_t first_step;
+  /// In value units of blocks.
+  std::uint32_t first_unit;
   std::uint32_t first_index;
   /// The position in the first lane.
   Index first;
+  /// For a long row, its length in value units.
   std::uint32_t steps : 24;
   /// 0 for a slice of one long row.
   std::uint32_t rows : 7;

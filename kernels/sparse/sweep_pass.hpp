@@ -1,6 +1,7 @@
 // One pass over a triangle of a SweepLayout, from which all sweeps are made.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <span>
 
@@ -8,11 +9,38 @@
 
 namespace sheaf {
 
+/// The terms that a pass has, as bits.
+namespace sweep_terms {
+
+inline constexpr unsigned from_b = 1;
+inline constexpr unsigned from_rest = 2;
+inline constexpr unsigned keeps = 4;
+inline constexpr unsigned divides = 8;
+inline constexpr unsigned stores = 16;
+inline constexpr unsigned gives_x = 32;
+inline constexpr unsigned saves_b = 64;
+inline constexpr unsigned saves_sum = 128;
+inline constexpr unsigned saves_diagonal = 256;
+inline constexpr unsigned saves = saves_b | saves_sum | saves_diagonal;
+/// For a kernel that takes any terms.
+inline constexpr unsigned any = ~0U;
+
+/// Those of a symmetric sweep from zero and its product, which have kernels of their own for points.
+inline constexpr std::array<unsigned, 7> common{from_b | divides | stores,
+                                                from_b | divides | stores | gives_x,
+                                                from_b | divides | stores | gives_x | saves_diagonal,
+                                                keeps | divides | stores | gives_x,
+                                                keeps | divides | gives_x,
+                                                keeps | divides | stores | gives_x | saves_sum | saves_diagonal,
+                                                from_rest | gives_x};
+
+}  // namespace sweep_terms
+
 /// For each row of some colours, with s its product with z in the triangle, and D its diagonal:
 ///
 ///     value = keep z + weight D^-1 (start - s)        saved = b - s - D value
 ///
-/// b and x are in the matrix's order, and the others are work vectors in the layout's. Null ones are left out.
+/// b and x are in the matrix's order, and the others are work vectors in the layout's.
 struct SweepPass {
   Index first_colour = 0;
   Index end_colour = 0;
@@ -21,21 +49,14 @@ struct SweepPass {
   bool is_ordered = false;
   /// Otherwise s is 0.
   bool has_sum = true;
-  /// Otherwise D^-1 is left out.
-  bool divides = false;
-  /// Otherwise the start is `rest`.
-  bool starts_from_b = false;
-  /// The terms that `saved` has.
-  bool saves_b = false;
-  bool saves_sum = false;
-  bool saves_diagonal = false;
+  /// The start is b, the rest or 0. The value goes to `to` and x.
+  unsigned terms = 0;
   Scalar keep = 0;
   Scalar weight = 1;
   const Scalar* b = nullptr;
   Scalar* z = nullptr;
-  const Scalar* rest = nullptr;
+  /// Read as the rest, and written with any saved terms.
   Scalar* saved = nullptr;
-  /// Each gets the value.
   Scalar* to = nullptr;
   Scalar* x = nullptr;
   /// In a paired layout: x also gets the other colour's rows, as partner_weight times these. A GPU that wrote every
@@ -46,10 +67,24 @@ struct SweepPass {
   Offset b_leading = 0;
   Offset x_leading = 0;
 
+  SHEAF_INLINE bool has(unsigned term) const { return (terms & term) != 0; }
   /// The colour that is k-th in its order.
   SHEAF_INLINE Index colour(Index k) const { return upper ? end_colour - 1 - k : first_colour + k; }
   SHEAF_INLINE Index colours() const { return end_colour - first_colour; }
 };
+
+/// Calls function.operator()<Block, Terms>() for the kernel that serves a pass.
+template <class Function>
+void with_sweep_kernel(const SweepView& view, const SweepPass& pass, const Function& function) {
+  constexpr auto& common = sweep_terms::common;
+  const auto found = std::find(common.begin(), common.end(), pass.terms);
+  if (view.block > 1 || found == common.end()) {
+    return with_constant<1, max_block_size>(
+        view.block, [&]<int Block>() { function.template operator()<Block, sweep_terms::any>(); });
+  }
+  with_constant<0, common.size() - 1>(static_cast<int>(found - common.begin()),
+                                      [&]<int K>() { function.template operator()<1, sweep_terms::common[K]>(); });
+}
 
 /// Queues the passes, to the same effect as one after another.
 void run_passes(Cpu, Device& device, const SweepLayout& layout, std::span<const SweepPass> passes);
@@ -86,9 +121,9 @@ struct MultiplyDiagonal {
     Scalar sum = 0;
     for (Offset j = 0; j < view.diagonal_block; ++j) sum += blocks[j * view.rows + position] * pass.z[work + mates[j]];
     Scalar value = pass.weight * sum;
-    if (pass.keep != 0) value += pass.keep * pass.to[work + position];
+    if (pass.has(sweep_terms::keeps)) value += pass.keep * pass.to[work + position];
     pass.to[work + position] = value;
-    if (pass.x != nullptr) pass.x[column * pass.x_leading + row] = value;
+    if (pass.has(sweep_terms::gives_x)) pass.x[column * pass.x_leading + row] = value;
   }
 };
 
@@ -97,7 +132,7 @@ struct MultiplyDiagonal {
 ///
 ///     load(pointer), store(pointer, value)            at its positions
 ///     take(pointer), put(pointer, value)              at its rows times the block size
-template <int Block, class Rows>
+template <int Block, unsigned Terms, class Rows>
 class RowUpdate {
  public:
   using Value = typename Rows::Value;
@@ -108,37 +143,52 @@ class RowUpdate {
       : view_(view), pass_(pass), rows_(rows), column_(column) {
     SHEAF_UNROLL
     for (int i = 0; i < Block; ++i) {
-      b_[i] = pass.starts_from_b || pass.saves_b ? rows.take(pass.b + column * pass.b_leading + i) : Value(0);
-      start_[i] = pass.rest != nullptr ? rows.load(pass.rest + work(i)) : pass.starts_from_b ? b_[i] : Value(0);
-      old_[i] = pass.keep != 0 ? rows.load(pass.z + work(i)) : Value(0);
+      rest_[i] = has(sweep_terms::from_rest) ? rows.load(pass.saved + work(i)) : Value(0);
+      old_[i] = has(sweep_terms::keeps) ? rows.load(pass.z + work(i)) : Value(0);
     }
-    if constexpr (Block == 1) diagonal_ = pass.divides ? rows.load(view.diagonal) : Value(1);
+    if constexpr (Block == 1) diagonal_ = has(sweep_terms::divides) ? rows.load(view.diagonal) : Value(1);
+  }
+
+  /// Before finish(). It is apart because it waits for the rows' numbers.
+  SHEAF_EITHER_SIDE
+  SHEAF_INLINE RowUpdate& load_b() {
+    SHEAF_UNROLL
+    for (int i = 0; i < Block; ++i) {
+      b_[i] = has(sweep_terms::from_b | sweep_terms::saves_b) ? rows_.take(pass_.b + column_ * pass_.b_leading + i)
+                                                              : Value(0);
+    }
+    return *this;
   }
 
   SHEAF_EITHER_SIDE
   SHEAF_INLINE void finish(const Values& sums) const {
     Values value;
     SHEAF_UNROLL
-    for (int i = 0; i < Block; ++i) value[i] = start_[i] - sums[i];
-    if (pass_.divides) value = Block == 1 ? Values{value[0] / diagonal_} : times(view_.inverses, value);
+    for (int i = 0; i < Block; ++i) value[i] = (has(sweep_terms::from_b) ? b_[i] : rest_[i]) - sums[i];
+    if (has(sweep_terms::divides)) value = Block == 1 ? Values{value[0] / diagonal_} : times(view_.inverses, value);
     SHEAF_UNROLL
     for (int i = 0; i < Block; ++i) {
-      value[i] = pass_.weight * value[i] + pass_.keep * old_[i];
-      if (pass_.to != nullptr) rows_.store(pass_.to + work(i), value[i]);
-      if (pass_.x != nullptr) rows_.put(pass_.x + column_ * pass_.x_leading + i, value[i]);
+      value[i] *= pass_.weight;
+      if (has(sweep_terms::keeps)) value[i] += pass_.keep * old_[i];
+      if (has(sweep_terms::stores)) rows_.store(pass_.to + work(i), value[i]);
+      if (has(sweep_terms::gives_x)) rows_.put(pass_.x + column_ * pass_.x_leading + i, value[i]);
     }
-    if (pass_.saved == nullptr) return;
-    if (pass_.saves_diagonal) value = Block == 1 ? Values{value[0] * diagonal_} : times(view_.diagonal, value);
+    if (!has(sweep_terms::saves)) return;
+    if (has(sweep_terms::saves_diagonal))
+      value = Block == 1 ? Values{value[0] * diagonal_} : times(view_.diagonal, value);
     SHEAF_UNROLL
     for (int i = 0; i < Block; ++i) {
-      Value saved = pass_.saves_b ? b_[i] : Value(0);
-      if (pass_.saves_sum) saved -= sums[i];
-      if (pass_.saves_diagonal) saved -= value[i];
+      Value saved = has(sweep_terms::saves_b) ? b_[i] : Value(0);
+      if (has(sweep_terms::saves_sum)) saved -= sums[i];
+      if (has(sweep_terms::saves_diagonal)) saved -= value[i];
       rows_.store(pass_.saved + work(i), saved);
     }
   }
 
  private:
+  SHEAF_INLINE bool has(unsigned term) const {
+    return Terms == sweep_terms::any ? pass_.has(term) : (Terms & term) != 0;
+  }
   SHEAF_INLINE Offset work(int i) const { return view_.work_start(column_, i); }
 
   SHEAF_EITHER_SIDE
@@ -158,7 +208,7 @@ class RowUpdate {
   Rows rows_;
   int column_;
   Values b_;
-  Values start_;
+  Values rest_;
   Values old_;
   Value diagonal_ = 1;
 };

@@ -13,7 +13,7 @@ constexpr int height = cpu_slice_height;
 template <int Block>
 struct PackOfRows {
   using Value = Pack;
-  Index position;
+  Offset position;
   const Index* rows;
 
   SHEAF_INLINE Pack load(const Scalar* from) const { return load_pack(from + position); }
@@ -27,7 +27,7 @@ struct PackOfRows {
 
 template <int Block, bool SkipZeros>
 SHEAF_INLINE SliceSums<Block> sum_slice(const SweepView& view, const SweepSlice& slice, const Scalar* z) {
-  const Scalar* values = view.values + Offset{slice.first_step} * height * Block * Block;
+  const Scalar* values = view.values + Offset{slice.first_unit} * value_unit * Block * Block;
   const Index* indices = view.indices + slice.first_index;
   const Offset rows = view.rows;
   if (slice.is_diagonal) {
@@ -42,10 +42,19 @@ SHEAF_INLINE SliceSums<Block> sum_slice(const SweepView& view, const SweepSlice&
       });
 }
 
-/// For a slice that is not full, or in which padding may have made a NaN.
+/// Apart from the loop that needs it, as padding seldom makes a NaN.
 template <int Block>
-[[gnu::noinline]] void run_by_rows(const SweepView& view, const SweepPass& pass, const SweepSlice& slice, int column) {
-  const SliceSums<Block> sums = sum_slice<Block, true>(view, slice, pass.z + view.work_start(column));
+[[gnu::noinline, gnu::cold]] SliceSums<Block> sum_skipping_zeros(const SweepView& view, const SweepSlice& slice,
+                                                                 const Scalar* z) {
+  return sum_slice<Block, true>(view, slice, z);
+}
+
+/// For a slice that is not full.
+template <int Block>
+[[gnu::noinline]] void run_by_rows(const SweepView& view, const SweepPass& pass, const SweepSlice& slice) {
+  SliceSums<Block> sums{};
+  if (pass.has_sum) sums = sum_slice<Block, false>(view, slice, pass.z);
+  if (has_nan<Block>(sums)) sums = sum_skipping_zeros<Block>(view, slice, pass.z);
   for (int lane = 0; lane < std::max<int>(slice.rows, 1); ++lane) {
     std::array<Scalar, Block> own{};
     for (int i = 0; i < Block; ++i) {
@@ -53,47 +62,63 @@ template <int Block>
       for (int pack = 0; slice.rows == 0 && pack < slice_packs; ++pack) own[i] += sum_lanes(sums[i][pack]);
     }
     const OneRow<Block> row{slice.first + lane, view.row_at[slice.first + lane]};
-    RowUpdate<Block, OneRow<Block>>(view, pass, row, column).finish(own);
+    RowUpdate<Block, sweep_terms::any, OneRow<Block>>(view, pass, row, 0).load_b().finish(own);
   }
 }
 
-template <int Block>
-void run_slices(const SweepView& shared_view, const SweepPass& shared_pass, Index begin, Index end) {
+/// For the pass's first column. Returns the first slice that needs run_by_rows(), or the end. A call in this loop would
+/// cost it its registers.
+template <int Block, unsigned Terms>
+[[gnu::noinline]] const SweepSlice* run_by_packs(const SweepView& shared_view, const SweepPass& shared_pass,
+                                                 const SweepSlice* slice, const SweepSlice* end) {
   // Copies, which stores cannot alias.
   const SweepView view = shared_view;
   const SweepPass pass = shared_pass;
-  const SweepSlice* const slices = view.slices + (pass.upper ? view.slice_count : 0);
-  for (Index index = begin; index < end; ++index) {
-    SweepSlice slice = slices[index];
-    if (!pass.has_sum) slice.steps = 0;
-    for (int column = 0; column < pass.columns; ++column) {
-      SliceSums<Block> sums;
-      if (slice.rows == height) sums = sum_slice<Block, false>(view, slice, pass.z + view.work_start(column));
-      if (slice.rows != height || has_nan<Block>(sums)) {
-        run_by_rows<Block>(shared_view, shared_pass, SweepSlice(slice), column);
-        continue;
-      }
+  for (; slice < end && slice->rows == height; ++slice) {
+    SliceSums<Block> sums{};
+    if (Terms != sweep_terms::any || pass.has_sum) sums = sum_slice<Block, false>(view, *slice, pass.z);
+    if (has_nan<Block>(sums)) sums = sum_skipping_zeros<Block>(shared_view, *slice, pass.z);
+    const Offset first = slice->first;
+    SHEAF_UNROLL
+    for (int pack = 0; pack < slice_packs; ++pack) {
+      const Offset position = first + Offset{pack} * pack_lanes;
+      std::array<Pack, Block> own;
       SHEAF_UNROLL
-      for (int pack = 0; pack < slice_packs; ++pack) {
-        const Index position = slice.first + pack * pack_lanes;
-        std::array<Pack, Block> own;
-        SHEAF_UNROLL
-        for (int i = 0; i < Block; ++i) own[i] = sums[i][pack];
-        RowUpdate<Block, PackOfRows<Block>>(view, pass, {position, view.row_at + position}, column).finish(own);
-      }
+      for (int i = 0; i < Block; ++i) own[i] = sums[i][pack];
+      RowUpdate<Block, Terms, PackOfRows<Block>>(view, pass, {position, view.row_at + position}, 0)
+          .load_b()
+          .finish(own);
     }
   }
+  return slice;
 }
 
-using RunSlices = void (*)(const SweepView&, const SweepPass&, Index, Index);
+void run_slices(const SweepView& view, const SweepPass& pass, Index begin, Index end) {
+  const SweepSlice* const slices = view.slices + (pass.upper ? view.slice_count : 0);
+  const Index cached = pass.columns == 1 ? end - begin : 32 / view.block;
+  with_sweep_kernel(view, pass, [&]<int Block, unsigned Terms>() {
+    for (Index first = begin; first < end; first += cached) {
+      const SweepSlice* const last = slices + std::min(end, first + cached);
+      for (int column = 0; column < pass.columns; ++column) {
+        SweepPass one = pass;
+        one.b += column * pass.b_leading;
+        one.x += column * pass.x_leading;
+        for (Scalar** work : {&one.z, &one.saved, &one.to}) *work += view.work_start(column);
+        const SweepSlice* slice = slices + first;
+        while ((slice = run_by_packs<Block, Terms>(view, one, slice, last)) < last)
+          run_by_rows<Block>(view, one, *slice++);
+      }
+    }
+  });
+}
 
-void run_in_turn(const SweepLayout& layout, const SweepPass& pass, RunSlices run) {
+void run_in_turn(const SweepLayout& layout, const SweepPass& pass) {
   const Offset grain = 1 + Offset{32768} * layout.view.slice_count / Offset(layout.values.size() + layout.view.rows);
   for (Index k = 0; k < pass.colours(); ++k) {
     const SweepColour* colour = &layout.colours[pass.colour(k)];
     const Index first = colour->first_slice;
     for_each_range("sheaf::sweep::execute", colour[1].first_slice - first, grain, [&](Offset begin, Offset end) {
-      run(layout.view, pass, static_cast<Index>(first + begin), static_cast<Index>(first + end));
+      run_slices(layout.view, pass, static_cast<Index>(first + begin), static_cast<Index>(first + end));
     });
   }
 }
@@ -102,11 +127,12 @@ int class_of(Index colour) { return std::min(colour, SweepRanges::classes - 1); 
 
 /// Moves through the rows once. Each colour of each pass follows as closely as its entries allow, and so finds the
 /// vectors, and any triangle that it reads again, in cache.
-void run_interleaved(const SweepLayout& layout, std::span<const SweepPass> passes, RunSlices run) {
+void run_interleaved(const SweepLayout& layout, std::span<const SweepPass> passes) {
   constexpr int classes = SweepRanges::classes;
   constexpr Offset finished = std::numeric_limits<Offset>::max();
   const SweepRanges& ranges = layout.ranges;
-  const Offset advance = 2048;
+  // Shorter runs cost more in restarting streams than they save.
+  constexpr Offset advance = 16384;
   std::vector<Index> cursors;
   for (const SweepPass& pass : passes) {
     for (Index k = 0; k < pass.colours(); ++k) cursors.push_back(layout.colours[pass.colour(k)].first_slice);
@@ -129,7 +155,7 @@ void run_interleaved(const SweepLayout& layout, std::span<const SweepPass> passe
         }
         const Index begin = *cursor;
         while (*cursor < end && ranges.highest[*cursor] < limit) ++*cursor;
-        if (*cursor > begin) run(layout.view, pass, begin, *cursor);
+        if (*cursor > begin) run_slices(layout.view, pass, begin, *cursor);
         if (*cursor < end) done[own] = std::min<Offset>(done[own], ranges.lowest[*cursor]);
       }
     }
@@ -177,10 +203,8 @@ SweepRanges find_ranges(const SweepLayout& layout, const SweepPattern& given) {
 }
 
 void run_passes(Cpu /*tag*/, Device& /*device*/, const SweepLayout& layout, std::span<const SweepPass> passes) {
-  RunSlices run = nullptr;
-  with_constant<1, max_block_size>(layout.view.block, [&]<int Block>() { run = run_slices<Block>; });
-  if (!layout.ranges.reach.empty()) return run_interleaved(layout, passes, run);
-  for (const SweepPass& pass : passes) run_in_turn(layout, pass, run);
+  if (!layout.ranges.reach.empty()) return run_interleaved(layout, passes);
+  for (const SweepPass& pass : passes) run_in_turn(layout, pass);
 }
 
 void multiply_diagonal(Cpu /*tag*/, Device& device, const SweepLayout& layout, const Scalar* blocks,

@@ -12,7 +12,7 @@ constexpr int small_team = 128;
 template <int Block>
 constexpr int large_team = Block == 1 ? 1024 : 256;
 
-template <int Block>
+template <int Block, unsigned Terms = sweep_terms::any>
 struct SliceWork {
   SweepView view;
   SweepPass pass;
@@ -20,17 +20,20 @@ struct SliceWork {
   /// Steps whose loads are all issued before any is used.
   static constexpr int batch = Block == 1 ? 8 : Block == 2 ? 2 : 1;
   using Sums = std::array<Scalar, Block>;
-  using Update = RowUpdate<Block, OneRow<Block>>;
+  using Update = RowUpdate<Block, Terms, OneRow<Block>>;
 
-  /// Over a share of the batches.
+  /// Over a share of the batches. The update's b is loaded along with z, as both wait for indices.
   template <bool IsDiagonal>
-  SHEAF_TEAM_INLINE Sums sum_steps(const SweepSlice& slice, int lane, int column, int share, int shares) const {
+  SHEAF_TEAM_INLINE Sums sum_steps(const SweepSlice& slice, int lane, int column, Update& update, int share = 0,
+                                   int shares = 1) const {
     constexpr int area = Block * Block;
     const Scalar* const z = pass.z + view.work_start(column) + (IsDiagonal ? lane : 0);
-    const int steps = pass.has_sum ? slice.steps : 0;
+    int steps = slice.steps;
+    if (!IsDiagonal && slice.rows == 0) steps = (steps * value_unit - lane + lanes - 1) / lanes;
     Sums sums{};
+    if (share * batch >= steps) update.load_b();
     for (int first = share * batch; first < steps; first += shares * batch) {
-      const Scalar* values = view.values + (Offset{slice.first_step} + first) * (area * lanes) + lane;
+      const Scalar* values = view.values + (Offset{slice.first_unit} * value_unit + first * lanes) * area + lane;
       const Index* indices = view.indices + slice.first_index + (IsDiagonal ? first : first * lanes + lane);
       Index columns[batch];
       Scalar entries[batch][area];
@@ -42,6 +45,7 @@ struct SliceWork {
         SHEAF_UNROLL
         for (int e = 0; e < area; ++e) entries[k][e] = within ? gpu::load_once(values + (k * area + e) * lanes) : 0;
       }
+      if (first == share * batch) update.load_b();
       SHEAF_UNROLL
       for (int k = 0; k < batch; ++k) {
         SHEAF_UNROLL
@@ -83,18 +87,18 @@ struct SliceWork {
     const bool has_row = lane < static_cast<int>(slice.rows);
     const Index position = slice.first + (has_row ? lane : 0);
     const OneRow<Block> own{position, view.row_at[position]};
-    const Update update(view, pass, own, column);
-    Sums sums =
-        slice.is_diagonal ? sum_steps<true>(slice, lane, column, 0, 1) : sum_steps<false>(slice, lane, column, 0, 1);
+    Update update(view, pass, own, column);
+    Sums sums = slice.is_diagonal ? sum_steps<true>(slice, lane, column, update)
+                                  : sum_steps<false>(slice, lane, column, update);
     if (slice.rows == 0) gpu::combine_lanes<lanes>(team, sums);
     if (has_row || lane == 0) finish(update, sums, own, column);
   }
 };
 
 /// Slices that are independent.
-template <int Block>
+template <int Block, unsigned Terms>
 struct RunSlices {
-  SliceWork<Block> work;
+  SliceWork<Block, Terms> work;
   Index first;
   Index count;
 
@@ -133,21 +137,43 @@ struct RunTeamRows {
   SHEAF_TEAM_INLINE void operator()(const gpu::Team& team) const {
     const int column = team.index() % work.pass.columns;
     const SweepSlice slice = work.slice_at(first + team.index() / work.pass.columns);
-    auto sums =
-        work.template sum_steps<false>(slice, team.rank() % lanes, column, team.rank() / lanes, team.size() / lanes);
-    gpu::combine_team<large_team<Block>>(team, sums, team.scratch());
-    if (team.rank() != 0) return;
     const OneRow<Block> own{slice.first, work.view.row_at[slice.first]};
-    work.finish({work.view, work.pass, own, column}, sums, own, column);
+    typename SliceWork<Block>::Update update(work.view, work.pass, own, column);
+    auto sums = work.template sum_steps<false>(slice, team.rank() % lanes, column, update, team.rank() / lanes,
+                                               team.size() / lanes);
+    gpu::combine_team<large_team<Block>>(team, sums, team.scratch());
+    if (team.rank() == 0) work.finish(update, sums, own, column);
   }
 };
 
-template <int Block>
+/// For rows without sums, which need no slices and few registers. They go backwards, to end where the next pass
+/// starts.
+template <int Block, unsigned Terms>
+struct RunRows {
+  SliceWork<Block, Terms> work;
+  Index last;
+
+  SHEAF_TEAM_INLINE void operator()(Offset item) const {
+    const OneRow<Block> own{last - static_cast<Index>(item), work.view.row_at[last - item]};
+    SHEAF_UNROLL_BY(1)
+    for (int column = 0; column < work.pass.columns; ++column) {
+      work.finish(RowUpdate<Block, Terms, OneRow<Block>>(work.view, work.pass, own, column).load_b(), {}, own, column);
+    }
+  }
+};
+
+template <int Block, unsigned Terms>
 void run_pass(Device& device, const SweepLayout& layout, const SweepPass& pass) {
   constexpr int threads = large_team<Block>;
   const auto slices_of = [&](Index colour) {
     return layout.colours[colour + 1].first_slice - layout.colours[colour].first_slice;
   };
+  const auto run_rows = [&](Index first_colour, Index end_colour) {
+    const Index first = layout.colours[first_colour].first_position;
+    const Index count = layout.colours[end_colour].first_position - first;
+    gpu::for_each(device, "sheaf::sweep::rows", count, RunRows<Block, Terms>{{layout.view, pass}, first + count - 1});
+  };
+  if (!pass.has_sum) return run_rows(pass.first_colour, pass.end_colour);
   const auto is_plain = [&](Index colour) { return layout.colours[colour].team_rows == 0; };
   // A round of a team's groups takes about as long as a launch. Without an order, one launch serves any colours.
   const auto joins_others = [&](Index colour) {
@@ -163,12 +189,16 @@ void run_pass(Device& device, const SweepLayout& layout, const SweepPass& pass) 
       gpu::launch_teams<threads>(device, "sheaf::sweep::small_colours", {1, threads}, RunSmallColours<Block>{work});
       continue;
     }
+    if (end == k + 1 && pass.colour(k) == (pass.upper ? layout.colour_count() - 1 : 0)) {
+      run_rows(work.pass.first_colour, work.pass.end_colour);
+      continue;
+    }
     const SweepColour& colour = layout.colours[work.pass.first_colour];
     const Index count = layout.colours[work.pass.end_colour].first_slice - colour.first_slice - colour.team_rows;
     gpu::launch_teams<small_team, (Block == 1 ? 8 : 2)>(
         device, "sheaf::sweep::execute",
         {divide_up<Offset>(Offset{count} * pass.columns, small_team / lanes), small_team},
-        RunSlices<Block>{work, colour.first_slice, count});
+        RunSlices<Block, Terms>{{work.view, work.pass}, colour.first_slice, count});
     gpu::launch_teams<threads>(
         device, "sheaf::sweep::long_rows",
         {Offset{colour.team_rows} * pass.columns, threads, sizeof(Scalar) * Block * threads / lanes},
@@ -180,7 +210,8 @@ void run_pass(Device& device, const SweepLayout& layout, const SweepPass& pass) 
 
 void run_passes(Gpu /*tag*/, Device& device, const SweepLayout& layout, std::span<const SweepPass> passes) {
   for (const SweepPass& pass : passes) {
-    with_constant<1, max_block_size>(layout.view.block, [&]<int Block>() { run_pass<Block>(device, layout, pass); });
+    with_sweep_kernel(layout.view, pass,
+                      [&]<int Block, unsigned Terms>() { run_pass<Block, Terms>(device, layout, pass); });
   }
 }
 

@@ -8,6 +8,8 @@
 namespace sheaf {
 namespace {
 
+using namespace sweep_terms;
+
 /// Turns sweeps into passes. A half sweep over triangle T, with S the other one, sets
 ///
 ///     z = (1 - omega) z + omega D^-1 ((b - S z_old) - T z),
@@ -45,6 +47,9 @@ class PassList {
             .upper = upper,
             .b = operands_.b,
             .z = z_,
+            .saved = saved_,
+            .to = z_,
+            .x = operands_.x,
             .columns = operands_.columns,
             .b_leading = operands_.b_leading,
             .x_leading = operands_.x_leading};
@@ -57,17 +62,16 @@ class PassList {
   void take_guess() {
     SweepPass pass = over(false, 0, colours_);
     pass.has_sum = false;
-    pass.starts_from_b = true;
+    pass.terms = from_b | stores;
     pass.b = operands_.x;
     pass.b_leading = operands_.x_leading;
-    pass.to = z_;
     add(pass);
   }
 
   /// The triangle's first colour has no entries, and starts from b.
   void save_rest(bool upper) {
     SweepPass pass = over(upper, 1, colours_);
-    pass.starts_from_b = true;
+    pass.terms = from_b | stores;
     pass.to = saved_;
     add(pass);
   }
@@ -75,32 +79,26 @@ class PassList {
   /// Part of a half sweep. Its last colour has no entries in the other triangle.
   SweepPass relax(bool upper, Index first, Index end, bool from_zero) const {
     SweepPass pass = over(upper, first, end);
-    pass.is_ordered = pass.divides = true;
-    pass.starts_from_b = from_zero || first == colours_ - 1;
-    pass.rest = pass.starts_from_b ? nullptr : saved_;
+    pass.is_ordered = true;
     pass.keep = from_zero ? 0 : 1 - omega_;
     pass.weight = omega_;
-    pass.to = z_;
+    pass.terms =
+        (from_zero || first == colours_ - 1 ? from_b : from_rest) | (pass.keep != 0 ? keeps : 0) | divides | stores;
     return pass;
   }
 
-  SweepPass saving_rest(SweepPass pass) const {
-    pass.saved = saved_;
-    pass.saves_b = pass.saves_sum = true;
+  static SweepPass saving_rest(SweepPass pass) {
+    pass.terms |= saves_b | saves_sum;
     return pass;
   }
 
   /// For a pass whose values are final, and which may be the last to change any.
   SweepPass giving_x(SweepPass pass, bool is_last) const {
-    if (!is_paired_ || is_last) pass.x = operands_.x;
+    if (!is_paired_ || is_last) pass.terms |= gives_x;
     if (is_paired_ && is_last) pass.partners = z_;
-    if (operands_.extra == SweepExtra::none) {
-      if (is_last) pass.to = nullptr;
-      return pass;
-    }
-    pass.saved = saved_;
-    pass.saves_b = operands_.extra == SweepExtra::residual;
-    pass.saves_sum = pass.saves_diagonal = true;
+    if (operands_.extra == SweepExtra::none && is_last) pass.terms &= ~stores;
+    if (operands_.extra != SweepExtra::none) pass.terms |= saves_sum | saves_diagonal;
+    if (operands_.extra == SweepExtra::residual) pass.terms |= saves_b;
     return pass;
   }
 
@@ -125,8 +123,7 @@ class PassList {
     const auto back = [&](Index first, Index end) {
       SweepPass pass = relax(true, first, end, false);
       if (!is_short) return pass;
-      pass.starts_from_b = false;
-      pass.rest = nullptr;
+      pass.terms = keeps | divides | stores;
       pass.keep = 2 - omega_;
       return pass;
     };
@@ -134,7 +131,7 @@ class PassList {
     add(is_short ? there : saving_rest(there));
     SweepPass top = turn(false, from_zero);
     if (is_last) top = giving_x(top, colours_ == 1);
-    top.saves_sum = false;
+    top.terms &= ~saves_sum;
     add(top);
     if (colours_ == 1) return;
     add(is_last ? giving_x(back(1, colours_ - 1), false) : saving_rest(back(1, colours_ - 1)));
@@ -144,7 +141,7 @@ class PassList {
   /// The saved sums lack only this triangle.
   void finish_extra(bool upper) {
     SweepPass pass = over(upper, is_paired_ ? 1 : 0, colours_);
-    pass.rest = saved_;
+    pass.terms = from_rest | gives_x;
     pass.weight = pass.partner_weight = operands_.extra == SweepExtra::product ? -1 : 1;
     pass.partners = is_paired_ ? saved_ : nullptr;
     pass.x = operands_.y;
@@ -252,28 +249,25 @@ void ColourSweeps::execute(std::span<const SweepPass> passes, Scalar* spare) con
   on_backend(device, [&](auto tag) {
     if (!has_wide_blocks()) return run_passes(tag, device, layout_, passes);
     for (const SweepPass& pass : passes) {
-      if (!pass.divides) run_passes(tag, device, layout_, {&pass, 1});
-      for (Index k = 0; pass.divides && k < pass.colours(); ++k) {
+      if (!pass.has(divides)) run_passes(tag, device, layout_, {&pass, 1});
+      for (Index k = 0; pass.has(divides) && k < pass.colours(); ++k) {
         SweepPass blocks = pass;
         blocks.first_colour = pass.colour(k);
         blocks.end_colour = pass.colour(k) + 1;
         SweepPass sums = blocks;
-        sums.divides = sums.saves_diagonal = false;
-        sums.keep = 0;
+        sums.terms = (pass.terms & ~(keeps | divides | gives_x | saves_diagonal)) | stores;
         sums.weight = 1;
         sums.to = spare;
-        sums.x = nullptr;
         run_passes(tag, device, layout_, {&sums, 1});
-        blocks.to = pass.z;
         blocks.z = spare;
         multiply_diagonal(tag, device, layout_, layout_.view.inverses, blocks);
       }
-      if (!pass.saves_diagonal) continue;
+      if (!pass.has(saves_diagonal)) continue;
       SweepPass rest = pass;
+      rest.terms = pass.has(saves_b | saves_sum) ? keeps : 0;
       rest.keep = 1;
       rest.weight = -1;
       rest.to = pass.saved;
-      rest.x = nullptr;
       multiply_diagonal(tag, device, layout_, layout_.view.diagonal, rest);
     }
   });

@@ -22,6 +22,7 @@ add_executable(sheaf-library-tests
     main.cpp
     members_test.cpp
     product_test.cpp
+    sor_test.cpp
     stretched_grids.cpp
     support.cpp
     sparse_triangle_test.cpp
