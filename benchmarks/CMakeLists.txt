@@ -15,10 +15,13 @@ find_package(nlohmann_json REQUIRED)
 add_executable(sheaf-bench
     batch_suite.cpp catalogue.cpp dense/lapack_peer.cpp dense_suite.cpp direct_suite.cpp line_pc_suite.cpp
     line_suite.cpp lines/stretched_grid.cpp lines/system.cpp petsc_problem.cpp product_suite.cpp repeated_batch.cpp
-    report.cpp sheaf_bench.cpp smoothers/system.cpp solve_suite.cpp triangle_suite.cpp variant.cpp vector_suite.cpp)
+    report.cpp sheaf_bench.cpp smoother_suite.cpp smoothers/colouring_trials.cpp smoothers/ilu_trials.cpp
+    smoothers/references.cpp smoothers/sweep_trials.cpp smoothers/system.cpp solution_suite.cpp solve_suite.cpp
+    triangle_suite.cpp variant.cpp vector_suite.cpp)
 target_link_libraries(sheaf-bench PRIVATE sheaf sheaf_io sheaf_dense_problems nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 target_compile_definitions(sheaf-bench PRIVATE SHEAF_VERSION="${PROJECT_VERSION}")
 target_compile_options(sheaf-bench PRIVATE -O1 ${sheaf_warnings})
+set_property(SOURCE smoothers/references.cpp PROPERTY COMPILE_OPTIONS -O2) # One of them is timed as a peer.
 if(sheaf_gpu STREQUAL "cuda")
   target_sources(sheaf-bench PRIVATE dense/cublas_peer.cpp vendor.cpp)
   target_compile_definitions(sheaf-bench PRIVATE SHEAF_BENCH_CUDA)
@@ -43,4 +46,9 @@ if(SHEAF_KOKKOS_KERNELS AND NOT "CUDA" IN_LIST Kokkos_DEVICES)
                                                            -fno-trapping-math)
   target_link_libraries(sheaf-bench PRIVATE sheaf_kokkos_kernels_peer)
   set_property(SOURCE dense_suite.cpp line_suite.cpp APPEND PROPERTY COMPILE_DEFINITIONS SHEAF_KOKKOS_KERNELS)
+  # In Trilinos 13 the colouring needs no more than the headers.
+  if(KokkosCore_LIBRARIES)
+    target_sources(sheaf_kokkos_kernels_peer PRIVATE smoothers/kokkos_kernels_peer.cpp)
+    set_property(SOURCE smoothers/colouring_trials.cpp APPEND PROPERTY COMPILE_DEFINITIONS SHEAF_KOKKOS_COLOURING)
+  endif()
 endif()

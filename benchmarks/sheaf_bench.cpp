@@ -13,7 +13,7 @@ namespace {
 
 constexpr const char* usage =
     "Usage: sheaf-bench [-vec SIZES] [-spmv MATRICES] [-cg MATRICES] [-batch BATCHES] [-direct BATCHES]\n"
-    "                   [-triangle MATRICES]\n"
+    "                   [-triangle MATRICES] [-smoother MATRICES] [-smoother_parts PARTS] [-solve MATRICES]\n"
     "                   [-lines LINES] [-line_pc LINES] [-line_grid GRIDS] [-part_length LENGTHS]\n"
     "                   [-dense KERNELS] [-dense_type TYPE] [-json FILE] [-host_peers BOOL] [-bandwidth GB/s]\n"
     "                   [-methods METHODS] [-pcs PCS] [-brief] [-columns N] [PETSc's solver options]\n"
@@ -21,8 +21,10 @@ constexpr const char* usage =
     "  matrix: p7:SIDE, p27:SIDE, b3:SIDE, rmat:SCALE, morton:POINTS, shuffled:POINTS or a file\n"
     "  batch:  COUNTxMEMBER[@SHIFT], or several joined by + to shuffle them together\n"
     "  member: p7:SIDE, p27:SIDE, band:ROWS:BANDS, ion, electron, plasma or a folder of A_*.mtx and b_*.mtx\n"
-    "  method: cg, bcgs, gmres or idr, for -cg and -batch\n"
-    "  pc:     none, jacobi, pbjacobi, sor or ilu; or lu, for sheaflu on a batch\n"
+    "  method: cg, bcgs, gmres or idr, for -cg, -solve and -batch\n"
+    "  pc:     none, jacobi, pbjacobi, sor, ilu, sheafsor, sheafilu or sheafilu_multicolour; or lu, for sheaflu\n"
+    "          on a batch\n"
+    "  part:   colouring, sor, matsor or ilu\n"
     "  kernel: KIND:[COUNTx]SIZE, where KIND is lu, lu_nopivot, solve, inverse, cholesky, qr, qr_solve, gemm, gemv,\n"
     "          syrk, trsm, pack or mixed; or KIND:[COUNTx]SIZE:BANDS, where it is band or band_dominant\n"
     "  lines:  BLOCK:LENGTH:COUNT, then any of :pivot, :strided, :mixed, :periodic and :crossing\n"
@@ -50,6 +52,8 @@ constexpr Suite suites[] = {
     {"-line_pc", measure_line_pc, "5:128:1024,9:128:256,15:128:128", "5:128:4096"},
     {"-line_grid", measure_line_grid, "5:64:16x16", "5:128:32x32"},
     {"-triangle", measure_triangle, "p7:80,p27:64", "p7:256,p27:128,b3:64"},
+    {"-smoother", measure_smoother, "p7:80,p27:64", "p7:160,p27:128"},
+    {"-solve", measure_solution, "p7:80,p27:64", "p7:160,p27:128"},
 };
 
 std::optional<std::string> option(const char* name) {
@@ -97,6 +101,8 @@ bool run_suites() {
   for (const std::string& length : list_option("-part_length", "0"))
     run.part_lengths.push_back(whole_number(length, -1, 1 << 30, "-part_length needs a length"));
   if (run.part_lengths.empty()) throw std::runtime_error("-part_length needs a length");
+  run.smoother_parts = list_option("-smoother_parts", "");
+  check_smoother_parts(run.smoother_parts);
   using Job = std::pair<const Suite*, std::string>;
   std::vector<Job> jobs;
   for (const Suite& suite : suites) {

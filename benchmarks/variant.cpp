@@ -12,12 +12,19 @@ constexpr MethodChoice all_methods[] = {{"cg", "CG", KSPSHEAFCG, KSPCG, 1},
                                         {"idr", "IDR", KSPSHEAFIDR, nullptr, 1}};
 constexpr MethodChoice no_method = {"", "", KSPPREONLY, nullptr, 0};
 
-constexpr PreconditionerChoice all_preconditioners[] = {{"none", "no preconditioner", PCNONE},
-                                                        {"jacobi", "Jacobi", PCJACOBI},
-                                                        {"pbjacobi", "block Jacobi", PCPBJACOBI},
-                                                        {"sor", "SOR", PCSOR},
-                                                        {"ilu", "ILU(0)", PCILU},
-                                                        {"lu", "LU", PCSHEAFLU}};
+constexpr PreconditionerChoice all_preconditioners[] = {
+    {"none", "no preconditioner", PCNONE},
+    {"jacobi", "Jacobi", PCJACOBI},
+    {"pbjacobi", "block Jacobi", PCPBJACOBI},
+    {"sor", "SOR", PCSOR},
+    {"ilu", "ILU(0)", PCILU},
+    {"lu", "LU", PCSHEAFLU},
+    {"sheafsor", "sheafsor", PCSHEAFSOR},
+    {"sheafilu", "natural sheafilu", PCSHEAFILU,
+     [](PC pc) { return PCSheafILUSetOrdering(pc, PC_SHEAFILU_ORDERING_NATURAL); }},
+    {"sheafilu_multicolour", "multicolour sheafilu", PCSHEAFILU,
+     [](PC pc) { return PCSheafILUSetOrdering(pc, PC_SHEAFILU_ORDERING_MULTICOLOUR); }},
+};
 
 constexpr const char* product_key = "seconds_per_product";
 
@@ -146,10 +153,12 @@ Measurement TimedSolves::measure_steady(const Variant& variant, KSP solver, cons
   Measurement steady = measure("sheaf", solver, timer);
   PetscInt64 matrix_bytes = 0;
   PetscInt64 solver_bytes = 0;
+  PetscInt64 preconditioner_bytes = 0;
   must(MatSheafGetDeviceBytes(matrix_of(solver), &matrix_bytes));
-  must(variant.is_direct() ? PCSheafGetDeviceBytes(preconditioner_of(solver), &solver_bytes)
-                           : KSPSheafGetDeviceBytes(solver, &solver_bytes));
-  steady.bytes = sum_over_ranks(matrix_bytes + solver_bytes);
+  if (!variant.is_direct()) must(KSPSheafGetDeviceBytes(solver, &solver_bytes));
+  if (std::string_view(variant.preconditioner.type).starts_with("sheaf"))
+    must(PCSheafGetDeviceBytes(preconditioner_of(solver), &preconditioner_bytes));
+  steady.bytes = sum_over_ranks(matrix_bytes + solver_bytes + preconditioner_bytes);
   add_member_figures(variant, solver, steady);
   return steady;
 }

@@ -199,6 +199,41 @@ def test_triangular_solves_and_their_peer_are_checked(bench, ranks):
     assert lower["floor"]["seconds"] == pytest.approx(8 * (entries + 2 * 6**3) / 10e9)
 
 
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_smoothers_and_their_peers_are_checked(bench, ranks):
+    skewed = "rmat:5 with a dominant diagonal"
+    _, cases = bench("-smoother b3:3,rmat:5 -sheaf_poison" if ranks == 1 else "-smoother p7:4 -brief", ranks=ranks)
+    for by_name in cases.values():
+        assert next(iter(by_name)) == "sheaf"
+        assert all(one["right"] for name, one in by_name.items() if name.startswith(("sheaf", "serial", "Kokkos")))
+    name, colours = ("b3:3", 24) if ranks == 1 else ("p7:4", 2)
+    assert cases["distance-1 colouring", name]["serial greedy"]["colours"] == colours
+    set_up, unit = (cases[work, name]["sheaf"] for work in ("multicolour SOR set-up", "MatMult, the unit"))
+    assert set_up["in_products"] == pytest.approx(set_up["seconds"] / unit["seconds"])
+    assert set_up["bytes_over_csr"] > 0.5
+    assert "aij" in cases["MatSOR from zero", name]
+    if ranks == 1:
+        assert cases["multicolour block SOR set-up", name]["sheaf"]["colours"] == 8
+        assert [cases[f"natural ILU({k}) set-up", skewed]["sheaf"]["fill"] > 1 for k in (0, 1)] == [False, True]
+        assert "aij, ilu" in cases["multicolour block ILU(1) apply", name]
+
+
+def test_time_to_solution_suits_the_method_to_the_matrix_and_reports_failures(bench, tmp_path):
+    path = tmp_path / "A.mtx"
+    path.write_text("%%MatrixMarket matrix coordinate real general\n4 4 6\n1 2 3\n2 1 1\n2 3 2\n3 3 1\n4 3 2\n4 4 5\n")
+    table, cases = bench(f"-solve p7:6,{path}", ranks=2)
+    pcs = ["Jacobi", "sheafsor", "natural sheafilu", "multicolour sheafilu"]
+    methods = {"CG": "p7:6", "BiCGStab": str(path)}
+    assert list(cases) == [(f"{ksp} with {pc}, time to solution", methods[ksp]) for ksp in methods for pc in pcs]
+    jacobi, sor, ilu, _, _, *failed = cases.values()
+    assert all(sor[f"sheaf{name}"]["right"] for name in ("", ", first call", ", new values", ", aij, host vectors"))
+    assert sor["sheaf"]["iterations"] < jacobi["sheaf"]["iterations"]
+    assert sor["aij, cg, sor"]["right"]
+    assert ilu["sheaf"]["iterations"] == pytest.approx(ilu["aij, cg, icc"]["iterations"], abs=1)
+    assert [by_name["sheaf, first call"]["failure"] for by_name in failed] == 3 * ["DIVERGED_PC_FAILED"]
+    assert table.count("GAVE UP: DIVERGED_PC_FAILED") == 3
+
+
 @pytest.mark.parametrize(
     ("option", "value", "cause"),
     [
@@ -208,6 +243,7 @@ def test_triangular_solves_and_their_peer_are_checked(bench, ranks):
         ("-batch", "4xp7:3+2xp7:0", "'p7:0' needs a size"),
         ("-methods", "bcgs,qmr", "-methods takes cg, bcgs, gmres, idr, not 'qmr'"),
         ("-pcs", "gamg", "not 'gamg'"),
+        ("-smoother_parts", "sor,amg", "takes colouring, sor, matsor, ilu, not 'amg'"),
         ("-lines", "5:0:3", "'5:0:3' needs a length"),
         ("-lines", "5:4:3:bent", "not 'bent'"),
         ("-line_grid", "5:4:3x0", "'5:4:3x0' needs a depth"),
