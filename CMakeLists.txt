@@ -63,6 +63,7 @@ add_library(sheaf_core SHARED
     kernels/graph/stretches.cpp
     kernels/lines/line_factors.cpp
     kernels/lines/line_factors_simd.cpp
+    kernels/lines/simd_bundle.cpp
     kernels/lines/simd_factor.cpp
     kernels/lines/simd_solve.cpp
     kernels/sparse/batch_matrix.cpp
@@ -133,7 +134,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
   # GCC 12 warns about its own AVX-512 intrinsics.
   list(APPEND cpu_flags -mprefer-vector-width=512 -Wno-uninitialized $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
   # For AMD's CPUs GCC leaves some multiply-adds unfused. Equal rows must round alike to cancel exactly in LU.
-  set_property(SOURCE ${dense_instances} kernels/lines/simd_factor.cpp kernels/lines/simd_solve.cpp
+  set_property(SOURCE ${dense_instances} kernels/lines/simd_bundle.cpp kernels/lines/simd_factor.cpp
+               kernels/lines/simd_solve.cpp
       APPEND PROPERTY COMPILE_OPTIONS
       $<$<AND:$<CXX_COMPILER_ID:GNU>,$<STREQUAL:$<TARGET_PROPERTY:NAME>,sheaf_core>>:--param=avoid-fma-max-bits=0>)
 endif()

@@ -94,6 +94,7 @@ struct TridiagonalSolver::State {
 
   bool is_factored = false;
   LineSummary summary;
+  std::vector<LineFault> failed_lines;
   /// For each colour, this rank's rows of failed lines. Empty if none failed.
   std::vector<Array<Index>> failed_rows;
 
@@ -149,15 +150,18 @@ struct TridiagonalSolver::State {
     Failure first = {2, 0, 0, 0};
     for (const auto& [line, faulty] : faults_by_line(owners, faults)) {
       const auto is_faulty = [&rows = faulty](Offset row) { return rows.contains(row); };
-      const Offset row = *std::ranges::find_if(lines.listed[line], is_faulty);
+      const std::span<const Offset> members = lines.listed[line];
+      const Offset position = std::ranges::find_if(members, is_faulty) - members.begin();
+      const Offset row = members[position];
+      failed_lines.push_back({line, position, faulty.at(row)});
       first = std::min(
           first, {line >= given, line < given ? first_given + line : -1, row, static_cast<Offset>(faulty.at(row))});
-      for (const Offset member : lines.listed[line]) {
+      for (const Offset member : members) {
         std::vector<Offset>& message = spoilt[owners.owner(member)];
         message.insert(message.end(), {lines.colours[line], member});
       }
-      ++summary.failed;
     }
+    summary.failed = std::ssize(failed_lines);
     ranks.sum({&summary.failed, 1});
     const std::vector<Offset> all = ranks.gather(first);
     for (std::size_t k = 0; k < all.size(); k += 4)
@@ -180,6 +184,7 @@ struct TridiagonalSolver::State {
 
   void forget_factors() {
     is_factored = false;
+    failed_lines.clear();
     failed_rows.clear();
     summary = {summary.lines, summary.longest, summary.periodic, summary.crossing, summary.split};
   }
@@ -241,9 +246,11 @@ const LineSummary& TridiagonalSolver::factor(const LineSource& source) {
   state.ranks.together([&] { state.check_source(source); });
   state.forget_factors();
   std::vector<RowFault> faults;
-  if (state.listed_turns == 0 && state.try_factor(LineOrder::fastest, source, faults)) {
+  const bool tries_fastest = state.listed_turns == 0;
+  const auto orders_agree = [&] { return tries_fastest && !state.ranks.any(!state.level->is_as_listed()); };
+  if (tries_fastest && state.try_factor(LineOrder::fastest, source, faults)) {
     state.patience = first_patience;
-  } else if (!state.try_factor(LineOrder::listed, source, faults)) {
+  } else if (orders_agree() || !state.try_factor(LineOrder::listed, source, faults)) {
     state.listed_turns = 0;
     state.report(faults);
   } else if (state.listed_turns > 0) {
@@ -274,6 +281,8 @@ void TridiagonalSolver::update(Index colour, const LineUpdate& update) {
 Index TridiagonalSolver::colours() const { return state_->lines.colour_count; }
 
 const LineSummary& TridiagonalSolver::summary() const { return state_->summary; }
+
+std::span<const LineFault> TridiagonalSolver::faults() const { return state_->failed_lines; }
 
 std::vector<Index> TridiagonalSolver::visiting_order() const {
   if (!state_->level) reject("the last factorisation of the lines did not finish");

@@ -33,6 +33,15 @@ struct LineSummary {
   BlockFault fault = BlockFault::none;
 };
 
+/// Where a line first fails.
+struct LineFault {
+  /// Among those that this rank lists.
+  Offset line;
+  /// Along the line.
+  Offset position;
+  BlockFault fault;
+};
+
 /// Names the first failed line, its block row and the rows in that; or is empty.
 std::string describe_failure(const LineSummary& summary, int block_size);
 
@@ -49,9 +58,9 @@ class TridiagonalSolver {
 
   /// The blocks are left as they are, and are not needed afterwards. A line that fails is reported, not thrown.
   ///
-  /// If any fails, all are factored again from their first row to their last, without splitting any by choice, and that
-  /// is what is reported. If it succeeds, the next few factorisations start with it. So a factorisation may change the
-  /// launches of later solves, and ends any Recording of them.
+  /// If any fails or loses three digits, all are factored again from their first row to their last, without splitting
+  /// any by choice, and that is what is reported. If it succeeds, the next few factorisations start with it. So a
+  /// factorisation may change the launches of later solves, and ends any Recording of them.
   const LineSummary& factor(const LineBlocks& blocks) { return factor(LineSource{blocks}); }
   const LineSummary& factor(const LineSource& source);
 
@@ -63,6 +72,8 @@ class TridiagonalSolver {
 
   Index colours() const;
   const LineSummary& summary() const;
+  /// Of the last factorisation: one for each failed line that this rank lists, in their order.
+  std::span<const LineFault> faults() const;
   /// All this rank's block rows; see LineFactors.
   std::vector<Index> visiting_order() const;
   /// On this rank's device: the factors, and everything. Each separator adds four blocks to the three of its row.

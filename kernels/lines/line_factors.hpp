@@ -30,7 +30,7 @@ enum class BlockFault : unsigned char {
   none,
   /// What is left of its diagonal block is singular to working precision, or not finite.
   singular,
-  /// The rows before it made its block so much larger that half the digits are lost. It needs pivoting between blocks.
+  /// The rows before it made its block grow beyond growth_limit(). It needs another order, or pivoting between blocks.
   unstable,
 };
 
@@ -46,6 +46,10 @@ enum class LineOrder {
   /// From the first row to the last.
   listed,
 };
+
+/// How much larger than the given entries of its row a diagonal entry may become. The listed order is the last resort,
+/// and may lose half the digits. The fastest gives way to it long before, since the growth may be of its own making.
+constexpr Scalar growth_limit(LineOrder order) { return order == LineOrder::listed ? 0x1p26 : 0x1p10; }
 
 class LineFactors {
  public:

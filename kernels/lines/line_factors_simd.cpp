@@ -3,7 +3,7 @@
 
 #include "kernels/backend/array.hpp"
 #include "kernels/backend/host_threads.hpp"
-#include "kernels/lines/simd_pack.hpp"
+#include "kernels/lines/simd_bundle.hpp"
 
 namespace sheaf {
 namespace simd_lines {
@@ -40,33 +40,39 @@ class AlignedScalars {
 
 class SimdLineFactors final : public LineFactors {
  public:
-  SimdLineFactors(Device& device, int size, Segments segments) : size_(size), segments_(std::move(segments)) {
+  SimdLineFactors(Device& device, int size, Segments segments, LineOrder order)
+      : size_(size), growth_limit_(growth_limit(order)), segments_(std::move(segments)) {
+    std::vector<std::size_t> group_packs{0};
+    for (Index group = 0; group < segments_.groups(); ++group) {
+      add_packs(group);
+      group_packs.push_back(packs_.size());
+    }
     Offset work = 0;
     for (Index group = 0; group < segments_.groups(); ++group) {
-      const std::size_t first = packs_.size();
-      add_packs(group);
-      work = std::max(work, add_tasks(first));
+      work = std::max(work, add_tasks({packs_.data() + group_packs[group], packs_.data() + group_packs[group + 1]}));
       group_tasks_.push_back(tasks_.size());
     }
+    Index longest = 0;
+    for (const Bundle& bundle : bundles_) longest = std::max(longest, bundle.length());
+    buffer_places_ = buffer_places(longest);
     work_ = AlignedScalars(device, "sheaf::lines::work", work);
     place_factors(device);
   }
 
   std::vector<SegmentFault> factor(const LineSource& source) override {
     std::vector<SegmentFault> faults(segments_.count());
-    const bool streams = factor_bytes() > cached_bytes;
+    const Factoring factoring{size_, source, growth_limit_, factor_bytes() > cached_bytes, faults.data()};
     for (Index group = 0; group < segments_.groups(); ++group) {
-      for_each_pack("sheaf::lines::factor", group, [&](const LinePack& pack, Scalar* work) {
-        factor_pack(pack, size_, source, streams, work, faults.data());
-      });
+      for_each_pack("sheaf::lines::factor", group,
+                    [&](const LinePack& pack, Scalar* work) { factor_pack(pack, factoring, work); });
     }
     std::erase_if(faults, [](const SegmentFault& entry) { return entry.fault == BlockFault::none; });
     return faults;
   }
 
   void solve(Index group, const LineUpdate& update) override {
-    for_each_pack("sheaf::lines::solve", group,
-                  [&](const LinePack& pack, Scalar* work) { solve_pack(pack, size_, update, work); });
+    for_each_bundle("sheaf::lines::solve", group,
+                    [&](const Bundle& bundle, Scalar* work) { bundle.update(update, buffer_places_, work); });
   }
 
   void corners(Index group, Scalar* blocks) override {
@@ -78,21 +84,18 @@ class SimdLineFactors final : public LineFactors {
   std::vector<Index> visiting_order() const override {
     std::vector<Index> order;
     order.reserve(segments_.rows.size());
-    for (const LinePack& pack : packs_) {
-      for (Index step = 0; step < pack.lengths[0]; ++step) {
-        for (int lane = 0; step < pack.lengths[lane]; ++lane) order.push_back(pack.rows[lane][step]);
-      }
-    }
+    for (const Bundle& bundle : bundles_) bundle.add_rows_as_visited(order);
     return order;
   }
 
   std::size_t factor_bytes() const override { return factor_scalars_ * sizeof(Scalar); }
   std::size_t device_bytes() const override {
-    return factors_.bytes() + work_.bytes() + segments_.rows.size() * sizeof(Index) + packs_.size() * sizeof(LinePack);
+    return factors_.bytes() + work_.bytes() + (segments_.rows.size() + buffer_places_.size()) * sizeof(Index) +
+           packs_.size() * sizeof(LinePack) + bundles_.size() * sizeof(Bundle);
   }
 
  private:
-  /// Consecutive packs of one group, and where their work space starts.
+  /// Consecutive bundles of one group, and where their work space starts.
   struct Task {
     std::size_t first;
     std::size_t end;
@@ -122,20 +125,23 @@ class SimdLineFactors final : public LineFactors {
     }
   }
 
-  /// Shares out the packs from `first` on, and returns the work space that they need.
-  Offset add_tasks(std::size_t first) {
+  /// Shares out a group's packs, and returns the work space that they need.
+  Offset add_tasks(std::span<const LinePack> packs) {
     Offset total = 0;
-    for (const LinePack& pack : std::span(packs_).subspan(first)) total += scalars_of(pack);
+    for (const LinePack& pack : packs) total += scalars_of(pack);
     const Offset threads = host_thread_count();
     const Offset share = std::max(least_task, threads == 1 ? total : total / (4 * threads));
     Offset work = 0;
-    for (std::size_t next = first; next < packs_.size();) {
-      Task task{next, next, work};
-      for (Offset taken = 0; next < packs_.size() && taken < share; task.end = ++next) {
-        const LinePack& pack = packs_[next];
-        taken += scalars_of(pack);
-        work = std::max(work, task.work + work_values(pack, size_) * (pack.is_lone() ? 1 : pack_lanes));
+    while (!packs.empty()) {
+      Task task{bundles_.size(), bundles_.size(), work};
+      std::size_t count = 0;
+      for (Offset taken = 0; count < packs.size() && taken < share; ++count) taken += scalars_of(packs[count]);
+      for (std::span rest = packs.first(count); !rest.empty(); ++task.end) {
+        const Bundle& bundle = bundles_.emplace_back(rest, size_);
+        work = std::max(work, task.work + bundle.work_scalars());
+        rest = rest.subspan(bundle.packs().size());
       }
+      packs = packs.subspan(count);
       work = round_up<Offset>(work, cache_line_scalars);
       tasks_.push_back(task);
     }
@@ -154,18 +160,28 @@ class SimdLineFactors final : public LineFactors {
   }
 
   template <class Body>
-  void for_each_pack(const char* label, Index group, const Body& body) {
+  void for_each_bundle(const char* label, Index group, const Body& body) {
     const Task* tasks = tasks_.data() + group_tasks_[group];
     const auto count = static_cast<Offset>(group_tasks_[group + 1] - group_tasks_[group]);
     for_each_range(label, count, 1, [&](Offset index, Offset /*end*/) {
       const Task& task = tasks[index];
-      for (std::size_t k = task.first; k < task.end; ++k) body(packs_[k], work_.data() + task.work);
+      for (std::size_t k = task.first; k < task.end; ++k) body(bundles_[k], work_.data() + task.work);
+    });
+  }
+
+  template <class Body>
+  void for_each_pack(const char* label, Index group, const Body& body) {
+    for_each_bundle(label, group, [&](const Bundle& bundle, Scalar* work) {
+      for (const LinePack& pack : bundle.packs()) body(pack, work);
     });
   }
 
   int size_;
+  Scalar growth_limit_;
   Segments segments_;
   std::vector<LinePack> packs_;
+  std::vector<Bundle> bundles_;
+  std::vector<Index> buffer_places_;
   std::vector<Task> tasks_;
   std::vector<std::size_t> group_tasks_{0};
   Offset factor_scalars_ = 0;
@@ -177,8 +193,8 @@ class SimdLineFactors final : public LineFactors {
 }  // namespace simd_lines
 
 std::unique_ptr<LineFactors> make_line_factors(Cpu /*tag*/, Device& device, int block_size, Segments segments,
-                                               LineOrder /*order*/) {
-  return std::make_unique<simd_lines::SimdLineFactors>(device, block_size, std::move(segments));
+                                               LineOrder order) {
+  return std::make_unique<simd_lines::SimdLineFactors>(device, block_size, std::move(segments), order);
 }
 
 /// A lone line has SIMD along its blocks' columns. In parts, which take two passes, it is at most a third quicker in

@@ -105,6 +105,7 @@ struct Inquiry {
   const LinePack& pack;
   const LineSource& source;
   int size;
+  Scalar limit;
   SegmentFault* faults;
 
   /// `eliminated` is the diagonal of the block that `inverse` inverts.
@@ -122,8 +123,8 @@ struct Inquiry {
       for (int i = 0; i < size; ++i) {
         const Scalar entry = in_lane(eliminated[i], lane);
         is_finite = is_finite && std::isfinite(entry);
-        is_unstable = is_unstable || (has_grown(entry, in_lane(given[i + i * size], lane)) &&
-                                      has_grown(entry, largest_in_row(lane, step, i)));
+        is_unstable = is_unstable || (has_grown(entry, in_lane(given[i + i * size], lane), limit) &&
+                                      has_grown(entry, largest_in_row(lane, step, i), limit));
       }
       if (is_finite && !is_unstable && in_lane(singular, lane) == 0) continue;
       first = {pack.segments[lane], pack.rows[lane][step],
@@ -144,7 +145,7 @@ struct Inquiry {
 
 /// False only if no entry has grown and all are regular, which a sum of squares shows in two operations for each.
 template <class V>
-SHEAF_INLINE bool is_doubtful(int size, const V* given, const V* eliminated, const V* inverse) {
+SHEAF_INLINE bool is_doubtful(int size, Scalar limit, const V* given, const V* eliminated, const V* inverse) {
   V total = 0;
   auto grown = total < 0;
   for (int j = 0; j < size; ++j) {
@@ -154,16 +155,17 @@ SHEAF_INLINE bool is_doubtful(int size, const V* given, const V* eliminated, con
       squares += product * product;
     }
     total += squares;
-    grown |= has_grown(eliminated[j], given[j + j * size]);
+    grown |= has_grown(eliminated[j], given[j + j * size], limit);
   }
   // The sum bounds each product that is larger than 1.
   return in_any_lane(grown || !is_regular(total, V(1)));
 }
 
 template <class V, int N>
-void factor(const LinePack& pack, int any_size, const LineSource& source, bool streams, Scalar* work,
-            SegmentFault* faults) {
-  const int size = N > 0 ? N : any_size;
+void factor(const LinePack& pack, const Factoring& factoring, Scalar* work) {
+  const int size = N > 0 ? N : factoring.size;
+  const LineSource& source = factoring.source;
+  const bool streams = factoring.streams;
   const int entries = size * size;
   V* const given = reinterpret_cast<V*>(work);
   V* const side = given + entries;
@@ -171,7 +173,7 @@ void factor(const LinePack& pack, int any_size, const LineSource& source, bool s
   V* const inverse = ahead + entries;
   V* const eliminated = inverse + entries;
   Exchanges<V> exchanges(inverse, size, reinterpret_cast<Index*>(eliminated + size));
-  const Inquiry<V> inquiry{pack, source, size, faults};
+  const Inquiry<V> inquiry{pack, source, size, factoring.growth_limit, factoring.faults};
   Offset rising = 0;
   Offset falling = pack.slots;
   for (int live = pack.lines; live > 0; --live) {
@@ -194,7 +196,8 @@ void factor(const LinePack& pack, int any_size, const LineSource& source, bool s
       for (int i = 0; i < size; ++i) eliminated[i] = inverse[i + i * size];
       invert_block<N>(inverse, size, exchanges);
       keep<N>(inverse, size, pack, std::exchange(rising, rising + live), live, streams);
-      if (is_doubtful(size, given, eliminated, inverse)) inquiry.hold(step, live, given, eliminated, inverse);
+      if (is_doubtful(size, factoring.growth_limit, given, eliminated, inverse))
+        inquiry.hold(step, live, given, eliminated, inverse);
     }
   }
   if (streams) finish_streams();
@@ -240,12 +243,11 @@ void walk_to_corners(const LinePack& pack, int size, Index first_segment, Scalar
 
 }  // namespace
 
-void factor_pack(const LinePack& pack, int size, const LineSource& source, bool streams, Scalar* work,
-                 SegmentFault* faults) {
-  with_block_size(size, [&]<int N>() {
+void factor_pack(const LinePack& pack, const Factoring& factoring, Scalar* work) {
+  with_block_size(factoring.size, [&]<int N>() {
     // A larger lone block is quicker with the general product, which has SIMD along its columns.
     constexpr int lone_size = N <= 9 ? N : 0;
-    (pack.is_lone() ? factor<Scalar, lone_size> : factor<Pack, N>)(pack, size, source, streams, work, faults);
+    (pack.is_lone() ? factor<Scalar, lone_size> : factor<Pack, N>)(pack, factoring, work);
   });
 }
 

@@ -143,9 +143,18 @@ inline Offset work_values(const LinePack& pack, Offset size) {
   return std::max(7 * size * size + 2 * size, (pack.lengths[0] + 4) * size);
 }
 
-/// Sets faults[s] for each segment s that has one. `streams` keeps the factors out of the caches.
-void factor_pack(const LinePack& pack, int size, const LineSource& source, bool streams, Scalar* work,
-                 SegmentFault* faults);
+/// What all packs of one factorisation share.
+struct Factoring {
+  int size;
+  LineSource source;
+  Scalar growth_limit;
+  /// Keeps the factors out of the caches.
+  bool streams;
+  /// faults[s] is set for each segment s that has one.
+  SegmentFault* faults;
+};
+
+void factor_pack(const LinePack& pack, const Factoring& factoring, Scalar* work);
 void solve_pack(const LinePack& pack, int size, const LineUpdate& update, Scalar* work);
 /// `blocks` starts with the corners of `first_segment`.
 void find_corners(const LinePack& pack, int size, Index first_segment, Scalar* blocks, Scalar* work);

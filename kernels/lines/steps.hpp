@@ -15,11 +15,11 @@ SHEAF_INLINE auto is_regular(const V& given, const V& inverted) {
   return dense::magnitude(V(given * 4 * inverted)) < 0x1p49;
 }
 
-/// Whether elimination has made a diagonal entry so much larger than `given`, the largest entry of its row in the three
-/// blocks, that half the digits are lost. Callers try the diagonal entry as `given` first, which is nearly always enough.
+/// Whether elimination has made a diagonal entry over `limit` times as large as `given`, the largest entry of its row
+/// in the three blocks. Callers try the diagonal entry as `given` first, which is nearly always enough.
 template <class V>
-SHEAF_INLINE auto has_grown(const V& eliminated, const V& given) {
-  return dense::magnitude(eliminated) > dense::largest_multiplier<V> * dense::magnitude(given);
+SHEAF_INLINE auto has_grown(const V& eliminated, const V& given, Scalar limit) {
+  return dense::magnitude(eliminated) > limit * dense::magnitude(given);
 }
 
 /// Follows the elimination from one end of a segment inwards, for the corners of the inverse G. With W the inverted

@@ -45,7 +45,7 @@ struct FactorWithCrew {
       if (at > first) {
         dense::subtract_product(crew, given(Band::lower), lines.block(lines.upper, at - 1), left);
         dense::share(crew, size, [&](int i) {
-          if (has_grown(left(i, i), given(Band::diagonal)(i, i)))
+          if (has_grown(left(i, i), given(Band::diagonal)(i, i), lines.growth_limit))
             lines.check_growth(source, at, i, left(i, i), true, at < line.middle);
         });
         crew.barrier();

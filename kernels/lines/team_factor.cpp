@@ -270,7 +270,7 @@ struct FactorLines {
       outer[j * Size] = sum;
     }
     if (!is_sound) lines.note(position, BlockFault::singular);
-    if (has_grown(cell.eliminated.at[i], cell.diagonal[i].at[i])) {
+    if (has_grown(cell.eliminated.at[i], cell.diagonal[i].at[i], lines.growth_limit)) {
       lines.check_growth(source, position, i, cell.eliminated.at[i], seat.is_second || distance < seat.reach,
                          seat.is_second ? distance < seat.reach : seat.has_inner(distance));
     }

@@ -55,7 +55,10 @@ LineSharing share_for_factor(const DeviceProperties& device, int size, std::span
 class TeamFactors final : public LineFactors {
  public:
   TeamFactors(Device& device, int size, Segments segments, LineOrder order)
-      : device_(device.shared_from_this()), size_(size), segments_(std::move(segments)) {
+      : device_(device.shared_from_this()),
+        size_(size),
+        growth_limit_(growth_limit(order)),
+        segments_(std::move(segments)) {
     for (Index segment = 0; segment < segments_.count(); ++segment) {
       const Index after = order == LineOrder::fastest && is_tuned() ? (segments_.length(segment) - 1) / 2 : 0;
       const Index before = segments_.length(segment) - 1 - after;
@@ -119,7 +122,8 @@ class TeamFactors final : public LineFactors {
             bands_[2].data(),
             work_.data(),
             faults_.data(),
-            any_fault_.data()};
+            any_fault_.data(),
+            growth_limit_};
   }
 
   void clear_faults() {
@@ -147,6 +151,7 @@ class TeamFactors final : public LineFactors {
 
   std::shared_ptr<Device> device_;
   int size_;
+  Scalar growth_limit_;
   Segments segments_;
   std::vector<TeamLine> host_lines_;
   /// For each group.

@@ -46,6 +46,7 @@ struct TeamLines {
   BlockFault* faults;
   /// In host memory.
   int* any_fault;
+  Scalar growth_limit;
 
   SHEAF_INLINE dense::MatrixView<Scalar> block(Scalar* blocks, Index position) const {
     return {blocks + Offset{position} * size * size, size, size};
@@ -65,7 +66,7 @@ struct TeamLines {
       SHEAF_UNROLL_BY(1)
       for (int j = 0; j < size; ++j) largest = dense::larger(largest, dense::magnitude(given(i, j)));
     }
-    if (has_grown(eliminated, largest)) note(position, BlockFault::unstable);
+    if (has_grown(eliminated, largest, growth_limit)) note(position, BlockFault::unstable);
   }
 };
 

@@ -8,13 +8,20 @@ using Direction = RangeExchange::Direction;
 
 LineLevel::LineLevel(Device& device, Communicator ranks, SeparatorKernels& kernels, const ColouredLines& lines,
                      const CutRules& rules, bool gpu_aware_mpi, bool is_reduced)
-    : device_(device), ranks_(std::move(ranks)), kernels_(kernels), size_(rules.block_size) {
+    : device_(device),
+      ranks_(std::move(ranks)),
+      kernels_(kernels),
+      size_(rules.block_size),
+      growth_limit_(growth_limit(rules.order)) {
   LineCuts cuts = cut_lines(device, ranks_, lines, rules);
   first_block_row_ = cuts.first_block_row;
   split_lines_ = cuts.reduced.listed.count();
   ranks_.sum({&split_lines_, 1});
   origins_ = std::move(cuts.origins);
   slots_ = cuts.slots;
+  // Only a GPU eliminates whole lines from both ends.
+  is_as_listed_ = rules.order == LineOrder::listed || (!is_reduced && slots_ == 0 && !device.is_gpu());
+  const LineOrder order = is_as_listed_ ? LineOrder::listed : LineOrder::fastest;
   ranks_.together([&] {
     if (is_reduced) {
       std::vector<Index> last_rows(cuts.segments.group_starts[lines.colour_count]);
@@ -25,7 +32,7 @@ LineLevel::LineLevel(Device& device, Communicator ranks, SeparatorKernels& kerne
     allocate(cuts, gpu_aware_mpi);
     if (!cuts.separators.empty()) sides_ = {device, "sheaf::lines::sides", std::size_t(lines.block_rows) * size_};
     if (!cuts.parts.empty()) solutions_ = {device, "sheaf::lines::solutions", sides_.size()};
-    if (cuts.segments.count() > 0) factors_ = make_line_factors(device, size_, std::move(cuts.segments), rules.order);
+    if (cuts.segments.count() > 0) factors_ = make_line_factors(device, size_, std::move(cuts.segments), order);
     if (cuts.reduced.block_rows > 0)
       reduced_ = std::make_unique<LineLevel>(device, Communicator(), kernels, cuts.reduced, rules, false, true);
   });

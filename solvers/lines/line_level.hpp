@@ -26,6 +26,8 @@ class LineLevel {
 
   /// On all ranks.
   Offset split_lines() const { return split_lines_; }
+  /// Whether this rank does just what it would in the listed order, whichever was asked for.
+  bool is_as_listed() const { return is_as_listed_; }
   std::vector<Index> visiting_order() const;
   std::size_t factor_bytes() const;
   std::size_t device_bytes() const;
@@ -38,7 +40,7 @@ class LineLevel {
   };
 
   void allocate(const LineCuts& cuts, bool gpu_aware_mpi);
-  SplitView view() const { return {size_, parts_.data(), separators_.data(), couplings_.data()}; }
+  SplitView view() const { return {size_, parts_.data(), separators_.data(), couplings_.data(), growth_limit_}; }
   Index part_group(Index colour) const { return static_cast<Index>(colours_.size()) + colour; }
   Array<Scalar> corner_room(std::size_t segments) const;
   void judge_whole_lines(const Scalar* given);
@@ -49,8 +51,10 @@ class LineLevel {
   Communicator ranks_;
   SeparatorKernels& kernels_;
   int size_;
+  Scalar growth_limit_;
   Offset first_block_row_ = 0;
   Offset split_lines_ = 0;
+  bool is_as_listed_ = false;
   std::vector<Colour> colours_;
   /// Null without segments.
   std::unique_ptr<LineFactors> factors_;

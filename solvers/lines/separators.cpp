@@ -130,7 +130,7 @@ struct FormReduced {
     if (i != j) return;
     const Scalar largest = inherited != nullptr ? inherited[size * size + i] : largest_in_row(separator, i);
     kept[size * size + i] = largest;
-    if (has_grown(added, largest)) grown.raise(number);
+    if (has_grown(added, largest, view.growth_limit)) grown.raise(number);
   }
 };
 

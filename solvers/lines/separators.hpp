@@ -42,6 +42,8 @@ struct SplitView {
   const Separator* separators;
   /// For each joint, the block in the part's row and then the one in the separator's.
   Scalar* couplings;
+  /// For the separators' diagonals.
+  Scalar growth_limit;
 };
 
 /// A reduced system's rows are judged against the users' rows that they stand for, since their own may have cancelled

@@ -198,6 +198,40 @@ TEST(LineFactors, SolvesManyLinesAndLongOnes) {
   expect_corners(system, *system.factored());
 }
 
+TEST(LineFactors, SweepsTheScalarLinesOfAGridAlongAnyAxis) {
+  if (is_slow()) GTEST_SKIP() << "these differ only on a CPU";
+  constexpr std::array<Index, 3> extents{38, 40, 7};
+  constexpr std::array<Index, 3> steps{1, extents[0], extents[0] * extents[1]};
+  constexpr Index points = steps[2] * extents[2];
+  for (int trial = 0; trial < 6; ++trial) {
+    SCOPED_TRACE(trial);
+    const int axis = trial % 3;
+    // The first group has one colour of a zebra, or else all lines but one.
+    const bool is_zebra = trial >= 3;
+    std::vector<Index> starts;
+    for (Index point = 0; point < points; ++point) {
+      if (point / steps[axis] % extents[axis] == 0) starts.push_back(point);
+    }
+    if (is_zebra) std::stable_partition(starts.begin(), starts.end(), [](Index start) { return start % 2 == 0; });
+    std::vector<Index> numbers;
+    for (const Index start : starts) {
+      for (Index k = 0; k < extents[axis]; ++k) numbers.push_back(start + k * steps[axis]);
+    }
+    if (trial % 4 == 1) std::ranges::reverse(numbers);
+    const std::size_t others = is_zebra ? starts.size() / 2 : 1;
+    const Lengths lengths{std::vector(starts.size() - others, extents[axis]), {}, std::vector(others, extents[axis])};
+    System system(1, lengths, false, numbers);
+    const auto factors = system.factored();
+    expect_solves(system, *factors);
+    expect_update(system, *factors, 0, {Target::old, true, 0.75, 1, trial % 2 == 0});
+    expect_update(system, *factors, 0, {Target::b, true, 1, 1, false});
+    std::vector<Index> order = factors->visiting_order();
+    std::ranges::sort(order);
+    std::ranges::sort(numbers);
+    EXPECT_EQ(order, numbers);
+  }
+}
+
 TEST(LineFactors, SolvesLinesThatAreAloneInTheirGroups) {
   if (is_slow()) GTEST_SKIP() << "these differ only on a CPU";
   for (const int size : {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 65}) {

@@ -22,12 +22,15 @@ struct System {
   Segments segments;
   std::array<Values, 3> blocks;
 
-  System(int block_size, const Lengths& groups, bool shuffled = true) : size(block_size) {
+  /// `numbers` may give the segments' rows, as a permutation.
+  System(int block_size, const Lengths& groups, bool shuffled = true, std::span<const Index> numbers = {})
+      : size(block_size) {
     for (const std::vector<Index>& lengths : groups) block_rows += std::reduce(lengths.begin(), lengths.end());
     std::mt19937 random(size);
     std::vector<Index> rows(block_rows);
     std::iota(rows.begin(), rows.end(), 0);
     if (shuffled) std::ranges::shuffle(rows, random);
+    std::ranges::copy(numbers, rows.begin());
     for (const std::vector<Index>& lengths : groups) {
       for (const Index length : lengths) {
         for (Index k = 0; k < length; ++k) segments.rows.push_back(rows[segments.rows.size()]);

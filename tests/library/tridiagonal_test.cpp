@@ -281,6 +281,27 @@ TEST(DistributedTridiagonal, WhatTheListedOrderCanEliminateIsSolvedOnAnySplit) {
   }
 }
 
+TEST(DistributedTridiagonal, ASmallDiagonalCostsNoDigitsWhereverLinesAreCut) {
+  constexpr Index length = 9;
+  for (Index at = 1; at < length; ++at) {
+    SCOPED_TRACE(at);
+    System system(1, {{length}});
+    system.set_block(Band::diagonal, system.lines[0][at], 3e-7);
+    for (const Index part_length : {-1, 2}) Solver(system, {part_length}, at).check(system);
+  }
+}
+
+TEST(DistributedTridiagonal, ModerateGrowthIsNoFailureInTheListedOrder) {
+  System system(1, {{7}});
+  system.set_block(Band::diagonal, system.lines[0][0], 1e-5);
+  Solver solver(system, {3}, on_one_rank);
+  for (int turn = 0; turn < 3; ++turn) {
+    const LineSummary summary = solver.factor(system);
+    EXPECT_EQ(summary.failed, 0);
+    EXPECT_EQ(summary.split, 0);
+  }
+}
+
 TEST(DistributedTridiagonal, TheListedOrderIsKeptOnlyForAWhile) {
   System system(1, {{7}});
   Solver solver(system, {3}, on_one_rank);
