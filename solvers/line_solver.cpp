@@ -59,7 +59,31 @@ LineColours colour_lines(const Communicator& ranks, const BlockPieces& pieces, H
   return {colour_graph(ranks, listed, edges), ranks.any(has_loops)};
 }
 
-/// All that belongs to one pattern.
+/// The lines that this rank gave, less the rows at their faults; or less all their rows, if it `dissolves` them.
+Lines without_faults(const PlacedLines& lines, std::span<const LineFault> faults, bool dissolves) {
+  Lines kept;
+  const auto keep = [&](std::span<const Offset> rows, bool is_periodic) {
+    if (rows.size() < 2) return;
+    kept.rows.insert(kept.rows.end(), rows.begin(), rows.end());
+    kept.end_line(is_periodic);
+  };
+  auto next = faults.begin();
+  for (Offset line = 0; line < lines.given; ++line) {
+    const std::span<const Offset> rows = lines.listed[line];
+    if (next == faults.end() || next->line != line) {
+      keep(rows, lines.listed.periodic[line]);
+      continue;
+    }
+    const LineFault& fault = *next++;
+    if (dissolves) continue;
+    // Growth comes from a nearly singular block in the row before.
+    keep(rows.first(std::max<Offset>(0, fault.position - (fault.fault == BlockFault::unstable))), false);
+    keep(rows.subspan(fault.position + 1), false);
+  }
+  return kept;
+}
+
+/// All that belongs to one pattern and its lines.
 struct Plan {
   PatternKey key;
   Index rows = 0;
@@ -79,6 +103,17 @@ struct Plan {
   bool has_transposed_values = false;
 
   BlockPieces pieces(const BlockRows& matrix) const { return {matrix, lines, whole_rows}; }
+  Offset failed() const { return tridiagonal->summary().failed; }
+
+  bool has_failed_single_row() const {
+    return std::ranges::any_of(tridiagonal->faults(),
+                               [&](const LineFault& fault) { return fault.line >= lines.given; });
+  }
+
+  std::size_t device_bytes() const {
+    const auto bytes_of = [](const auto& matrix) { return matrix ? matrix->device_bytes() : 0; };
+    return tridiagonal->device_bytes() + bytes_of(off_line) + bytes_of(off_line_transposed) + spare.bytes();
+  }
 };
 
 /// The arguments of a series of sweeps.
@@ -102,6 +137,8 @@ struct LineSolver::State {
   bool keeps_off_line = false;
   int analyses = 0;
   std::unique_ptr<Plan> plan = {};
+  /// Null unless the plan's lines have been cut for the present values.
+  std::unique_ptr<Plan> uncut = {};
 
   bool is_jacobi() const { return settings.relaxation == Relaxation::jacobi; }
 
@@ -117,11 +154,17 @@ struct LineSolver::State {
       check_columns(matrix.stored.owned);
       check_columns(matrix.stored.remote);
     });
+    // This checks the ghosts.
     HaloPattern halo(ranks, matrix.stored.owned.rows, matrix.stored.ghosts);
+    plan = make_plan(matrix, key, halo, given_lines ? *given_lines : find_lines(ranks, matrix));
+    has_new_lines = false;
+  }
+
+  std::unique_ptr<Plan> make_plan(const BlockRows& matrix, const PatternKey& key, HaloPattern& halo, Lines lines) {
     auto made = std::make_unique<Plan>();
     made->key = key;
     made->rows = matrix.block_rows() * matrix.block_size;
-    made->lines = place_lines(ranks, matrix.block_rows(), given_lines ? *given_lines : find_lines(ranks, matrix));
+    made->lines = place_lines(ranks, matrix.block_rows(), std::move(lines));
     ranks.together([&] {
       made->whole_rows = find_whole_rows(matrix);
       made->diagonals = DiagonalGather(made->pieces(matrix));
@@ -129,9 +172,32 @@ struct LineSolver::State {
     if (!is_jacobi()) made->colouring = colour_lines(ranks, made->pieces(matrix), halo);
     made->tridiagonal.emplace(*device, ranks, matrix.block_size, made->lines, made->colouring.colours,
                               settings.tridiagonal);
-    plan = std::move(made);
-    has_new_lines = false;
     ++analyses;
+    return made;
+  }
+
+  void factor_lines(Plan& chosen, const BlockRows& matrix) const {
+    DiagonalGather::Gathered diagonals;
+    ranks.together([&] { diagonals = chosen.diagonals.gather(*device, chosen.pieces(matrix)); });
+    chosen.tridiagonal->factor(diagonals.source);
+  }
+
+  /// Leaves the plan and its failure as they are if no cut helps.
+  void cut_failed_lines(const BlockRows& matrix) {
+    HaloPattern halo(ranks, matrix.stored.owned.rows, matrix.stored.ghosts);
+    std::unique_ptr<Plan> cut;
+    for (const bool dissolves : {false, true}) {
+      const Plan& failing = cut ? *cut : *plan;
+      if (ranks.any(failing.has_failed_single_row())) return;
+      Lines lines;
+      ranks.together([&] { lines = without_faults(failing.lines, failing.tridiagonal->faults(), dissolves); });
+      cut.reset();
+      cut = make_plan(matrix, plan->key, halo, std::move(lines));
+      factor_lines(*cut, matrix);
+      if (cut->failed() > 0) continue;
+      uncut = std::exchange(plan, std::move(cut));
+      return;
+    }
   }
 
   void take_off_line(const BlockRows& matrix) {
@@ -245,17 +311,14 @@ void LineSolver::set_lines(Lines lines) {
 
 const LineSummary& LineSolver::factor(const BlockRows& matrix) {
   State& state = *state_;
+  if (state.uncut) state.plan = std::move(state.uncut);
   if (state.plan) state.plan->is_factored = false;
   const PatternKey key = check_and_identify(state.ranks, matrix, "a line solver");
   if (state.ranks.any(!state.plan || state.has_new_lines || key != state.plan->key)) state.analyse(matrix, key);
-  Plan& plan = *state.plan;
-  {
-    DiagonalGather::Gathered diagonals;
-    state.ranks.together([&] { diagonals = plan.diagonals.gather(*state.device, plan.pieces(matrix)); });
-    plan.tridiagonal->factor(diagonals.source);
-  }
+  state.factor_lines(*state.plan, matrix);
+  if (state.plan->failed() > 0 && !state.given_lines) state.cut_failed_lines(matrix);
   if (state.keeps_off_line) state.take_off_line(matrix);
-  plan.is_factored = true;
+  state.plan->is_factored = true;
   return summary();
 }
 
@@ -287,15 +350,12 @@ const LineSummary& LineSolver::summary() const { return state_->factored().tridi
 const PlacedLines& LineSolver::lines() const { return state_->factored().lines; }
 Index LineSolver::colours() const { return state_->factored().tridiagonal->colours(); }
 std::span<const Index> LineSolver::line_colours() const { return state_->factored().colouring.colours; }
+Offset LineSolver::cut_lines() const { return state_->uncut ? state_->uncut->failed() : 0; }
 int LineSolver::analyses() const { return state_->analyses; }
 std::size_t LineSolver::factor_bytes() const { return state_->plan ? state_->plan->tridiagonal->factor_bytes() : 0; }
 
 std::size_t LineSolver::device_bytes() const {
-  const Plan* plan = state_->plan.get();
-  if (plan == nullptr) return 0;
-  const auto bytes_of = [](const auto& matrix) { return matrix ? matrix->device_bytes() : 0; };
-  return plan->tridiagonal->device_bytes() + bytes_of(plan->off_line) + bytes_of(plan->off_line_transposed) +
-         plan->spare.bytes();
+  return (state_->plan ? state_->plan->device_bytes() : 0) + (state_->uncut ? state_->uncut->device_bytes() : 0);
 }
 
 }  // namespace sheaf

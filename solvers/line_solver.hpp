@@ -36,6 +36,9 @@ class LineSolver {
 
   /// With a pattern that is unchanged, this is one gather and one factorisation. A line that fails is reported, not
   /// thrown.
+  ///
+  /// Lines that were found, and that fail, are cut for these values if that mends them all: at the failing rows, and if
+  /// that is not enough into single rows. This takes an analysis, and the uncut lines are kept for the next values.
   const LineSummary& factor(const BlockRows& matrix);
   /// smooth() needs the entries off the lines, which a single Jacobi sweep does not. This takes them from the matrix
   /// that was last factored, unless they are kept already, and has later factorisations keep them.
@@ -56,6 +59,8 @@ class LineSolver {
   Index colours() const;
   /// The colour of each of lines().listed; empty for Jacobi. Sweeps take the colours in ascending order.
   std::span<const Index> line_colours() const;
+  /// How many lines had to be cut, on all ranks. The summary, lines and colours are those after the cuts.
+  Offset cut_lines() const;
   /// How many times a pattern has been analysed.
   int analyses() const;
   std::size_t factor_bytes() const;

@@ -307,5 +307,60 @@ TEST(DistributedFindLines, OnShuffledGridsFoundLinesAreAsGoodAsTheTrueOnes) {
   }
 }
 
+constexpr Index chain_length = 8;
+
+/// Two chains with -1 beside the diagonal. The first has this diagonal, and the second is dominant. The rows in `alone`
+/// are coupled to nothing.
+Csr two_chains(const Values& diagonal, bool is_ring, const std::vector<Index>& alone = {}) {
+  std::vector a(2 * chain_length, Values(std::size_t{2} * chain_length));
+  for (Index row = 0; row < 2 * chain_length; ++row) {
+    a[row][row] = row < chain_length ? diagonal[row] : 3;
+    const Index next = row / chain_length * chain_length + (row + 1) % chain_length;
+    if ((next > row || is_ring) && std::ranges::count(alone, row) + std::ranges::count(alone, next) == 0)
+      a[row][next] = a[next][row] = -1;
+  }
+  return from_dense(a);
+}
+
+TEST(DistributedFindLines, FoundLinesThatFailAreCutForThoseValuesOnly) {
+  struct Case {
+    Values diagonal;
+    bool is_ring;
+    std::vector<Index> alone;
+  };
+  // Singular as a whole, twice; unstable; and singular again after the first cut.
+  const std::vector<Case> cases{{{1, 2, 2, 2, 2, 2, 2, 1}, false, {7}},
+                                {Values(chain_length, 2), true, {7}},
+                                {{2, 0.5 + 0x1p-40, 3, 3, 3, 3, 3, 3}, false, {1, 2}},
+                                {Values(chain_length, 1), false, {0, 1, 2, 3, 4, 5, 6, 7}}};
+  const Values b = random_vector(2 * chain_length, 1);
+  std::uint32_t seed = 0;
+  for (const auto& [diagonal, is_ring, alone] : cases) {
+    SCOPED_TRACE(++seed);
+    const auto own = own_range(2 * chain_length, seed);
+    LineSolver solver(device(), world());
+    const auto expect_solves = [&](const Csr& matrix, const Csr& along_lines, Offset cut) {
+      EXPECT_EQ(solver.factor(OwnRows(matrix, 1, 1, own)).failed, 0);
+      EXPECT_EQ(solver.cut_lines(), cut);
+      const Array<Scalar> x = on_device(Values(own.second - own.first));
+      solver.apply(on_device({b.begin() + own.first, b.begin() + own.second}).data(), x.data());
+      EXPECT_TRUE(are_close(reference_product(along_lines, gather_all(x.to_host())), b));
+    };
+    const Csr failing = two_chains(diagonal, is_ring);
+    const Csr sound = two_chains(Values(chain_length, 4), is_ring);
+    expect_solves(failing, two_chains(diagonal, is_ring, alone), 1);
+    expect_solves(sound, sound, 0);
+
+    Values incurable = diagonal;
+    incurable[0] = NAN;
+    EXPECT_EQ(solver.factor(OwnRows(two_chains(incurable, is_ring), 1, 1, own)).failed_block_row, 0);
+    EXPECT_GE(solver.summary().failed_line, 0);
+    EXPECT_EQ(solver.cut_lines(), 0);
+
+    solver.set_lines(consecutive_lines(world(), own.second - own.first, chain_length, is_ring));
+    EXPECT_EQ(solver.factor(OwnRows(failing, 1, 1, own)).failed_line, 0);
+  }
+}
+
 }  // namespace
 }  // namespace sheaf::test
