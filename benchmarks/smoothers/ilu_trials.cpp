@@ -1,6 +1,6 @@
 // Incomplete LU factors: inspection, numeric phase and application.
+#include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "benchmarks/smoothers/references.hpp"
 #include "benchmarks/smoothers/trials.hpp"
@@ -20,6 +20,13 @@ class PetscFactors {
  public:
   PetscFactors(const SquareSystem& system, const std::vector<Index>& order, int levels)
       : matrix_(system.matrix(MATAIJ)) {
+    if (!std::is_sorted(order.begin(), order.end())) {
+      // PETSc crashes on an order that parts the rows of an inode, and only a copy forgets them.
+      Mat copy = nullptr;
+      must(MatSetOption(matrix_.get(), MAT_USE_INODES, PETSC_FALSE));
+      must(MatDuplicate(matrix_.get(), MAT_COPY_VALUES, &copy));
+      matrix_.reset(copy);
+    }
     must(MatGetDiagonalBlock(matrix_.get(), &block_));
     Vec b = nullptr;
     Vec x = nullptr;

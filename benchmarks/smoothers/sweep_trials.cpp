@@ -1,4 +1,5 @@
 // Symmetric Gauss-Seidel sweeps: the library's multicolour ones, and MatSOR() in natural order.
+#include <algorithm>
 #include <cmath>
 
 #include "benchmarks/problems.hpp"
@@ -96,9 +97,14 @@ void measure_mat_sor(const SmootherTrial& trial) {
     const Outcome peer = sweep(plain.get(), VECSTANDARD, trial.run.host_peers);
     const Outcome own = sweep(trial.matrix, VECSHEAF, true);
     Case result = system.empty_case(from_zero ? "MatSOR from zero" : "MatSOR from a guess");
-    const double error = rounding_ratio(own.x, peer.x);
-    result.measurements.push_back({"sheaf", own.seconds, error});
-    if (from_zero) result.measurements.push_back({"sheaf, first call", own.first_seconds, error});
+    Measurement checked{"sheaf", own.seconds};
+    if (sum_over_ranks(std::count_if(peer.x.begin(), peer.x.end(), [](Scalar x) { return !std::isfinite(x); })) > 0) {
+      checked.failure = "aij's sweep overflows";
+    } else {
+      checked.error_ratio = rounding_ratio(own.x, peer.x);
+    }
+    result.measurements.push_back(checked);
+    if (from_zero) result.measurements.push_back({"sheaf, first call", own.first_seconds, checked.error_ratio});
     PetscInt64 bytes = 0;
     must(MatSheafGetDeviceBytes(trial.matrix, &bytes));
     trial.add_storage(result.measurements[0], bytes);
