@@ -68,7 +68,8 @@ def test_same_iterations_as_aij(tutorial, name, preconditioner, ranks):
     assert iteration_counts(output) == expected
     assert f"type: {'seq' if ranks == 1 else 'mpi'}aijsheaf" in output
     assert event_count(output, "SheafMatMult") >= int(expected[0][1])
-    assert event_count(output, "SheafVecToDevice") > 0
+    # ex2 makes its vectors by arithmetic alone, and the sweeps leave them on the device.
+    assert (event_count(output, "SheafVecToDevice") == 0) == ((name, preconditioner) == ("ksp-ex2", "sor"))
 
 
 @pytest.mark.device

@@ -69,7 +69,7 @@ Raised error_in(Mat matrix, const Call& call) {
   const Held<Vec> b = vector_for(matrix, VECSHEAF, 1);
   const Held<Vec> x = vector_for(matrix, VECSHEAF, 2);
   const Values before = values_of(x);
-  const Raised raised = error_of([&] { return sweep(matrix, call, b, x); });
+  Raised raised = error_of([&] { return sweep(matrix, call, b, x); });
   EXPECT_EQ(values_of(x), before);
   return raised;
 }
