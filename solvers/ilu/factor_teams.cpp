@@ -64,6 +64,7 @@ struct FactorTeam {
     Index source;
     Index width;
     Index target;
+    /// Blocks without code of their own are loaded each time instead.
     Scalar held[Size > 0 ? Size : 1];
   };
 
@@ -113,15 +114,17 @@ struct FactorTeam {
   SHEAF_TEAM_INLINE static void find_targets(const Work& work, const Index* own, Update (&updates)[Depth]) {
     if (work.length == 0) return;
     SHEAF_UNROLL
-    for (Update& update : updates) update.target = 0;
+    for (int d = 0; d < Depth; ++d) updates[d].target = 0;
     for (Index count = work.length; count > 1; count -= count / 2) {
       SHEAF_UNROLL
-      for (Update& update : updates) {
+      for (int d = 0; d < Depth; ++d) {
+        Update& update = updates[d];
         if (own[update.target + count / 2] <= update.block_column) update.target += count / 2;
       }
     }
     SHEAF_UNROLL
-    for (Update& update : updates) {
+    for (int d = 0; d < Depth; ++d) {
+      Update& update = updates[d];
       if (own[update.target] != update.block_column) update.block_column = -1;
     }
   }
@@ -129,16 +132,20 @@ struct FactorTeam {
   SHEAF_TEAM_INLINE bool is_waiting(int size, Update (&updates)[Depth]) const {
     bool waits = false;
     SHEAF_UNROLL
-    for (Update& update : updates) {
+    for (int d = 0; d < Depth; ++d) {
+      Update& update = updates[d];
       SHEAF_UNROLL
       for (int i = 0; i < Size; ++i) {
         if (update.block_column >= 0 && update.held[i] == awaited) update.held[i] = load(update, i);
       }
     }
     SHEAF_UNROLL
-    for (const Update& update : updates) {
+    for (int d = 0; d < Depth; ++d) {
+      const Update& update = updates[d];
       if (update.block_column < 0) continue;
-      for (int i = 0; i < size; ++i) waits |= (Size > 0 ? update.held[i] : load(update, i)) == awaited;
+      SHEAF_UNROLL
+      for (int i = 0; i < Size; ++i) waits |= update.held[i] == awaited;
+      for (int i = Size; i < size; ++i) waits |= load(update, i) == awaited;
     }
     return waits;
   }
@@ -148,8 +155,10 @@ struct FactorTeam {
     for (int i = 0; i < size; ++i) {
       Scalar& target = work.at(i, update.target * size + update.point);
       Scalar value = target;
-      for (int j = 0; j < size; ++j)
-        value -= work.at(i, update.multiplier * size + j) * (Size > 0 ? update.held[j] : load(update, j));
+      const Scalar* const multipliers = &work.at(i, update.multiplier * size);
+      SHEAF_UNROLL
+      for (int j = 0; j < Size; ++j) value -= multipliers[j] * update.held[j];
+      for (int j = Size; j < size; ++j) value -= multipliers[j] * load(update, j);
       target = value;
     }
   }
@@ -164,7 +173,8 @@ struct FactorTeam {
       do {
         Update updates[Depth];
         SHEAF_UNROLL
-        for (Update& update : updates) {
+        for (int d = 0; d < Depth; ++d) {
+          Update& update = updates[d];
           Earlier earlier{team.shuffle(opened.begin, next, lanes.size()), team.shuffle(opened.end, next, lanes.size())};
           if constexpr (Size != 1) {
             earlier.shift = team.shuffle(opened.shift, next, lanes.size());
@@ -180,7 +190,8 @@ struct FactorTeam {
         while (team.any_lane(is_waiting(work.size(), updates))) {
         }
         SHEAF_UNROLL
-        for (const Update& update : updates) {
+        for (int d = 0; d < Depth; ++d) {
+          const Update& update = updates[d];
           if (update.block_column >= 0) subtract(work, update);
           lanes.barrier();
         }
