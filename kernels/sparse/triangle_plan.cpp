@@ -83,18 +83,23 @@ Index fill_triangle(Backend /*tag*/, Device& device, const TrianglePlan& plan, c
   const DeviceCsrView given = matrix;
   // From this row on, what follows a row's entries may not be its diagonal.
   const unsigned missing = plan.first_without_diagonal;
+  // A GPU's threads share long rows, so that their accesses are adjacent.
+  const int bits = needs_places && plan.values.size() > std::size_t{4} * view.rows ? 3 : 0;
   backend::for_each_task(
-      device, "sheaf::triangle::values", view.rows, SHEAF_LAMBDA(Offset place) {
+      device, "sheaf::triangle::values", Offset{view.rows} << bits, SHEAF_LAMBDA(Offset item) {
+        const Offset place = item >> bits;
+        const auto sharer = static_cast<Index>(item - (place << bits));
         const Index row = view.matrix_row(Index(place));
         const Index first = view.starts[place];
         const SideEntries side = side_entries(given, view.is_lower, row, view.starts[place + 1] - first);
         Scalar weight = 1;
         if (view.weights != nullptr) {
           const Scalar diagonal = unsigned(row) < missing ? given.values[side[side.count]] : 0;
-          view.weights[place] = weight = 1 / diagonal;
+          weight = 1 / diagonal;
+          if (sharer == 0) view.weights[place] = weight;
           if (!is_finite(weight) || !is_finite(diagonal)) lower_atomically<unsigned>(lowest, row);
         }
-        for (Index k = 0; k < side.count; ++k) view.values[first + k] = weight * given.values[side[k]];
+        for (Index k = sharer; k < side.count; k += 1 << bits) view.values[first + k] = weight * given.values[side[k]];
       });
   return unusable.get();
 }

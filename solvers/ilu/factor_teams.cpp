@@ -14,7 +14,10 @@ namespace {
 
 constexpr Scalar awaited = std::numeric_limits<Scalar>::infinity();
 constexpr int most_threads = 128;
-constexpr Offset scratch_of_team = 36 << 10;
+/// About as many as a processor has registers for.
+constexpr int running_threads = 1024;
+/// Leaves room for a few teams on a processor.
+constexpr std::size_t most_scratch = 56 << 10;
 
 struct RowLanes {
   const gpu::Team& team;
@@ -39,8 +42,9 @@ struct Launch {
   Scalar* spill;
 };
 
-/// The rows of a group of lanes go in step, `Depth` updates at a time, so that the loads of those overlap.
-template <int Size, int Depth>
+/// The rows of a group of lanes go in step, `Depth` updates at a time, so that the loads of those overlap. If all
+/// rows fit in scratch, `AreShort` may be set, which makes addresses cheaper.
+template <int Size, int Depth, bool AreShort = false>
 struct FactorTeam {
   using Work = WorkRow<Size>;
   FactorJob job;
@@ -87,7 +91,7 @@ struct FactorTeam {
                                        unsigned item, Update& update) const {
     const Index* const columns = job.pattern.column_indices;
     const Index entries = earlier.end - earlier.begin;
-    const bool looks_up = should_look_up(entries, work.length - multiplier);
+    const bool looks_up = !AreShort && should_look_up(entries, work.length - multiplier);
     const Index count = (looks_up ? work.length - multiplier - 1 : entries) * work.size();
     update.block_column = -1;
     if (Index(item) >= count) return count;
@@ -216,7 +220,7 @@ struct FactorTeam {
     const Index first = row < 0 ? 0 : job.pattern.row_starts[row];
     Work work{held_values, job.block_size, row, row < 0 ? 0 : job.pattern.row_starts[row + 1] - first};
     const Index* own = job.pattern.column_indices + first;
-    const bool fits = work.length <= launch.capacity;
+    const bool fits = AreShort || work.length <= launch.capacity;
     if (!fits) work.values = launch.spill + (first + Offset{Work::spares} * row) * work.size() * work.size();
     const bool is_copied = Size == 1 && job.has_matrix_pattern();
     for (Index p = lanes.rank(); p < work.length; p += lanes.size()) {
@@ -280,6 +284,18 @@ struct FactorTeam {
   }
 };
 
+/// More lanes finish a row sooner, and fewer waste less. So rows get as many as leave three levels running at once.
+int lanes_for(const Device& device, const FactorJob& job, const Schedule& schedule) {
+  const Offset rows = job.pattern.rows;
+  const Offset affordable = Offset{device.properties().processors} * running_threads * schedule.levels / (3 * rows);
+  const Offset upper_points = (job.pattern.entries - rows) * job.block_size / (2 * rows);
+  // With fill, the rows that are needed most are the longest.
+  const bool has_fill = Offset{job.pattern.entries} * job.block_size * job.block_size > job.matrix.entries;
+  const Offset least = has_fill ? 2 * upper_points : upper_points / 2;
+  const Offset wanted = std::clamp<Offset>(std::max(affordable, least), 2, gpu::lanes);
+  return static_cast<int>(std::bit_floor(static_cast<unsigned>(wanted)));
+}
+
 }  // namespace
 
 Schedule schedule_rows(Gpu tag, Device& device, const DeviceCsrView& pattern) {
@@ -312,32 +328,36 @@ void factor_rows(Gpu /*tag*/, Device& device, const FactorJob& given, const Sche
         if (2 * pair + 1 < job.factor_entries) job.factors[2 * pair + 1] = awaited;
       });
 
-  // A lane for each column of points in the upper part of an average row.
-  const Offset upper = divide_up<Offset>(std::max(0, job.pattern.entries - rows) * Offset{size}, Offset{2} * rows);
-  const int lanes = static_cast<int>(std::bit_ceil(unsigned(std::clamp<Offset>(upper, 4, gpu::lanes))));
+  const int lanes = lanes_for(device, job, schedule);
   // The emulator's one processor would only wait longer in a larger team.
   const int threads = device.properties().processors > 1 ? most_threads : 2 * gpu::lanes;
   const int chunk = threads / lanes;
   const Offset spares = size > 1 ? WorkRow<0>::spares : 0;
   const Offset spare_bytes = spares * area * Offset{sizeof(Scalar)};
   const Offset block_bytes = area * Offset{sizeof(Scalar)} + Offset{sizeof(Index)};
-  // Enough for rows a few times the average, if that leaves room for several teams on a processor.
+  const Offset scratch_of_team = std::min(most_scratch, device.properties().scratch_bytes) - sizeof(Index);
+  // A few very long rows should not cost all the others their room on a processor.
   const Offset wanted = std::min<Offset>(schedule.longest_row, 4 * divide_up(job.pattern.entries, rows) + 16);
   const Offset capacity = std::clamp<Offset>((scratch_of_team / chunk - spare_bytes) / block_bytes, 0, wanted);
   const std::size_t scratch = (capacity > 0 ? chunk * (capacity * block_bytes + spare_bytes) : 0) + sizeof(Index);
   const Array<Scalar> spill(device, "sheaf::ilu::long_rows",
                             capacity < schedule.longest_row ? (job.pattern.entries + spares * rows) * area : 0);
 
-  // Teams start this many levels early. Any more would only slow the cache with their polling.
-  const Offset lead = 8;
+  // Teams start this many levels early. Many more would only slow the cache with their polling.
+  const Offset lead = 24;
   const Offset teams =
       std::min({divide_up<Offset>(lead * rows, Offset{schedule.levels} * chunk) + 2, Offset{divide_up(rows, chunk)},
-                Offset{device.properties().processors} * 2048 / threads});
+                Offset{device.properties().processors} * 2 * running_threads / threads});
   const Launch launch{schedule.rows.data(), uppers, tickets, lanes, static_cast<Index>(capacity), spill.data()};
-  with_constant<0, largest_fixed_size>(size > largest_fixed_size ? 0 : size, [&]<int Size>() {
+  const auto run = [&]<int Size, bool AreShort>() {
     constexpr int depth = Size == 1 ? 4 : Size == 0 ? 1 : 2;
-    gpu::launch_teams<most_threads, Size == 1 ? 8 : 6>(device, "sheaf::ilu::factor", {teams, threads, scratch},
-                                                       FactorTeam<Size, depth>{job, launch});
+    constexpr int resident = Size == 1 ? 8 : Size <= 3 ? 6 : 4;
+    gpu::launch_teams<most_threads, resident>(device, "sheaf::ilu::factor", {teams, threads, scratch},
+                                              FactorTeam<Size, depth, AreShort>{job, launch});
+  };
+  if (size > largest_fixed_size) return run.operator()<0, false>();
+  with_constant<1, largest_fixed_size>(size, [&]<int Size>() {
+    spill.size() == 0 ? run.template operator()<Size, true>() : run.template operator()<Size, false>();
   });
 }
 

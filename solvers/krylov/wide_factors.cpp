@@ -38,6 +38,19 @@ Csr full_blocks(const std::vector<Index>& starts) {
   return pattern;
 }
 
+/// Adds a zero on the diagonal, as a repeat where there is one already.
+Csr with_stored_diagonal(const CsrView& matrix) {
+  Csr completed;
+  completed.columns = matrix.columns;
+  for (Index row = 0; row < matrix.rows; ++row) {
+    for (Index k = matrix.row_starts[row]; k < matrix.row_starts[row + 1]; ++k)
+      completed.add(matrix.column_indices[k], matrix.values[k]);
+    completed.add(row, 0);
+    completed.end_row();
+  }
+  return completed;
+}
+
 }  // namespace
 
 WideFactors::Repeats::Repeats(const CsrView& matrix) {
@@ -62,7 +75,12 @@ void WideFactors::inspect(const RowBlockView& block) {
   owned_repeats_ = Repeats(block.owned);
   if (scheme_.equilibrate) remote_repeats_ = Repeats(block.remote);
   if (is_block_jacobi()) block_pattern_ = full_blocks(block_starts_);
-  if (scheme_.has_triangles()) plan_triangles(block.owned);
+  if (scheme_.preconditioner == Preconditioner::sor) plan_triangles(block.owned);
+  if (scheme_.preconditioner == Preconditioner::ilu) {
+    ilu_ = std::make_unique<IluSolver>(*device_, Communicator(), IluSettings{.checks_pivots = false});
+    for (Index row = 0; row < block.owned.rows; ++row)
+      lacks_diagonal_ |= std::ranges::count(block.owned.columns_of(row), row) == 0;
+  }
   inspected_ = true;
 }
 
@@ -94,7 +112,8 @@ void WideFactors::set_values(const RowBlockView& block, Scalar* scales) {
   if (!inspected_) inspect(block);
   std::vector<Scalar> merged[2];
   const CsrView owned = owned_repeats_.merge(block.owned, merged[0]);
-  if (scheme_.has_triangles()) make_triangles(owned);
+  if (upper_) make_triangles(owned);
+  if (ilu_) factor(owned);
   if (is_block_jacobi()) invert_blocks(owned);
   if (!scheme_.equilibrate) return;
   const std::vector<Scalar> made = scales_of(owned, remote_repeats_.merge(block.remote, merged[1]));
@@ -118,6 +137,11 @@ void WideFactors::make_triangles(const CsrView& matrix) {
   const DeviceCsrView both{matrix.rows, matrix.rows, factor_starts_.back(), starts.data(), nullptr, values.data()};
   if (lower_) lower_->set_values(both);
   upper_->set_values(both);
+}
+
+void WideFactors::factor(const CsrView& matrix) {
+  const Csr completed = lacks_diagonal_ ? with_stored_diagonal(matrix) : Csr();
+  ilu_->set_matrix({{lacks_diagonal_ ? CsrView(completed) : matrix}});
 }
 
 void WideFactors::invert_blocks(const CsrView& matrix) {
@@ -147,12 +171,14 @@ void WideFactors::invert_blocks(const CsrView& matrix) {
 void WideFactors::apply(const Scalar* from, Scalar* to) {
   if (!inspected_) return;
   if (is_block_jacobi()) return inverses_.multiply(from, to);
+  if (ilu_) return ilu_->apply(from, to);
   if (lower_) lower_->solve({from, to});
   if (upper_) upper_->solve({lower_ ? to : from, to});
 }
 
 std::size_t WideFactors::device_bytes() const {
-  return (lower_ ? lower_->device_bytes() : 0) + (upper_ ? upper_->device_bytes() : 0) + inverses_.device_bytes();
+  return (lower_ ? lower_->device_bytes() : 0) + (upper_ ? upper_->device_bytes() : 0) + inverses_.device_bytes() +
+         (ilu_ ? ilu_->device_bytes() : 0);
 }
 
 }  // namespace sheaf

@@ -1,4 +1,5 @@
-// The wide solver's own SOR, ILU(0), block Jacobi and row scales: made on the host, and applied on the device.
+// The wide solver's own SOR, ILU(0), block Jacobi and row scales. All are applied on the device, and all but ILU(0)
+// are made on the host.
 #pragma once
 
 #include <optional>
@@ -6,6 +7,7 @@
 #include "kernels/sparse/sparse_matrix.hpp"
 #include "kernels/sparse/sparse_triangle.hpp"
 #include "mpi/row_block.hpp"
+#include "solvers/ilu_solver.hpp"
 #include "solvers/krylov/factor_pattern.hpp"
 
 namespace sheaf {
@@ -45,6 +47,7 @@ class WideFactors {
   void inspect(const RowBlockView& block);
   void plan_triangles(const CsrView& matrix);
   void make_triangles(const CsrView& matrix);
+  void factor(const CsrView& matrix);
   void invert_blocks(const CsrView& matrix);
 
   std::shared_ptr<Device> device_;
@@ -53,6 +56,10 @@ class WideFactors {
   Repeats owned_repeats_;
   Repeats remote_repeats_;
 
+  std::unique_ptr<IluSolver> ilu_;
+  bool lacks_diagonal_ = false;
+
+  /// For SOR.
   krylov::SortedPattern sorted_;
   /// Of the entries that have targets.
   std::vector<Index> factor_starts_;

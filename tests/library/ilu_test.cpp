@@ -179,7 +179,6 @@ TEST(Ilu, EachLevelOrderAndBlockSizeGivesTheReferenceFactors) {
     const Csr matrix = blocked_matrix(rows, size, 5, size, 1);
     for (const IluOrder order : orders) {
       for (const int levels : {-1, 0, 1, 2, exact}) {
-        if (is_slow() && size > 1 && (levels > 1 || (levels + size + int(order)) % 2 == 0)) continue;
         SCOPED_TRACE(testing::Message() << size << " " << int(order) << " " << levels);
         IluSolver solver(device(), {}, {std::max(levels, 0), order, levels < 0});
         solver.set_matrix({{matrix}, size});
@@ -193,7 +192,7 @@ TEST(Ilu, EachLevelOrderAndBlockSizeGivesTheReferenceFactors) {
 
 TEST(Ilu, GridsWithManyRowsInALevelGiveTheReferenceFactorsAndRepeatToTheBit) {
   for (const auto& [points, size] : {std::pair{7, 1}, {27, 1}, {27, 3}}) {
-    const Csr matrix = problems::grid(is_slow() ? 4 - (size + points / 8) / 3 : 7 - size, points, size);
+    const Csr matrix = problems::grid((is_slow() ? 5 : 6) - size / 2 * 2, points, size);
     for (const IluOrder order : orders) {
       IluSolver solver(device(), {}, {points == 7 ? 1 : 0, order});
       solver.set_matrix({{matrix}, size});
@@ -331,7 +330,6 @@ Csr arrow(Index rows, Index hub) {
 TEST(Ilu, LongRowsGiveTheReferenceFactors) {
   for (const int size : {1, 2}) {
     for (const Index hub : {0, 35}) {
-      if (is_slow() && (size == 1) == (hub > 0)) continue;
       const Csr matrix = arrow(104, hub);
       IluSolver solver(device(), {});
       solver.set_matrix({{matrix}, size});
