@@ -56,20 +56,20 @@ void factor_points(Device& device, const FactorJob job) {
         work[job.order.new_row(job.matrix.column_indices[k])] = job.matrix.values[k];
     }
     const Scalar given = work[row];
-    Scalar largest = 0;
+    Scalar lower_sum = 0;
     Index k = begin;
     for (; k < end && columns[k] < row; ++k) {
       const Scalar multiplier = job.factors[k] = work[columns[k]];
-      largest = Maximum::combine(largest, std::fabs(multiplier));
+      lower_sum += std::fabs(multiplier);
       for_each_update(job, uppers, row, k,
                       [&](Index entry) { work[columns[entry]] -= multiplier * job.factors[entry]; });
     }
     const bool has_diagonal = k < end && columns[k] == row;
     const Scalar pivot = has_diagonal ? job.factors[k++] = judge_pivot(job, work[row], given) : not_a_number;
     const Scalar weight = 1 / pivot;
-    bool is_sound = is_finite(pivot * weight) && is_finite(largest * weight);
-    for (uppers[row] = k; k < end; ++k) is_sound &= is_finite(job.factors[k] = work[columns[k]] * weight);
-    job.is_unsound[row] = !is_sound;
+    Scalar scaled_sum = (lower_sum + std::fabs(pivot)) * std::fabs(weight);
+    for (uppers[row] = k; k < end; ++k) scaled_sum += std::fabs(job.factors[k] = work[columns[k]] * weight);
+    job.is_unsound[row] = !is_finite(scaled_sum);
   }
 }
 
@@ -88,12 +88,27 @@ void load_tiles(const FactorJob& job, const WorkRow<Size>& work, const Index* pl
 
 /// target -= left right, for row-major blocks whose rows are the given distances apart.
 template <int Size>
-SHEAF_INLINE void subtract_product(int size, Scalar* __restrict target, const Scalar* __restrict left, Offset width,
-                                   const Scalar* __restrict right, Offset right_width) {
-  if constexpr (Size > 0) size = Size;
-  for (int i = 0; i < size; ++i) {
-    for (int m = 0; m < size; ++m) {
-      for (int j = 0; j < size; ++j) target[i * width + j] -= left[i * width + m] * right[m * right_width + j];
+SHEAF_INLINE void subtract_product([[maybe_unused]] int size, Scalar* __restrict target, const Scalar* __restrict left,
+                                   Offset width, const Scalar* __restrict right, Offset right_width) {
+  if constexpr (Size > 0) {
+    Scalar held[Size * Size];
+    SHEAF_UNROLL
+    for (int m = 0; m < Size; ++m) std::copy_n(right + m * right_width, Size, held + m * Size);
+    SHEAF_UNROLL
+    for (int i = 0; i < Size; ++i, target += width, left += width) {
+      SHEAF_UNROLL
+      for (int j = 0; j < Size; ++j) {
+        Scalar value = target[j];
+        SHEAF_UNROLL
+        for (int m = 0; m < Size; ++m) value -= left[m] * held[m * Size + j];
+        target[j] = value;
+      }
+    }
+  } else {
+    for (int i = 0; i < size; ++i, target += width, left += width) {
+      for (int m = 0; m < size; ++m) {
+        for (int j = 0; j < size; ++j) target[j] -= left[m] * right[m * right_width + j];
+      }
     }
   }
 }
