@@ -17,29 +17,71 @@ constexpr int max_diagonals = 64;
 /// A colour's rows are in this order.
 enum RowClass { in_lane, across_lanes, across_team, row_classes };
 
+/// Entries in the lower triangle and in the upper one.
+using Lengths = std::array<Index, 2>;
+
 /// A row's entries outside the diagonal blocks.
 struct Neighbours {
+  static constexpr Index chunk = 256;
   DeviceCsrView pattern;
   /// Rows of the pattern in a diagonal block.
   int group;
   const Index* position_of;
+  /// For each aligned chunk of the pattern's entries that lies within one row.
+  Lengths* chunk_lengths;
 
-  /// Calls visit(entry, position of its column) while it returns true.
+  /// Calls visit(position of the column) for some of a row's entries, while it returns true.
+  template <class Visit>
+  SHEAF_INLINE void for_each(Index row, Index begin, Index end, const Visit& visit) const {
+    const Index first = group == 1 ? row : row - row % group;
+    for (Index k = begin; k < end; ++k) {
+      const Index column = pattern.column_indices[k];
+      if ((column < first || column >= first + group) && !visit(position_of[column])) return;
+    }
+  }
   template <class Visit>
   SHEAF_INLINE void for_each(Index row, const Visit& visit) const {
-    const Index first = group == 1 ? row : row - row % group;
-    const Index end = pattern.row_starts[row + 1];
-    for (Index k = pattern.row_starts[row]; k < end; ++k) {
-      const Index column = pattern.column_indices[k];
-      if ((column < first || column >= first + group) && !visit(k, position_of[column])) return;
+    for_each(row, pattern.row_starts[row], pattern.row_starts[row + 1], visit);
+  }
+
+  SHEAF_INLINE Lengths count(Index row, Index begin, Index end) const {
+    const Index own = position_of[row];
+    Lengths lengths{};
+    for_each(row, begin, end, [&](Index position) {
+      lengths[0] += position < own;
+      lengths[1] += position > own;
+      return true;
+    });
+    return lengths;
+  }
+
+  /// Of the row's entries before `end`, by chunks.
+  SHEAF_INLINE Lengths count_before(Index row, Index end) const {
+    Lengths lengths{};
+    for (Index k = pattern.row_starts[row], size = 0; k < end; k += size) {
+      size = std::min(chunk - k % chunk, end - k);
+      const Lengths part = size == chunk ? chunk_lengths[k / chunk] : count(row, k, k + size);
+      lengths = {lengths[0] + part[0], lengths[1] + part[1]};
     }
+    return lengths;
+  }
+};
+
+struct MeasureChunk {
+  Neighbours neighbours;
+
+  SHEAF_INLINE void operator()(Offset item) const {
+    const Index begin = static_cast<Index>(item) * Neighbours::chunk;
+    const Index row = count_below(neighbours.pattern.row_starts, neighbours.pattern.rows, begin + 1) - 1;
+    if (neighbours.pattern.row_starts[row + 1] - begin < Neighbours::chunk) return;
+    neighbours.chunk_lengths[item] = neighbours.count(row, begin, begin + Neighbours::chunk);
   }
 };
 
 struct alignas(16) RowShape {
   /// Equal for rows whose entries are on the same diagonals.
   std::uint64_t hash;
-  Index lengths[2];
+  Lengths lengths;
 };
 
 struct MeasureRow {
@@ -47,11 +89,15 @@ struct MeasureRow {
   RowShape* shapes;
 
   SHEAF_INLINE void operator()(Offset row) const {
+    if (neighbours.pattern.length(static_cast<Index>(row)) > longest_in_lane) {
+      shapes[row] = {0, neighbours.count_before(static_cast<Index>(row), neighbours.pattern.row_starts[row + 1])};
+      return;
+    }
     const Index own = neighbours.position_of[row];
     std::uint64_t hash = 0;
     Index lower = 0;
     Index upper = 0;
-    neighbours.for_each(static_cast<Index>(row), [&](Index /*entry*/, Index position) {
+    neighbours.for_each(static_cast<Index>(row), [&](Index position) {
       hash = ((hash ^ hash >> 32) + static_cast<std::uint32_t>(position - own)) * 0x9e3779b97f4a7c15;
       lower += position < own;
       upper += position > own;
@@ -92,7 +138,7 @@ struct ShapeSlice {
       if (hash == recent[0] || hash == recent[1]) continue;
       recent[1] = recent[0];
       recent[0] = hash;
-      neighbours.for_each(row_at[own], [&](Index /*entry*/, Index position) {
+      neighbours.for_each(row_at[own], [&](Index position) {
         if ((position > own) != upper) return true;
         const Index at = count_below(list, count, position - lane);
         if (at < count && list[at] == position - lane) return true;
@@ -149,22 +195,29 @@ struct ShapeSlice {
 struct ListColumns {
   Neighbours neighbours;
   SweepView view;
+  const RowShape* shapes;
   Index* indices;
 
   SHEAF_INLINE void operator()(Offset item) const {
     const Slots slots{view.slices[item / height], static_cast<int>(item % height)};
-    if (slots.slice.is_diagonal || (slots.slice.rows == 0 && slots.lane > 0)) return;
+    if (slots.slice.is_diagonal) return;
     const bool upper = item / height >= view.slice_count;
-    const Index own = slots.slice.first + slots.lane;
+    const Index own = slots.position();
+    const Index row = view.row_at[own];
     Index* const columns = indices + slots.slice.first_index;
-    Index k = 0;
-    if (slots.has_row()) {
-      neighbours.for_each(view.row_at[own], [&](Index /*entry*/, Index position) {
+    const bool is_long = slots.slice.rows == 0;
+    if (is_long || slots.has_row()) {
+      const LaneEntries entries(neighbours.pattern, row, slots.slice, slots.lane, height);
+      Index k = neighbours.count_before(row, entries.begin)[upper];
+      neighbours.for_each(row, entries.begin, entries.end, [&](Index position) {
         if ((position > own) == upper) columns[slots.place(k++)] = position;
         return true;
       });
     }
-    for (; k < slots.count(); ++k) columns[slots.place(k)] = slots.slice.first;
+    if (is_long && !slots.has_row()) return;
+    for (Index k = slots.has_row() ? shapes[row].lengths[upper] : 0; k < slots.count(); ++k) {
+      columns[slots.place(k)] = slots.slice.first;
+    }
   }
 };
 
@@ -264,6 +317,23 @@ std::vector<Index> count_slices(const std::vector<Index>& positions, SweepLayout
   return starts;
 }
 
+void describe_colours(Device& device, const Index* unit_starts, SweepLayout& layout) {
+  std::vector<Index> first_slices;
+  for (const SweepColour& colour : layout.colours) first_slices.push_back(colour.first_slice);
+  layout.colour_slices = {device, "sheaf::sweep::colours", first_slices};
+  const Array<Lengths> first_units(device, "sheaf::sweep::colour_units", first_slices.size());
+  const Index* const slices = layout.colour_slices.data();
+  const Index slice_count = first_slices.back();
+  Lengths* const units = first_units.data();
+  backend::for_each(
+      device, "sheaf::sweep::colour_units", std::ssize(first_slices), SHEAF_LAMBDA(Offset colour) {
+        units[colour][0] = unit_starts[slices[colour]];
+        units[colour][1] = unit_starts[slice_count + slices[colour]];
+      });
+  for (std::size_t colour = 0; const Lengths& found : first_units.to_host())
+    layout.colours[colour++].first_units = found;
+}
+
 }  // namespace
 
 SweepLayout lay_out_sweeps(Backend tag, Device& device, const SweepPattern& given) {
@@ -280,7 +350,9 @@ SweepLayout lay_out_sweeps(Backend tag, Device& device, const SweepPattern& give
   const auto shapes = array<RowShape>(device, "sheaf::sweep::shapes", rows);
   const auto unit_starts = array<Index>(device, "sheaf::sweep::unit_starts", both + 1);
   const auto index_starts = array<Index>(device, "sheaf::sweep::index_starts", both + 1);
-  const Neighbours neighbours{given.pattern, given.diagonal_block / given.block, layout.position_of.data()};
+  const auto chunks = array<Lengths>(device, "sheaf::sweep::chunks", given.pattern.entries / Neighbours::chunk);
+  const Neighbours neighbours{given.pattern, given.diagonal_block / given.block, layout.position_of.data(),
+                              chunks.data()};
   ShapeSlice shape{neighbours,
                    buckets,
                    both / 2,
@@ -301,6 +373,7 @@ SweepLayout lay_out_sweeps(Backend tag, Device& device, const SweepPattern& give
     if (window > 0) layout.row_at = sort_windows(device, shape.row_at, rows, buckets, shapes.data(), window);
     shape.row_at = layout.row_at.data();
     invert_order(device, shape.row_at, layout.position_of.data(), rows);
+    backend::for_each_task(device, "sheaf::sweep::measure_chunks", Offset(chunks.size()), MeasureChunk{neighbours});
     backend::for_each_task(device, "sheaf::sweep::measure", rows, MeasureRow{neighbours, shapes.data()});
     backend::for_each_task(device, "sheaf::sweep::choose", both, shape);
     if (given.pattern.entries >> 23 >= value_unit && largest_key(tag, device, shape.unit_starts, both) >> 24 > 0) {
@@ -312,9 +385,7 @@ SweepLayout lay_out_sweeps(Backend tag, Device& device, const SweepPattern& give
     if (bytes <= tight_bytes + tight_bytes / 10 || window >= rows) break;
   }
 
-  std::vector<Index> colour_slices;
-  for (const SweepColour& colour : layout.colours) colour_slices.push_back(colour.first_slice);
-  layout.colour_slices = {device, "sheaf::sweep::colours", colour_slices};
+  describe_colours(device, shape.unit_starts, layout);
   layout.indices = array<Index>(device, "sheaf::sweep::indices", Offset{indices} + 1);
   layout.values = array<Scalar>(device, "sheaf::sweep::values", Offset{units} * value_unit * given.block * given.block);
   const Offset diagonal_size = Offset{rows} * given.block * given.diagonal_block;
@@ -337,7 +408,7 @@ SweepLayout lay_out_sweeps(Backend tag, Device& device, const SweepPattern& give
   shape.indices = layout.indices.data();
   backend::for_each_task(device, "sheaf::sweep::describe", both, shape);
   backend::for_each_task(device, "sheaf::sweep::list_columns", Offset{both} * height,
-                         ListColumns{neighbours, layout.view, shape.indices});
+                         ListColumns{neighbours, layout.view, shapes.data(), shape.indices});
   Scalar* const values = layout.values.data();
   backend::for_each(
       device, "sheaf::sweep::clear", Offset(layout.values.size()), SHEAF_LAMBDA(Offset k) { values[k] = 0; });

@@ -5,6 +5,7 @@
 // positions, a row to a lane, stored step by step and padded with zeros. A long row lies across a slice of its own.
 #pragma once
 
+#include <array>
 #include <vector>
 
 #include "kernels/graph/device_colouring.hpp"
@@ -59,6 +60,8 @@ struct SweepColour {
   Index first_slice;
   /// Its last slices are rows so long that they need a team each.
   Index team_rows;
+  /// In the lower triangle and in the upper one.
+  std::array<Index, 2> first_units = {};
 };
 
 /// What lets one CPU thread run several passes close behind one another.

@@ -127,8 +127,7 @@ struct MultiplyDiagonal {
   }
 };
 
-/// A pass's work on one row, or on a pack of them, apart from the sum. It loads when it is made, so that the loads
-/// overlap the sum's. Rows has a Value, and
+/// A pass's work on one row, or on a pack of them, apart from the sum. Rows has a Value, and
 ///
 ///     load(pointer), store(pointer, value)            at its positions
 ///     take(pointer), put(pointer, value)              at its rows times the block size
@@ -141,19 +140,16 @@ class RowUpdate {
   SHEAF_EITHER_SIDE
   SHEAF_INLINE RowUpdate(const SweepView& view, const SweepPass& pass, const Rows& rows, int column)
       : view_(view), pass_(pass), rows_(rows), column_(column) {
-    SHEAF_UNROLL
-    for (int i = 0; i < Block; ++i) {
-      rest_[i] = has(sweep_terms::from_rest) ? rows.load(pass.saved + work(i)) : Value(0);
-      old_[i] = has(sweep_terms::keeps) ? rows.load(pass.z + work(i)) : Value(0);
-    }
     if constexpr (Block == 1) diagonal_ = has(sweep_terms::divides) ? rows.load(view.diagonal) : Value(1);
   }
 
-  /// Before finish(). It is apart because it waits for the rows' numbers.
+  /// Before finish(). It is apart so that a GPU can overlap these loads with the sum's.
   SHEAF_EITHER_SIDE
-  SHEAF_INLINE RowUpdate& load_b() {
+  SHEAF_INLINE RowUpdate& load_vectors() {
     SHEAF_UNROLL
     for (int i = 0; i < Block; ++i) {
+      rest_[i] = has(sweep_terms::from_rest) ? rows_.load(pass_.saved + work(i)) : Value(0);
+      old_[i] = has(sweep_terms::keeps) ? rows_.load(pass_.z + work(i)) : Value(0);
       b_[i] = has(sweep_terms::from_b | sweep_terms::saves_b) ? rows_.take(pass_.b + column_ * pass_.b_leading + i)
                                                               : Value(0);
     }

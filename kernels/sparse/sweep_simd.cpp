@@ -62,7 +62,7 @@ template <int Block>
       for (int pack = 0; slice.rows == 0 && pack < slice_packs; ++pack) own[i] += sum_lanes(sums[i][pack]);
     }
     const OneRow<Block> row{slice.first + lane, view.row_at[slice.first + lane]};
-    RowUpdate<Block, sweep_terms::any, OneRow<Block>>(view, pass, row, 0).load_b().finish(own);
+    RowUpdate<Block, sweep_terms::any, OneRow<Block>>(view, pass, row, 0).load_vectors().finish(own);
   }
 }
 
@@ -86,7 +86,7 @@ template <int Block, unsigned Terms>
       SHEAF_UNROLL
       for (int i = 0; i < Block; ++i) own[i] = sums[i][pack];
       RowUpdate<Block, Terms, PackOfRows<Block>>(view, pass, {position, view.row_at + position}, 0)
-          .load_b()
+          .load_vectors()
           .finish(own);
     }
   }

@@ -1,5 +1,6 @@
 // Passes in their many-thread shape: a slice and a column are a group of lanes. The groups of a slice's columns are
-// neighbours, and so share its values in cache.
+// neighbours, and so share its values in cache. Each launch reads the matrix while the one before it ends.
+#include "kernels/backend/early_launch.hpp"
 #include "kernels/backend/gpu_loops.hpp"
 #include "kernels/sparse/sweep_pass.hpp"
 
@@ -22,16 +23,20 @@ struct SliceWork {
   using Sums = std::array<Scalar, Block>;
   using Update = RowUpdate<Block, Terms, OneRow<Block>>;
 
-  /// Over a share of the batches. The update's b is loaded along with z, as both wait for indices.
+  /// Over a share of the batches. It loads the update's vectors along with z, once earlier launches have written them.
   template <bool IsDiagonal>
-  SHEAF_TEAM_INLINE Sums sum_steps(const SweepSlice& slice, int lane, int column, Update& update, int share = 0,
-                                   int shares = 1) const {
+  SHEAF_TEAM_INLINE Sums sum_steps(const SweepSlice& slice, int lane, int column, Update& update, int share,
+                                   int shares) const {
     constexpr int area = Block * Block;
     const Scalar* const z = pass.z + view.work_start(column) + (IsDiagonal ? lane : 0);
     int steps = slice.steps;
     if (!IsDiagonal && slice.rows == 0) steps = (steps * value_unit - lane + lanes - 1) / lanes;
     Sums sums{};
-    if (share * batch >= steps) update.load_b();
+    const auto load_vectors = [&] {
+      gpu::await_earlier_launches();
+      if (share == 0) update.load_vectors();
+    };
+    if (share * batch >= steps) load_vectors();
     for (int first = share * batch; first < steps; first += shares * batch) {
       const Scalar* values = view.values + (Offset{slice.first_unit} * value_unit + first * lanes) * area + lane;
       const Index* indices = view.indices + slice.first_index + (IsDiagonal ? first : first * lanes + lane);
@@ -45,7 +50,7 @@ struct SliceWork {
         SHEAF_UNROLL
         for (int e = 0; e < area; ++e) entries[k][e] = within ? gpu::load_once(values + (k * area + e) * lanes) : 0;
       }
-      if (first == share * batch) update.load_b();
+      if (first == share * batch) load_vectors();
       SHEAF_UNROLL
       for (int k = 0; k < batch; ++k) {
         SHEAF_UNROLL
@@ -60,10 +65,6 @@ struct SliceWork {
     return sums;
   }
 
-  SHEAF_TEAM_INLINE SweepSlice slice_at(Index index) const {
-    return view.slices[index + (pass.upper ? view.slice_count : 0)];
-  }
-
   SHEAF_TEAM_INLINE void deliver(Index row, Index position, int column) const {
     SHEAF_UNROLL
     for (int i = 0; i < Block; ++i) {
@@ -74,22 +75,36 @@ struct SliceWork {
 
   SHEAF_TEAM_INLINE void finish(const Update& update, const Sums& sums, const OneRow<Block>& own, int column) const {
     update.finish(sums);
-    if (pass.partners == nullptr) return;
+    if ((Terms & sweep_terms::gives_x) == 0 || pass.partners == nullptr) return;
     const bool is_first = own.position < view.paired;
     if ((own.row ^ 1) < view.rows) deliver(own.row ^ 1, own.position + (is_first ? view.paired : -view.paired), column);
     // The last of an odd number of rows has no partner.
     if (!is_first && (own.row | 1) == view.rows - 2) deliver(view.rows - 1, view.paired - 1, column);
   }
 
+  /// With `IsShared` the team's groups share out the steps, and each needs Block * lanes scalars of scratch.
+  template <bool IsShared = false>
   SHEAF_TEAM_INLINE void run_slice(const gpu::Team& team, Index index, int column) const {
     const int lane = team.rank() % lanes;
-    const SweepSlice slice = slice_at(index);
+    const int share = IsShared ? team.rank() / lanes : 0;
+    const int shares = IsShared ? team.size() / lanes : 1;
+    const SweepSlice slice = view.slices[index + (pass.upper ? view.slice_count : 0)];
     const bool has_row = lane < static_cast<int>(slice.rows);
     const Index position = slice.first + (has_row ? lane : 0);
     const OneRow<Block> own{position, view.row_at[position]};
     Update update(view, pass, own, column);
-    Sums sums = slice.is_diagonal ? sum_steps<true>(slice, lane, column, update)
-                                  : sum_steps<false>(slice, lane, column, update);
+    Sums sums = slice.is_diagonal ? sum_steps<true>(slice, lane, column, update, share, shares)
+                                  : sum_steps<false>(slice, lane, column, update, share, shares);
+    if constexpr (IsShared) {
+      SHEAF_UNROLL
+      for (int i = 0; i < Block; ++i) team.scratch()[i * team.size() + team.rank()] = sums[i];
+      team.barrier();
+      if (share > 0) return;
+      for (int other = lanes + lane; other < team.size(); other += lanes) {
+        SHEAF_UNROLL
+        for (int i = 0; i < Block; ++i) sums[i] += team.scratch()[i * team.size() + other];
+      }
+    }
     if (slice.rows == 0) gpu::combine_lanes<lanes>(team, sums);
     if (has_row || lane == 0) finish(update, sums, own, column);
   }
@@ -103,6 +118,7 @@ struct RunSlices {
   Index count;
 
   SHEAF_TEAM_INLINE void operator()(const gpu::Team& team) const {
+    gpu::admit_next_launch();
     const int columns = work.pass.columns;
     const unsigned item = team.index() * (small_team / lanes) + team.rank() / lanes;
     const auto k = static_cast<Index>(columns == 1 ? item : item / columns);
@@ -117,6 +133,7 @@ struct RunSmallColours {
   SliceWork<Block> work;
 
   SHEAF_TEAM_INLINE void operator()(const gpu::Team& team) const {
+    gpu::admit_next_launch();
     const int columns = work.pass.columns;
     for (Index k = 0; k < work.pass.colours(); ++k) {
       const Index* const starts = work.view.colour_slices + work.pass.colour(k);
@@ -128,21 +145,16 @@ struct RunSmallColours {
   }
 };
 
-/// A team for each column of each very long row.
+/// A team for each column of each slice: for very long rows, and for colours too small to fill the device otherwise.
 template <int Block>
-struct RunTeamRows {
+struct RunSharedSlices {
   SliceWork<Block> work;
   Index first;
 
   SHEAF_TEAM_INLINE void operator()(const gpu::Team& team) const {
-    const int column = team.index() % work.pass.columns;
-    const SweepSlice slice = work.slice_at(first + team.index() / work.pass.columns);
-    const OneRow<Block> own{slice.first, work.view.row_at[slice.first]};
-    typename SliceWork<Block>::Update update(work.view, work.pass, own, column);
-    auto sums = work.template sum_steps<false>(slice, team.rank() % lanes, column, update, team.rank() / lanes,
-                                               team.size() / lanes);
-    gpu::combine_team<large_team<Block>>(team, sums, team.scratch());
-    if (team.rank() == 0) work.finish(update, sums, own, column);
+    gpu::admit_next_launch();
+    const int columns = work.pass.columns;
+    work.template run_slice<true>(team, first + team.index() / columns, team.index() % columns);
   }
 };
 
@@ -151,67 +163,106 @@ struct RunTeamRows {
 template <int Block, unsigned Terms>
 struct RunRows {
   SliceWork<Block, Terms> work;
-  Index last;
+  Index first;
+  Index count;
 
-  SHEAF_TEAM_INLINE void operator()(Offset item) const {
-    const OneRow<Block> own{last - static_cast<Index>(item), work.view.row_at[last - item]};
+  SHEAF_TEAM_INLINE void operator()(const gpu::Team& team) const {
+    gpu::admit_next_launch();
+    const Offset back = Offset{team.index()} * team.size() + team.rank();
+    if (back >= count) return;
+    const Index position = first + count - 1 - static_cast<Index>(back);
+    const OneRow<Block> own{position, work.view.row_at[position]};
+    gpu::await_earlier_launches();
     SHEAF_UNROLL_BY(1)
     for (int column = 0; column < work.pass.columns; ++column) {
-      work.finish(RowUpdate<Block, Terms, OneRow<Block>>(work.view, work.pass, own, column).load_b(), {}, own, column);
+      work.finish(RowUpdate<Block, Terms, OneRow<Block>>(work.view, work.pass, own, column).load_vectors(), {}, own,
+                  column);
     }
   }
 };
 
 template <int Block, unsigned Terms>
-void run_pass(Device& device, const SweepLayout& layout, const SweepPass& pass) {
-  constexpr int threads = large_team<Block>;
-  const auto slices_of = [&](Index colour) {
-    return layout.colours[colour + 1].first_slice - layout.colours[colour].first_slice;
-  };
-  const auto run_rows = [&](Index first_colour, Index end_colour) {
-    const Index first = layout.colours[first_colour].first_position;
-    const Index count = layout.colours[end_colour].first_position - first;
-    gpu::for_each(device, "sheaf::sweep::rows", count, RunRows<Block, Terms>{{layout.view, pass}, first + count - 1});
-  };
-  if (!pass.has_sum) return run_rows(pass.first_colour, pass.end_colour);
-  const auto is_plain = [&](Index colour) { return layout.colours[colour].team_rows == 0; };
-  // A round of a team's groups takes about as long as a launch. Without an order, one launch serves any colours.
-  const auto joins_others = [&](Index colour) {
-    return is_plain(colour) && (!pass.is_ordered || Offset{slices_of(colour)} * pass.columns <= threads / lanes);
-  };
-  for (Index k = 0, end = 0; k < pass.colours(); k = end) {
-    end = k + 1;
-    while (joins_others(pass.colour(k)) && end < pass.colours() && joins_others(pass.colour(end))) ++end;
-    SliceWork<Block> work{layout.view, pass};
-    work.pass.first_colour = std::min(pass.colour(k), pass.colour(end - 1));
-    work.pass.end_colour = work.pass.first_colour + end - k;
-    if (pass.is_ordered && end > k + 1) {
-      gpu::launch_teams<threads>(device, "sheaf::sweep::small_colours", {1, threads}, RunSmallColours<Block>{work});
-      continue;
-    }
-    if (end == k + 1 && pass.colour(k) == (pass.upper ? layout.colour_count() - 1 : 0)) {
-      run_rows(work.pass.first_colour, work.pass.end_colour);
-      continue;
-    }
-    const SweepColour& colour = layout.colours[work.pass.first_colour];
-    const Index count = layout.colours[work.pass.end_colour].first_slice - colour.first_slice - colour.team_rows;
-    gpu::launch_teams<small_team, (Block == 1 ? 8 : 2)>(
-        device, "sheaf::sweep::execute",
-        {divide_up<Offset>(Offset{count} * pass.columns, small_team / lanes), small_team},
-        RunSlices<Block, Terms>{{work.view, work.pass}, colour.first_slice, count});
-    gpu::launch_teams<threads>(
-        device, "sheaf::sweep::long_rows",
-        {Offset{colour.team_rows} * pass.columns, threads, sizeof(Scalar) * Block * threads / lanes},
-        RunTeamRows<Block>{work, colour.first_slice + count});
+struct PassLaunches {
+  gpu::LaunchChain& chain;
+  const SweepLayout& layout;
+  const SweepPass& pass;
+  int processors;
+
+  static constexpr int threads = large_team<Block>;
+
+  Index slices(Index first, Index end) const {
+    return layout.colours[end].first_slice - layout.colours[first].first_slice;
   }
-}
+  /// With their padding.
+  Offset entries(Index first, Index end) const {
+    return Offset{layout.colours[end].first_units[pass.upper] - layout.colours[first].first_units[pass.upper]} *
+           value_unit;
+  }
+
+  /// Without an order, one launch serves any colours. With one, a team takes those that it ends sooner than a launch.
+  bool joins_others(Index colour) const {
+    constexpr Offset few_entries = 512;
+    if (layout.colours[colour].team_rows > 0) return false;
+    return !pass.is_ordered || (Offset{slices(colour, colour + 1)} * pass.columns <= threads / lanes &&
+                                entries(colour, colour + 1) * Block * pass.columns <= few_entries);
+  }
+
+  void run_rows(Index first, Index end) const {
+    const Index position = layout.colours[first].first_position;
+    const Index count = layout.colours[end].first_position - position;
+    chain.launch<2 * small_team, (Block == 1 ? 6 : 1)>("sheaf::sweep::rows",
+                                                       {divide_up(count, 2 * small_team), 2 * small_team},
+                                                       RunRows<Block, Terms>{{layout.view, pass}, position, count});
+  }
+
+  void share_slices(Index first, Index count, int shares) const {
+    chain.launch<threads>("sheaf::sweep::shared_slices",
+                          {Offset{count} * pass.columns, shares * lanes, sizeof(Scalar) * Block * shares * lanes},
+                          RunSharedSlices<Block>{{layout.view, pass}, first});
+  }
+
+  void run_slices(Index first, Index end) const {
+    const SweepColour& colour = layout.colours[first];
+    const Index count = slices(first, end) - colour.team_rows;
+    const Offset batches = divide_up(entries(first, end), Offset{slices(first, end)} * lanes * SliceWork<Block>::batch);
+    const Offset resident_groups = Offset{processors} * (Block == 1 ? 32 : 12);
+    const Offset shares =
+        std::min({batches, resident_groups / std::max(count, 1), Offset{std::min(8, threads / lanes)}});
+    if (shares > 1) {
+      share_slices(colour.first_slice, count, static_cast<int>(shares));
+    } else {
+      chain.launch<small_team, (Block == 1 ? 8 : 2)>(
+          "sheaf::sweep::slices", {divide_up<Offset>(Offset{count} * pass.columns, small_team / lanes), small_team},
+          RunSlices<Block, Terms>{{layout.view, pass}, colour.first_slice, count});
+    }
+    share_slices(colour.first_slice + count, colour.team_rows, threads / lanes);
+  }
+
+  void run() const {
+    if (!pass.has_sum) return run_rows(pass.first_colour, pass.end_colour);
+    for (Index k = 0, next = 0; k < pass.colours(); k = next) {
+      next = k + 1;
+      while (joins_others(pass.colour(k)) && next < pass.colours() && joins_others(pass.colour(next))) ++next;
+      SliceWork<Block> work{layout.view, pass};
+      const Index first = work.pass.first_colour = std::min(pass.colour(k), pass.colour(next - 1));
+      const Index end = work.pass.end_colour = first + next - k;
+      if (pass.is_ordered && next > k + 1) {
+        chain.launch<threads>("sheaf::sweep::small_colours", {1, threads}, RunSmallColours<Block>{work});
+      } else {
+        entries(first, end) == 0 ? run_rows(first, end) : run_slices(first, end);
+      }
+    }
+  }
+};
 
 }  // namespace
 
 void run_passes(Gpu /*tag*/, Device& device, const SweepLayout& layout, std::span<const SweepPass> passes) {
+  gpu::LaunchChain chain(device);
   for (const SweepPass& pass : passes) {
-    with_sweep_kernel(layout.view, pass,
-                      [&]<int Block, unsigned Terms>() { run_pass<Block, Terms>(device, layout, pass); });
+    with_sweep_kernel(layout.view, pass, [&]<int Block, unsigned Terms>() {
+      PassLaunches<Block, Terms>{chain, layout, pass, device.properties().processors}.run();
+    });
   }
 }
 

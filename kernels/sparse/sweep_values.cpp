@@ -21,7 +21,7 @@ struct StoredRow {
     lower = {view.slices[slice], static_cast<int>(item % height)};
     upper = {view.slices[view.slice_count + slice], lower.lane};
     i = line - slice * view.block;
-    position = lower.slice.first + lower.lane;
+    position = lower.position();
   }
   SHEAF_INLINE Index row(const SweepView& view) const { return view.row_at[position] * view.block + i; }
   SHEAF_INLINE Offset diagonal_place(const SweepView& view, int j) const {
@@ -35,6 +35,21 @@ struct FillRow {
   DeviceCsrView matrix;
   const Scalar* diagonal;
   const Scalar* inverses;
+
+  /// The first of a long row's slots whose column is not before this one. Padding has the row's own position.
+  SHEAF_INLINE Index first_from(const Slots& slots, Index column) const {
+    Index low = 0;
+    for (Index high = slots.count(); low < high;) {
+      const Index middle = low + (high - low) / 2;
+      const Index position = slots.column(view, middle);
+      if (position != slots.slice.first && view.row_at[position] < column / view.block) {
+        low = middle + 1;
+      } else {
+        high = middle;
+      }
+    }
+    return low;
+  }
 
   /// Finds the slot of a column. Outside diagonals slots are in the order of the entries, and `next` is how far they
   /// have been taken.
@@ -50,19 +65,20 @@ struct FillRow {
 
   SHEAF_INLINE void operator()(Offset item) const {
     const StoredRow stored(view, item);
-    if (!stored.lower.has_row()) return;
+    if (!stored.lower.has_row() && stored.lower.slice.rows > 0) return;
     const Index row = stored.row(view);
     const int size = view.diagonal_block;
     const Index first = size == 1 ? row : row - row % size;
-    for (int j = 0; j < size; ++j) {
+    for (int j = 0; j < size && stored.lower.has_row(); ++j) {
       const Offset from = Offset{first + j} * size + row - first;
       view.diagonal[stored.diagonal_place(view, j)] = diagonal[from];
       if (size > 1) view.inverses[stored.diagonal_place(view, j)] = inverses[from];
     }
-    Index next_lower = 0;
-    Index next_upper = 0;
-    const Index end = matrix.row_starts[row + 1];
-    for (Index k = matrix.row_starts[row]; k < end; ++k) {
+    const LaneEntries entries(matrix, row, stored.lower.slice, stored.lower.lane, height);
+    const bool starts_within = entries.begin > matrix.row_starts[row];
+    Index next_lower = starts_within ? first_from(stored.lower, matrix.column_indices[entries.begin]) : 0;
+    Index next_upper = starts_within ? first_from(stored.upper, matrix.column_indices[entries.begin]) : 0;
+    for (Index k = entries.begin; k < entries.end; ++k) {
       const Index column = matrix.column_indices[k];
       if (column >= first && column < first + size) continue;
       const Index position = view.position_of[HasBlocks ? column / size : column];

@@ -287,7 +287,8 @@ TEST(DistributedSor, TakesHardPatterns) {
   }
   Case(with_blocks(arrow(is_slow() || world().size() > 1 ? 4500 : 100000), 1), {}, 1, Stored::sorted, 0)
       .check({.extra = SweepExtra::product});
-  if (!is_slow()) Case(with_blocks(arrow(5000), 2), {}, 2, Stored::sorted, 0).check_some();
+  for (const double fill : {1.0, 0.4})
+    Case(with_blocks(arrow(is_slow() ? 600 : 2500), 2, fill), {}, 2, Stored::sorted, 0).check({});
 }
 
 // A CPU interleaves the passes over these.
@@ -428,12 +429,14 @@ TEST(Sor, TakesMatricesOnTheDeviceAndMayBeRecorded) {
 
 TEST(Sor, KeepsLittleMoreThanTheMatrix) {
   if (is_slow() || world().size() > 1) GTEST_SKIP() << "slow, and no different across ranks";
+  // A GPU's slices are taller, and so need larger colours to fill them.
+  const int more = device().is_gpu() ? 3 : 0;
   const std::pair<Csr, int> matrices[] = {{problems::grid(24, 7), 1},
                                           {problems::grid(17, 27), 1},
                                           {problems::grid(10, 27, 3), 3},
-                                          {with_blocks(problems::grid(10, 27), 4, 0.5), 4},
+                                          {with_blocks(problems::grid(10 + 2 * more, 27), 4, 0.5), 4},
                                           {problems::nearest_neighbours(30000, false), 1},
-                                          {with_blocks(problems::power_law(13), 1), 1},
+                                          {with_blocks(problems::power_law(13 + more), 1), 1},
                                           {problems::band(1000, 125, 1), 1}};
   for (const auto& [matrix, size] : matrices) {
     SorSolver solver(device(), {});
