@@ -6,6 +6,7 @@
 #include <cmath>
 #include <stdexcept>
 #include <string_view>
+#include <utility>
 
 #include "benchmarks/problems.hpp"
 
@@ -46,7 +47,42 @@ bool has_diagonal(const Rows& rows) {
   return sum_over_ranks(zeros) == 0;
 }
 
+namespace {
+
+/// PETSc 3.18's MatConvert() to BAIJ takes a time that is quadratic in the block rows.
+Owned<Mat> make_baij(const Rows& rows) {
+  const Csr& local = rows.local;
+  const int size = rows.block_size;
+  std::vector<PetscInt> owned(local.rows() / size);
+  std::vector<PetscInt> remote(owned.size());
+  std::vector<Index> last_seen_in(local.columns / size, -1);
+  for (Index row = 0; row < local.rows(); ++row) {
+    for (Index k = local.row_starts[row]; k < local.row_starts[row + 1]; ++k) {
+      const Index column = local.column_indices[k];
+      if (std::exchange(last_seen_in[column / size], row / size) == row / size) continue;
+      const bool is_owned = column >= rows.first_column && column < rows.first_column + rows.own_columns;
+      ++(is_owned ? owned : remote)[row / size];
+    }
+  }
+  Mat matrix = nullptr;
+  must(MatCreateBAIJ(PETSC_COMM_WORLD, size, local.rows(), rows.own_columns, PETSC_DETERMINE, PETSC_DETERMINE, 0,
+                     owned.data(), 0, remote.data(), &matrix));
+  PetscInt global_row = 0;
+  must(MatGetOwnershipRange(matrix, &global_row, nullptr));
+  for (Index row = 0; row < local.rows(); ++row, ++global_row) {
+    const Index first = local.row_starts[row];
+    must(MatSetValues(matrix, 1, &global_row, local.row_starts[row + 1] - first, local.column_indices.data() + first,
+                      local.values.data() + first, INSERT_VALUES));
+  }
+  must(MatAssemblyBegin(matrix, MAT_FINAL_ASSEMBLY));
+  must(MatAssemblyEnd(matrix, MAT_FINAL_ASSEMBLY));
+  return Owned<Mat>(matrix);
+}
+
+}  // namespace
+
 Owned<Mat> make_matrix(Rows& rows, MatType type, bool with_block_size) {
+  if (std::string_view(type) == MATBAIJ) return make_baij(rows);
   Csr& local = rows.local;
   Mat matrix = nullptr;
   if (rank_count() == 1) {
@@ -56,7 +92,7 @@ Owned<Mat> make_matrix(Rows& rows, MatType type, bool with_block_size) {
     must(MatCreateMPIAIJWithArrays(PETSC_COMM_WORLD, local.rows(), rows.own_columns, PETSC_DETERMINE, PETSC_DETERMINE,
                                    local.row_starts.data(), local.column_indices.data(), local.values.data(), &matrix));
   }
-  if (with_block_size || std::string_view(type) == MATBAIJ) must(MatSetBlockSize(matrix, rows.block_size));
+  if (with_block_size) must(MatSetBlockSize(matrix, rows.block_size));
   must(MatConvert(matrix, type, MAT_INPLACE_MATRIX, &matrix));
   return Owned<Mat>(matrix);
 }
