@@ -36,6 +36,7 @@ set(sources_for_each_backend
     ${dense_instances}
     kernels/backend/sorting.cpp
     kernels/dense/vector_kernels.cpp
+    kernels/graph/colouring_kernels.cpp
     kernels/sparse/batch_matrix_kernels.cpp
     kernels/sparse/device_blocks.cpp
     kernels/sparse/device_csr_kernels.cpp
@@ -161,6 +162,7 @@ if(NOT sheaf_gpu STREQUAL "none")
       kernels/dense/teams/register_lu_wide.cpp
       kernels/dense/teams/register_solve.cpp
       kernels/dense/teams/tile_product.cpp
+      kernels/graph/colouring_teams.cpp
       kernels/lines/team_crews.cpp
       kernels/lines/team_factor.cpp
       kernels/lines/team_solve.cpp

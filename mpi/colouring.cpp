@@ -1,11 +1,13 @@
 #include "mpi/colouring.hpp"
 
 #include <algorithm>
+#include <iterator>
 #include <numeric>
 
 #include "kernels/backend/error.hpp"
 #include "kernels/graph/colouring.hpp"
 #include "kernels/graph/components.hpp"
+#include "kernels/graph/device_colouring.hpp"
 #include "kernels/graph/sorted.hpp"
 #include "mpi/exchange.hpp"
 #include "mpi/halo_pattern.hpp"
@@ -17,6 +19,12 @@ namespace {
 struct LocalGraph {
   Csr pattern;
   std::vector<Offset> ghosts;
+
+  /// The column of a global vertex, on a rank that has `vertices` from `first`.
+  Index column_of(Offset vertex, Offset first, Index vertices) const {
+    return vertex >= first && vertex < first + vertices ? static_cast<Index>(vertex - first)
+                                                        : vertices + place_in(ghosts, vertex);
+  }
 };
 
 LocalGraph collect_edges(const Communicator& ranks, const Ownership& owners, Index vertices,
@@ -60,8 +68,7 @@ LocalGraph collect_edges(const Communicator& ranks, const Ownership& owners, Ind
     graph.pattern.columns = narrow(vertices + graph.ghosts.size(), "vertices");
     std::vector<Index> next = starts;
     for_each_pair([&](Offset vertex, Offset neighbour) {
-      graph.pattern.column_indices[next[vertex]++] =
-          is_own(neighbour) ? static_cast<Index>(neighbour - first) : vertices + place_in(graph.ghosts, neighbour);
+      graph.pattern.column_indices[next[vertex]++] = graph.column_of(neighbour, first, vertices);
     });
   });
   return graph;
@@ -113,36 +120,189 @@ void match_two_colours(const Communicator& ranks, const CsrView& graph, HaloPatt
 /// Scrambled, so that chains of ranks that yield to one another are short.
 std::uint32_t precedence(int rank) { return static_cast<std::uint32_t>(rank) * 0x9e3779b9U; }
 
-}  // namespace
-
-std::vector<Index> colour_graph(const Communicator& ranks, Index vertices, std::span<const Edge> edges) {
-  const Ownership owners(ranks, vertices);
-  const LocalGraph collected = collect_edges(ranks, owners, vertices, edges);
-  const CsrView graph = collected.pattern;
-  Colouring local;
-  ranks.together([&] { local = colour_locally(graph); });
-  if (ranks.size() == 1) return std::move(local.colours);
-
-  HaloPattern halo(ranks, vertices, collected.ghosts);
-  match_two_colours(ranks, graph, halo, local);
-  std::vector<Index> colours = std::move(local.colours);
-  colours.resize(graph.columns);
-  // Of two neighbours that are alike, the one on the rank of lower precedence takes a colour that none of its
-  // neighbours has. It can then only clash with one that changed in the same round.
-  std::vector<Index> changed(vertices);
-  std::iota(changed.begin(), changed.end(), 0);
+/// Changes colours that are valid within each rank until they are valid across ranks. Of two neighbours that are alike,
+/// the one on the rank of lower precedence takes a colour that none of its neighbours has. It can then only clash with
+/// one that changed in the same round. Only vertices with ghosts among their neighbours need their other neighbours.
+std::vector<Index> settle_borders(const Communicator& ranks, const Ownership& owners, const Neighbours& graph,
+                                  std::span<const Offset> ghosts, HaloPattern& halo, std::vector<Index> colours) {
+  const Index vertices = graph.vertices;
+  colours.resize(vertices + ghosts.size());
+  // Neighbourhood is mutual, so these are the vertices that have ghosts beside them.
+  std::vector<Index> changed = halo.exports();
+  sort_unique(changed);
   do {
     std::ranges::copy(halo.labels_of_ghosts([&](Index vertex) { return colours[vertex]; }), colours.begin() + vertices);
     std::erase_if(changed, [&](Index vertex) {
-      return std::ranges::none_of(graph.columns_of(vertex), [&](Index neighbour) {
+      return !graph.any_of(vertex, [&](Index neighbour) {
         return neighbour >= vertices && colours[neighbour] == colours[vertex] &&
-               precedence(owners.owner(collected.ghosts[neighbour - vertices])) > precedence(ranks.rank());
+               precedence(owners.owner(ghosts[neighbour - vertices])) > precedence(ranks.rank());
       });
     });
     colour_greedily(graph, changed, colours);
   } while (ranks.any(!changed.empty()));
   colours.resize(vertices);
   return colours;
+}
+
+std::vector<Index> join_colourings(const Communicator& ranks, const Ownership& owners, const LocalGraph& collected,
+                                   Colouring local) {
+  const CsrView graph = collected.pattern;
+  HaloPattern halo(ranks, graph.rows, collected.ghosts);
+  match_two_colours(ranks, graph, halo, local);
+  return settle_borders(ranks, owners, {graph.rows, IndexLists::of(graph)}, collected.ghosts, halo,
+                        std::move(local.colours));
+}
+
+void check_block(const RowBlockView& block) {
+  check_sizes(block);
+  for (const CsrView& part : {block.owned, block.remote}) {
+    check_row_starts(part);
+    check_columns(part);
+  }
+}
+
+DeviceCsr pattern_on(Device& device, CsrView matrix) {
+  matrix.values = nullptr;
+  return {device, matrix};
+}
+
+template <class Visit>
+void for_each_entry(const CsrView& matrix, const Visit& visit) {
+  for (Index row = 0; row < matrix.rows; ++row) {
+    for (const Index column : matrix.columns_of(row)) visit(row, column);
+  }
+}
+
+/// The edges of the rows that are coupled with another rank's, either way.
+LocalGraph collect_border(const Communicator& ranks, const Ownership& owners, const RowBlockView& block) {
+  const Index rows = block.owned.rows;
+  const Offset first = owners.first(ranks.rank());
+  const HaloPattern halo(ranks, rows, block.ghosts);
+  std::vector<Edge> edges;
+  ranks.together([&] {
+    std::vector<bool> on_border(rows);
+    for (const Index row : halo.exports()) on_border[row] = true;
+    for_each_entry(block.remote, [&](Index row, Index ghost) {
+      on_border[row] = true;
+      edges.push_back({first + row, block.ghosts[ghost]});
+    });
+    for_each_entry(block.owned, [&](Index row, Index column) {
+      if (on_border[row] || on_border[column]) edges.push_back({first + row, first + column});
+    });
+  });
+  return collect_edges(ranks, owners, rows, edges);
+}
+
+/// Sends each row, as its length and its global columns, to the ranks whose columns it meets, if it has ghosts.
+std::vector<std::vector<Offset>> share_rows(const Communicator& ranks, const Ownership& owners,
+                                            const RowBlockView& block) {
+  std::vector<std::vector<Offset>> messages(ranks.size());
+  ranks.together([&] {
+    std::vector<Offset> columns;
+    std::vector<int> receivers;
+    for (Index row = 0; row < block.remote.rows; ++row) {
+      if (block.remote.length(row) == 0) continue;
+      columns.clear();
+      receivers = {ranks.rank()};
+      for (const Index column : block.owned.columns_of(row)) columns.push_back(owners.first(ranks.rank()) + column);
+      for (const Index ghost : block.remote.columns_of(row)) {
+        if (block.ghosts[ghost] < 0 || block.ghosts[ghost] >= owners.total())
+          reject("a row names column " + std::to_string(block.ghosts[ghost]));
+        columns.push_back(block.ghosts[ghost]);
+        receivers.push_back(owners.owner(columns.back()));
+      }
+      sort_unique(receivers);
+      for (const int rank : receivers) {
+        messages[rank].push_back(std::ssize(columns));
+        messages[rank].insert(messages[rank].end(), columns.begin(), columns.end());
+      }
+    }
+  });
+  return exchange_messages(ranks, std::move(messages));
+}
+
+/// Every row, of any rank, that meets this rank's columns.
+LocalGraph collect_rows(const Communicator& ranks, const Ownership& owners, const RowBlockView& block) {
+  const std::vector<std::vector<Offset>> messages = share_rows(ranks, owners, block);
+  const Offset first = owners.first(ranks.rank());
+  const Index own = block.owned.columns;
+  const auto is_own = [&](Offset column) { return column >= first && column < first + own; };
+  const auto for_each_shared_row = [&](const auto& visit) {
+    for (const std::vector<Offset>& message : messages) {
+      for (std::size_t at = 0; at < message.size(); at += 1 + message[at]) {
+        const auto columns = std::span(message).subspan(at + 1, message[at]);
+        if (std::ranges::any_of(columns, is_own)) visit(columns);
+      }
+    }
+  };
+  LocalGraph graph;
+  ranks.together([&] {
+    for_each_shared_row([&](std::span<const Offset> columns) {
+      std::ranges::remove_copy_if(columns, std::back_inserter(graph.ghosts), is_own);
+    });
+    sort_unique(graph.ghosts);
+    graph.pattern.columns = narrow(own + graph.ghosts.size(), "columns");
+    std::vector<Index>& entries = graph.pattern.column_indices;
+    for (Index row = 0; row < block.owned.rows; ++row) {
+      if (row < block.remote.rows && block.remote.length(row) > 0) continue;
+      std::ranges::copy(block.owned.columns_of(row), std::back_inserter(entries));
+      graph.pattern.end_row();
+    }
+    for_each_shared_row([&](std::span<const Offset> columns) {
+      for (const Offset column : columns) entries.push_back(graph.column_of(column, first, own));
+      sort_unique(entries, graph.pattern.row_starts.back());
+      graph.pattern.end_row();
+    });
+  });
+  return graph;
+}
+
+}  // namespace
+
+std::vector<Index> colour_graph(const Communicator& ranks, Index vertices, std::span<const Edge> edges) {
+  const Ownership owners(ranks, vertices);
+  const LocalGraph collected = collect_edges(ranks, owners, vertices, edges);
+  Colouring local;
+  ranks.together([&] { local = colour_locally(collected.pattern); });
+  return ranks.size() == 1 ? std::move(local.colours) : join_colourings(ranks, owners, collected, std::move(local));
+}
+
+std::vector<Index> colour_rows(Device& device, const Communicator& ranks, const RowBlockView& block) {
+  Colouring local;
+  ranks.together([&] {
+    check_square(block, "colouring at distance 1");
+    check_block(block);
+    const DeviceColouring found = colour_rows(device, pattern_on(device, block.owned));
+    local.colours = found.colours.to_host();
+    local.count = found.count;
+    if (ranks.size() == 1 || local.count > 2) return;
+    DisjointSets components(block.owned.rows);
+    for_each_entry(block.owned, [&](Index row, Index column) { components.join(row, column); });
+    for (Index row = 0; row < block.owned.rows; ++row) local.roots.push_back(components.lowest(row));
+  });
+  if (ranks.size() == 1) return std::move(local.colours);
+  const Ownership owners(ranks, block.owned.rows);
+  return join_colourings(ranks, owners, collect_border(ranks, owners, block), std::move(local));
+}
+
+std::vector<Index> colour_columns(Device& device, const Communicator& ranks, const RowBlockView& block) {
+  ranks.together([&] { check_block(block); });
+  if (ranks.size() == 1) return colour_columns(device, pattern_on(device, block.owned)).colours.to_host();
+  const Index own = block.owned.columns;
+  const Ownership owners(ranks, own);
+  const LocalGraph rows = collect_rows(ranks, owners, block);
+  std::vector<Index> colours;
+  Csr columns;
+  ranks.together([&] {
+    // The ghosts come last, so they do not affect the others.
+    const DeviceCsr pattern = pattern_on(device, rows.pattern);
+    colours = colour_columns(device, pattern).colours.to_host();
+    columns = to_host(device, transpose(device, pattern));
+  });
+  HaloPattern halo(ranks, own, rows.ghosts);
+  return settle_borders(ranks, owners,
+                        {own, IndexLists::of<CsrView>(rows.pattern), IndexLists::of<CsrView>(columns), 2}, rows.ghosts,
+                        halo, std::move(colours));
 }
 
 }  // namespace sheaf

@@ -6,6 +6,7 @@ add_library(sheaf SHARED
     batch_entries.cpp
     batch_storage.cpp
     batch_type.cpp
+    colouring_type.cpp
     composite_matrix.cpp
     deferred_set_up.cpp
     direct_binding.cpp

@@ -11,6 +11,7 @@
 #define MATSEQAIJSHEAF "seqaijsheaf"
 #define MATMPIAIJSHEAF "mpiaijsheaf"
 #define MATSHEAFBATCH "sheafbatch"
+#define MATCOLORINGSHEAF "sheaf"
 #define KSPSHEAFCG "sheafcg"
 #define KSPSHEAFBCGS "sheafbcgs"
 #define KSPSHEAFGMRES "sheafgmres"

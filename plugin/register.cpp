@@ -30,6 +30,7 @@ PetscErrorCode SheafRegister() {
     register_vector_types();
     register_matrix_types();
     register_batch_type();
+    register_colouring_type();
     register_krylov_types();
     register_direct_types();
     register_line_type();

@@ -8,6 +8,7 @@ namespace sheaf::plugin {
 
 void register_vector_types();
 void register_matrix_types();
+void register_colouring_type();
 void register_krylov_types();
 void register_direct_types();
 void register_line_type();

@@ -63,6 +63,12 @@ def test_sor_and_ilu(run_tests, ranks):
 
 
 @pytest.mark.device
+@pytest.mark.parametrize("ranks", [1, 4])
+def test_colouring(run_tests, ranks):
+    run_tests("Colouring*", "-sheaf_poison", ranks=ranks)
+
+
+@pytest.mark.device
 def test_more_ranks_than_rows(run_tests):
     run_tests(EMPTY_RANKS, "-sheaf_poison", ranks=4)
 

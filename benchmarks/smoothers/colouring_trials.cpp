@@ -77,7 +77,7 @@ void measure_distance_one(const SmootherTrial& trial) {
   std::iota(order.begin(), order.end(), 0);
   result.add_peer("serial greedy", [&] {
     std::vector<Index> colours(graph.rows, -1);
-    colour_greedily(graph, order, colours);
+    colour_greedily({graph.rows, IndexLists::of(graph)}, order, colours);
     return colours;
   });
   result.report(graph);

@@ -1,6 +1,7 @@
 // Colours a graph on the host, so that no two neighbours are alike.
 #pragma once
 
+#include "kernels/graph/neighbours.hpp"
 #include "kernels/sparse/csr.hpp"
 
 namespace sheaf {
@@ -20,6 +21,9 @@ struct Colouring {
 Colouring colour_locally(const CsrView& graph);
 
 /// Gives each of `vertices` in turn the lowest colour that no neighbour has. `colours` has one for each column, or -1.
-void colour_greedily(const CsrView& graph, std::span<const Index> vertices, std::span<Index> colours);
+void colour_greedily(const Neighbours& graph, std::span<const Index> vertices, std::span<Index> colours);
+
+/// Likewise for all vertices from the first, and faster. Lists must ascend; only lower neighbours need be in them.
+void colour_in_order(const Neighbours& graph, Index* colours);
 
 }  // namespace sheaf

@@ -1,14 +1,15 @@
-// Colours a pattern in device memory. The colours repeat, whatever the number of threads.
+// Colours a pattern in device memory. The colours are the same on every device, and for every method.
 #pragma once
 
 #include "kernels/sparse/device_csr.hpp"
 
 namespace sheaf {
 
+/// How a GPU shares out the work.
 enum class ColouringMethod {
-  automatic,
-  vertices,  ///< a thread for each vertex
-  edges,     ///< threads share a vertex's edges: for large or skewed degrees
+  automatic,  ///< for each vertex, by its degree
+  vertices,   ///< a thread for each vertex, with the colours around it in a bit mask
+  edges,      ///< threads share a vertex's edges: for large or skewed degrees
 };
 
 struct DeviceColouring {
@@ -17,9 +18,15 @@ struct DeviceColouring {
   Index count = 0;
 };
 
-/// Distance 1: rows i and j differ if (i, j) or (j, i) is an entry. The diagonal, columns from `rows` on, and values
-/// are ignored. Waits for the device.
+// Both give each vertex in turn the lowest colour that it can have. They ignore values, and wait for the device.
+
+/// Distance 1: rows i and j differ if (i, j) or (j, i) is an entry. The diagonal and columns from `rows` on are
+/// ignored. If two colours will do, it uses two, and the first row of each connected component has colour 0.
 DeviceColouring colour_rows(Device& device, const DeviceCsrView& pattern,
                             ColouringMethod method = ColouringMethod::automatic);
+
+/// Distance 2: columns differ if they share a row. The pattern may have any shape.
+DeviceColouring colour_columns(Device& device, const DeviceCsrView& pattern,
+                               ColouringMethod method = ColouringMethod::automatic);
 
 }  // namespace sheaf

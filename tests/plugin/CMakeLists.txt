@@ -4,6 +4,7 @@ add_executable(sheaf-plugin-tests
     batch_matrix_solve_test.cpp
     batch_matrix_support.cpp
     batch_matrix_test.cpp
+    colouring_test.cpp
     direct_batch_test.cpp
     direct_failure_test.cpp
     direct_interface_test.cpp
