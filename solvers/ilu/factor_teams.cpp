@@ -343,8 +343,8 @@ void factor_rows(Gpu /*tag*/, Device& device, const FactorJob& given, const Sche
   const Array<Scalar> spill(device, "sheaf::ilu::long_rows",
                             capacity < schedule.longest_row ? (job.pattern.entries + spares * rows) * area : 0);
 
-  // Teams start this many levels early. Many more would only slow the cache with their polling.
-  const Offset lead = 24;
+  // Teams start at most this many levels early, so that a long chain does not fill the device with polling.
+  const Offset lead = 64;
   const Offset teams =
       std::min({divide_up<Offset>(lead * rows, Offset{schedule.levels} * chunk) + 2, Offset{divide_up(rows, chunk)},
                 Offset{device.properties().processors} * 2 * running_threads / threads});

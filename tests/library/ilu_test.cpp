@@ -205,6 +205,17 @@ TEST(Ilu, GridsWithManyRowsInALevelGiveTheReferenceFactorsAndRepeatToTheBit) {
   }
 }
 
+TEST(Ilu, WideLevelsOfUnlikeRowsAreFactoredExactlyWhereNothingIsDropped) {
+  // Wide levels give a GPU's rows few lanes each, so that a group of lanes has rows of several lengths and levels.
+  const Csr kinds[] = {problems::band(4, 1, 1), problems::band(6, 5, 2), problems::band(2, 1, 3)};
+  const Csr matrix = problems::block_diagonal(kinds, is_slow() ? 101 : 15'001);
+  for (const int size : {1, 2}) {
+    IluSolver solver(device(), {});
+    solver.set_matrix({{matrix}, size});
+    expect_inverse_of(matrix, solver);
+  }
+}
+
 TEST(Ilu, TheDiagonalVariantKeepsTheMatrixOwnTriangles) {
   // The pivots are 2, 3 - 1 * 2 / 2 and 6 - 4 * 1 / 2 - 2 * 1 / 2.
   const Csr matrix = from_dense({{2, 2, 1}, {1, 3, 1}, {4, 2, 6}});
