@@ -108,7 +108,7 @@ struct Inquiry {
   Scalar limit;
   SegmentFault* faults;
 
-  /// `eliminated` is the diagonal of the block that `inverse` inverts.
+  /// `eliminated` is the block that `inverse` inverts.
   [[gnu::noinline]] void hold(Index step, int live, const V* given, const V* eliminated, const V* inverse) const {
     auto is_singular = V(0) < 0;
     for (int j = 0; j < size; ++j) {
@@ -118,28 +118,21 @@ struct Inquiry {
     for (int lane = 0; lane < live; ++lane) {
       SegmentFault& first = faults[pack.segments[lane]];
       if (first.fault != BlockFault::none) continue;
+      const GivenRow row(source, pack.rows[lane][step], size, step > 0, step + 1 < pack.lengths[lane]);
       bool is_finite = true;
-      bool is_unstable = false;
-      for (int i = 0; i < size; ++i) {
-        const Scalar entry = in_lane(eliminated[i], lane);
-        is_finite = is_finite && std::isfinite(entry);
-        is_unstable = is_unstable || (has_grown(entry, in_lane(given[i + i * size], lane), limit) &&
-                                      has_grown(entry, largest_in_row(lane, step, i), limit));
+      bool has_unstable = false;
+      for (int j = 0; j < size; ++j) {
+        for (int i = 0; i < size; ++i) {
+          const Scalar entry = in_lane(eliminated[i + j * size], lane);
+          is_finite = is_finite && std::isfinite(entry);
+          has_unstable = has_unstable ||
+                         (has_grown(entry, row.diagonal(j, j), limit) && is_unstable(entry, i, j, size, row, limit));
+        }
       }
-      if (is_finite && !is_unstable && in_lane(singular, lane) == 0) continue;
+      if (is_finite && !has_unstable && in_lane(singular, lane) == 0) continue;
       first = {pack.segments[lane], pack.rows[lane][step],
-               is_finite && is_unstable ? BlockFault::unstable : BlockFault::singular};
+               is_finite && has_unstable ? BlockFault::unstable : BlockFault::singular};
     }
-  }
-
-  Scalar largest_in_row(int lane, Index step, int i) const {
-    Scalar largest = 0;
-    for (const Band band : {Band::lower, Band::diagonal, Band::upper}) {
-      if ((band == Band::lower && step == 0) || (band == Band::upper && step + 1 == pack.lengths[lane])) continue;
-      const MatrixView<const Scalar> block = source.block(band, pack.rows[lane][step], size);
-      for (int j = 0; j < size; ++j) largest = dense::larger(largest, std::fabs(block(i, j)));
-    }
-    return largest;
   }
 };
 
@@ -150,12 +143,14 @@ SHEAF_INLINE bool is_doubtful(int size, Scalar limit, const V* given, const V* e
   auto grown = total < 0;
   for (int j = 0; j < size; ++j) {
     V squares = 0;
+    V largest = 0;
     for (int i = 0; i < size; ++i) {
       const V product = given[i + j * size] * inverse[j + i * size];
       squares += product * product;
+      largest = dense::larger(largest, V(dense::magnitude(eliminated[i + j * size])));
     }
     total += squares;
-    grown |= has_grown(eliminated[j], given[j + j * size], limit);
+    grown |= has_grown(largest, given[j + j * size], limit);
   }
   // The sum bounds each product that is larger than 1.
   return in_any_lane(grown || !is_regular(total, V(1)));
@@ -172,7 +167,7 @@ void factor(const LinePack& pack, const Factoring& factoring, Scalar* work) {
   V* const ahead = side + entries;
   V* const inverse = ahead + entries;
   V* const eliminated = inverse + entries;
-  Exchanges<V> exchanges(inverse, size, reinterpret_cast<Index*>(eliminated + size));
+  Exchanges<V> exchanges(inverse, size, reinterpret_cast<Index*>(eliminated + entries));
   const Inquiry<V> inquiry{pack, source, size, factoring.growth_limit, factoring.faults};
   Offset rising = 0;
   Offset falling = pack.slots;
@@ -193,7 +188,7 @@ void factor(const LinePack& pack, const Factoring& factoring, Scalar* work) {
         gather(source, Band::diagonal, rows, step, size, given);
         multiply_blocks<N, true>(size, given, side, ahead, inverse);
       }
-      for (int i = 0; i < size; ++i) eliminated[i] = inverse[i + i * size];
+      for (int k = 0; k < entries; ++k) eliminated[k] = inverse[k];
       invert_block<N>(inverse, size, exchanges);
       keep<N>(inverse, size, pack, std::exchange(rising, rising + live), live, streams);
       if (is_doubtful(size, factoring.growth_limit, given, eliminated, inverse))

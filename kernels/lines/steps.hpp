@@ -15,12 +15,51 @@ SHEAF_INLINE auto is_regular(const V& given, const V& inverted) {
   return dense::magnitude(V(given * 4 * inverted)) < 0x1p49;
 }
 
-/// Whether elimination has made a diagonal entry over `limit` times as large as `given`, the largest entry of its row
-/// in the three blocks. Callers try the diagonal entry as `given` first, which is nearly always enough.
+/// An entry can be unstable only if this holds for it and the given diagonal entry of its column, which is rare.
 template <class V>
 SHEAF_INLINE auto has_grown(const V& eliminated, const V& given, Scalar limit) {
   return dense::magnitude(eliminated) > limit * dense::magnitude(given);
 }
+
+/// Whether elimination has made entry (i, j) of a diagonal block over `limit` times as large as the given entries of
+/// its column, or of its row if the column has none. given(i, j) is the largest magnitude of that entry in the block
+/// row's three blocks.
+///
+/// Off the diagonal that may be only a matter of units. So there the entry must also outweigh the diagonal in its
+/// product with entry (j, i), which no scaling of equations or components moves.
+template <class Given>
+SHEAF_INLINE bool is_unstable(Scalar eliminated, int i, int j, int size, const Given& given, Scalar limit) {
+  if (i != j && !(dense::magnitude(eliminated) / given(j, j) * (given(j, i) / given(i, i)) > limit)) return false;
+  Scalar largest = 0;
+  SHEAF_UNROLL_BY(1)
+  for (int k = 0; k < size; ++k) largest = dense::larger(largest, given(k, j));
+  if (largest == 0) {
+    SHEAF_UNROLL_BY(1)
+    for (int k = 0; k < size; ++k) largest = dense::larger(largest, given(i, k));
+  }
+  return has_grown(eliminated, largest, limit);
+}
+
+SHEAF_INLINE Scalar largest_magnitude(Scalar a, Scalar b, Scalar c) {
+  return dense::larger(dense::larger(dense::magnitude(a), dense::magnitude(b)), dense::magnitude(c));
+}
+
+/// A block row of a source, as is_unstable() takes it. The diagonal block stands in for one that does not exist.
+struct GivenRow {
+  dense::MatrixView<const Scalar> lower;
+  dense::MatrixView<const Scalar> diagonal;
+  dense::MatrixView<const Scalar> upper;
+
+  template <class Source>
+  SHEAF_INLINE GivenRow(const Source& source, Index row, int size, bool has_lower, bool has_upper)
+      : lower(source.block(has_lower ? Band::lower : Band::diagonal, row, size)),
+        diagonal(source.block(Band::diagonal, row, size)),
+        upper(source.block(has_upper ? Band::upper : Band::diagonal, row, size)) {}
+
+  SHEAF_INLINE Scalar operator()(int i, int j) const {
+    return largest_magnitude(lower(i, j), diagonal(i, j), upper(i, j));
+  }
+};
 
 /// Follows the elimination from one end of a segment inwards, for the corners of the inverse G. With W the inverted
 /// block of the present row, and `end` the row that it started from:

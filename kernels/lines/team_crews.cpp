@@ -44,9 +44,11 @@ struct FactorWithCrew {
       dense::assign(crew, left, given(Band::diagonal));
       if (at > first) {
         dense::subtract_product(crew, given(Band::lower), lines.block(lines.upper, at - 1), left);
-        dense::share(crew, size, [&](int i) {
-          if (has_grown(left(i, i), given(Band::diagonal)(i, i), lines.growth_limit))
-            lines.check_growth(source, at, i, left(i, i), true, at < line.middle);
+        dense::share(crew, size, size, [&](int i, int j) {
+          if (has_grown(left(i, j), given(Band::diagonal)(j, j), lines.growth_limit) &&
+              is_unstable(left(i, j), i, j, size, GivenRow(source, row, size, true, at < line.middle),
+                          lines.growth_limit))
+            lines.note(at, BlockFault::unstable);
         });
         crew.barrier();
       }

@@ -157,9 +157,8 @@ struct FactorLines {
     Block outer;
     OddRow inner[Size];
     OddRow diagonal[Size];
-    OddRow inverse[Size];
-    /// The diagonal of the block that was inverted.
-    OddRow eliminated;
+    /// A spare entry spreads the cells of scalars over the banks of scratch.
+    OddRow inverse[Size > 1 ? Size : 2];
   };
   /// Each arm also keeps its last inner block, by columns.
   static constexpr int most_arms = std::max(2, gpu::lanes / factor_lanes(Size, gpu::lanes));
@@ -181,9 +180,33 @@ struct FactorLines {
     }
   }
 
+  /// Whether any of the lane's entries of the eliminated block is unstable. Seldom needed, so it is kept small.
+  SHEAF_TEAM_INLINE bool has_unstable(const Cell& cell, const Work& work, const int (&rows)[Work::slots],
+                                      const Scalar (&left)[Work::slots]) const {
+    const auto given = [&](int i, int j) {
+      return largest_magnitude(cell.outer[i].at[j], cell.diagonal[i].at[j], cell.inner[i].at[j]);
+    };
+    const int j = work.column;
+    bool has = false;
+    SHEAF_UNROLL_BY(1)
+    for (int slot = 0; slot < Work::slots; ++slot) {
+      Scalar entry = 0;
+      int i = 0;
+      SHEAF_UNROLL
+      for (int k = 0; k < Work::slots; ++k) {
+        entry = k == slot ? gpu::in_register(left[k]) : entry;
+        i = k == slot ? gpu::in_register(rows[k]) : i;
+      }
+      has |= has_grown(entry, cell.diagonal[j].at[j], lines.growth_limit) &&
+             is_unstable(entry, i, j, Size, given, lines.growth_limit);
+    }
+    return has;
+  }
+
   /// `exchanges` tells whether the row before needed them, and then whether this one did.
-  SHEAF_TEAM_INLINE static void eliminate(const gpu::Team& team, const Place& seat, Cell& cell, Block* last,
-                                          bool is_middle, Work& work, bool& exchanges) {
+  SHEAF_TEAM_INLINE void eliminate(const gpu::Team& team, const Place& seat, Cell& cell, Block* last, int distance,
+                                   Work& work, bool& exchanges) const {
+    const bool is_middle = distance == 0;
     const int j = work.column;
     int rows[Work::slots];
     Scalar left[Work::slots];
@@ -203,9 +226,11 @@ struct FactorLines {
         if (work.is_active && work.is_inside(slot)) body(slot, work.place(slot));
       }
     };
-    each_kept([&](int slot, int) {
-      if (rows[slot] == j) cell.eliminated.at[j] = left[slot];
-    });
+    bool is_doubtful = false;
+    SHEAF_UNROLL
+    for (const Scalar entry : left) is_doubtful |= has_grown(entry, cell.diagonal[j].at[j], lines.growth_limit);
+    if (is_doubtful && work.is_active && has_unstable(cell, work, rows, left)) [[unlikely]]
+      lines.note(seat.position(distance), BlockFault::unstable);
     const auto attempt = [&]<bool Exchanges>() {
       SHEAF_UNROLL
       for (int slot = 0; slot < Work::slots; ++slot) {
@@ -270,10 +295,6 @@ struct FactorLines {
       outer[j * Size] = sum;
     }
     if (!is_sound) lines.note(position, BlockFault::singular);
-    if (has_grown(cell.eliminated.at[i], cell.diagonal[i].at[i], lines.growth_limit)) {
-      lines.check_growth(source, position, i, cell.eliminated.at[i], seat.is_second || distance < seat.reach,
-                         seat.is_second ? distance < seat.reach : seat.has_inner(distance));
-    }
   }
 
   SHEAF_TEAM_INLINE void operator()(const gpu::Team& team) const {
@@ -290,7 +311,7 @@ struct FactorLines {
         team.barrier();
         SHEAF_UNROLL_BY(1)
         for (int step = seat.steps_in(chunk) - 1; step >= 0; --step)
-          eliminate(team, seat, cell_for(chunk)[step], last + seat.arm, chunk + step == 0, work, exchanges);
+          eliminate(team, seat, cell_for(chunk)[step], last + seat.arm, chunk * seat.steps + step, work, exchanges);
       }
       team.barrier();
       return;

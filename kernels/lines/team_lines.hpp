@@ -55,19 +55,6 @@ struct TeamLines {
     faults[2 * Offset{position} + (fault == BlockFault::unstable)] = fault;
     *any_fault = 1;
   }
-
-  /// Notes a fault if diagonal entry i at a position has grown to `eliminated`.
-  SHEAF_INLINE void check_growth(const LineBlocks& source, Index position, int i, Scalar eliminated, bool has_lower,
-                                 bool has_upper) const {
-    Scalar largest = 0;
-    SHEAF_UNROLL_BY(1)
-    for (int band = has_lower ? 0 : 1; band < (has_upper ? 3 : 2); ++band) {
-      const auto given = source.block(static_cast<Band>(band), rows[position], size);
-      SHEAF_UNROLL_BY(1)
-      for (int j = 0; j < size; ++j) largest = dense::larger(largest, dense::magnitude(given(i, j)));
-    }
-    if (has_grown(eliminated, largest, growth_limit)) note(position, BlockFault::unstable);
-  }
 };
 
 /// The lanes that factor a block: one for each column, in as many tiers as there is room for. Two tiers are the halves

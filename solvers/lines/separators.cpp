@@ -85,16 +85,6 @@ struct FormReduced {
   ReducedBlocks reduced;
   FaultFlags grown;
 
-  SHEAF_INLINE Scalar largest_in_row(const Separator& separator, int i) const {
-    Scalar largest = 0;
-    for (int band = 0; band < 3; ++band) {
-      if (band != 1 && separator.sides[band / 2] == Separator::nothing) continue;
-      const Block block = source.block(static_cast<Band>(band), separator.row, view.size);
-      for (int j = 0; j < view.size; ++j) largest = dense::larger(largest, dense::magnitude(block(i, j)));
-    }
-    return largest;
-  }
-
   SHEAF_INLINE void operator()(Offset item) const {
     const int size = view.size;
     const auto [number, i, j] = Entry(item, size);
@@ -127,10 +117,15 @@ struct FormReduced {
     const Scalar* inherited = given != nullptr ? given + Offset{separator.row} * given_width(size) : nullptr;
     Scalar* kept = reduced.given + Offset{separator.slot} * given_width(size);
     kept[j * size + i] = inherited != nullptr ? inherited[j * size + i] : original;
-    if (i != j) return;
-    const Scalar largest = inherited != nullptr ? inherited[size * size + i] : largest_in_row(separator, i);
-    kept[size * size + i] = largest;
-    if (has_grown(added, largest, view.growth_limit)) grown.raise(number);
+    const GivenRow own(source, separator.row, size, separator.sides[0] != Separator::nothing,
+                       separator.sides[1] != Separator::nothing);
+    const auto largest = [&](int row, int column) {
+      return inherited != nullptr ? block_at(inherited, 1, size)(row, column) : own(row, column);
+    };
+    block_at(kept, 1, size)(i, j) = largest(i, j);
+    if (has_grown(added, largest(j, j), view.growth_limit) &&
+        is_unstable(added, i, j, size, largest, view.growth_limit))
+      grown.raise(number);
   }
 };
 

@@ -42,14 +42,14 @@ struct SplitView {
   const Separator* separators;
   /// For each joint, the block in the part's row and then the one in the separator's.
   Scalar* couplings;
-  /// For the separators' diagonals.
+  /// For the separators' diagonal blocks.
   Scalar growth_limit;
 };
 
 /// A reduced system's rows are judged against the users' rows that they stand for, since their own may have cancelled
-/// to rounding. This many scalars hold the users' diagonal block, and then the largest magnitude in each of its rows
+/// to rounding. This many scalars hold the users' diagonal block, and then the largest magnitude of each entry
 /// across the three blocks.
-SHEAF_INLINE int given_width(int size) { return size * (size + 1); }
+SHEAF_INLINE int given_width(int size) { return 2 * size * size; }
 
 /// By slot.
 struct ReducedBlocks {

@@ -416,6 +416,43 @@ TEST(LineFactors, ReportsTheFirstFaultThatEliminationMakes) {
   }
 }
 
+/// One segment of two rows. Their first and last components have this matrix, and the others the identity.
+System two_rows(int size, const std::array<std::array<Scalar, 4>, 4>& matrix) {
+  System system(size, {{2}}, false);
+  system.each_entry([](Index i, Index j, Scalar& value) { value = i == j ? 1 : 0; });
+  system.each_block(0, [&](Band band, Index k, Index other) {
+    for (const int i : {0, 1}) {
+      for (const int j : {0, 1})
+        system.block(band, k)(i * (size - 1), j * (size - 1)) = matrix[2 * k + i][2 * other + j];
+    }
+  });
+  return system;
+}
+
+TEST(LineFactors, ReportsGrowthOffTheDiagonal) {
+  for (const int size : {2, 5, 11, 19}) {
+    const System system = two_rows(size, {{{1e-13, 0, 1, 0}, {0, 1, 0, 1}, {0, 1, 2, 0.7}, {1, 0, 0.3, 3}}});
+    const std::vector<SegmentFault> faults = system.factor(*system.make(LineOrder::listed));
+    ASSERT_EQ(faults.size(), 1U) << size;
+    EXPECT_EQ(faults[0].block_row, 1) << size;
+    EXPECT_EQ(faults[0].fault, BlockFault::unstable) << size;
+  }
+}
+
+TEST(LineFactors, TakesNoFillInSparseBlocksForGrowth) {
+  for (const int size : {2, 5, 11, 19}) {
+    // The last equation has other units, and gains an entry. Then a column has no entry but those that it gains.
+    const Scalar unit = 1e13;
+    for (System system : {two_rows(size, {{{4, 0, 1, 0}, {1, 4, 0, 1}, {1, 0, 4, 1}, {0, unit, 0, 4 * unit}}}),
+                          two_rows(size, {{{4, 0, 1, 0}, {0, 4, 0, 1}, {1, 0, 4, 0}, {0, 1, 1, 0}}})}) {
+      for (const LineOrder order : orders) {
+        const Values solution = system.random_solution();
+        EXPECT_TRUE(are_close(system.solve(*system.factored(order), system.times(solution)), solution, 1e-12)) << size;
+      }
+    }
+  }
+}
+
 TEST(LineFactors, KeepsNaNInARightHandSideToItsSegment) {
   for (const int size : fault_sizes()) {
     System system(size, {{3, 5, 2, 4, 1}});
