@@ -114,7 +114,7 @@ std::vector<std::string> LineBinding::describe_factors() const {
               to_string(summary.crossing) + " across ranks, " + to_string(summary.split) +
               " split), longest: " + to_string(summary.longest) + ", block size: " + to_string(block_size_),
           "colours: " + to_string(solver_->colours()) + ", failed: " + to_string(summary.failed) +
-              ", analyses: " + to_string(solver_->analyses())};
+              ", analyses: " + to_string(solver_->analyses()) + ", cut: " + to_string(solver_->cut_lines())};
 }
 
 }  // namespace sheaf::plugin

@@ -59,6 +59,17 @@ LineColours colour_lines(const Communicator& ranks, const BlockPieces& pieces, H
   return {colour_graph(ranks, listed, edges), ranks.any(has_loops)};
 }
 
+bool has_nonzero_off_line(const BlockPieces& pieces) {
+  const int entries = pieces.matrix().tile * pieces.matrix().tile;
+  bool has = false;
+  for (Index row = 0; row < std::ssize(pieces.lines().links) && !has; ++row) {
+    pieces.for_each_entry(row, [&](const BlockPiece& piece) {
+      for (int k = 0; piece.band == BlockPiece::off_line && k < entries; ++k) has = has || piece.values[k] != 0;
+    });
+  }
+  return has;
+}
+
 /// The lines that this rank gave, less the rows at their faults; or less all their rows, if it `dissolves` them.
 Lines without_faults(const PlacedLines& lines, std::span<const LineFault> faults, bool dissolves) {
   Lines kept;
@@ -184,6 +195,8 @@ struct LineSolver::State {
 
   /// Leaves the plan and its failure as they are if no cut helps.
   void cut_failed_lines(const BlockRows& matrix) {
+    // Lines that are the whole matrix are a direct solver, whose caller may never look at a residual.
+    if (!ranks.any(has_nonzero_off_line(plan->pieces(matrix)))) return;
     HaloPattern halo(ranks, matrix.stored.owned.rows, matrix.stored.ghosts);
     std::unique_ptr<Plan> cut;
     for (const bool dissolves : {false, true}) {

@@ -39,6 +39,7 @@ class LineSolver {
   ///
   /// Lines that were found, and that fail, are cut for these values if that mends them all: at the failing rows, and if
   /// that is not enough into single rows. This takes an analysis, and the uncut lines are kept for the next values.
+  /// Lines that hold every nonzero of the matrix are never cut.
   const LineSummary& factor(const BlockRows& matrix);
   /// smooth() needs the entries off the lines, which a single Jacobi sweep does not. This takes them from the matrix
   /// that was last factored, unless they are kept already, and has later factorisations keep them.

@@ -310,8 +310,8 @@ TEST(DistributedFindLines, OnShuffledGridsFoundLinesAreAsGoodAsTheTrueOnes) {
 constexpr Index chain_length = 8;
 
 /// Two chains with -1 beside the diagonal. The first has this diagonal, and the second is dominant. The rows in `alone`
-/// are coupled to nothing.
-Csr two_chains(const Values& diagonal, bool is_ring, const std::vector<Index>& alone = {}) {
+/// are coupled to nothing. `chord` is an entry off the second chain.
+Csr two_chains(const Values& diagonal, bool is_ring, Scalar chord, const std::vector<Index>& alone = {}) {
   std::vector a(2 * chain_length, Values(std::size_t{2} * chain_length));
   for (Index row = 0; row < 2 * chain_length; ++row) {
     a[row][row] = row < chain_length ? diagonal[row] : 3;
@@ -319,6 +319,7 @@ Csr two_chains(const Values& diagonal, bool is_ring, const std::vector<Index>& a
     if ((next > row || is_ring) && std::ranges::count(alone, row) + std::ranges::count(alone, next) == 0)
       a[row][next] = a[next][row] = -1;
   }
+  a[chain_length + 1][chain_length + 5] = chord;
   return from_dense(a);
 }
 
@@ -346,14 +347,18 @@ TEST(DistributedFindLines, FoundLinesThatFailAreCutForThoseValuesOnly) {
       solver.apply(on_device({b.begin() + own.first, b.begin() + own.second}).data(), x.data());
       EXPECT_TRUE(are_close(reference_product(along_lines, gather_all(x.to_host())), b));
     };
-    const Csr failing = two_chains(diagonal, is_ring);
-    const Csr sound = two_chains(Values(chain_length, 4), is_ring);
-    expect_solves(failing, two_chains(diagonal, is_ring, alone), 1);
-    expect_solves(sound, sound, 0);
+    constexpr Scalar chord = 1e-3;
+    const Csr failing = two_chains(diagonal, is_ring, chord);
+    const Values dominant(chain_length, 4);
+    expect_solves(failing, two_chains(diagonal, is_ring, 0, alone), 1);
+    expect_solves(two_chains(dominant, is_ring, chord), two_chains(dominant, is_ring, 0), 0);
+
+    EXPECT_EQ(solver.factor(OwnRows(two_chains(diagonal, is_ring, 0), 1, 1, own)).failed, 1) << "the whole matrix";
+    EXPECT_EQ(solver.cut_lines(), 0);
 
     Values incurable = diagonal;
     incurable[0] = NAN;
-    EXPECT_EQ(solver.factor(OwnRows(two_chains(incurable, is_ring), 1, 1, own)).failed_block_row, 0);
+    EXPECT_EQ(solver.factor(OwnRows(two_chains(incurable, is_ring, chord), 1, 1, own)).failed_block_row, 0);
     EXPECT_GE(solver.summary().failed_line, 0);
     EXPECT_EQ(solver.cut_lines(), 0);
 

@@ -330,6 +330,22 @@ TEST(LineFailure, IsNamedAndGoesWithTheValues) {
   }
 }
 
+TEST(LineFailure, FoundLinesAreCutUnlessTheyAreTheWholeMatrix) {
+  for (const double chord : {0.0, 1e-3}) {
+    SCOPED_TRACE(chord);
+    // The first line is regular, but needs pivoting. The second has a stored entry off the lines.
+    Sparse two_lines{8, 8, {{4, 6, chord}}};
+    for (int row = 0; row < 8; ++row) {
+      two_lines.entries.push_back({row, row, row < 4 ? 1.0 : 3.0});
+      if (row % 4 > 0) two_lines.entries.insert(two_lines.entries.end(), {{row, row - 1, -1}, {row - 1, row, -1}});
+    }
+    const Held<KSP> solver = make_solver(make_matrix(MATAIJ, two_lines), line_solve);
+    EXPECT_EQ(solve(solver, random_values(8, 1)).reason, chord == 0 ? KSP_DIVERGED_PC_FAILED : KSP_CONVERGED_ITS);
+    EXPECT_EQ(factor_failure(solver).find("block row 1") != std::string::npos, chord == 0);
+    EXPECT_TRUE(contains(view_of(solver), chord == 0 ? "cut: 0" : "cut: 1"));
+  }
+}
+
 TEST(LineFailure, IsAnErrorOnAllRanksWhenAsked) {
   for (const std::string method : {"preonly", "gmres", "richardson -ksp_norm_type none", "sheafbcgs"}) {
     const Held<Mat> matrix = make_matrix(MATAIJ, with_corner(1));
