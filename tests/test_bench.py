@@ -213,6 +213,7 @@ def test_smoothers_and_their_peers_are_checked(bench, ranks):
     assert set_up["bytes_over_csr"] > 0.5
     assert "aij" in cases["MatSOR from zero", name]
     if ranks == 1:
+        assert cases["distance-2 colouring", name]["serial greedy"]["colours"] == 81
         assert cases["multicolour block SOR set-up", name]["sheaf"]["colours"] == 8
         assert [cases[f"natural ILU({k}) set-up", skewed]["sheaf"]["fill"] > 1 for k in (0, 1)] == [False, True]
         assert "aij, ilu" in cases["multicolour block ILU(1) apply", name]

@@ -83,8 +83,29 @@ void measure_distance_one(const SmootherTrial& trial) {
   result.report(graph);
 }
 
+void measure_distance_two(const SmootherTrial& trial) {
+  const SquareSystem& system = trial.system;
+  const CsrView& pattern = system.block();
+  // Serial greedy visits each pair of a row's entries, and on a power-law graph that takes minutes.
+  constexpr Offset most_pairs = Offset{1} << 32;
+  Offset pairs = 0;
+  for (Index row = 0; row < pattern.rows; ++row) pairs += Offset{pattern.length(row)} * pattern.length(row) / 2;
+  if (sum_over_ranks(pairs) > most_pairs) return;
+
+  ColouringCase result(trial, 2);
+  result.add_own("sheaf", [&] { return colour_columns(device(), system.on_device()); });
+  const bool is_laplacian = system.kind() == MatrixKind::laplacian;
+  const Csr flipped = is_laplacian ? Csr{} : transpose(pattern);
+  result.add_peer("serial greedy",
+                  [&] { return colour_columns_greedily(pattern, is_laplacian ? pattern : CsrView(flipped)); });
+  result.report(pattern);
+}
+
 }  // namespace
 
-void measure_colouring(const SmootherTrial& trial) { measure_distance_one(trial); }
+void measure_colouring(const SmootherTrial& trial) {
+  measure_distance_one(trial);
+  if (!trial.run.brief) measure_distance_two(trial);
+}
 
 }  // namespace sheaf::bench
