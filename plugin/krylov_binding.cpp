@@ -150,7 +150,8 @@ ExternalPreconditioner KrylovBinding::prepare(KSP ksp) {
   if (preconditions_in_kernel()) return {};
   PC pc = ksp->pc;
   PreconditionerBinding* own = binding_if_any(pc);
-  if (own != nullptr) catch_up(pc);
+  // KSPSolve() may scale the matrix after it has set the PC up.
+  if (own != nullptr) scales_diagonally(ksp) ? refresh(pc) : catch_up(pc);
   look_for_coupling(ksp);
   applies_directly_ = own != nullptr && !has_null_space(pc);
   if (!applies_directly_) {

@@ -267,6 +267,12 @@ WideOperators WideSystem::joined_operators() const {
 }
 
 void WideSystem::solve(const SolveTask& task, const SolveHooks& hooks) {
+  // Moving the image of gathered rows would cost what the product saves, and ranks must make the same exchanges.
+  if (hooks.preconditioner.apply_and_multiply && ranks_.any(joined_.matrix_row < 0)) {
+    SolveHooks without_product = hooks;
+    without_product.preconditioner.apply_and_multiply = {};
+    return solve(task, without_product);
+  }
   if (!is_cut_) return solve(waves_[0], task, hooks);
   // These hooks are called on all ranks together, which only one solver over all waves can do.
   if (hooks.observer || (hooks.supervisor && layout_.coupled)) return solve_in_step(task, hooks);
@@ -310,8 +316,6 @@ void WideSystem::solve(const Wave& wave, const SolveTask& task, const SolveHooks
   const auto publish = [&] { vectors_->scatter(rows, x, part_x, order); };
   SolveHooks reordered = hooks;
   if (hooks.preconditioner) {
-    // Moving the image as well would cost what the product saves.
-    reordered.preconditioner.apply_and_multiply = {};
     reordered.preconditioner.apply = [&](const Scalar* from, Scalar* to) {
       vectors_->scatter(rows, whole_vectors_.data(), from, order);
       hooks.preconditioner.apply(whole_vectors_.data(), whole_vectors_.data() + all_rows_);
