@@ -1,4 +1,5 @@
 // Sheaf's KSPs with sheafsor, sheafilu and sheafline: on the device for large systems, and in the kernels for batches.
+#include <array>
 #include <cmath>
 
 #include "tests/plugin/batch_matrix_support.hpp"
@@ -78,6 +79,31 @@ TEST(KrylovOwnPc, FollowsNewValuesAndPatternsUnlessReused) {
     for (KSP each : {KSP(solver), KSP(stock)}) ok(KSPSetReusePreconditioner(each, PETSC_TRUE));
     expect_alike(shift, 0);
   }
+}
+
+TEST(KrylovOwnPc, FollowsTheDiagonalScalingOfEachSolve) {
+  const Sparse entries = long_rows();
+  const Values b = random_values(entries.rows, 1);
+  for (const std::string& pc : {sor, ilu}) {
+    const Held<KSP> solver =
+        solver_of(make_matrix(MATAIJ, entries), KSPSHEAFCG, pc + "-ksp_diagonal_scale -ksp_diagonal_scale_fix");
+    std::array<PetscInt, 2> iterations{};
+    for (PetscInt& count : iterations) {
+      const Held<Vec> x = make_vector(VECSTANDARD, b);
+      ok(KSPSolve(solver, make_vector(VECSTANDARD, b), x));
+      ok(KSPGetIterationNumber(solver, &count));
+      EXPECT_TRUE(close(entries.times(values_of(x)), b, 1e-4)) << pc;
+    }
+    EXPECT_EQ(iterations[1], iterations[0]) << pc;
+  }
+}
+
+TEST(KrylovOwnPc, TakesMembersThatAreInterleavedOnOneRankOnly) {
+  // The first rank has two small members that alternate, and the start of one that spans all ranks.
+  const Sparse entries = batch({2, 2}, true).interleaved(3).append(long_rows());
+  const Held<Mat> matrix = make_matrix(MATAIJ, entries);
+  const Values b = random_values(entries.rows, 1);
+  EXPECT_TRUE(solves(solve(solver_of(matrix, KSPSHEAFCG, sor + "-pc_sheafsor_sweeps 2"), b), entries, b));
 }
 
 TEST(KrylovOwnPc, NamesTheRowOnWhichItFailsForOneSystem) {
