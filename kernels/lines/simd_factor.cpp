@@ -152,6 +152,14 @@ SHEAF_INLINE bool is_doubtful(int size, Scalar limit, const V* given, const V* e
     total += squares;
     grown |= has_grown(largest, given[j + j * size], limit);
   }
+  if (in_any_lane(grown)) {
+    grown = V(0) < 0;
+    for (int j = 0; j < size; ++j) {
+      const V diagonal = dense::magnitude(given[j + j * size]);
+      for (int k = j * size; k < (j + 1) * size; ++k)
+        grown |= has_grown(eliminated[k], dense::larger(diagonal, V(dense::magnitude(given[k]))), limit);
+    }
+  }
   // The sum bounds each product that is larger than 1.
   return in_any_lane(grown || !is_regular(total, V(1)));
 }

@@ -187,6 +187,11 @@ struct FactorLines {
       return largest_magnitude(cell.outer[i].at[j], cell.diagonal[i].at[j], cell.inner[i].at[j]);
     };
     const int j = work.column;
+    bool may = false;
+    SHEAF_UNROLL
+    for (int slot = 0; slot < Work::slots; ++slot)
+      may |= has_grown(left[slot], cell.diagonal[rows[slot]].at[j], lines.growth_limit);
+    if (!may) return false;
     bool has = false;
     SHEAF_UNROLL_BY(1)
     for (int slot = 0; slot < Work::slots; ++slot) {
@@ -229,8 +234,6 @@ struct FactorLines {
     bool is_doubtful = false;
     SHEAF_UNROLL
     for (const Scalar entry : left) is_doubtful |= has_grown(entry, cell.diagonal[j].at[j], lines.growth_limit);
-    if (is_doubtful && work.is_active && has_unstable(cell, work, rows, left)) [[unlikely]]
-      lines.note(seat.position(distance), BlockFault::unstable);
     const auto attempt = [&]<bool Exchanges>() {
       SHEAF_UNROLL
       for (int slot = 0; slot < Work::slots; ++slot) {
@@ -246,6 +249,8 @@ struct FactorLines {
     team.lane_barrier();
     if (!exchanges) attempt.template operator()<false>();
     if (exchanges) attempt.template operator()<true>();
+    if (is_doubtful && work.is_active && has_unstable(cell, work, rows, left)) [[unlikely]]
+      lines.note(seat.position(distance), BlockFault::unstable);
     team.lane_barrier();
     each_kept([&](int slot, int i) {
       cell.inner[i].at[j] = work.beside[slot];
