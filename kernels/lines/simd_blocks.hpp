@@ -57,20 +57,21 @@ SHEAF_INLINE void multiply_blocks(int size, const V* start, const V* a, const V*
 }
 
 /// The row exchanges of one inversion. Most blocks need none, so they are kept out of the way of the arithmetic.
-template <class V>
+/// Pivots stay in packs, since a trip through each lane's index would cost more than the exchange.
+template <int N, class V>
 class Exchanges {
  public:
-  /// `room` is for an index for each row and lane.
-  Exchanges(V* block, int size, Index* room) : block_{block, size, size}, pivots_{room, size, dense::lanes_of<V>} {}
+  /// `room` is for a value for each row.
+  Exchanges(V* block, int size, V* room) : block_(block), size_(size), pivots_(room) {}
 
-  [[gnu::noinline]] void pivot(int k) {
-    for (; steps_ < k; ++steps_) {
-      for (int lane = 0; lane < pivots_.columns; ++lane) pivots_(steps_, lane) = steps_;
-    }
+  /// Exchanges row k in the lanes that `are_beaten`.
+  [[gnu::noinline]] void pivot(int k, const auto are_beaten) {
+    for (; steps_ < k; ++steps_) pivots_[steps_] = V(steps_);
     steps_ = k + 1;
-    V status = 0;
-    dense::choose_pivot(dense::Serial{}, block_, pivots_, k, block_.rows, status);
-    dense::exchange_rows(dense::Serial{}, block_, pivots_, k);
+    dense::PivotSearch<V> search(k);
+    for (int i = k; i < size(); ++i) search.consider(block_[i + k * size()], i);
+    pivots_[k] = dense::choose(are_beaten, search.row, V(k));
+    exchange(k, 1, size());
   }
 
   /// Turns the inverse of the exchanged block into that of the given one.
@@ -79,28 +80,49 @@ class Exchanges {
   }
 
  private:
+  SHEAF_INLINE int size() const { return N > 0 ? N : size_; }
+
   [[gnu::noinline]] void exchange_columns() {
-    while (steps_ > 0) dense::exchange_rows(dense::Serial{}, block_.transposed(), pivots_, --steps_);
+    while (steps_ > 0) exchange(--steps_, size(), 1);
   }
 
-  dense::MatrixView<V> block_;
-  dense::Pivots pivots_;
+  /// Of rows or columns that are `apart`, and whose own entries are `along` apart.
+  SHEAF_INLINE void exchange(int k, int apart, int along) {
+    const V others = pivots_[k];
+    V* const top = block_ + k * apart;
+    for (int i = k + 1; i < size(); ++i) {
+      const auto takes = others == V(i);
+      // For small blocks a wrong guess at this branch costs more than the work.
+      if (size() > 6 && !in_any_lane(takes)) continue;
+      V* const other = block_ + i * apart;
+      for (int j = 0; j < size() * along; j += along) {
+        const V old_top = top[j];
+        top[j] = dense::choose(takes, other[j], old_top);
+        other[j] = dense::choose(takes, old_top, other[j]);
+      }
+    }
+  }
+
+  V* block_;
+  int size_;
+  V* pivots_;
   int steps_ = 0;
 };
 
 /// The Gauss-Jordan steps of the `Width` columns from `first`, on those columns alone.
 template <int Width, class V>
-SHEAF_INLINE void invert_panel(V* a, int size, int first, Exchanges<V>& exchanges) {
+SHEAF_INLINE void invert_panel(V* a, int size, int first, auto& exchanges) {
   V* const panel = a + first * size;
   SHEAF_UNROLL
   for (int c = 0; c < Width; ++c) {
     const int k = first + c;
     V* const column = panel + c * size;
-    const V diagonal = dense::magnitude(column[k]);
+    // As on a GPU, a pivot is kept unless another is over four times as large.
+    const V diagonal = 4 * dense::magnitude(column[k]);
     auto is_beaten = diagonal < 0;
     for (int i = k + 1; i < size; ++i) is_beaten |= dense::magnitude(column[i]) > diagonal;
     if (in_any_lane(is_beaten)) [[unlikely]]
-      exchanges.pivot(k);
+      exchanges.pivot(k, is_beaten);
     const V inverse = 1 / column[k];
     V row[Width];
     SHEAF_UNROLL
@@ -145,7 +167,7 @@ SHEAF_INLINE void apply_panel(const V* a, int size, int first, V* target) {
 /// Inverts in place by Gauss-Jordan elimination with partial pivoting, which takes size^3 multiply-adds where LU and
 /// its solves take a third more. A zero pivot leaves entries that are not finite.
 template <int N, class V>
-SHEAF_INLINE void invert_block(V* a, int size, Exchanges<V>& exchanges) {
+SHEAF_INLINE void invert_block(V* a, int size, auto& exchanges) {
   constexpr int panel = N > 0 && N <= 5 ? N : 3;
   for_each_piece<N, panel>(
       size, [&]<int Depth>(int first) __attribute__((always_inline)) {

@@ -144,21 +144,15 @@ SHEAF_INLINE bool is_doubtful(int size, Scalar limit, const V* given, const V* e
   for (int j = 0; j < size; ++j) {
     V squares = 0;
     V largest = 0;
+    V largest_given = 0;
     for (int i = 0; i < size; ++i) {
       const V product = given[i + j * size] * inverse[j + i * size];
       squares += product * product;
+      largest_given = dense::larger(largest_given, V(dense::magnitude(given[i + j * size])));
       largest = dense::larger(largest, V(dense::magnitude(eliminated[i + j * size])));
     }
     total += squares;
-    grown |= has_grown(largest, given[j + j * size], limit);
-  }
-  if (in_any_lane(grown)) {
-    grown = V(0) < 0;
-    for (int j = 0; j < size; ++j) {
-      const V diagonal = dense::magnitude(given[j + j * size]);
-      for (int k = j * size; k < (j + 1) * size; ++k)
-        grown |= has_grown(eliminated[k], dense::larger(diagonal, V(dense::magnitude(given[k]))), limit);
-    }
+    grown |= has_grown(largest, largest_given, limit);
   }
   // The sum bounds each product that is larger than 1.
   return in_any_lane(grown || !is_regular(total, V(1)));
@@ -175,7 +169,7 @@ void factor(const LinePack& pack, const Factoring& factoring, Scalar* work) {
   V* const ahead = side + entries;
   V* const inverse = ahead + entries;
   V* const eliminated = inverse + entries;
-  Exchanges<V> exchanges(inverse, size, reinterpret_cast<Index*>(eliminated + entries));
+  Exchanges<N, V> exchanges(inverse, size, eliminated + entries);
   const Inquiry<V> inquiry{pack, source, size, factoring.growth_limit, factoring.faults};
   Offset rising = 0;
   Offset falling = pack.slots;

@@ -15,8 +15,8 @@ SHEAF_INLINE auto is_regular(const V& given, const V& inverted) {
   return dense::magnitude(V(given * 4 * inverted)) < 0x1p49;
 }
 
-/// An entry can be unstable only if this holds for it and every given entry of its column. Callers try the diagonal one
-/// first, and then the entry's own, which clears blocks that are badly scaled or have a small diagonal.
+/// An entry can be unstable only if this holds for it and every given entry of its column, so callers try the diagonal
+/// block's first.
 template <class V>
 SHEAF_INLINE auto has_grown(const V& eliminated, const V& given, Scalar limit) {
   return dense::magnitude(eliminated) > limit * dense::magnitude(given);

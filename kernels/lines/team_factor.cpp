@@ -187,10 +187,12 @@ struct FactorLines {
       return largest_magnitude(cell.outer[i].at[j], cell.diagonal[i].at[j], cell.inner[i].at[j]);
     };
     const int j = work.column;
+    Scalar largest = 0;
+    SHEAF_UNROLL
+    for (int i = 0; i < Size; ++i) largest = dense::larger(largest, dense::magnitude(cell.diagonal[i].at[j]));
     bool may = false;
     SHEAF_UNROLL
-    for (int slot = 0; slot < Work::slots; ++slot)
-      may |= has_grown(left[slot], cell.diagonal[rows[slot]].at[j], lines.growth_limit);
+    for (const Scalar entry : left) may |= has_grown(entry, largest, lines.growth_limit);
     if (!may) return false;
     bool has = false;
     SHEAF_UNROLL_BY(1)
