@@ -1,7 +1,6 @@
 #include "solvers/ilu_solver.hpp"
 
 #include <algorithm>
-#include <limits>
 #include <optional>
 
 #include "kernels/backend/dispatch.hpp"
@@ -257,12 +256,9 @@ struct IluSolver::State {
     Index failed = -1;
     ranks.together([&] { failed = work(); });
     const Offset first_row = ranks.sum_before(Offset{key.rows} * key.tile);
-    constexpr Offset none = std::numeric_limits<Offset>::min();
-    Offset negated = failed < 0 ? none : -(first_row + failed);
-    ranks.maximum({&negated, 1});
     Offset entries[] = {Offset{key.entries} * key.tile * key.tile, factors->entries()};
     ranks.sum(entries);
-    return summary.emplace(IluSummary{negated == none ? -1 : -negated, entries[0], entries[1]});
+    return summary.emplace(IluSummary{lowest_row(ranks, first_row, failed), entries[0], entries[1]});
   }
 
   Factors& factored() {

@@ -17,10 +17,7 @@ void check_settings(const LineSettings& settings) {
   if (settings.relaxation < Relaxation::jacobi || settings.relaxation > Relaxation::symmetric) {
     reject("there is no line relaxation " + std::to_string(static_cast<int>(settings.relaxation)));
   }
-  if (settings.sweeps < 1) reject("line relaxation needs at least 1 sweep, not " + std::to_string(settings.sweeps));
-  if (!(settings.omega > 0 && settings.omega < 2)) {
-    reject("line relaxation needs an omega strictly between 0 and 2, not " + std::to_string(settings.omega));
-  }
+  check_relaxation(settings.sweeps, settings.omega, "line relaxation");
 }
 
 struct LineColours {

@@ -21,10 +21,7 @@ void check_settings(const SorSettings& settings) {
   if (settings.order < SweepOrder::forward || settings.order > SweepOrder::symmetric) {
     reject("there is no order of sweeps " + std::to_string(static_cast<int>(settings.order)));
   }
-  if (settings.sweeps < 1) reject("SOR needs at least 1 sweep, not " + std::to_string(settings.sweeps));
-  if (!(settings.omega > 0 && settings.omega < 2)) {
-    reject("SOR needs an omega strictly between 0 and 2, not " + std::to_string(settings.omega));
-  }
+  check_relaxation(settings.sweeps, settings.omega, purpose);
 }
 
 /// The part of N in other ranks' columns.
@@ -130,10 +127,7 @@ struct SorSolver::State {
       if (matrix.entries > 0 && matrix.values == nullptr) reject("SOR needs a matrix with values");
       failed = plain.own->set_values(matrix, shifts);
     });
-    constexpr Offset none = std::numeric_limits<Offset>::min();
-    Offset negated = failed < 0 ? none : -(first_row + failed);
-    ranks.maximum({&negated, 1});
-    return {negated == none ? -1 : -negated};
+    return {lowest_row(ranks, first_row, failed)};
   }
 
   Splitting& ready(bool is_transposed, int columns) {

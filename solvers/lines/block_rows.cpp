@@ -1,5 +1,7 @@
 #include "solvers/lines/block_rows.hpp"
 
+#include <limits>
+
 #include "kernels/backend/error.hpp"
 
 namespace sheaf {
@@ -30,6 +32,19 @@ PatternKey check_and_identify(const Communicator& ranks, const BlockRows& matrix
     key = {pattern_fingerprint(matrix.stored), matrix.block_size, matrix.tile};
   });
   return key;
+}
+
+void check_relaxation(int sweeps, Scalar omega, const std::string& purpose) {
+  if (sweeps < 1) reject(purpose + " needs at least 1 sweep, not " + std::to_string(sweeps));
+  if (!(omega > 0 && omega < 2))
+    reject(purpose + " needs an omega strictly between 0 and 2, not " + std::to_string(omega));
+}
+
+Offset lowest_row(const Communicator& ranks, Offset first_row, Index row) {
+  constexpr Offset none = std::numeric_limits<Offset>::min();
+  Offset negated = row < 0 ? none : -(first_row + row);
+  ranks.maximum({&negated, 1});
+  return negated == none ? -1 : -negated;
 }
 
 }  // namespace sheaf

@@ -35,4 +35,10 @@ PatternKey check_and_identify(const Communicator& ranks, const BlockRows& matrix
 /// Collective. Throws Error, naming `what`, unless all ranks have the same values.
 void check_agreement(const Communicator& ranks, std::vector<Offset> values, const std::string& what);
 
+/// Throws Error unless there is a sweep, and omega is strictly between 0 and 2.
+void check_relaxation(int sweeps, Scalar omega, const std::string& purpose);
+
+/// Collective. The lowest of the ranks' rows, which count from their `first_row`; -1 stands for none.
+Offset lowest_row(const Communicator& ranks, Offset first_row, Index row);
+
 }  // namespace sheaf
