@@ -224,7 +224,7 @@ struct FactorLines {
     }
     subtract_product(left, rows, cell.outer, last[0][j]);
     if (is_middle) {
-      team.barrier();
+      gpu::meet(team);
       if (!seat.is_second) subtract_product(left, rows, cell.inner, last[1][j]);
     }
     const auto each_kept = [&](const auto& body) {
@@ -315,12 +315,12 @@ struct FactorLines {
       bool exchanges = false;
       if (seat.is_active && seat.component < Size) last[seat.arm][seat.component] = {};
       for (int chunk = seat.chunks - 1; chunk >= 0; --chunk) {
-        team.barrier();
+        gpu::meet(team);
         SHEAF_UNROLL_BY(1)
         for (int step = seat.steps_in(chunk) - 1; step >= 0; --step)
           eliminate(team, seat, cell_for(chunk)[step], last + seat.arm, chunk * seat.steps + step, work, exchanges);
       }
-      team.barrier();
+      gpu::meet(team);
       return;
     }
     Index row = seat.row_at(lines, seat.distance(seat.chunks - 1));
@@ -331,9 +331,9 @@ struct FactorLines {
       if (chunk >= 0 && seat.is_active) fetch(seat, *cell_for(chunk), seat.distance(chunk), row);
       row = seat.row_at(lines, seat.distance(chunk - 1));
       gpu::finish_copies();
-      if (chunk >= -1) team.barrier();
+      if (chunk >= -1) gpu::meet(team);
       // The walkers have one more, where the arms meet.
-      if (chunk == -1) team.barrier();
+      if (chunk == -1) gpu::meet(team);
     }
   }
 };

@@ -5,6 +5,7 @@
 // Steps are counted by their distance from the middle, so all arms of a team reach it together.
 #pragma once
 
+#include "kernels/backend/meeting.hpp"
 #include "kernels/dense/teams/job_list.hpp"
 #include "kernels/lines/team_lines.hpp"
 

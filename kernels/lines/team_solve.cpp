@@ -76,7 +76,7 @@ struct SolveLines {
   SHEAF_TEAM_INLINE void walk_all(const gpu::Team& team, const Place& seat) const {
     Scalar last[Size] = {};
     for (int chunk = seat.chunks - 1; chunk >= 0; --chunk) {
-      team.barrier();
+      gpu::meet(team);
       walk<-1>(team, seat, chunk, last);
     }
     Scalar& middle = value_in(team, seat, 0);
@@ -86,10 +86,10 @@ struct SolveLines {
     team.lane_barrier();
     if (seat.is_active) middle = own + other;
     for (int chunk = 0; chunk < seat.chunks; ++chunk) {
-      team.barrier();
+      gpu::meet(team);
       walk<1>(team, seat, chunk, last);
     }
-    team.barrier();
+    gpu::meet(team);
   }
 
   /// The first entry of the carrier's row of a block, or of its transpose.
@@ -168,7 +168,7 @@ struct SolveLines {
       if (seat.owns(distance + 2 * seat.steps)) saved(seat, distance + 2 * seat.steps) = value_in(team, seat, chunk);
       if (seat.is_active) value_in(team, seat, chunk) = value;
       gpu::finish_copies();
-      team.barrier();
+      gpu::meet(team);
     }
   }
 
@@ -190,7 +190,7 @@ struct SolveLines {
         if (seat.is_active) value_in(team, seat, chunk) = value;
       }
       gpu::finish_copies();
-      if (chunk <= seat.chunks) team.barrier();
+      if (chunk <= seat.chunks) gpu::meet(team);
     }
   }
 
