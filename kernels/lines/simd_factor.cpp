@@ -153,6 +153,10 @@ SHEAF_INLINE bool is_doubtful(int size, Scalar limit, const V* given, const V* e
     }
     total += squares;
     grown |= has_grown(largest, largest_given, limit);
+    if (!in_any_lane(has_grown(eliminated[j + j * size], given[j + j * size], limit))) continue;
+    V in_row = 0;
+    for (int k = 0; k < size; ++k) in_row = dense::larger(in_row, V(dense::magnitude(given[j + k * size])));
+    grown |= has_grown(eliminated[j + j * size], in_row, limit);
   }
   // The sum bounds each product that is larger than 1.
   return in_any_lane(grown || !is_regular(total, V(1)));

@@ -15,16 +15,16 @@ SHEAF_INLINE auto is_regular(const V& given, const V& inverted) {
   return dense::magnitude(V(given * 4 * inverted)) < 0x1p49;
 }
 
-/// An entry can be unstable only if this holds for it and every given entry of its column, so callers try the diagonal
-/// block's first.
+/// An entry can be unstable only if this holds for it and the given diagonal entry of its column. Callers also clear it
+/// by the largest of the diagonal block's column, and on the diagonal of its row too.
 template <class V>
 SHEAF_INLINE auto has_grown(const V& eliminated, const V& given, Scalar limit) {
   return dense::magnitude(eliminated) > limit * dense::magnitude(given);
 }
 
 /// Whether elimination has made entry (i, j) of a diagonal block over `limit` times as large as the given entries of
-/// its column, or of its row if the column has none. given(i, j) is the largest magnitude of that entry in the block
-/// row's three blocks.
+/// its column, or of its row if the column has none. On the diagonal either will do, lest another equation's units hide
+/// it. given(i, j) is the largest magnitude of that entry in the block row's three blocks.
 ///
 /// Off the diagonal that may be only a matter of units. So there the entry must also outweigh the diagonal in its
 /// product with entry (j, i), which no scaling of equations or components moves.
@@ -34,9 +34,11 @@ SHEAF_INLINE bool is_unstable(Scalar eliminated, int i, int j, int size, const G
   Scalar largest = 0;
   SHEAF_UNROLL_BY(1)
   for (int k = 0; k < size; ++k) largest = dense::larger(largest, given(k, j));
-  if (largest == 0) {
+  if (largest == 0 || i == j) {
+    Scalar in_row = 0;
     SHEAF_UNROLL_BY(1)
-    for (int k = 0; k < size; ++k) largest = dense::larger(largest, given(i, k));
+    for (int k = 0; k < size; ++k) in_row = dense::larger(in_row, given(i, k));
+    if (largest == 0 || (in_row > 0 && in_row < largest)) largest = in_row;
   }
   return has_grown(eliminated, largest, limit);
 }

@@ -187,12 +187,17 @@ struct FactorLines {
       return largest_magnitude(cell.outer[i].at[j], cell.diagonal[i].at[j], cell.inner[i].at[j]);
     };
     const int j = work.column;
-    Scalar largest = 0;
-    SHEAF_UNROLL
-    for (int i = 0; i < Size; ++i) largest = dense::larger(largest, dense::magnitude(cell.diagonal[i].at[j]));
+    Scalar in_column = 0;
+    Scalar in_row = 0;
+    SHEAF_UNROLL_BY(4)
+    for (int k = 0; k < Size; ++k) {
+      in_column = dense::larger(in_column, dense::magnitude(cell.diagonal[k].at[j]));
+      in_row = dense::larger(in_row, dense::magnitude(cell.diagonal[j].at[k]));
+    }
     bool may = false;
     SHEAF_UNROLL
-    for (const Scalar entry : left) may |= has_grown(entry, largest, lines.growth_limit);
+    for (int slot = 0; slot < Work::slots; ++slot)
+      may |= has_grown(left[slot], rows[slot] == j && in_row < in_column ? in_row : in_column, lines.growth_limit);
     if (!may) return false;
     bool has = false;
     SHEAF_UNROLL_BY(1)

@@ -439,6 +439,16 @@ TEST(LineFactors, ReportsGrowthOffTheDiagonal) {
   }
 }
 
+TEST(LineFactors, ReportsGrowthInAnEquationWithTinyUnits) {
+  constexpr Scalar unit = 1e-20;
+  for (const int size : {2, 5, 11, 19}) {
+    const System system = two_rows(size, {{{1e-13, 0, 1, 0}, {0, 1, 0, 1}, {unit, 0, 2 * unit, unit}, {0, 1, 1, 3}}});
+    const std::vector<SegmentFault> faults = system.factor(*system.make(LineOrder::listed));
+    ASSERT_EQ(faults.size(), 1U) << size;
+    EXPECT_EQ(faults[0].fault, BlockFault::unstable) << size;
+  }
+}
+
 TEST(LineFactors, TakesNoFillInSparseBlocksForGrowth) {
   for (const int size : {2, 5, 11, 19}) {
     // The last equation has other units, and gains an entry. Then a column has no entry but those that it gains.
