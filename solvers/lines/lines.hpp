@@ -55,8 +55,8 @@ struct PlacedLines {
   std::vector<Link> links;
 };
 
-/// Collective, and so is the Error, which names the line and the row, if lines overlap or a row is out of range. An empty
-/// line is allowed, and keeps its number.
+/// Collective, and so is the Error, which names the line and the row, if lines overlap or a row is out of range. An
+/// empty line is allowed, and keeps its number.
 PlacedLines place_lines(const Communicator& ranks, Index block_rows, Lines lines);
 
 }  // namespace sheaf
