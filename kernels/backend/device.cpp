@@ -1,13 +1,26 @@
 #include "kernels/backend/device.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <utility>
 #include <vector>
 
 #include "kernels/backend/error.hpp"
 #include "kernels/backend/open.hpp"
+#include "kernels/backend/peak_memory.hpp"
 
 namespace sheaf {
+namespace {
+
+thread_local std::vector<PeakMemory*> watches;
+
+}  // namespace
+
+PeakMemory::PeakMemory(const Device& device) : device_(device), start_(device.allocated_bytes()), peak_(start_) {
+  watches.push_back(this);
+}
+
+PeakMemory::~PeakMemory() { std::erase(watches, this); }
 
 void* Device::allocate(const char* label, std::size_t bytes, Memory memory) {
   if (bytes == 0) return nullptr;
@@ -19,6 +32,9 @@ void* Device::allocate(const char* label, std::size_t bytes, Memory memory) {
   }
   allocations_.emplace(pointer, Allocation{bytes, memory});
   allocated_bytes_ += bytes;
+  for (PeakMemory* watch : watches) {
+    if (&watch->device_ == this) watch->peak_ = std::max(watch->peak_, allocated_bytes_);
+  }
   if (properties_.poison) transfer(pointer, std::vector<unsigned char>(bytes, 0xff).data(), bytes);
   return pointer;
 }

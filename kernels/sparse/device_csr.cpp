@@ -60,6 +60,12 @@ DeviceCsr::DeviceCsr(Index columns, Array<Index> row_starts, Array<Index> column
             column_indices_.data(),
             values_.data()} {}
 
+Scalar* DeviceCsr::allocate_values(Device& device) {
+  if (values_.size() == 0) values_ = {device, "sheaf::csr::values", std::size_t(view_.entries)};
+  view_.values = values_.data();
+  return values_.data();
+}
+
 DeviceCsr transpose(Device& device, const DeviceCsrView& matrix) {
   return on_backend(device, [&](auto tag) { return transpose(tag, device, matrix); });
 }

@@ -41,6 +41,10 @@ class DeviceCsr {
   const DeviceCsrView& view() const { return view_; }
   // NOLINTNEXTLINE(google-explicit-constructor): converts as a string does to a string_view.
   operator const DeviceCsrView&() const { return view_; }
+  /// Null unless it owns values.
+  Scalar* mutable_values() { return values_.data(); }
+  /// Gives it values of its own, which start undefined, unless it has them.
+  Scalar* allocate_values(Device& device);
   std::size_t device_bytes() const { return row_starts_.bytes() + column_indices_.bytes() + values_.bytes(); }
 
  private:
