@@ -67,6 +67,7 @@ add_library(sheaf_core SHARED
     kernels/lines/simd_bundle.cpp
     kernels/lines/simd_factor.cpp
     kernels/lines/simd_solve.cpp
+    kernels/product/cpu_engine.cpp
     kernels/sparse/batch_matrix.cpp
     kernels/sparse/batch_matrix_layout.cpp
     kernels/sparse/batch_stretch.cpp
