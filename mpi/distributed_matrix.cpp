@@ -27,6 +27,12 @@ void DistributedMatrix::assign(const RowBlockView& block) {
   });
 }
 
+void DistributedMatrix::assign(const DeviceRowBlockView& block, bool /*same_pattern*/) {
+  const Csr owned = to_host(*device_, block.owned);
+  const Csr remote = to_host(*device_, block.remote);
+  assign(RowBlockView{owned, remote, block.ghosts});
+}
+
 void DistributedMatrix::prepare_exchange(HaloPattern pattern, const RowBlockView& block) {
   halo_ = {*device_, std::move(pattern), options_.gpu_aware_mpi,
            options_.transposed ? DeviceHalo::Direction::to_owners : DeviceHalo::Direction::to_ghosts};

@@ -3,7 +3,7 @@
 
 #include "kernels/sparse/sparse_matrix.hpp"
 #include "mpi/device_halo.hpp"
-#include "mpi/row_block.hpp"
+#include "mpi/device_row_block.hpp"
 
 namespace sheaf {
 
@@ -20,6 +20,8 @@ class DistributedMatrix {
 
   /// Collective, and errors are too. Copies the rows; plans are rebuilt only where the pattern has changed.
   void assign(const RowBlockView& block);
+  /// The same from device memory. `same_pattern`, on which the ranks must agree, promises the last block's pattern.
+  void assign(const DeviceRowBlockView& block, bool same_pattern = false);
   /// Not collective. Like assign(), for a block whose ghosts are the same as before.
   void assign_local(const RowBlockView& block);
 

@@ -34,6 +34,8 @@ void SparseMatrix::assign(const CsrView& matrix) {
       [&](Offset slice, Scalar* values) { pack_slice(layout_, slice, matrix, values); });
 }
 
+void SparseMatrix::assign(const DeviceCsrView& matrix, bool /*same_pattern*/) { assign(to_host(*device_, matrix)); }
+
 void SparseMatrix::plan(const CsrView& matrix) {
   Device& device = *device_;
   view_ = {};

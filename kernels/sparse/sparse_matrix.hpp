@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "kernels/backend/array.hpp"
+#include "kernels/sparse/device_csr.hpp"
 #include "kernels/sparse/slice_product.hpp"
 
 namespace sheaf {
@@ -22,6 +22,8 @@ class SparseMatrix {
 
   /// Copies `matrix`. The pattern is inspected only if it differs from the last one. Throws Error on a bad pattern.
   void assign(const CsrView& matrix);
+  /// Copies `matrix` on the device. `same_pattern` promises the last one's pattern, which is then not inspected.
+  void assign(const DeviceCsrView& matrix, bool same_pattern = false);
 
   /// Queues the product; neither allocates nor waits.
   void multiply(const Product& product) const;
