@@ -71,6 +71,7 @@ class CudaDevice final : public Device {
   void fence() override { check_cuda(cudaStreamSynchronize(stream_), "waiting for the GPU"); }
 
   void replay(Recording& recording, const std::function<void()>& launches) override {
+    if (recording_) return launches();  // They become part of the recording that is being made.
     if (!recording) recording = record(launches);
     const Graph& graph = *static_cast<Graph*>(recording.get());
     check_cuda(cudaGraphLaunch(static_cast<cudaGraphExec_t>(graph.executable.get()), stream()), "replaying launches");
