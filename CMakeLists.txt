@@ -82,6 +82,7 @@ add_library(sheaf_core SHARED
     mpi/colouring.cpp
     mpi/communicator.cpp
     mpi/device_halo.cpp
+    mpi/device_row_block.cpp
     mpi/distributed_matrix.cpp
     mpi/exchange.cpp
     mpi/halo_pattern.cpp
