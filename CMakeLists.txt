@@ -37,6 +37,7 @@ set(sources_for_each_backend
     kernels/backend/sorting.cpp
     kernels/dense/vector_kernels.cpp
     kernels/graph/colouring_kernels.cpp
+    kernels/product/shapes.cpp
     kernels/sparse/batch_matrix_kernels.cpp
     kernels/sparse/device_blocks.cpp
     kernels/sparse/device_csr_kernels.cpp
@@ -68,6 +69,7 @@ add_library(sheaf_core SHARED
     kernels/lines/simd_factor.cpp
     kernels/lines/simd_solve.cpp
     kernels/product/cpu_engine.cpp
+    kernels/product/sparse_product.cpp
     kernels/sparse/batch_matrix.cpp
     kernels/sparse/batch_matrix_layout.cpp
     kernels/sparse/batch_stretch.cpp

@@ -26,8 +26,9 @@ inline Factor transposed(Factor factor) {
 }
 
 struct ProductSettings {
-  /// The most memory to hold at one time beside the factors, their transposes and the result; work that needs more is
-  /// done in pieces. 0 stands for 256 MiB plus twice the factors' bytes. Error says what is needed if it is too little.
+  /// The most memory to hold at one time beside the factors, their transposes, the result and their patterns of
+  /// blocks; work that needs more is done in pieces. 0 stands for 256 MiB plus twice the factors' bytes. Error says
+  /// what is needed if it is too little.
   std::size_t workspace_bytes = 0;
 };
 
@@ -71,5 +72,17 @@ class SparseProduct {
 
 /// All stages, keeping no plan.
 DeviceCsr multiply(Device& device, const Factors& factors, ProductSettings settings = {});
+
+/// A dense matrix in device memory.
+struct DenseResult {
+  Scalar* values = nullptr;
+  /// From the start of one row to the next if it is row-major, and else of one column to the next.
+  Offset leading = 0;
+  bool is_row_major = true;
+};
+
+/// Writes every number of the product, which may have more than 2^31, and leaves the gaps between its lines alone. It
+/// is made in pieces of rows; half of the workspace holds a piece, and the other half makes it.
+void multiply(Device& device, const Factors& factors, const DenseResult& dense, ProductSettings settings = {});
 
 }  // namespace sheaf

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/backend/dispatch.hpp"
+#include "kernels/sparse/transpose_plan.hpp"
 
 namespace sheaf {
 namespace {
@@ -65,6 +66,22 @@ Scalar* DeviceCsr::allocate_values(Device& device) {
   view_.values = values_.data();
   return values_.data();
 }
+
+TransposePlan::TransposePlan(Device& device, const DeviceCsrView& matrix)
+    : device_(&device),
+      transpose_(on_backend(device, [&](auto tag) { return transpose_pattern(tag, device, matrix, sources_); })) {}
+
+const DeviceCsrView& TransposePlan::update(const Scalar* values) {
+  if (sources_.size() > 0) gather(values, transpose_.allocate_values(*device_));
+  return view();
+}
+
+void TransposePlan::gather(const Scalar* values, Scalar* into) const {
+  if (sources_.size() == 0) return;
+  on_backend(*device_, [&](auto tag) { gather_entries(tag, *device_, sources_, values, into); });
+}
+
+DeviceCsr TransposePlan::release() { return std::exchange(*this, {}).transpose_; }
 
 DeviceCsr transpose(Device& device, const DeviceCsrView& matrix) {
   return on_backend(device, [&](auto tag) { return transpose(tag, device, matrix); });

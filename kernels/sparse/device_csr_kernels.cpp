@@ -1,26 +1,58 @@
-#include "kernels/backend/atomics.hpp"
-#include "kernels/sparse/device_csr.hpp"
+#include <numeric>
+
+#include "kernels/sparse/entry_loop.hpp"
+#include "kernels/sparse/transpose_plan.hpp"
 
 namespace sheaf {
 
-DeviceCsr transpose(Backend tag, Device& device, const DeviceCsrView& matrix) {
+#ifdef SHEAF_FOR_GPU
+DeviceCsr transpose_pattern(Gpu tag, Device& device, const DeviceCsrView& matrix, Array<Index>& sources) {
   KeyGroups groups = group_by_key(tag, device, matrix.column_indices, matrix.entries, matrix.columns);
+  sources = std::move(groups.items);
   const Array<Index> row_of_entry(device, "sheaf::csr::rows", matrix.entries);
-  Array<Scalar> values(device, "sheaf::csr::values", matrix.values != nullptr ? matrix.entries : 0);
+  Array<Index> column_indices(device, "sheaf::csr::columns", matrix.entries);
   Index* const rows = row_of_entry.data();
-  Index* const items = groups.items.data();
-  Scalar* const moved = values.data();
-  const DeviceCsrView given = matrix;
+  Index* const columns = column_indices.data();
+  const Index* const from = sources.data();
+  gpu::for_each_entry(
+      device, "sheaf::csr::name_rows", matrix, SHEAF_LAMBDA(Index row, Index k) { rows[k] = row; });
+  gpu::for_each(
+      device, "sheaf::csr::transpose", matrix.entries, SHEAF_LAMBDA(Offset k) { columns[k] = rows[from[k]]; });
+  return {matrix.rows, std::move(groups.starts), std::move(column_indices)};
+}
+#else
+DeviceCsr transpose_pattern(Cpu /*tag*/, Device& device, const DeviceCsrView& matrix, Array<Index>& sources) {
+  Array<Index> row_starts(device, "sheaf::csr::starts", std::size_t(matrix.columns) + 1);
+  Array<Index> column_indices(device, "sheaf::csr::columns", matrix.entries);
+  sources = {device, "sheaf::csr::sources", std::size_t(matrix.entries)};
+  Index* const columns = column_indices.data();
+  Index* const from = sources.data();
+  // Each column's next place starts at its first, and ends at the next column's first.
+  Index* const next = row_starts.data() + 1;
+  std::fill_n(row_starts.data(), row_starts.size(), 0);
+  for (const Index column : std::span(matrix.column_indices, matrix.entries)) ++next[column];
+  std::exclusive_scan(next, next + matrix.columns, next, 0);
+  for (Index row = 0, k = 0; row < matrix.rows; ++row) {
+    for (const Index end = matrix.row_starts[row + 1]; k < end; ++k) {
+      const Index place = next[matrix.column_indices[k]]++;
+      columns[place] = row;
+      from[place] = k;
+    }
+  }
+  return {matrix.rows, std::move(row_starts), std::move(column_indices)};
+}
+#endif
+
+void gather_entries(Backend /*tag*/, Device& device, const Array<Index>& sources, const Scalar* values, Scalar* into) {
+  const Index* const from = sources.data();
   backend::for_each_task(
-      device, "sheaf::csr::name_rows", matrix.rows, SHEAF_LAMBDA(Offset row) {
-        for (Index k = given.row_starts[row]; k < given.row_starts[row + 1]; ++k) rows[k] = static_cast<Index>(row);
-      });
-  backend::for_each_task(
-      device, "sheaf::csr::transpose", matrix.entries, SHEAF_LAMBDA(Offset k) {
-        if (moved != nullptr) moved[k] = given.values[items[k]];
-        items[k] = rows[items[k]];
-      });
-  return {matrix.rows, std::move(groups.starts), std::move(groups.items), std::move(values)};
+      device, "sheaf::csr::gather", Offset(sources.size()), SHEAF_LAMBDA(Offset k) { into[k] = values[from[k]]; });
+}
+
+DeviceCsr transpose(Backend /*tag*/, Device& device, const DeviceCsrView& matrix) {
+  TransposePlan plan(device, matrix);
+  if (matrix.values != nullptr) plan.update(matrix.values);
+  return plan.release();
 }
 
 bool is_tidy(Backend /*tag*/, Device& device, const DeviceCsrView& matrix) {
