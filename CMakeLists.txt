@@ -38,6 +38,7 @@ set(sources_for_each_backend
     kernels/dense/vector_kernels.cpp
     kernels/graph/colouring_kernels.cpp
     kernels/product/shapes.cpp
+    kernels/product/sparse_sum.cpp
     kernels/sparse/batch_matrix_kernels.cpp
     kernels/sparse/device_blocks.cpp
     kernels/sparse/device_csr_kernels.cpp
@@ -86,6 +87,7 @@ add_library(sheaf_core SHARED
     mpi/device_halo.cpp
     mpi/device_row_block.cpp
     mpi/distributed_matrix.cpp
+    mpi/distributed_product.cpp
     mpi/exchange.cpp
     mpi/halo_pattern.cpp
     mpi/members.cpp

@@ -35,6 +35,8 @@ class DistributedProduct {
   DeviceRowBlockView structure(const DistributedFactors& factors);
   /// For factors with those patterns. Only values travel, while this rank's own part is multiplied.
   DeviceRowBlockView values(const DistributedFactors& factors);
+  /// The same, into the caller's device arrays for the result's two parts.
+  void values(const DistributedFactors& factors, Scalar* owned, Scalar* remote);
   DeviceRowBlockView multiply(const DistributedFactors& factors);
 
   DeviceRowBlockView result() const;
