@@ -70,6 +70,9 @@ add_library(sheaf_core SHARED
     kernels/lines/simd_factor.cpp
     kernels/lines/simd_solve.cpp
     kernels/product/cpu_engine.cpp
+    kernels/product/dense_result.cpp
+    kernels/product/factors.cpp
+    kernels/product/operand.cpp
     kernels/product/sparse_product.cpp
     kernels/sparse/batch_matrix.cpp
     kernels/sparse/batch_matrix_layout.cpp

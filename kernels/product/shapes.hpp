@@ -1,6 +1,7 @@
 // The kernels between plain CSR and what a product's engine takes and gives. SparseProduct's own.
 #pragma once
 
+#include "kernels/backend/dispatch.hpp"
 #include "kernels/product/engine.hpp"
 #include "kernels/sparse/transpose_plan.hpp"
 
@@ -27,5 +28,11 @@ struct Shapes {
   /// Queues each entry into dense[row * row_step + column * column_step].
   static void scatter(Device& device, const DeviceCsrView& matrix, Scalar* dense, Offset row_step, Offset column_step);
 };
+
+/// Calls function(Shapes<Tag>{}) for the device's back end.
+template <class Function>
+auto with_shapes(const Device& device, Function function) {
+  return on_backend(device, [&]<class Tag>(Tag) { return function(Shapes<Tag>{}); });
+}
 
 }  // namespace sheaf::product

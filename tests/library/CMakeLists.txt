@@ -26,6 +26,9 @@ add_executable(sheaf-library-tests
     sor_test.cpp
     stretched_grids.cpp
     support.cpp
+    sparse_product_stage_test.cpp
+    sparse_product_support.cpp
+    sparse_product_test.cpp
     sparse_triangle_test.cpp
     tridiagonal_test.cpp
     vector_test.cpp

@@ -1,0 +1,26 @@
+// The sizes of a product's factors, and the checks on them. SparseProduct's own.
+#pragma once
+
+#include <string>
+
+#include "kernels/product/sparse_product.hpp"
+
+namespace sheaf::product {
+
+using Mask = std::optional<DeviceCsrView>;
+
+/// After any transposition.
+inline Index rows_of(const Factor& factor) { return factor.transposed ? factor.matrix.columns : factor.matrix.rows; }
+inline Index columns_of(const Factor& factor) { return rows_of(transposed(factor)); }
+std::string shape_of(Index rows, Index columns);
+
+/// These throw Error, naming the factor. They read no array.
+void check_shapes(const Factors& factors, const Mask& mask);
+void check_unchanged(const Factors& factors, const Factors& counted);
+void check_values(const Factors& factors);
+
+bool has_empty_factor(const Factors& factors);
+/// The bytes that the settings allow.
+std::size_t workspace_for(const Factors& factors, const ProductSettings& settings);
+
+}  // namespace sheaf::product
