@@ -1,4 +1,4 @@
-add_library(sheaf_problems STATIC problems.cpp)
+add_library(sheaf_problems STATIC multigrid_problems.cpp problems.cpp)
 target_link_libraries(sheaf_problems PUBLIC sheaf_core)
 
 # The dense problems need no PETSc, so that sheaf-tune can use them too.

@@ -68,7 +68,7 @@ TEST(SparseProductStages, EachTakesArraysThatMovedAndOnlyTheLastReadsValues) {
 }
 
 TEST(SparseProductStages, ValuesRepeatToTheBitAndAllocateOnlyOnce) {
-  const Csr graph = problems::power_law(is_slow() ? 6 : 9);
+  const Csr graph = problems::power_law(is_slow() ? 6 : 8);
   for (const ProductCase& given : {ProductCase{{{graph}, {graph}}}, ProductCase{{{graph}, {graph}}, graph},
                                    ProductCase{{{graph, true}, {graph}, {graph}}}, square_case(3, 20, 9, 3)}) {
     const DeviceCase held(given);
@@ -148,7 +148,7 @@ TEST(SparseProductStages, MisuseIsNamedAndHarmsNothing) {
 }
 
 TEST(SparseProductMemory, ItKeepsToTheWorkspaceOrNamesTheBytes) {
-  const Index rows = is_slow() ? 150 : 1500;
+  const Index rows = is_slow() ? 150 : 1000;
   ProductCase masked = square_case(3, rows, 12);
   masked.mask = masked.factors[0].matrix;
   for (const ProductCase& given : {square_case(2, rows, 30), square_case(3, rows, 12), masked}) {

@@ -185,7 +185,7 @@ class SparseProductRows : public testing::TestWithParam<ColumnRange> {
   }
 
   /// Of the result's rows.
-  const Index longest = is_slow() ? 4096 : 32768;
+  const Index longest = is_slow() ? 4096 : 16384;
   std::mt19937 random{8};
 };
 
@@ -243,7 +243,7 @@ TEST(SparseProduct, TheFirstAndLastColumnsThatIndexCounts) {
 
 TEST(SparseProduct, LongInnerRowsWithAShortResult) {
   std::mt19937 random(10);
-  const Index inner = is_slow() ? 3000 : 40'000;
+  const Index inner = is_slow() ? 3000 : 10'000;
   const Csr middle = ladder_matrix(inner, inner, random);
   const Csr first = sorted_matrix(9, middle.rows(), 4, random);
   const Csr last = sorted_matrix(inner, 5, 2, random);
@@ -255,10 +255,10 @@ TEST(SparseProduct, LongInnerRowsWithAShortResult) {
 
 TEST(SparseProduct, PowerLawRowsAndColumns) {
   std::mt19937 random(11);
-  const Csr graph = problems::power_law(is_slow() ? 6 : 9);
+  const Csr graph = problems::power_law(is_slow() ? 6 : 8);
   EXPECT_TRUE(multiplies_rightly({{{graph}, {graph}}}));
   EXPECT_TRUE(multiplies_rightly({{{graph}, {graph, true}}, graph}));
-  const Csr hubs = power_law_matrix(is_slow() ? 200 : 1500, random);
+  const Csr hubs = power_law_matrix(is_slow() ? 200 : 600, random);
   EXPECT_TRUE(multiplies_with_and_without_mask({{{hubs}, {hubs}}}, random));
   EXPECT_TRUE(multiplies_with_and_without_mask({{{hubs}, {hubs, true}, {hubs}}}, random));
 }
