@@ -18,12 +18,31 @@ SHEAF_INLINE int lowest_bit(Word word) {
 #endif
 }
 
-/// Orders no other access.
-SHEAF_INLINE void set_bits_atomically(unsigned& word, unsigned bits) {
+template <class Word>
+SHEAF_INLINE int bit_count(Word word) {
 #ifdef __CUDA_ARCH__
-  atomicOr(&word, bits);
+  return sizeof word > sizeof(int) ? __popcll(word) : __popc(static_cast<unsigned>(word));
 #else
-  std::atomic_ref(word).fetch_or(bits, std::memory_order_relaxed);
+  return std::popcount(word);
+#endif
+}
+
+/// Returns the old word. Orders no other access.
+SHEAF_INLINE unsigned set_bits_atomically(unsigned& word, unsigned bits) {
+#ifdef __CUDA_ARCH__
+  return atomicOr(&word, bits);
+#else
+  return std::atomic_ref(word).fetch_or(bits, std::memory_order_relaxed);
+#endif
+}
+
+/// Stores `value` if the word is `vacant`, and returns the old word. Orders no other access.
+SHEAF_INLINE Index claim_atomically(Index& word, Index vacant, Index value) {
+#ifdef __CUDA_ARCH__
+  return atomicCAS(&word, vacant, value);
+#else
+  std::atomic_ref(word).compare_exchange_strong(vacant, value, std::memory_order_relaxed);
+  return vacant;
 #endif
 }
 

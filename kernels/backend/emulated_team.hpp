@@ -12,6 +12,7 @@
 namespace sheaf::gpu {
 
 inline constexpr int lanes = SHEAF_EMULATED_LANES;
+using LaneSet = std::uint64_t;
 
 class Scheduler;
 
@@ -44,9 +45,14 @@ class Team {
     lane_barrier();
     return static_cast<int>(found);
   }
-  bool any_lane(bool condition) const {
-    return shuffle(condition, largest_lane<lanes>(condition, rank_ % lanes), lanes);
+  LaneSet lanes_where(bool condition) const {
+    const void* const* conditions = post(&condition, rank_ - rank_ % lanes);
+    LaneSet set = 0;
+    for (int lane = 0; lane < lanes; ++lane) set |= LaneSet{*static_cast<const bool*>(conditions[lane])} << lane;
+    lane_barrier();
+    return set;
   }
+  bool any_lane(bool condition) const { return lanes_where(condition) != 0; }
   template <int Width>
   Scalar sum_lanes(Scalar value) const {
     for (int summed = 1; summed < Width; summed *= 2) value += shuffle_xor(value, summed);

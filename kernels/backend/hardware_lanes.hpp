@@ -10,6 +10,7 @@
 namespace sheaf::gpu {
 
 inline constexpr int lanes = 32;
+using LaneSet = unsigned;
 
 /// An 8 x 4 matrix times a 4 x 8 one. Lane l gives entries (l / 4, l % 4) and (l % 4, l / 4),
 /// and gets two entries of row l / 4.
@@ -84,6 +85,7 @@ struct HardwareLanes {
   }
 
   SHEAF_TEAM_INLINE bool any_lane(bool condition) const { return __any_sync(everyone, condition); }
+  SHEAF_TEAM_INLINE LaneSet lanes_where(bool condition) const { return __ballot_sync(everyone, condition); }
 
  private:
   SHEAF_TEAM_INLINE static unsigned lane_number() {

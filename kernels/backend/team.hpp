@@ -3,7 +3,7 @@
 //   lanes                  threads that can shuffle among themselves
 //   Team                   index(), count(), rank(), size(), scratch(), barrier(), and for the lanes of one thread's
 //                          own group, all of which must call: lane_barrier(), shuffle(), shuffle_xor(),
-//                          sum_lanes(), largest_lane(), any_lane()
+//                          sum_lanes(), largest_lane(), any_lane(), and lanes_where(), which gives a LaneSet of bits
 //   start_copy()           copies a value into scratch in the background, until the thread calls finish_copies()
 //   in_register()          hides where a value came from, lest a choice among registers become an index into memory
 //   quick_reciprocal()     to about an ulp, without branches, where the value and the result are normal numbers
