@@ -69,7 +69,12 @@ add_library(sheaf_core SHARED
     kernels/lines/simd_bundle.cpp
     kernels/lines/simd_factor.cpp
     kernels/lines/simd_solve.cpp
+    kernels/product/cpu_block_sums.cpp
+    kernels/product/cpu_column_set.cpp
     kernels/product/cpu_engine.cpp
+    kernels/product/cpu_pattern.cpp
+    kernels/product/cpu_scalar_sums.cpp
+    kernels/product/cpu_words.cpp
     kernels/product/dense_result.cpp
     kernels/product/factors.cpp
     kernels/product/operand.cpp
