@@ -37,6 +37,7 @@ set(sources_for_each_backend
     kernels/backend/sorting.cpp
     kernels/dense/vector_kernels.cpp
     kernels/graph/colouring_kernels.cpp
+    kernels/product/boundary.cpp
     kernels/product/shapes.cpp
     kernels/product/sparse_sum.cpp
     kernels/sparse/batch_matrix_kernels.cpp
@@ -90,17 +91,21 @@ add_library(sheaf_core SHARED
     kernels/sparse/sparse_matrix.cpp
     kernels/sparse/sweep_simd.cpp
     kernels/sparse/sparse_triangle.cpp
+    mpi/boundary_product.cpp
     mpi/colouring.cpp
     mpi/communicator.cpp
     mpi/device_halo.cpp
     mpi/device_row_block.cpp
     mpi/distributed_matrix.cpp
     mpi/distributed_product.cpp
+    mpi/distributed_transpose.cpp
     mpi/exchange.cpp
     mpi/halo_pattern.cpp
     mpi/members.cpp
+    mpi/planned_block.cpp
     mpi/range_exchange.cpp
     mpi/row_block.cpp
+    mpi/row_shipment.cpp
     mpi/submatrix.cpp
     solvers/direct/form.cpp
     solvers/direct/member_factors.cpp

@@ -6,7 +6,6 @@
 #include "kernels/product/engine.hpp"
 
 namespace sheaf::product {
-namespace {
 
 std::string name_of(std::size_t factor) { return "factor " + std::to_string(factor + 1) + " of a product"; }
 
@@ -16,8 +15,6 @@ void check_arrays(const DeviceCsrView& matrix, const std::string& name) {
   if ((matrix.rows > 0 && matrix.row_starts == nullptr) || (matrix.entries > 0 && matrix.column_indices == nullptr))
     reject(name + " has no pattern");
 }
-
-}  // namespace
 
 std::string shape_of(Index rows, Index columns) { return std::to_string(rows) + " by " + std::to_string(columns); }
 

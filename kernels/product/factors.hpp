@@ -1,4 +1,4 @@
-// The sizes of a product's factors, and the checks on them. SparseProduct's own.
+// The sizes of a product's factors, and the checks on them.
 #pragma once
 
 #include <string>
@@ -13,8 +13,10 @@ using Mask = std::optional<DeviceCsrView>;
 inline Index rows_of(const Factor& factor) { return factor.transposed ? factor.matrix.columns : factor.matrix.rows; }
 inline Index columns_of(const Factor& factor) { return rows_of(transposed(factor)); }
 std::string shape_of(Index rows, Index columns);
+std::string name_of(std::size_t factor);
 
 /// These throw Error, naming the factor. They read no array.
+void check_arrays(const DeviceCsrView& matrix, const std::string& name);
 void check_shapes(const Factors& factors, const Mask& mask);
 void check_unchanged(const Factors& factors, const Factors& counted);
 void check_values(const Factors& factors);

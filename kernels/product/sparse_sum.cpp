@@ -3,6 +3,7 @@
 
 #include <bit>
 
+#include "kernels/backend/bits.hpp"
 #include "kernels/backend/dispatch.hpp"
 #include "kernels/backend/error.hpp"
 #include "kernels/sparse/entry_runs.hpp"
@@ -43,8 +44,8 @@ void merge(Device& device, const char* label, const SparseSum::Plan& plan, const
         const Group group = groups[k / Group::size];
         const std::uint32_t bit = 1U << k % Group::size;
         if (keeps_a && (group.in_b & bit) == 0) return;
-        terms.set(k, (group.in_a & bit) != 0, group.first_of_a + std::popcount(group.in_a & (bit - 1)),
-                  (group.in_b & bit) != 0, group.first_of_b + std::popcount(group.in_b & (bit - 1)));
+        terms.set(k, (group.in_a & bit) != 0, group.first_of_a + bit_count(group.in_a & (bit - 1)),
+                  (group.in_b & bit) != 0, group.first_of_b + bit_count(group.in_b & (bit - 1)));
       });
 #else
   backend::for_each_task(device, label, std::ssize(plan.groups), [=](Offset number) {

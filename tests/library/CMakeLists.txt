@@ -6,6 +6,7 @@ add_executable(sheaf-library-tests
     direct_sparse_test.cpp
     direct_support.cpp
     direct_test.cpp
+    distributed_product_test.cpp
     distributed_test.cpp
     find_lines_test.cpp
     ilu_test.cpp

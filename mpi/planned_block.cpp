@@ -1,0 +1,57 @@
+#include "mpi/planned_block.hpp"
+
+#include "kernels/backend/error.hpp"
+#include "kernels/product/factors.hpp"
+
+namespace sheaf {
+namespace {
+
+std::array<Index, 6> sizes_of(const DeviceRowBlockView& block) {
+  return {block.owned.rows,     block.owned.columns,  block.owned.entries,
+          block.remote.columns, block.remote.entries, static_cast<Index>(block.ghosts.size())};
+}
+
+}  // namespace
+
+PlannedBlock::PlannedBlock(const Communicator& ranks, const DeviceRowBlockView& block, std::string name)
+    : name_(std::move(name)),
+      rows_{ranks.sum_before(block.owned.rows), block.owned.rows},
+      columns_{ranks.sum_before(block.owned.columns), block.owned.columns},
+      sizes_(sizes_of(block)) {
+  Offset all_columns = columns_.count;
+  ranks.sum({&all_columns, 1});
+  ranks.together([&] {
+    for (const DeviceCsrView& part : {block.owned, block.remote}) product::check_arrays(part, name_);
+    check_sizes({{block.owned.rows, block.owned.columns}, {block.remote.rows, block.remote.columns}, block.ghosts});
+    for (Offset last = -1; const Offset ghost : block.ghosts) {
+      const bool is_own = ghost >= columns_.first && ghost < columns_.first + columns_.count;
+      if (std::exchange(last, ghost) >= ghost || ghost >= all_columns || is_own) {
+        reject("ghost column " + std::to_string(ghost) + " of " + name_ +
+               " is out of order or belongs to no other rank");
+      }
+    }
+  });
+}
+
+void PlannedBlock::check_values(const DeviceRowBlockView& block) const {
+  if (sizes_of(block) != sizes_) reject(name_ + " has another pattern than structure() saw");
+  for (const DeviceCsrView& part : {block.owned, block.remote}) {
+    if (part.entries > 0 && part.values == nullptr) reject(name_ + " has no values");
+  }
+}
+
+void DeferredError::attempt(const std::function<void()>& work) noexcept {
+  try {
+    if (!error_) work();
+  } catch (...) {
+    error_ = std::current_exception();
+  }
+}
+
+void DeferredError::raise(const Communicator& ranks) const {
+  ranks.together([&] {
+    if (error_) std::rethrow_exception(error_);
+  });
+}
+
+}  // namespace sheaf
