@@ -30,6 +30,7 @@ add_executable(sheaf-library-tests
     sparse_product_stage_test.cpp
     sparse_product_support.cpp
     sparse_product_test.cpp
+    sparse_sum_test.cpp
     sparse_triangle_test.cpp
     tridiagonal_test.cpp
     vector_test.cpp

@@ -221,6 +221,9 @@ TEST(DistributedProduct, AFaultInOneRanksFactorsIsRaisedOnAll) {
   expect_no_values("another pattern", [](auto& factors) { --factors[2].matrix.owned.entries; });
   expect_error("no array", [&] { product.values(given.factors, nullptr, nullptr); });
   expect_rows(product.values(given.factors), whole.expected(), split.front(), split.back());
+
+  DistributedProduct cramped(device(), world(), {.workspace_bytes = is_last_rank() ? 1U : 0U});
+  expect_error("needs a workspace", [&] { cramped.multiply(given.factors); });
 }
 
 /// Host memory, of which one allocation is refused.
