@@ -46,6 +46,11 @@ set(sources_for_each_backend
     kernels/sparse/triangle_plan.cpp
     kernels/sparse/sweep_layout.cpp
     kernels/sparse/sweep_values.cpp
+    solvers/amg/aggregation.cpp
+    solvers/amg/candidates.cpp
+    solvers/amg/prolongator.cpp
+    solvers/amg/spectrum.cpp
+    solvers/amg/strength.cpp
     solvers/direct/any_nonzero.cpp
     solvers/direct/instances.cpp
     solvers/ilu/kernels.cpp
@@ -107,6 +112,10 @@ add_library(sheaf_core SHARED
     mpi/row_block.cpp
     mpi/row_shipment.cpp
     mpi/submatrix.cpp
+    solvers/amg/hierarchy.cpp
+    solvers/amg/level_matrix.cpp
+    solvers/amg/split_rows.cpp
+    solvers/amg/transfer.cpp
     solvers/direct/form.cpp
     solvers/direct/member_factors.cpp
     solvers/direct/member_source.cpp

@@ -1,0 +1,310 @@
+// Roots bid for their strong neighbours in rounds, and a root that outbids all rivals takes them. First only nodes
+// whose neighbours are all free may bid, which gives a distance-2 independent set; then those in the larger gaps. The
+// remaining nodes join the aggregate that they are most strongly connected to.
+#include "solvers/amg/aggregation.hpp"
+
+#include <algorithm>
+
+#include "kernels/backend/error.hpp"
+#include "solvers/amg/crew_loop.hpp"
+#include "solvers/amg/knob.hpp"
+#include "solvers/amg/scramble.hpp"
+#include "solvers/amg/tally.hpp"
+
+namespace sheaf::amg {
+namespace {
+
+using backend::Crew;
+
+/// A node's state. From the top: 8 bits of stage, 16 of a bid's priority, and 40 of the global node that is its root or
+/// bids for it. The stage is 0 if the node is left out, the round in which it was taken, or 255 less that of the bid.
+/// So the least key wins, and no round sees its own changes.
+using Key = unsigned long long;
+constexpr int stage_shift = 56;
+constexpr int root_bits = 40;
+constexpr Key left_out = 0;
+constexpr Key untouched = Key{255} << stage_shift;
+
+SHEAF_INLINE Offset root_of(Key key) { return static_cast<Offset>(key & ((Key{1} << root_bits) - 1)); }
+SHEAF_INLINE bool is_settled(Key key, int round) { return static_cast<int>(key >> stage_shift) < round; }
+SHEAF_INLINE Key claim(Offset root, int round) { return Key(round) << stage_shift | Key(root); }
+SHEAF_INLINE unsigned priority(Offset root) { return scramble(root) >> 16; }
+SHEAF_INLINE Key bid(Offset root, int round) { return claim(root, 255 - round) | Key{priority(root)} << root_bits; }
+
+/// Which nodes may bid in a round.
+struct Phase {
+  /// Of a root's strong neighbours.
+  Scalar least_free_share;
+  Index least_free;
+  /// Marks the nodes that cannot be roots in this phase. It is above all rounds.
+  std::uint8_t retired;
+  /// Only the best priorities can win while all nodes are free, so the others need not bid.
+  unsigned priority_limit = ~0U;
+};
+
+struct Auction {
+  StrengthGraph graph;
+  Offset first_node;
+  /// With ghosts.
+  Key* keys;
+  /// The last round in which each node has bid, or its retirement.
+  std::uint8_t* marks;
+
+  /// Calls visit(key) for the neighbours that a root takes if they are free, while it returns true.
+  template <class Visit>
+  SHEAF_TEAM_INLINE void for_each_lot(Index node, const Crew& crew, const Visit& visit) const {
+    const Scalar scale = graph.scales[node];
+    walk_while(graph.weights, node, crew, [&](const Entry& entry) {
+      return !graph.is_mutual(entry.value * scale, entry.column, entry.value) || visit(keys + entry.column);
+    });
+  }
+
+  SHEAF_TEAM_INLINE void place_bids(Index node, const Crew& crew, int round, const Phase& phase) const {
+    const bool may_bid = marks[node] != phase.retired && priority(first_node + node) <= phase.priority_limit;
+    if (!may_bid && crew.width == 1) return;
+    const bool is_free = may_bid && !is_settled(backend::load_recent(keys + node), round);
+    Index free = 0;
+    Index taken = 0;
+    if (is_free) {
+      for_each_lot(node, crew, [&](const Key* key) {
+        const bool is_taken = is_settled(backend::load_recent(key), round);
+        taken += is_taken;
+        free += !is_taken;
+        return !is_taken || phase.least_free_share < 1;
+      });
+    }
+    free = crew.combine(free, Add{});
+    taken = crew.combine(taken, Add{});
+    if (!may_bid) return;
+    const bool bids = free >= phase.least_free && free >= phase.least_free_share * (free + taken);
+    if (crew.leads()) marks[node] = bids ? round : phase.retired;
+    if (!bids) return;
+    const Key own = bid(first_node + node, round);
+    if (crew.leads()) lower_if_less(keys + node, own);
+    for_each_lot(node, crew, [&](Key* key) {
+      lower_if_less(key, own);
+      return true;
+    });
+  }
+
+  SHEAF_TEAM_INLINE void award(Index node, const Crew& crew, int round) const {
+    const Key own = bid(first_node + node, round);
+    const bool may_win = marks[node] == round && backend::load_recent(keys + node) == own;
+    Index losses = may_win ? 0 : 1;
+    if (may_win) {
+      for_each_lot(node, crew, [&](const Key* key) {
+        const Key seen = backend::load_recent(key);
+        losses += seen != own && !is_settled(seen, round);
+        return losses == 0;
+      });
+    }
+    if (crew.combine(losses, Add{}) > 0) return;
+    const Key won = claim(first_node + node, round);
+    if (crew.leads()) publish(keys + node, won);
+    for_each_lot(node, crew, [&](Key* key) {
+      if (backend::load_recent(key) == own) publish(key, won);
+      return true;
+    });
+  }
+
+  /// In the last round a node that finds no aggregate starts one.
+  SHEAF_TEAM_INLINE void join(Index node, int round, bool is_last) const {
+    if (is_settled(keys[node], round)) return;
+    const Scalar scale = graph.scales[node];
+    Tally<Offset> tally;
+    walk(graph.weights, node, Alone{}, [&](const Entry& entry) {
+      const Scalar share = entry.value * scale;
+      if (!graph.is_strong(share)) return;
+      const Key key = backend::load_recent(keys + entry.column);
+      if (key != left_out && is_settled(key, round)) tally.add(root_of(key), static_cast<float>(share));
+    });
+    if (tally.count > 0 || is_last)
+      publish(keys + node, claim(tally.count > 0 ? tally.names[tally.largest()] : first_node + node, round));
+  }
+};
+
+/// Keeps the keys of ghosts and their owners alike.
+class Border {
+ public:
+  Border(Device& device, const Ghosts& nodes, DeviceHalo& outward)
+      : device_(device),
+        owned_(nodes.owned()),
+        outward_(outward),
+        inward_(nodes.halo(1, DeviceHalo::Direction::to_owners)) {
+    nodes.ranks().together([&] { exports_ = {device, "sheaf::amg::exports", inward_.pattern().exports()}; });
+  }
+
+  void publish_owned(Key* keys) { fill_ghosts(device_, outward_, keys, owned_); }
+
+  void agree_on_least(Key* keys) {
+    return_ghosts(device_, inward_, keys, owned_);
+    const Index* const nodes = exports_.data();
+    const auto* const received = reinterpret_cast<const Key*>(inward_.received());
+    backend::for_each_task(
+        device_, "sheaf::amg::merge_bids", Offset(exports_.size()),
+        SHEAF_LAMBDA(Offset k) { lower_atomically(keys + nodes[k], received[k]); });
+    publish_owned(keys);
+  }
+
+ private:
+  Device& device_;
+  Index owned_;
+  DeviceHalo& outward_;
+  DeviceHalo inward_;
+  Array<Index> exports_;
+};
+
+void run_round(Device& device, const Auction& auction, Border& border, int round, const Phase& phase) {
+  backend::for_each_crew(
+      device, "sheaf::amg::bid", auction.graph.weights,
+      SHEAF_LAMBDA(Index node, const Crew& crew) { auction.place_bids(node, crew, round, phase); }, true);
+  border.agree_on_least(auction.keys);
+  backend::for_each_crew(
+      device, "sheaf::amg::award", auction.graph.weights,
+      SHEAF_LAMBDA(Index node, const Crew& crew) { auction.award(node, crew, round); }, true);
+  border.agree_on_least(auction.keys);
+}
+
+void hold_auction(Device& device, const Auction& auction, Border& border) {
+  const SplitRows& weights = auction.graph.weights;
+  backend::for_each(
+      device, "sheaf::amg::open_auction", weights.columns_with_ghosts(), SHEAF_LAMBDA(Offset node) {
+        auction.keys[node] = auction.graph.scales[node] == 0 ? left_out : untouched;
+        auction.marks[node] = 0;
+      });
+  int round = 0;
+  const auto run = [&](const Phase& phase, int rounds) {
+    for (int i = 0; i < rounds; ++i) {
+      run_round(device, auction, border, ++round, phase);
+    }
+  };
+  run({1, 1, 254, 1U << 13}, 1);
+  run({1, 1, 254}, int(knob("R1", 4)));
+  run({knob("SHARE", 0.5), int(knob("FREE", 2)), 255}, int(knob("R2", 2)));
+  for (int remaining = 3; remaining > 0; --remaining) {
+    ++round;
+    backend::for_each_task(
+        device, "sheaf::amg::join", weights.owned.rows,
+        SHEAF_LAMBDA(Offset node) { auction.join(static_cast<Index>(node), round, remaining == 1); });
+    border.publish_owned(auction.keys);
+  }
+}
+
+/// The roots of other ranks that some of these nodes have, ascending.
+std::vector<Offset> foreign_roots(Device& device, const Key* keys, Index nodes, Offset first, Offset end) {
+  const Array<Index> places(device, "sheaf::amg::places", std::size_t(nodes) + 1);
+  Index* const place = places.data();
+  backend::for_each(
+      device, "sheaf::amg::find_foreign", nodes, SHEAF_LAMBDA(Offset node) {
+        place[node] = keys[node] != left_out && (root_of(keys[node]) < first || root_of(keys[node]) >= end);
+      });
+  const Array<Offset> list(device, "sheaf::amg::roots", count_to_starts(Backend{}, device, place, nodes, "nodes"));
+  Offset* const listed = list.data();
+  backend::for_each_task(
+      device, "sheaf::amg::list_foreign", nodes, SHEAF_LAMBDA(Offset node) {
+        if (place[node + 1] > place[node]) listed[place[node]] = root_of(keys[node]);
+      });
+  std::vector<Offset> roots = list.to_host();
+  std::ranges::sort(roots);
+  roots.erase(std::unique(roots.begin(), roots.end()), roots.end());
+  return roots;
+}
+
+/// Collective. The global aggregates of other ranks' roots. `numbers` has those of this rank's, from its first.
+std::vector<Offset> ask_numbers(Device& device, const Ghosts& nodes, const std::vector<Offset>& roots,
+                                const Index* numbers, Offset first_aggregate) {
+  HaloPattern pattern(nodes.ranks(), nodes.owned(), roots);
+  std::vector<Index> answers;
+  nodes.ranks().together([&] {
+    const Array<Index> asked(device, "sheaf::amg::asked", pattern.exports());
+    answers = Aggregation<Backend>::look_up(device, numbers, asked.data(), Offset(asked.size())).to_host();
+  });
+  std::vector<Offset> sent(answers.begin(), answers.end());
+  for (Offset& number : sent) number += first_aggregate;
+  std::vector<Offset> received(roots.size());
+  pattern.start(HaloPattern::Direction::to_ghosts, sent.data(), received.data());
+  pattern.finish();
+  return received;
+}
+
+void name_aggregates(Device& device, const Auction& auction, const Index* numbers, const std::vector<Offset>& foreign,
+                     Aggregates& aggregates) {
+  const Array<Offset> foreign_list(device, "sheaf::amg::roots", foreign);
+  const Offset* const roots = foreign_list.data();
+  const auto root_count = static_cast<Index>(foreign.size());
+  const Index owned = aggregates.owned;
+  Index* const of_node = aggregates.of_node.data();
+  backend::for_each_task(
+      device, "sheaf::amg::name_aggregates", Offset(aggregates.of_node.size()), SHEAF_LAMBDA(Offset node) {
+        const Key key = auction.keys[node];
+        const Offset local = root_of(key) - auction.first_node;
+        if (key == left_out) {
+          of_node[node] = -1;
+        } else if (local >= 0 && local < auction.graph.weights.owned.rows) {
+          of_node[node] = numbers[local];
+        } else {
+          Index low = 0;
+          for (Index high = root_count - 1; low < high;) {
+            const Index middle = low + (high - low) / 2;
+            roots[middle] < root_of(key) ? low = middle + 1 : high = middle;
+          }
+          of_node[node] = owned + low;
+        }
+      });
+}
+
+Index number_roots(Device& device, const Auction& auction, Index* numbers) {
+  const Index nodes = auction.graph.weights.owned.rows;
+  backend::for_each(
+      device, "sheaf::amg::find_roots", nodes, SHEAF_LAMBDA(Offset node) {
+        numbers[node] = auction.keys[node] != left_out && root_of(auction.keys[node]) == auction.first_node + node;
+      });
+  return count_to_starts(Backend{}, device, numbers, nodes, "aggregates");
+}
+
+}  // namespace
+
+template <class Tag>
+Aggregates Aggregation<Tag>::aggregate(Device& device, const StrengthGraph& graph, const Ghosts& nodes,
+                                       DeviceHalo& halo) {
+  const Communicator& ranks = nodes.ranks();
+  const Index with_ghosts = graph.weights.columns_with_ghosts();
+  Aggregates aggregates;
+  Array<Key> keys;
+  Array<std::uint8_t> marks;
+  Array<Index> numbers;
+  ranks.together([&] {
+    aggregates.of_node = {device, "sheaf::amg::aggregates", std::size_t(with_ghosts)};
+    keys = {device, "sheaf::amg::keys", std::size_t(with_ghosts)};
+    marks = {device, "sheaf::amg::marks", std::size_t(with_ghosts)};
+    numbers = {device, "sheaf::amg::numbers", std::size_t(nodes.owned()) + 1};
+  });
+  const Auction auction{graph, ranks.sum_before(nodes.owned()), keys.data(), marks.data()};
+  Border border(device, nodes, halo);
+  hold_auction(device, auction, border);
+
+  std::vector<Offset> foreign;
+  ranks.together([&] {
+    aggregates.owned = number_roots(device, auction, numbers.data());
+    if (ranks.size() > 1)
+      foreign = foreign_roots(device, keys.data(), with_ghosts, auction.first_node, auction.first_node + nodes.owned());
+  });
+  if (ranks.size() > 1)
+    aggregates.ghosts = ask_numbers(device, nodes, foreign, numbers.data(), ranks.sum_before(aggregates.owned));
+  ranks.together([&] { name_aggregates(device, auction, numbers.data(), foreign, aggregates); });
+  return aggregates;
+}
+
+template <class Tag>
+Array<Index> Aggregation<Tag>::look_up(Device& device, const Index* table, const Index* places, Offset count) {
+  Array<Index> result(device, "sheaf::amg::numbers", count);
+  Index* const found = result.data();
+  backend::for_each_task(
+      device, "sheaf::amg::look_up", count,
+      SHEAF_LAMBDA(Offset k) { found[k] = places[k] < 0 ? -1 : table[places[k]]; });
+  return result;
+}
+
+template struct Aggregation<Backend>;
+
+}  // namespace sheaf::amg

@@ -1,0 +1,78 @@
+// One level's matrix, by rows and by nodes, with its candidates.
+#pragma once
+
+#include "kernels/backend/dispatch.hpp"
+#include "solvers/amg/hierarchy.hpp"
+#include "solvers/amg/strength.hpp"
+
+namespace sheaf::amg {
+
+/// What all levels share.
+struct Context {
+  std::shared_ptr<Device> device;
+  Communicator ranks;
+  HierarchySettings settings;
+  /// For Spectrum::estimate_radius().
+  std::shared_ptr<void> workspace = {};
+};
+
+/// Calls function(stage), with the compilation of a stage's kernels that serves the device.
+template <template <class> class Stage, class Function>
+auto with_stage(const Context& context, Function function) {
+  return on_backend(*context.device, [&]<class Tag>(Tag) { return function(Stage<Tag>{}); });
+}
+
+/// Everything but the const calls is collective. Ghosts are whole nodes, even if the matrix has only some of their
+/// rows.
+class LevelMatrix {
+ public:
+  /// Reads only the pattern. `number` counts levels from 0.
+  LevelMatrix(Context& context, const DeviceRowBlockView& matrix, int block_size, int number);
+
+  /// Takes values, checks them, and inverts the diagonal. level() then has Gershgorin's bound for a spectral radius.
+  void set_values(const DeviceRowBlockView& matrix);
+  void estimate_radius();
+
+  /// The first level's, which are checked.
+  void load_candidates(const Candidates& given);
+  /// A coarse level's, row by row and without ghosts.
+  void copy_candidates(CandidateRows owned);
+
+  Level& level() { return level_; }
+  const Level& level() const { return level_; }
+  const SplitRows& rows() const { return rows_; }
+  const Ghosts& nodes() const { return nodes_; }
+  CandidateRows candidates() const { return {candidates_.data(), candidate_count_}; }
+  /// Whether its nodes have one row, and its one candidate is 1 in each. The same on all ranks.
+  bool is_plain() const { return is_plain_; }
+
+  /// Queues the weights of StrengthGraph, from the first `traced` candidates. They last until forget_weights().
+  SplitRows weights(int traced);
+  void forget_weights() { condensed_ = {}; }
+  /// Fetches a number for each node.
+  DeviceHalo& node_halo();
+
+  std::size_t device_bytes() const;
+
+ private:
+  void allocate_candidates(int count);
+  void fetch_candidates();
+
+  Context* context_;
+  int number_;
+  Offset first_row_;
+  Level level_;
+  SplitRows rows_;
+  Ghosts nodes_;
+  /// The remote part's columns, if the ghosts' nodes have more rows than the matrix names.
+  Array<Index> remote_columns_;
+  DeviceHalo row_halo_;
+  std::optional<DeviceHalo> node_halo_;
+  Array<Scalar> inverse_diagonal_;
+  bool is_plain_ = true;
+  int candidate_count_ = 1;
+  Array<Scalar> candidates_;
+  std::optional<DeviceRowBlock> condensed_;
+};
+
+}  // namespace sheaf::amg

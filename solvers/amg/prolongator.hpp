@@ -1,0 +1,43 @@
+// The smoothed prolongator, (I - w inv(D) A) Q, in a pattern that is chosen first.
+//
+// A node interpolates from its own aggregate and the few that it is most strongly connected to. Any other neighbour
+// counts as a member of the node's own aggregate, whose basis is extended to it. That filters and truncates at once,
+// and reproduces every candidate as exactly as smoothing by the whole matrix would.
+#pragma once
+
+#include "mpi/device_row_block.hpp"
+#include "solvers/amg/aggregation.hpp"
+
+namespace sheaf::amg {
+
+/// The most aggregates that a node interpolates from.
+inline constexpr int max_parents = 8;
+
+struct Truncation {
+  int parents = max_parents;
+  /// An aggregate's least share of the node's strong connections.
+  Scalar least_share = 0;
+};
+
+struct Smoothing {
+  SplitRows matrix;
+  int block_size = 1;
+  const Scalar* inverse_diagonal = nullptr;
+  Scalar damping = 0;
+  /// Aggregates::of_node.
+  const Index* aggregates = nullptr;
+  CandidateRows candidates;
+  /// From CandidateKernels::factor(), unless the candidates are null.
+  const Scalar* triangles = nullptr;
+};
+
+template <class Tag>
+struct Prolongator {
+  /// In full blocks of `height` by `width`, with room for values. The ghosts are left to the caller.
+  static DeviceRowBlock structure(Device& device, const StrengthGraph& graph, const Aggregates& aggregates,
+                                  Truncation truncation, int height, int width);
+  /// Queues the values.
+  static void values(Device& device, const Smoothing& smoothing, DeviceRowBlock& prolongator);
+};
+
+}  // namespace sheaf::amg

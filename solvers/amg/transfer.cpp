@@ -1,0 +1,142 @@
+#include "solvers/amg/transfer.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "solvers/amg/candidates.hpp"
+#include "solvers/amg/knob.hpp"
+#include "solvers/amg/spectrum.hpp"
+
+namespace sheaf::amg {
+namespace {
+
+/// A level with more of the rows of the one before is not worth making.
+constexpr Scalar most_rows_kept = 0.85;
+
+/// How many ranks a level of this many rows should lie on.
+Offset ranks_for(const Context& context, Offset rows) {
+  const HierarchySettings& settings = context.settings;
+  if (rows <= settings.coarsest_rows) return 1;
+  const bool has_gpu = context.ranks.any(context.device->is_gpu());
+  const Offset rows_per_rank = settings.rows_per_rank > 0 ? settings.rows_per_rank : has_gpu ? 50000 : 500;
+  return std::max<Offset>(1, rows / rows_per_rank);
+}
+
+}  // namespace
+
+Transfer::Transfer(Context& context)
+    : context_(&context),
+      restrictor_(*context.device, context.ranks, context.settings.gpu_aware_mpi),
+      product_(*context.device, context.ranks, {}, context.settings.gpu_aware_mpi) {}
+
+// The global numbers stay, so gathering is only another split of the prolongator's columns.
+void Transfer::gather(Aggregates& aggregates, const LevelMatrix& fine, Offset global_count) {
+  const Communicator& ranks = context_->ranks;
+  Device& device = *context_->device;
+  const Offset wanted = ranks_for(*context_, global_count * fine.candidates().count);
+  Offset holders = aggregates.owned > 0 ? 1 : 0;
+  ranks.sum({&holders, 1});
+  if (wanted > 1 && wanted >= holders) return;
+  is_gathered_ = true;
+
+  // The holders are evenly spaced among the ranks, from rank 0, and so near their aggregates' nodes.
+  const auto first_of = [&](Offset rank) {
+    return divide_up<Offset>(rank * wanted, ranks.size()) * global_count / wanted;
+  };
+  const Offset first = first_of(ranks.rank());
+  const Offset end = first_of(ranks.rank() + 1);
+  std::vector<Offset> known(aggregates.owned);
+  std::iota(known.begin(), known.end(), ranks.sum_before(aggregates.owned));
+  known.insert(known.end(), aggregates.ghosts.begin(), aggregates.ghosts.end());
+  const auto is_foreign = [&](Offset aggregate) { return aggregate < first || aggregate >= end; };
+  std::vector<Offset> ghosts;
+  std::ranges::copy_if(known, std::back_inserter(ghosts), is_foreign);
+  std::ranges::sort(ghosts);
+  std::vector<Index> numbers(known.size());
+  std::ranges::transform(known, numbers.begin(), [&](Offset aggregate) {
+    return static_cast<Index>(is_foreign(aggregate)
+                                  ? end - first + (std::ranges::lower_bound(ghosts, aggregate) - ghosts.begin())
+                                  : aggregate - first);
+  });
+  ranks.together([&] {
+    const Array<Index> table(device, "sheaf::amg::gathered", numbers);
+    Array<Index> of_node = with_stage<Aggregation>(*context_, [&](auto stage) {
+      return stage.look_up(device, table.data(), aggregates.of_node.data(), Offset(aggregates.of_node.size()));
+    });
+    aggregates = {std::move(of_node), static_cast<Index>(end - first), std::move(ghosts)};
+  });
+}
+
+DistributedFactors Transfer::factors(const LevelMatrix& fine) const {
+  const int height = fine.level().block_size;
+  const int width = fine.candidates().count;
+  const DistributedFactor prolongator{prolongator_, false, height, width};
+  // With a transposed factor each rank multiplies its own fine rows, instead of sending them to the few.
+  return {is_gathered_ ? transposed(prolongator) : DistributedFactor{restrictor_.result(), false, width, height},
+          {fine.level().matrix, false, height, height},
+          prolongator};
+}
+
+bool Transfer::structure(LevelMatrix& fine, const StrengthGraph& graph) {
+  const Communicator& ranks = context_->ranks;
+  Device& device = *context_->device;
+  const int height = fine.level().block_size;
+  const int width = fine.candidates().count;
+  Aggregates aggregates = with_stage<Aggregation>(
+      *context_, [&](auto stage) { return stage.aggregate(device, graph, fine.nodes(), fine.node_halo()); });
+  Offset count = aggregates.owned;
+  ranks.sum({&count, 1});
+  if (count == 0 || static_cast<Scalar>(count * width) > most_rows_kept * static_cast<Scalar>(fine.level().global_rows))
+    return false;
+  if (ranks.size() > 1) gather(aggregates, fine, count);
+
+  const Ghosts coarse(device, ranks, aggregates.owned, aggregates.ghosts, context_->settings.gpu_aware_mpi);
+  if (!fine.is_plain()) {
+    triangles_ = with_stage<CandidateKernels>(*context_, [&](auto stage) {
+      return stage.factor(device, fine.candidates(), fine.nodes().owned(), height, aggregates.of_node.data(), coarse);
+    });
+  }
+  ranks.together([&] {
+    StrengthGraph g = graph;
+    g.threshold = knob("TP", graph.threshold);
+    const Truncation truncation{int(knob("W", max_parents)), knob("TAU", 0)};
+    prolongator_ = with_stage<Prolongator>(
+        *context_, [&](auto stage) { return stage.structure(device, g, aggregates, truncation, height, width); });
+  });
+  prolongator_.ghosts = coarse.widened(width);
+  aggregates_ = std::move(aggregates.of_node);
+  restrictor_.structure(prolongator_);
+  const DeviceRowBlockView pattern = product_.structure(factors(fine));
+  ranks.together([&] {
+    owned_values_ = {device, "sheaf::amg::coarse_values", std::size_t(pattern.owned.entries)};
+    remote_values_ = {device, "sheaf::amg::coarse_values", std::size_t(pattern.remote.entries)};
+  });
+  return true;
+}
+
+DeviceRowBlockView Transfer::values(LevelMatrix& fine) {
+  Device& device = *context_->device;
+  Level& level = fine.level();
+  const Smoothing smoothing{
+      fine.rows(),        level.block_size,  level.inverse_diagonal, knob("OM", 1.45) / level.spectral_radius,
+      aggregates_.data(), fine.candidates(), triangles_.data()};
+  with_stage<Prolongator>(*context_, [&](auto stage) { stage.values(device, smoothing, prolongator_); });
+  level.prolongator = prolongator_;
+  level.restrictor = restrictor_.values(prolongator_);
+  product_.values(factors(fine), owned_values_.data(), remote_values_.data());
+  DeviceRowBlockView coarse = product_.result();
+  coarse.owned.values = owned_values_.data();
+  coarse.remote.values = remote_values_.data();
+  with_stage<Spectrum>(*context_, [&](auto stage) {
+    stage.mend_diagonal(device, coarse.owned, owned_values_.data(), fine.candidates().count, level.restrictor.owned,
+                        level.inverse_diagonal);
+  });
+  return coarse;
+}
+
+std::size_t Transfer::device_bytes() const {
+  return aggregates_.bytes() + triangles_.bytes() + prolongator_.device_bytes() + restrictor_.device_bytes() +
+         product_.device_bytes() + owned_values_.bytes() + remote_values_.bytes();
+}
+
+}  // namespace sheaf::amg
