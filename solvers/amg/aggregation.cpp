@@ -180,7 +180,8 @@ void hold_auction(Device& device, const Auction& auction, Border& border) {
   };
   run({1, 1, 254, 1U << 13}, 1);
   run({1, 1, 254}, int(knob("R1", 4)));
-  run({knob("SHARE", 0.5), int(knob("FREE", 2)), 255}, int(knob("R2", 2)));
+  run({knob("SHARE", 0.5), int(knob("FREE", 2)), 255},
+      int(knob(weights.owned.entries > 20 * Offset{weights.owned.rows} ? "R2L" : "R2", 0)));
   for (int remaining = 3; remaining > 0; --remaining) {
     ++round;
     backend::for_each_task(

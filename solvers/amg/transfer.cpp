@@ -99,7 +99,7 @@ bool Transfer::structure(LevelMatrix& fine, const StrengthGraph& graph) {
   ranks.together([&] {
     StrengthGraph g = graph;
     g.threshold = knob("TP", graph.threshold);
-    const Truncation truncation{int(knob("W", max_parents)), knob("TAU", 0)};
+    const Truncation truncation{int(knob("W", 4)), knob("TAU", 0.1)};
     prolongator_ = with_stage<Prolongator>(
         *context_, [&](auto stage) { return stage.structure(device, g, aggregates, truncation, height, width); });
   });
