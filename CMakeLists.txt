@@ -35,6 +35,9 @@ set(dense_instances
 set(sources_for_each_backend
     ${dense_instances}
     kernels/backend/sorting.cpp
+    kernels/blas/formats.cpp
+    kernels/blas/forms.cpp
+    kernels/blas/row_kernels.cpp
     kernels/dense/vector_kernels.cpp
     kernels/graph/colouring_kernels.cpp
     kernels/product/boundary.cpp
@@ -65,6 +68,10 @@ add_library(sheaf_core SHARED
     kernels/backend/cpu_device.cpp
     kernels/backend/device.cpp
     kernels/backend/tuning.cpp
+    kernels/blas/executor.cpp
+    kernels/blas/matrix.cpp
+    kernels/blas/recipe.cpp
+    kernels/blas/store.cpp
     kernels/graph/colouring.cpp
     kernels/graph/components.cpp
     kernels/graph/device_colouring.cpp

@@ -13,6 +13,7 @@ target_compile_options(sheaf-tune PRIVATE -O1 ${sheaf_warnings})
 
 find_package(nlohmann_json REQUIRED)
 add_executable(sheaf-bench
+    blas_suite.cpp
     batch_suite.cpp catalogue.cpp dense/lapack_peer.cpp dense_suite.cpp direct_suite.cpp line_pc_suite.cpp
     line_suite.cpp lines/stretched_grid.cpp lines/system.cpp petsc_problem.cpp product_suite.cpp repeated_batch.cpp
     report.cpp sheaf_bench.cpp smoother_suite.cpp smoothers/colouring_trials.cpp smoothers/ilu_trials.cpp

@@ -14,7 +14,7 @@ namespace {
 constexpr const char* usage =
     "Usage: sheaf-bench [-vec SIZES] [-spmv MATRICES] [-cg MATRICES] [-batch BATCHES] [-direct BATCHES]\n"
     "                   [-triangle MATRICES] [-smoother MATRICES] [-smoother_parts PARTS] [-solve MATRICES]\n"
-    "                   [-lines LINES] [-line_pc LINES] [-line_grid GRIDS] [-part_length LENGTHS]\n"
+    "                   [-lines LINES] [-line_pc LINES] [-line_grid GRIDS] [-part_length LENGTHS] [-blas MATRICES]\n"
     "                   [-dense KERNELS] [-dense_type TYPE] [-json FILE] [-host_peers BOOL] [-bandwidth GB/s]\n"
     "                   [-methods METHODS] [-pcs PCS] [-brief] [-columns N] [PETSc's solver options]\n"
     "Lists are separated by commas. With no list, a standard set runs.\n"
@@ -42,6 +42,7 @@ constexpr Suite suites[] = {
     {"-vec", measure_vectors, "10000,4000000", "10000,16000000"},
     {"-spmv", measure_product, "p7:20,p7:128,p27:80,b3:40,rmat:19,morton:1000000,shuffled:1000000",
      "p7:32,p7:256,p27:128,b3:64,rmat:22,morton:2000000,shuffled:2000000"},
+    {"-blas", measure_blas, "p7:100,p27:64,rmat:18", "p7:160,p27:100,rmat:20"},
     {"-cg", measure_cg, "p7:32,p7:80,p27:64", "p7:32,p7:160,p27:128"},
     {"-batch", measure_batch, "8192xp7:4,512xp7:10", "131072xp7:4,16384xp7:10"},
     {"-direct", measure_direct, "2048xp7:3,64xband:992:33", "32768xp7:4,256xband:992:33"},

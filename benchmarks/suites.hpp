@@ -29,6 +29,7 @@ struct Run : SolverChoices {
   MatrixStore matrices = {};
 };
 
+void measure_blas(Run& run, const std::string& name);
 void measure_vectors(Run& run, const std::string& size);
 void measure_product(Run& run, const std::string& name);
 void measure_cg(Run& run, const std::string& name);

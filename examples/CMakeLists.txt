@@ -7,6 +7,9 @@ target_link_libraries(sheaf-device-batch-example PRIVATE sheaf)
 add_executable(sheaf-library-example library.cpp)
 target_link_libraries(sheaf-library-example PRIVATE sheaf_core)
 
+add_executable(sheaf-blas-example sparse_blas.cpp)
+target_link_libraries(sheaf-blas-example PRIVATE sheaf_core)
+
 add_executable(sheaf-dense-example batched_dense.cpp)
 target_link_libraries(sheaf-dense-example PRIVATE sheaf_core)
 

@@ -55,3 +55,5 @@ def test_an_installed_copy_loads_and_its_headers_build_the_example(build, build_
     source = ROOT / "examples/library.cpp"
     subprocess.run([build_setting("CMAKE_CXX_COMPILER"), *flags, source, *link, "-o", example], check=True)
     assert run(example).stdout.splitlines()[-3:] == ["1", "2", "3"]
+    blas = ROOT / "examples/sparse_blas.cpp"
+    subprocess.run([build_setting("CMAKE_CXX_COMPILER"), *flags, "-fsyntax-only", blas], check=True)

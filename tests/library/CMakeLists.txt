@@ -1,6 +1,7 @@
 find_package(GTest REQUIRED)
 add_executable(sheaf-library-tests
     batch_matrix_test.cpp
+    blas_test.cpp
     colouring_test.cpp
     direct_failure_test.cpp
     direct_sparse_test.cpp
