@@ -46,6 +46,7 @@ set(sources_for_each_backend
     kernels/sparse/batch_matrix_kernels.cpp
     kernels/sparse/device_blocks.cpp
     kernels/sparse/device_csr_kernels.cpp
+    kernels/sparse/subset.cpp
     kernels/sparse/triangle_plan.cpp
     kernels/sparse/sweep_layout.cpp
     kernels/sparse/sweep_values.cpp

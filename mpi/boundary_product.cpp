@@ -4,7 +4,6 @@ namespace sheaf {
 namespace {
 
 using product::Frontier;
-using product::Subset;
 using product::with_boundary;
 
 product::Parts parts_of(const DeviceRowBlockView& matrix, const product::Arrivals& arrivals = {}) {

@@ -62,7 +62,8 @@ struct Plan {
 
   void values(Device& device, const Communicator& ranks, const DistributedFactors& factors, bool is_own, Scalar* owned,
               Scalar* remote) {
-    ranks.together([&] {
+    DeferredError error;
+    error.attempt([&] {
       if (form_of(factors) != form) reject("a product has other factors than structure() saw");
       for (std::size_t i = 0; i < factors.size(); ++i) given[i].check_values(factors[i].matrix);
       if (is_own) {
@@ -72,11 +73,14 @@ struct Plan {
       if ((result.owned.view().entries > 0 && owned == nullptr) || (!result.ghosts.empty() && remote == nullptr))
         reject("a product was given no array for its values");
     });
-    for (std::size_t i = 0; i < factors.size(); ++i) {
-      if (auto& transpose = transposes[i]) transpose->values(factors[i].matrix);
+    for (std::size_t i = 0; i < transposes.size(); ++i) {
+      auto& transpose = transposes[i];
+      if (!transpose) continue;
+      error.raise(ranks);
+      transpose->values(factors[i].matrix);
     }
-    const DistributedFactors plain = with_transposes(factors);
-    DeferredError error;
+    DistributedFactors plain;
+    error.attempt([&] { plain = with_transposes(factors); });
     DeviceCsrView own_terms;
     boundary->values(plain, remote, error, [&] {
       own_terms = bulk.result();
@@ -114,11 +118,11 @@ struct DistributedProduct::State {
     ranks.together([&] {
       next = std::make_unique<Plan>(*device, settings);
       next->form = form_of(factors);
+      check_splits(factors);
     });
     std::array forms{next->form, -next->form};
     ranks.maximum(forms);
     if (forms[0] != -forms[1]) reject("the ranks differ in a product's number of factors, or in which are transposed");
-    ranks.together([&] { check_splits(factors); });
     for (std::size_t i = 0; i < factors.size(); ++i) next->given.emplace_back(ranks, factors[i].matrix, name_of(i));
 
     std::vector<PlannedBlock> blocks = next->given;

@@ -1,4 +1,4 @@
-// What the distributed product, transpose and sum share: the checks of an operand, and errors that wait their turn.
+// What the distributed product and transpose share: the checks of an operand, and errors that wait their turn.
 #pragma once
 
 #include <array>

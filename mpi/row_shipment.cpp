@@ -5,6 +5,9 @@
 namespace sheaf {
 namespace {
 
+/// For fewer values, pinning takes longer than many slower copies.
+constexpr std::size_t least_pinned = 1 << 16;
+
 /// What is said of each row: the rank at its other end, and its length.
 struct Label {
   int rank;
@@ -62,8 +65,12 @@ RowShipment::RowShipment(Device& device, const Communicator& ranks, HaloPattern&
     ranges_.emplace(ranks, ranges_of(leaving, kept_), ranges_of(arriving, matrix.entries));
     const bool is_direct = gpu_aware_mpi && !ranges_->is_empty();
     values_ = {device, "sheaf::shipment::values", std::size_t(total), is_direct ? Memory::exchange : Memory::device};
-    if (!gpu_aware_mpi && !device.shares_host_memory())
-      staging_ = {device, "sheaf::shipment::staging", std::size_t(ranges_->staged_items()), Memory::pinned};
+    const std::size_t staged = gpu_aware_mpi || device.shares_host_memory() ? 0 : ranges_->staged_items();
+    if (staged < least_pinned) {
+      unpinned_staging_.resize(staged);
+    } else {
+      staging_ = {device, "sheaf::shipment::staging", staged, Memory::pinned};
+    }
     arrival_starts_ = {device, "sheaf::shipment::starts", starts};
     arrivals_ = {static_cast<Index>(arriving.size()),
                  0,
@@ -81,7 +88,11 @@ RowShipment::RowShipment(Device& device, const Communicator& ranks, HaloPattern&
 
 void RowShipment::exchange(const std::function<void()>& meanwhile) {
   if (!ranges_) return meanwhile();
-  ranges_->move(*device_, RangeExchange::Direction::forward, {values(), 1, staging_.data()}, meanwhile);
+  const bool is_unpinned = !unpinned_staging_.empty();
+  Scalar* const staging = is_unpinned ? unpinned_staging_.data() : staging_.data();
+  ranges_->move(*device_, RangeExchange::Direction::forward, {values(), 1, staging}, meanwhile);
+  // Unlike an Array, it does not wait for the device when it is freed.
+  if (is_unpinned) device_->fence();
 }
 
 }  // namespace sheaf

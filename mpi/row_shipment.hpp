@@ -44,7 +44,9 @@ class RowShipment {
   Device* device_ = nullptr;
   Index kept_ = 0;
   Array<Scalar> values_;
+  /// At most one is used, and neither if MPI can address the values.
   Array<Scalar> staging_;
+  std::vector<Scalar> unpinned_staging_;
   Array<Index> arrival_starts_;
   product::Arrivals arrivals_;
   std::optional<RangeExchange> ranges_;

@@ -12,58 +12,7 @@ namespace sheaf::product {
 namespace {
 
 constexpr bool is_gpu = std::is_same_v<Backend, Gpu>;
-constexpr int word_bits = 32;
 constexpr const char* too_many = "entries or indices at the boundary of a product";
-
-using Flag = std::uint8_t;
-
-/// All 0, and enough to fill the words of a Subset.
-Array<Flag> make_flags(Device& device, Index bound) {
-  Array<Flag> flags(device, "sheaf::boundary::flags", std::size_t(bound / word_bits + 1) * word_bits);
-  Flag* const all = flags.data();
-  backend::for_each(
-      device, "sheaf::boundary::clear", Offset(flags.size() / 8), SHEAF_LAMBDA(Offset i) {
-        const std::uint64_t none = 0;
-        std::memcpy(__builtin_assume_aligned(all + 8 * i, 8), &none, 8);
-      });
-  return flags;
-}
-
-Subset flagged(Device& device, const Array<Flag>& flags) {
-  const std::size_t words = flags.size() / word_bits;
-  Subset subset{0, {device, "sheaf::boundary::bits", words}, {device, "sheaf::boundary::counts", words + 1}};
-  const Flag* const all = flags.data();
-  std::uint32_t* const bits = subset.bits.data();
-  Index* const counts = subset.counts.data();
-  backend::for_each_task(
-      device, "sheaf::boundary::pack", Offset(words), SHEAF_LAMBDA(Offset i) {
-        std::uint32_t word = 0;
-        for (int first = 0; first < word_bits; first += 8) {
-          std::uint64_t eight = 0;
-          std::memcpy(&eight, __builtin_assume_aligned(all + i * word_bits + first, 8), 8);
-          // The product has each byte's lowest bit in its top byte.
-          word |= static_cast<std::uint32_t>(eight * 0x0102040810204080 >> 56) << first;
-        }
-        bits[i] = word;
-        counts[i] = bit_count(word);
-      });
-  subset.size = count_to_starts(Backend{}, device, counts, static_cast<Index>(words), too_many);
-  return subset;
-}
-static_assert(std::endian::native == std::endian::little);
-
-Array<Index> members(Device& device, const Subset& subset) {
-  Array<Index> list(device, "sheaf::boundary::members", subset.size);
-  Index* const items = list.data();
-  const Subset::View view = subset.view();
-  backend::for_each_task(
-      device, "sheaf::boundary::members", Offset(subset.bits.size()), SHEAF_LAMBDA(Offset i) {
-        Index number = view.counts[i];
-        for (std::uint32_t word = view.bits[i]; word != 0; word &= word - 1)
-          items[number++] = static_cast<Index>(i * word_bits) + lowest_bit(word);
-      });
-  return list;
-}
 
 template <class T>
 std::vector<T> download(Device& device, const T* from, Index count) {
@@ -138,7 +87,7 @@ Array<Index> places_of(Device& device, const Places places, const Array<Name>& l
 
 /// From a subset of the own indices inside, followed by the places outside.
 Frontier reached(Device& device, const Subset& subset, const Places places) {
-  const Array<Index> list = members(device, subset);
+  const Array<Index> list = members(Backend{}, device, subset);
   const Array<Index> cuts(device, "sheaf::boundary::cuts", 3);
   Frontier frontier{{device, "sheaf::boundary::names", list.size()}};
   const Index* const items = list.data();
@@ -175,11 +124,6 @@ struct Runs {
   Index before = 0;
   Index middle = 0;
   Index middle_count = 0;
-
-  SHEAF_INLINE Index source(Index j) const {
-    if (j < before) return remote + j;
-    return j - before < middle_count ? middle + (j - before) : remote + (j - middle_count);
-  }
 };
 
 struct ChosenRows {
@@ -210,6 +154,55 @@ struct ChosenRows {
     runs.remote_count = matrix.remote.length(row);
     if (!is_inside) runs.before = matrix.remote.first_from(row, lower_columns) - matrix.remote.row_starts[row];
     return runs;
+  }
+};
+
+/// Lists the chosen rows' entries that are on a path. An entry's key is its own column if the path stays inside, and
+/// else its place after all those.
+struct Offer {
+  ChosenRows chosen;
+  Places places;
+  const Index* place_of_ghost;
+  Subset::View onward;
+  Index* keys;
+  Index* sources;
+  Flag* is_kept;
+  Flag* is_used;
+
+  /// Those from `begin` to `end`, of a row that starts at `first`.
+  SHEAF_INLINE void entries(Index row, Index first, Index begin, Index end) const {
+    const Runs runs = chosen.runs(row);
+    // Copies, since a store to a Flag could change anything else.
+    const auto list = [=, keys = keys, sources = sources, is_kept = is_kept, is_used = is_used](
+                          Index from, Index count, Index source, auto key_of) {
+      for (Index k = from > begin ? from : begin, stop = from + count < end ? from + count : end; k < stop; ++k) {
+        const Index key = key_of(source + (k - from));
+        if (key < 0) continue;
+        keys[k] = key;
+        sources[k] = source + (k - from);
+        is_kept[k] = 1;
+        publish(is_used + key, Flag{1});
+      }
+    };
+    const Parts& parts = chosen.matrix;
+    const Index outside = places.share.count;
+    const auto of_remote = [&](Index k) {
+      return outside + place_of_ghost[parts.remote.column_indices[k - parts.owned.entries]];
+    };
+    const Index middle = first + runs.before;
+    list(first, runs.before, runs.remote, of_remote);
+    list(middle + runs.middle_count, runs.remote_count - runs.before, runs.remote + runs.before, of_remote);
+    const Index* const columns = parts.owned.column_indices;
+    if (const Index local = parts.owned.entries + parts.remote.entries; runs.middle >= local) {
+      list(middle, runs.middle_count, runs.middle,
+           [&](Index k) { return outside + places.of(parts.arrivals.values[k - local]); });
+    } else if (row < chosen.inside && !chosen.is_transposed) {
+      list(middle, runs.middle_count, runs.middle,
+           [columns, onward = onward](Index k) { return onward.has(columns[k]) ? columns[k] : -1; });
+    } else {
+      const Index shift = row < chosen.inside ? 0 : outside + places.lower;
+      list(middle, runs.middle_count, runs.middle, [columns, shift](Index k) { return shift + columns[k]; });
+    }
   }
 };
 
@@ -279,14 +272,14 @@ KeyGroups sort_keys(Device& device, const Keys& keys, Index group_count, Index p
 template <class Tag>
 Subset Boundary<Tag>::exits(Device& device, const Parts& matrix, const Subset& onward) {
   constexpr Index run_length = is_gpu ? 16 : 256;
-  const Array<Flag> flags = make_flags(device, matrix.owned.rows);
-  Flag* const exits = flags.data();
+  const Array<Flag> flags = make_flags(Backend{}, device, matrix.owned.rows);
+  Flag* const is_exit = flags.data();
   const DeviceCsrView owned = matrix.owned;
   const Index* const remote_starts = matrix.remote.row_starts;
   const Subset::View view = onward.view();
   backend::for_each(
       device, "sheaf::boundary::exits", matrix.remote.entries > 0 ? owned.rows : 0,
-      SHEAF_LAMBDA(Offset row) { exits[row] = remote_starts[row + 1] > remote_starts[row]; });
+      SHEAF_LAMBDA(Offset row) { is_exit[row] = remote_starts[row + 1] > remote_starts[row]; });
   backend::for_each_task(
       device, "sheaf::boundary::lead_on", onward.size > 0 ? divide_up(owned.entries, run_length) : 0,
       SHEAF_LAMBDA(Offset run) {
@@ -295,18 +288,19 @@ Subset Boundary<Tag>::exits(Device& device, const Parts& matrix, const Subset& o
           if (view.counts[(columns[end - 1] >> 5) + 1] == view.counts[columns[begin] >> 5]) return;
           bool leads_on = false;
           for (Index k = begin; k < end; ++k) leads_on |= view.has(columns[k]);
-          if (leads_on) publish(exits + row, Flag{1});
+          if (leads_on) publish(is_exit + row, Flag{1});
         });
       });
-  return flagged(device, flags);
+  return flagged(Backend{}, device, flags);
 }
 
 template <class Tag>
 Frontier Boundary<Tag>::frontier(Device& device, Offset first, const Subset& inside, const Subset& outside) {
   const std::size_t size = narrow(Offset{inside.size} + outside.size, too_many);
   Frontier frontier{{device, "sheaf::boundary::names", size}, inside.size, 0, outside.size};
-  name(device, members(device, inside).data(), inside.size, nullptr, first, frontier.names.data());
-  name(device, members(device, outside).data(), outside.size, nullptr, first, frontier.names.data() + inside.size);
+  name(device, members(Backend{}, device, inside).data(), inside.size, nullptr, first, frontier.names.data());
+  name(device, members(Backend{}, device, outside).data(), outside.size, nullptr, first,
+       frontier.names.data() + inside.size);
   return frontier;
 }
 
@@ -334,50 +328,27 @@ Excerpt Boundary<Tag>::excerpt(Device& device, const Parts& matrix, const Choice
       });
   const DeviceCsrView offered{rows, 0, count_to_starts(Tag{}, device, starts, rows, too_many), starts};
 
-  // An entry's key is its own column if its path stays inside, and else its place after all those.
   const Numbering numbering(device, choice.columns, choice.ghosts, matrix.arrivals);
   const Places places = numbering.places;
   const Array<Index> ghost_table = places_of(device, places, upload_names(device, choice.ghosts));
-  const Array<Flag> key_flags = make_flags(device, narrow(Offset{places.share.count} + numbering.size, too_many));
-  const Array<Flag> entry_flags = make_flags(device, offered.entries);
+  const Array<Flag> key_flags =
+      make_flags(Backend{}, device, narrow(Offset{places.share.count} + numbering.size, too_many));
+  const Array<Flag> entry_flags = make_flags(Backend{}, device, offered.entries);
   const Array<Index> pairs(device, "sheaf::boundary::offered", 2 * std::size_t(offered.entries));
-  const Index* const place_of_ghost = ghost_table.data();
-  Flag* const is_used = key_flags.data();
-  Flag* const is_kept = entry_flags.data();
   Index* const keys = pairs.data();
   Index* const offered_sources = keys + offered.entries;
-  const Subset::View onward = choice.onward.view();
+  const Offer offer{chosen, places,          ghost_table.data(), choice.onward.view(),
+                    keys,   offered_sources, entry_flags.data(), key_flags.data()};
   backend::for_each_task(
       device, "sheaf::boundary::offer", divide_up(offered.entries, run_length), SHEAF_LAMBDA(Offset run) {
-        walk_run<run_length>(offered, run, [&](Index row, Index begin, Index end) {
-          const Runs runs = chosen.runs(row);
-          const Parts& parts = chosen.matrix;
-          for (Index k = begin, j = begin - starts[row]; k < end; ++k, ++j) {
-            const Index source = runs.source(j);
-            const Index later = source - parts.owned.entries;
-            Index key = places.share.count;
-            if (later >= parts.remote.entries) {
-              key += places.of(parts.arrivals.values[later - parts.remote.entries]);
-            } else if (later >= 0) {
-              key += place_of_ghost[parts.remote.column_indices[later]];
-            } else if (row >= chosen.inside) {
-              key += places.lower + parts.owned.column_indices[source];
-            } else {
-              key = parts.owned.column_indices[source];
-              if (!chosen.is_transposed && !onward.has(key)) continue;
-            }
-            keys[k] = key;
-            offered_sources[k] = source;
-            is_kept[k] = 1;
-            publish(is_used + key, Flag{1});
-          }
-        });
+        walk_run<run_length>(offered, run,
+                             [&](Index row, Index begin, Index end) { offer.entries(row, starts[row], begin, end); });
       });
 
-  const Subset used_keys = flagged(device, key_flags);
-  const Subset kept = flagged(device, entry_flags);
+  const Subset used_keys = flagged(Backend{}, device, key_flags);
+  const Subset kept = flagged(Backend{}, device, entry_flags);
   Array<Index> column_indices(device, "sheaf::boundary::columns", kept.size);
-  Array<Index> entry_sources = members(device, kept);
+  Array<Index> entry_sources = members(Backend{}, device, kept);
   Index* const columns = column_indices.data();
   Index* const sources = entry_sources.data();
   const Subset::View used = used_keys.view();
@@ -401,8 +372,8 @@ Assembly Boundary<Tag>::assemble(Device& device, const Contributions& given) {
       sort_keys(device, keys, narrow(2 * Offset{rows}, too_many), numbering.size, given.arrivals.entries == 0);
 
   const auto count = static_cast<Index>(sorted.items.size());
-  const Array<Flag> head_flags = make_flags(device, narrow(Offset{count} + 1, too_many));
-  const Array<Flag> ghost_flags = make_flags(device, places.ghost_count);
+  const Array<Flag> head_flags = make_flags(Backend{}, device, narrow(Offset{count} + 1, too_many));
+  const Array<Flag> ghost_flags = make_flags(Backend{}, device, places.ghost_count);
   Flag* const is_head = head_flags.data();
   Flag* const is_used = ghost_flags.data();
   Index* const order = sorted.items.data();
@@ -414,15 +385,15 @@ Assembly Boundary<Tag>::assemble(Device& device, const Contributions& given) {
             k == 0 || k == count || place[order[k]] != place[order[k - 1]] || group[order[k]] != group[order[k - 1]];
         if (k < count && !places.is_own(place[order[k]])) publish(is_used + places.ghost_at(place[order[k]]), Flag{1});
       });
-  const Subset heads = flagged(device, head_flags);
-  const Subset used_ghosts = flagged(device, ghost_flags);
+  const Subset heads = flagged(Backend{}, device, head_flags);
+  const Subset used_ghosts = flagged(Backend{}, device, ghost_flags);
 
   Array<Index> owned_starts = starts_in(device, heads, sorted.starts.data(), rows);
   const Index owned_entries = download(device, owned_starts.data() + rows, 1)[0];
   Array<Index> remote_starts = starts_in(device, heads, sorted.starts.data() + rows, rows, owned_entries);
   Array<Index> owned_columns(device, "sheaf::boundary::columns", owned_entries);
   Array<Index> remote_columns(device, "sheaf::boundary::columns", heads.size - 1 - owned_entries);
-  Array<Index> term_starts = members(device, heads);
+  Array<Index> term_starts = members(Backend{}, device, heads);
   Index* const owned = owned_columns.data();
   Index* const remote = remote_columns.data();
   const Index* const starts = term_starts.data();
@@ -446,7 +417,8 @@ Assembly Boundary<Tag>::assemble(Device& device, const Contributions& given) {
                     {used_ghosts.size, std::move(remote_starts), std::move(remote_columns)},
                     {},
                     {owned_entries, std::move(term_starts), std::move(sorted.items)}};
-  for (const Index ghost : members(device, used_ghosts).to_host()) assembly.ghosts.push_back(numbering.ghosts[ghost]);
+  for (const Index ghost : members(Backend{}, device, used_ghosts).to_host())
+    assembly.ghosts.push_back(numbering.ghosts[ghost]);
   return assembly;
 }
 
@@ -469,12 +441,26 @@ template <class Tag>
 void Boundary<Tag>::gather(Device& device, const Parts& matrix, const Array<Index>& sources, Scalar* into) {
   const Parts parts = matrix;
   const Index* const from = sources.data();
+  // A CPU copies a run of neighbouring entries at once.
+  constexpr Index run_length = is_gpu ? 1 : 16;
+  const auto count = static_cast<Index>(sources.size());
   backend::for_each_task(
-      device, "sheaf::boundary::gather", Offset(sources.size()), SHEAF_LAMBDA(Offset k) {
-        const Index later = from[k] - parts.owned.entries;
-        into[k] = later < 0                      ? parts.owned.values[from[k]]
-                  : later < parts.remote.entries ? parts.remote.values[later]
-                                                 : parts.arrivals.values[later - parts.remote.entries];
+      device, "sheaf::boundary::gather", divide_up(count, run_length), SHEAF_LAMBDA(Offset run) {
+        const Offset first = run * run_length;
+        if (run_length > 1 && first + run_length <= count && from[first] <= parts.owned.entries - run_length) {
+          Index gaps = 0;
+          for (Index i = 0; i < run_length; ++i) gaps |= from[first + i] ^ (from[first] + i);
+          if (gaps == 0) {
+            std::memcpy(into + first, parts.owned.values + from[first], run_length * sizeof(Scalar));
+            return;
+          }
+        }
+        for (Offset k = first; k < first + run_length && k < count; ++k) {
+          const Index later = from[k] - parts.owned.entries;
+          into[k] = later < 0                      ? parts.owned.values[from[k]]
+                    : later < parts.remote.entries ? parts.remote.values[later]
+                                                   : parts.arrivals.values[later - parts.remote.entries];
+        }
       });
 }
 

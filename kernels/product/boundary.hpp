@@ -5,9 +5,9 @@
 // index in either state, and only paths that end outside, so their product is exactly what the owned parts' lacks.
 #pragma once
 
-#include "kernels/backend/bits.hpp"
 #include "kernels/backend/dispatch.hpp"
 #include "kernels/sparse/device_csr.hpp"
+#include "kernels/sparse/subset.hpp"
 
 namespace sheaf::product {
 
@@ -18,24 +18,6 @@ using Name = Scalar;
 struct Share {
   Offset first = 0;
   Index count = 0;
-};
-
-/// Some of the indices below a bound.
-struct Subset {
-  struct View {
-    const std::uint32_t* bits;
-    const Index* counts;
-    SHEAF_INLINE bool has(Index i) const { return (bits[i >> 5] >> (i & 31) & 1) != 0; }
-    /// The members below `i`, which may be the bound.
-    SHEAF_INLINE Index below(Index i) const {
-      return counts[i >> 5] + bit_count(bits[i >> 5] & ((1U << (i & 31)) - 1));
-    }
-  };
-  View view() const { return {bits.data(), counts.data()}; }
-
-  Index size = 0;
-  Array<std::uint32_t> bits;
-  Array<Index> counts;
 };
 
 /// The rows or columns of a boundary's factor: own indices inside, and then outside the lower ghosts, own indices and

@@ -162,6 +162,19 @@ TEST(DistributedProduct, TermsOfDifferentRanksThatCancelLeaveAZero) {
   EXPECT_EQ(result.owned.entries + result.remote.entries, 2 * result.owned.rows);
 }
 
+TEST(DistributedProduct, OneRankMayUseTheCpuWhileOthersUseAnotherDevice) {
+  const std::shared_ptr<Device> own = is_last_rank() ? open_device({DeviceKind::cpu}) : device().shared_from_this();
+  const ProductCase given = smoothed_galerkin(6);
+  const Split split = galerkin_split(given);
+  const RowBlock host_a = own_block(given.factors[1].matrix, split[1], split[2]);
+  const RowBlock host_p = own_block(given.factors[2].matrix, split[2], split[3]);
+  const DeviceRowBlock a = to_device(*own, host_a);
+  const DeviceRowBlock p = to_device(*own, host_p);
+  DistributedProduct product(*own, world());
+  const RowBlock result = to_host(*own, product.multiply({{p, true}, {a}, {p}}));
+  expect_rows(to_device(device(), result), given.expected(), split.front(), split.back());
+}
+
 TEST(DistributedProduct, ThePlanGrowsWithTheBoundaryAndReuseAllocatesNothing) {
   const Csr a = problems::band(is_slow() ? 2'700 : 27'000, 3, 1);
   Csr p;
@@ -210,7 +223,7 @@ TEST(DistributedProduct, AFaultInOneRanksFactorsIsRaisedOnAll) {
   ghosts.push_back(1000);
   expect_no_structure("ghost", [&](auto& factors) { factors[2].matrix.ghosts = ghosts; });
   if (world().size() > 1) {
-    expect_no_structure("the ranks differ", [](auto& factors) { factors[1].transposed = true; });
+    expect_no_structure("the ranks differ", [](auto& factors) { factors.pop_back(); });
     expect_no_structure("ghost column 1000 of factor 3", [&](auto& factors) {
       factors[2].matrix.ghosts = ghosts;
       ++factors[2].matrix.remote.columns;
