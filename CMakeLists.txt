@@ -47,6 +47,8 @@ set(sources_for_each_backend
     kernels/sparse/device_blocks.cpp
     kernels/sparse/device_csr_kernels.cpp
     kernels/sparse/subset.cpp
+    kernels/sparse/slice_layout.cpp
+    kernels/sparse/slice_values.cpp
     kernels/sparse/triangle_plan.cpp
     kernels/sparse/sweep_layout.cpp
     kernels/sparse/sweep_values.cpp
@@ -97,9 +99,10 @@ add_library(sheaf_core SHARED
     kernels/sparse/batch_matrix_layout.cpp
     kernels/sparse/batch_stretch.cpp
     kernels/sparse/csr.cpp
+    kernels/sparse/dense_product.cpp
+    kernels/sparse/dense_product_simd.cpp
     kernels/sparse/device_csr.cpp
     kernels/sparse/elimination.cpp
-    kernels/sparse/slice_layout.cpp
     kernels/sparse/slice_product_simd.cpp
     kernels/sparse/sparse_matrix.cpp
     kernels/sparse/sweep_simd.cpp
@@ -109,6 +112,7 @@ add_library(sheaf_core SHARED
     mpi/communicator.cpp
     mpi/device_halo.cpp
     mpi/device_row_block.cpp
+    mpi/distributed_dense_product.cpp
     mpi/distributed_matrix.cpp
     mpi/distributed_product.cpp
     mpi/distributed_transpose.cpp
@@ -208,6 +212,7 @@ if(NOT sheaf_gpu STREQUAL "none")
       solvers/krylov/team_gmres.cpp
       solvers/krylov/team_idr.cpp
       ${sources_for_each_backend}
+      kernels/sparse/dense_product_teams.cpp
       kernels/sparse/slice_product_teams.cpp
       kernels/sparse/sweep_teams.cpp
       kernels/sparse/triangle_teams.cpp

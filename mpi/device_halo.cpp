@@ -1,14 +1,17 @@
 #include "mpi/device_halo.hpp"
 
+#include "kernels/backend/error.hpp"
+
 namespace sheaf {
 
-DeviceHalo::DeviceHalo(Device& device, HaloPattern pattern, bool gpu_aware_mpi, Direction direction)
+DeviceHalo::DeviceHalo(Device& device, HaloPattern pattern, bool gpu_aware_mpi, Direction direction, Index width)
     : device_(device.shared_from_this()),
       vectors_(make_vector_kernels(device)),
       pattern_(std::move(pattern)),
-      direction_(direction) {
-  std::size_t sent = pattern_.exports().size();
-  std::size_t received = pattern_.ghost_count();
+      direction_(direction),
+      width_(width) {
+  std::size_t sent = narrow(pattern_.exports().size() * width, "values to exchange");
+  std::size_t received = narrow(Offset{pattern_.ghost_count()} * width, "values to exchange");
   if (direction == Direction::to_ghosts) {
     exports_ = {device, "sheaf::halo::exports", pattern_.exports()};
   } else {
@@ -25,9 +28,9 @@ void DeviceHalo::exchange(const std::function<void()>& meanwhile) {
   if (is_isolated()) return meanwhile();
   const auto start = [this] {
     if (direction_ == Direction::to_ghosts) {
-      pattern_.start(direction_, outgoing_.data(), incoming_.data());
+      pattern_.start(direction_, outgoing_.data(), incoming_.data(), width_);
     } else {
-      pattern_.start(direction_, incoming_.data(), outgoing_.data());
+      pattern_.start(direction_, incoming_.data(), outgoing_.data(), width_);
     }
   };
   // The start also follows the last use of the incoming buffer.

@@ -14,7 +14,9 @@ class DeviceHalo {
   /// Has no neighbours.
   DeviceHalo() = default;
   /// Not collective. Values are staged through pinned host memory, unless MPI can be handed the device's.
-  DeviceHalo(Device& device, HaloPattern pattern, bool gpu_aware_mpi, Direction direction = Direction::to_ghosts);
+  /// Each entry has `width` values side by side; fetch_ghosts() needs 1.
+  DeviceHalo(Device& device, HaloPattern pattern, bool gpu_aware_mpi, Direction direction = Direction::to_ghosts,
+             Index width = 1);
 
   const HaloPattern& pattern() const { return pattern_; }
   bool is_isolated() const { return outgoing_.size() == 0 && incoming_.size() == 0; }
@@ -40,6 +42,7 @@ class DeviceHalo {
   std::unique_ptr<VectorKernels> vectors_;
   HaloPattern pattern_;
   Direction direction_ = Direction::to_ghosts;
+  Index width_ = 1;
   Array<Index> exports_;
   Array<Scalar> outgoing_;
   Array<Scalar> incoming_;

@@ -6,67 +6,86 @@
 
 namespace sheaf {
 
+Csr select_exports(const HaloPattern& pattern, Index owned_columns) {
+  Csr selection;
+  selection.columns = owned_columns;
+  for (const Index entry : pattern.exports()) {
+    selection.add(entry, 1);
+    selection.end_row();
+  }
+  return selection;
+}
+
 DistributedMatrix::DistributedMatrix(Device& device, Communicator ranks, DistributedOptions options)
     : device_(device.shared_from_this()),
       ranks_(std::move(ranks)),
       options_(options),
-      owned_(device),
-      remote_(device, options.transposed ? SparseMatrix::Use::any_product : SparseMatrix::Use::accumulate),
+      owned_(device, SparseMatrix::Use::any_product, options.precision),
+      remote_(device, options.transposed ? SparseMatrix::Use::any_product : SparseMatrix::Use::accumulate,
+              options.precision),
       collect_(device, SparseMatrix::Use::accumulate) {}
 
 void DistributedMatrix::assign(const RowBlockView& block) {
-  const bool new_halo = ranks_.any(block.owned.columns != halo_columns_ || !std::ranges::equal(block.ghosts, ghosts_));
-  HaloPattern pattern;
-  if (new_halo) {
-    halo_columns_ = -1;
-    pattern = HaloPattern(ranks_, block.owned.columns, block.ghosts);
-  }
+  with_halo(block.owned.columns, block.ghosts, [&] { assign_local(block); });
+}
+
+void DistributedMatrix::assign(const DeviceRowBlockView& block, bool same_pattern, const Scales& scales) {
+  with_halo(block.owned.columns, block.ghosts, [&] { assign_local(block, same_pattern, scales); });
+}
+
+void DistributedMatrix::with_halo(Index owned_columns, std::span<const Offset> ghosts,
+                                  const std::function<void()>& work) {
+  if (!ranks_.any(owned_columns != halo_columns_ || !std::ranges::equal(ghosts, ghosts_))) return ranks_.together(work);
+  halo_columns_ = -1;
+  HaloPattern pattern(ranks_, owned_columns, ghosts);
   ranks_.together([&] {
-    if (new_halo) prepare_exchange(std::move(pattern), block);
-    assign_local(block);
+    halo_ = {*device_, std::move(pattern), options_.gpu_aware_mpi,
+             options_.transposed ? DeviceHalo::Direction::to_owners : DeviceHalo::Direction::to_ghosts};
+    if (options_.transposed) collect_.assign(transpose(select_exports(halo_.pattern(), owned_columns)));
+    ghosts_.assign(ghosts.begin(), ghosts.end());
+    halo_columns_ = owned_columns;
+    work();
   });
 }
 
-void DistributedMatrix::assign(const DeviceRowBlockView& block, bool /*same_pattern*/) {
-  const Csr owned = to_host(*device_, block.owned);
-  const Csr remote = to_host(*device_, block.remote);
-  assign(RowBlockView{owned, remote, block.ghosts});
-}
-
-void DistributedMatrix::prepare_exchange(HaloPattern pattern, const RowBlockView& block) {
-  halo_ = {*device_, std::move(pattern), options_.gpu_aware_mpi,
-           options_.transposed ? DeviceHalo::Direction::to_owners : DeviceHalo::Direction::to_ghosts};
-  if (options_.transposed) {
-    Csr selection;
-    selection.columns = block.owned.columns;
-    for (const Index entry : halo_.pattern().exports()) {
-      selection.add(entry, 1);
-      selection.end_row();
-    }
-    collect_.assign(transpose(selection));
+void DistributedMatrix::check_halo(Index owned_columns, std::span<const Offset> ghosts) const {
+  if (owned_columns != halo_columns_ || !std::ranges::equal(ghosts, ghosts_)) {
+    throw Error(Error::Cause::bad_input, "the matrix's off-rank columns changed without a collective assembly");
   }
-  ghosts_.assign(block.ghosts.begin(), block.ghosts.end());
-  halo_columns_ = block.owned.columns;
 }
 
 void DistributedMatrix::assign_local(const RowBlockView& block) {
-  if (block.owned.columns != halo_columns_ || !std::ranges::equal(block.ghosts, ghosts_)) {
-    throw Error(Error::Cause::bad_input, "the matrix's off-rank columns changed without a collective assembly");
-  }
+  check_halo(block.owned.columns, block.ghosts);
   check_sizes(block);
-  const auto assign_part = [&](SparseMatrix& target, const CsrView& part) {
-    if (!options_.transposed) return target.assign(part);
-    check_row_starts(part);
-    check_columns(part);
-    target.assign(transpose(part));
+  if (options_.transposed) {
+    const std::uint64_t fingerprint = pattern_fingerprint(block);
+    assign_local(to_device(*device_, block).view(), fingerprint == fingerprint_);
+    fingerprint_ = fingerprint;
+    device_->fence();
+  } else {
+    owned_.assign(block.owned);
+    remote_.assign(block.remote);
+  }
+}
+
+void DistributedMatrix::assign_local(const DeviceRowBlockView& block, bool same_pattern, const Scales& scales) {
+  check_halo(block.owned.columns, block.ghosts);
+  check_sizes(
+      RowBlockView{{block.owned.rows, block.owned.columns}, {block.remote.rows, block.remote.columns}, block.ghosts});
+  fingerprint_.reset();
+  const auto assign_part = [&](SparseMatrix& target, const DeviceCsrView& part, const Scalar* column_scales) {
+    if (!options_.transposed) return target.assign(part, same_pattern, {scales.rows, column_scales});
+    target.assign(transpose(*device_, part), same_pattern, {column_scales, scales.rows});
   };
-  assign_part(owned_, block.owned);
-  assign_part(remote_, block.remote);
+  assign_part(owned_, block.owned, scales.columns);
+  assign_part(remote_, block.remote, scales.ghosts);
 }
 
 void DistributedMatrix::multiply(const Product& product) {
   if (is_isolated()) return owned_.multiply(product);
-  add_off_rank(product, [&] { owned_.multiply(product); });
+  Product owned_part = product;
+  owned_part.follows_product = false;
+  add_off_rank(product, [&] { owned_.multiply(owned_part); });
 }
 
 void DistributedMatrix::add_off_rank_product(const Scalar* x, Scalar* y) {
@@ -82,7 +101,12 @@ void DistributedMatrix::add_off_rank(const Product& product, const std::function
   }
   if (halo_.received() == nullptr) return;
   (options_.transposed ? collect_ : remote_)
-      .multiply({.x = halo_.received(), .y = product.y, .addend = product.y, .skip = product.skip});
+      .multiply({.x = halo_.received(),
+                 .y = product.y,
+                 .addend = product.y,
+                 .skip = product.skip,
+                 .alpha = product.alpha,
+                 .scale = product.scale});
 }
 
 std::size_t DistributedMatrix::device_bytes() const {

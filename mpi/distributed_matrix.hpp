@@ -12,7 +12,11 @@ struct DistributedOptions {
   bool transposed = false;
   /// MPI is handed device memory. Otherwise ghosts are staged through pinned host memory.
   bool gpu_aware_mpi = false;
+  Precision precision = Precision::full;
 };
+
+/// The matrix of ones that takes a rank's entries to the list of those that it exports.
+Csr select_exports(const HaloPattern& pattern, Index owned_columns);
 
 class DistributedMatrix {
  public:
@@ -20,10 +24,12 @@ class DistributedMatrix {
 
   /// Collective, and errors are too. Copies the rows; plans are rebuilt only where the pattern has changed.
   void assign(const RowBlockView& block);
-  /// The same from device memory. `same_pattern`, on which the ranks must agree, promises the last block's pattern.
-  void assign(const DeviceRowBlockView& block, bool same_pattern = false);
+  /// The same from device memory. Ranks may mix the two. `same_pattern` promises the last block's pattern.
+  /// The scales are those of the rows as given, transposed or not.
+  void assign(const DeviceRowBlockView& block, bool same_pattern = false, const Scales& scales = {});
   /// Not collective. Like assign(), for a block whose ghosts are the same as before.
   void assign_local(const RowBlockView& block);
+  void assign_local(const DeviceRowBlockView& block, bool same_pattern = false, const Scales& scales = {});
 
   /// Collective. The exchange runs while the owned part is multiplied. Outside a replay the host waits for the
   /// device once, before the exchange, and not at all on a rank without neighbours.
@@ -43,7 +49,9 @@ class DistributedMatrix {
  private:
   bool is_isolated() const { return halo_.is_isolated(); }
   void add_off_rank(const Product& product, const std::function<void()>& meanwhile);
-  void prepare_exchange(HaloPattern pattern, const RowBlockView& block);
+  /// Collective. Makes the halo if it is for other columns, and then runs `work` as Communicator::together() does.
+  void with_halo(Index owned_columns, std::span<const Offset> ghosts, const std::function<void()>& work);
+  void check_halo(Index owned_columns, std::span<const Offset> ghosts) const;
 
   std::shared_ptr<Device> device_;
   Communicator ranks_;
@@ -57,6 +65,8 @@ class DistributedMatrix {
   /// What the halo was built for; -1 owned columns before that.
   Index halo_columns_ = -1;
   std::vector<Offset> ghosts_;
+  /// Of the last rows, if they came from the host to be transposed.
+  std::optional<std::uint64_t> fingerprint_;
 };
 
 }  // namespace sheaf

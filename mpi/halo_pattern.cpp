@@ -43,17 +43,18 @@ HaloPattern::HaloPattern(const Communicator& ranks, Index owned, std::span<const
   for (const Offset entry : global_exports) exports_.push_back(static_cast<Index>(entry - first_owned_));
 }
 
-void HaloPattern::start(Direction direction, void* export_buffer, void* ghost_buffer) {
+void HaloPattern::start(Direction direction, void* export_buffer, void* ghost_buffer, Index width) {
   static_assert(sizeof(Scalar) == sizeof(Offset));
   const bool to_ghosts = direction == Direction::to_ghosts;
   auto* incoming = static_cast<Offset*>(to_ghosts ? ghost_buffer : export_buffer);
   auto* outgoing = static_cast<Offset*>(to_ghosts ? export_buffer : ghost_buffer);
   MPI_Request* request = requests_.data();
   for (const Neighbour& from : to_ghosts ? owners_ : users_) {
-    MPI_Irecv(incoming + from.first, from.count, MPI_INT64_T, from.rank, 0, ranks_.get(), request++);
+    MPI_Irecv(incoming + Offset{from.first} * width, from.count * width, MPI_INT64_T, from.rank, 0, ranks_.get(),
+              request++);
   }
   for (const Neighbour& to : to_ghosts ? users_ : owners_) {
-    MPI_Isend(outgoing + to.first, to.count, MPI_INT64_T, to.rank, 0, ranks_.get(), request++);
+    MPI_Isend(outgoing + Offset{to.first} * width, to.count * width, MPI_INT64_T, to.rank, 0, ranks_.get(), request++);
   }
 }
 

@@ -19,7 +19,8 @@ class HaloPattern {
   const std::vector<Index>& exports() const { return exports_; }
 
   /// Starts moving 8-byte values between a buffer in the order of exports() and one in the order of the ghosts.
-  void start(Direction direction, void* export_buffer, void* ghost_buffer);
+  /// Each entry has `width` of them.
+  void start(Direction direction, void* export_buffer, void* ghost_buffer, Index width = 1);
   void finish();
 
   /// Collective. For each ghost, what its owner's `label` gives for it.

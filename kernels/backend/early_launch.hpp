@@ -25,7 +25,8 @@ SHEAF_TEAM_INLINE void await_earlier_launches() {
 /// queued between them, and their scratch must be small.
 class LaunchChain {
  public:
-  explicit LaunchChain(Device& device) : device_(device) {}
+  /// `has_begun` says that the last work queued was a kernel, which may be taken as the first.
+  explicit LaunchChain(Device& device, bool has_begun = false) : device_(device), has_begun_(has_begun) {}
 
   template <int MaxThreads, int MinTeams = 1, class Body>
   void launch(const char* label, TeamShape shape, const Body& body) {
@@ -66,7 +67,7 @@ class LaunchChain {
 #endif
 
   Device& device_;
-  bool has_begun_ = false;
+  bool has_begun_;
 };
 
 }  // namespace sheaf::gpu

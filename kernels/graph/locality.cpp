@@ -106,11 +106,15 @@ std::vector<Index> inverse_order(const std::vector<Index>& order, Index size) {
   return place;
 }
 
-LocalityOrder order_for_locality(const CsrView& matrix) {
+bool may_gain_locality(Index columns, Index entries) {
   constexpr Index columns_in_cache = 65536;
   constexpr Offset least_reuse = 6;
+  return columns > columns_in_cache && entries >= least_reuse * columns;
+}
+
+LocalityOrder order_for_locality(const CsrView& matrix) {
   constexpr double scattered = 0.25;
-  if (matrix.columns <= columns_in_cache || matrix.entries() < least_reuse * matrix.columns) return {};
+  if (!may_gain_locality(matrix.columns, matrix.entries())) return {};
   const double before = lines_per_entry(matrix, {});
   if (before < scattered) return {};
   if (std::vector<Index> columns = by_popularity(matrix); !columns.empty()) return {{}, std::move(columns)};

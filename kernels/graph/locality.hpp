@@ -14,6 +14,9 @@ struct LocalityOrder {
   std::vector<Index> columns;
 };
 
+/// False if x fits in cache, or is used too little to be worth copying.
+bool may_gain_locality(Index columns, Index entries);
+
 /// Puts much-used columns together if there are such, as in a power-law graph; or else grows compact clusters, as suits
 /// a shuffled mesh. Keeps the old order unless the gain should repay copying x in each product.
 LocalityOrder order_for_locality(const CsrView& matrix);

@@ -22,6 +22,39 @@ struct DenseProduct {
   Scalar beta = 0;
 };
 
+/// A dense matrix in any layout.
+template <class T>
+struct Strided {
+  T* data;
+  Offset row_step;
+  Offset column_step;
+  SHEAF_INLINE T& operator()(Offset row, Offset column) const { return data[row * row_step + column * column_step]; }
+};
+
+/// As DenseProduct, but X and Y may differ in order.
+struct StridedProduct {
+  Strided<const Scalar> x;
+  Strided<Scalar> y;
+  Index columns;
+  Scalar alpha = 1;
+  Scalar beta = 0;
+
+  SHEAF_INLINE void store(Offset row, Offset column, Scalar sum) const {
+    y(row, column) = beta == 0 ? alpha * sum : alpha * sum + beta * y(row, column);
+  }
+  /// For `count` of the columns, from `first`.
+  StridedProduct part(Index first, Index count) const {
+    return {{x.data + first * x.column_step, x.row_step, x.column_step},
+            {y.data + first * y.column_step, y.row_step, y.column_step},
+            count,
+            alpha,
+            beta};
+  }
+};
+
+/// Throws Error if the operands cannot be those of a matrix with these sizes.
+StridedProduct checked_product(const DenseProduct& product, Index rows, Index columns);
+
 /// Holds only workspace, so one of these serves any matrices. Results repeat to the bit. Unlike in SparseMatrix, a
 /// stored zero times an infinity gives NaN.
 class DenseMultiplier {
@@ -31,6 +64,7 @@ class DenseMultiplier {
   /// Queues the product. Allocates only when it needs more workspace than before, and otherwise does not wait. Throws
   /// Error if a leading dimension is too small, unless there is only one row or column to step over.
   void multiply(const DeviceCsrView& matrix, const DenseProduct& product);
+  void multiply_strided(const DeviceCsrView& matrix, const StridedProduct& product);
 
   std::size_t device_bytes() const { return workspace_.bytes(); }
 
@@ -38,5 +72,13 @@ class DenseMultiplier {
   std::shared_ptr<Device> device_;
   Array<Scalar> workspace_;
 };
+
+// What it is made of, for each back end. The matrix has rows, and the product has columns.
+void multiply_dense(Cpu, Device& device, const DeviceCsrView& matrix, const StridedProduct& product,
+                    Array<Scalar>& workspace);
+void multiply_dense(Gpu, Device& device, const DeviceCsrView& matrix, const StridedProduct& product,
+                    Array<Scalar>& workspace);
+/// At least `size` scalars of it, whose contents are undefined.
+Scalar* reserve_workspace(Device& device, Array<Scalar>& workspace, Offset size);
 
 }  // namespace sheaf

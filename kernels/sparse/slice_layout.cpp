@@ -1,332 +1,373 @@
-#include "kernels/sparse/slice_layout.hpp"
-
-#include <algorithm>
-#include <array>
-#include <limits>
-#include <map>
+#include <bit>
 #include <numeric>
-#include <optional>
 
 #include "kernels/backend/error.hpp"
-#include "kernels/graph/locality.hpp"
+#include "kernels/sparse/slice_indices.hpp"
 
 namespace sheaf {
 namespace {
 
+constexpr int height = backend::SliceCrew::height;
 constexpr int max_steps = 1024;
-constexpr Index window_mask = (1 << window_bits) - 1;
 
-/// Merges the rows of a block row. Calls block(column) for each block that has an entry, and then entry(i, j, k) for
-/// each entry k in it.
-template <int Size, class Block, class Entry>
-void for_each_block(const CsrView& matrix, Index block_row, const Block& block, const Entry& entry) {
-  constexpr Index none = std::numeric_limits<Index>::max();
-  const Index* starts = matrix.row_starts + Offset{block_row} * Size;
-  std::array<Index, Size> next;
-  std::copy_n(starts, Size, next.begin());
-  const auto head = [&](int i) { return next[i] < starts[i + 1] ? matrix.column_indices[next[i]] : none; };
-  while (true) {
-    Index lowest = none;
-    for (int i = 0; i < Size; ++i) lowest = std::min(lowest, head(i));
-    if (lowest == none) return;
-    block(lowest / Size);
-    const Index first = lowest / Size * Size;
-    for (int i = 0; i < Size; ++i) {
-      for (unsigned j = 0; (j = head(i) - first) < Size; ++next[i]) entry(i, j, next[i]);
-    }
-  }
+Array<Index> indices(Device& device, const char* label, Offset count) { return {device, label, std::size_t(count)}; }
+
+Array<Index> filled(Device& device, Offset count, Index value) {
+  Array<Index> array = indices(device, "sheaf::spmv::inspection", count);
+  Index* const data = array.data();
+  backend::for_each(
+      device, "sheaf::spmv::fill", count, SHEAF_LAMBDA(Offset k) { data[k] = value; });
+  return array;
 }
 
-/// The pattern of aligned blocks of this size, if they are nearly full and no row has over `limit` of them.
-template <int Size>
-std::optional<Csr> find_blocks(const CsrView& matrix, Index limit) {
-  constexpr double most_fill = 1.2;
-  if (matrix.entries() == 0 || matrix.rows % Size != 0 || matrix.columns % Size != 0) return {};
-  Csr blocks{.columns = matrix.columns / Size, .column_indices = {}, .values = {}};
-  for (Index row = 0; row < matrix.rows / Size; ++row) {
-    for_each_block<Size>(
-        matrix, row, [&](Index column) { blocks.column_indices.push_back(column); }, [](int, unsigned, Index) {});
-    blocks.end_row();
-    // The slack, which shrinks to nothing, lets most patterns fail early.
-    const Index seen = matrix.row_starts[Offset{row + 1} * Size];
-    const double allowed = most_fill * seen + 0.02 * (matrix.entries() - seen);
-    if (CsrView(blocks).length(row) > limit || double(blocks.column_indices.size()) * Size * Size > allowed) return {};
+/// Which rows go where.
+struct RowRule {
+  enum Place { in_lanes, split, whole, left_out, places };
+  Index longest_in_lanes;
+  Index piece_length;
+  int spread_bits;
+  bool skip_empty_rows;
+
+  SHEAF_INLINE Place place(Index length) const {
+    if (length <= longest_in_lanes) return length == 0 && skip_empty_rows ? left_out : in_lanes;
+    return length > piece_length ? split : whole;
   }
-  return blocks;
+  SHEAF_INLINE Index steps(Index length) const { return (length + (1 << spread_bits) - 1) >> spread_bits; }
+  SHEAF_INLINE Index rows_in_slice() const { return height >> spread_bits; }
+};
+
+/// Of a list of rows, as they would fall into slices. The first few count the rows for each RowRule::Place.
+enum Total { row_steps = RowRule::places, slice_steps, minus_most_steps, total_count };
+
+struct SurveyRows {
+  /// A CPU's atomics are dear, so it has few.
+  static constexpr Index slices_each = backend::SliceCrew::own_lanes == 1 ? 1 : 64;
+  DeviceCsrView pattern;
+  RowRule rule;
+  const Index* order;
+  Index count;
+  Index* totals;
+
+  SHEAF_TEAM_INLINE void operator()(Offset item) const {
+    Index own[total_count] = {};
+    const Index run = rule.rows_in_slice();
+    const Offset end = std::min<Offset>((item + 1) * slices_each * run, count);
+    for (Offset first = item * slices_each * run; first < end; first += run) {
+      const auto rows = static_cast<Index>(std::min<Offset>(run, end - first));
+      Index most = 0;
+      for (auto k = static_cast<Index>(first); k < first + rows; ++k) {
+        const Index length = pattern.length(order != nullptr ? order[k] : k);
+        const RowRule::Place place = rule.place(length);
+        SHEAF_UNROLL
+        for (int other = 0; other < RowRule::places; ++other) own[other] += place == other;
+        const Index steps = place == RowRule::in_lanes ? rule.steps(length) : 0;
+        own[row_steps] += steps;
+        most = std::max(most, steps);
+      }
+      own[slice_steps] += rows == run ? most : most * rows / run;
+      own[minus_most_steps] = std::min(own[minus_most_steps], -most);
+    }
+    SHEAF_UNROLL
+    for (int k = 0; k < minus_most_steps; ++k) {
+      if (own[k] != 0) add_atomically(totals + k, own[k]);
+    }
+    lower_atomically(totals + minus_most_steps, own[minus_most_steps]);
+  }
+};
+
+/// Sorts rows by their place, and those in lanes by their steps within windows.
+struct KeyRows {
+  DeviceCsrView pattern;
+  RowRule rule;
+  const Index* order;
+  int window_shift;
+  /// 0 keeps the order.
+  Index most_steps;
+  Index lane_keys;
+  Index* keys;
+
+  SHEAF_TEAM_INLINE void operator()(Offset k) const {
+    const Index length = pattern.length(order != nullptr ? order[k] : static_cast<Index>(k));
+    const RowRule::Place place = rule.place(length);
+    if (place != RowRule::in_lanes) {
+      keys[k] = lane_keys + place - 1;
+      return;
+    }
+    // Windows fall and rise in turn, so that a slice which spans two has like rows.
+    const auto window = static_cast<Index>(k >> window_shift);
+    const Index steps = std::min(rule.steps(length), most_steps);
+    keys[k] = window * (most_steps + 1) + (window % 2 == 0 ? most_steps - steps : steps);
+  }
+};
+
+/// Counts a block row's blocks, and lists them if `columns` is set. Rows that are sure to have over `limit` are not
+/// read.
+SHEAF_INLINE Index list_blocks(const DeviceCsrView& pattern, int size, Index limit, Index block_row, Index* columns) {
+  for (int i = 0; i < size; ++i) {
+    if (pattern.length(block_row * size + i) > limit * size) return limit + 1;
+  }
+  Index count = 0;
+  with_constant<2, max_block_size>(size, [&]<int Size>() {
+    merge_block_row<Size>(
+        pattern.row_starts, pattern.column_indices, 0, block_row, [](int, int, Index) {},
+        [&](Index column) {
+          if (columns != nullptr) columns[count] = column;
+          ++count;
+        });
+  });
+  return count;
+}
+
+struct ListBlocks {
+  static constexpr Index samples = 128;
+  DeviceCsrView pattern;
+  Index limit;
+  /// 0 samples every size that is a bit of `sizes`, and adds its numbers and its entries to a pair of `starts`.
+  int size;
+  unsigned sizes;
+  Index* starts;
+  /// If null, the blocks are counted into `starts`.
+  Index* columns;
+
+  SHEAF_TEAM_INLINE void operator()(Offset item) const {
+    const int block = size > 0 ? size : static_cast<int>(item / samples);
+    if ((sizes >> block & 1) == 0) return;
+    const auto row = static_cast<Index>(size > 0 ? item : (item % samples * 2654435761 + 1) % (pattern.rows / block));
+    const Index count = list_blocks(pattern, block, limit, row, columns != nullptr ? columns + starts[row] : nullptr);
+    if (size == 0) {
+      add_atomically(starts + 2 * block, count * block * block);
+      if (count > limit) return;
+      add_atomically(starts + 2 * block + 1, pattern.row_starts[(row + 1) * block] - pattern.row_starts[row * block]);
+    } else if (columns == nullptr) {
+      starts[row] = count;
+    }
+  }
+};
+
+struct ListPieces {
+  SliceView layout;
+  DeviceCsrView pattern;
+  /// If `owners` is null, the pieces of each split row are counted into `starts`.
+  Index* starts;
+  Index* owners;
+
+  SHEAF_TEAM_INLINE void operator()(Offset item) const {
+    const auto k = static_cast<Index>(item);
+    if (owners != nullptr) {
+      owners[k] = count_below(starts + 1, layout.split_rows, k + 1);
+    } else {
+      starts[k] = divide_up(pattern.length(layout.row_at(layout.lane_rows + k)), layout.piece_length);
+    }
+  }
+};
+
+/// to[k] = from[places[k]], or from[k * stride] without places.
+void gather(Device& device, Index count, Index* to, const Index* from, const Index* places, Offset stride = 0) {
+  backend::for_each(
+      device, "sheaf::spmv::gather", count,
+      SHEAF_LAMBDA(Offset k) { to[k] = from[places != nullptr ? places[k] : k * stride]; });
 }
 
 class Inspector {
  public:
-  Inspector(const CsrView& matrix, const SliceOptions& options) : matrix_(matrix), options_(options) {
-    const Offset mean = matrix.entries() / std::max(1, matrix.rows);
-    const bool few_rows = matrix.rows < options.concurrency / 8;
+  Inspector(Device& device, const DeviceCsrView& pattern, const SliceOptions& options)
+      : device_(device), pattern_(pattern), options_(options) {
+    const Offset concurrency = slice_concurrency(device);
+    const Offset mean = pattern.entries / pattern.rows;
+    const bool few_rows = pattern.rows < concurrency / 8;
     // A small product takes as long as its longest slice, so its slices are kept short.
-    const bool is_small = matrix.entries() < 64 * options.concurrency;
-    longest_in_lane_ =
-        few_rows ? options.height : static_cast<Index>(std::clamp<Offset>(2 * mean, is_small ? 32 : 64, max_steps));
-    piece_length_ = is_small ? 256 : 1024;
+    const bool is_small = pattern.entries < 64 * concurrency;
+    rule_ = {static_cast<Index>(std::clamp<Offset>(2 * mean, is_small ? 32 : 64, max_steps)), is_small ? 256 : 1024, 0,
+             options.skip_empty_rows};
     // Whole steps load fastest, but would pad a small product's shorter rows too much.
-    row_multiple_ = is_small || few_rows ? value_unit : options.height;
-    if (options.skip_empty_rows || matrix.rows < options.concurrency / 2) return;
-    for (block_ = max_block_size; block_ > 1; --block_) {
-      with_constant<2, max_block_size>(block_,
-                                       [&]<int Size>() { blocks_ = find_blocks<Size>(matrix, longest_in_lane_); });
-      if (blocks_) break;
-    }
-    if (blocks_) matrix_ = *blocks_;
+    row_multiple_ = is_small || few_rows ? value_unit : height;
+    if (!options.skip_empty_rows && !options.is_renumbered && pattern.rows >= concurrency / 2) find_blocks();
+    if (result_.view.block_size > 1) return;
+    // Spread rows have no diagonals, so those that are as short as a stencil's are spread only if they are very few.
+    const Offset wanted = mean > 32 ? 2 * concurrency : concurrency / 8;
+    int spread = 1;
+    while (spread < height && Offset{pattern.rows} * spread < wanted && mean > 8 * spread) spread *= 2;
+    if (spread == height) spread = 1;
+    if (few_rows) rule_.longest_in_lanes = std::min(rule_.longest_in_lanes, 32 * spread);
+    rule_.spread_bits = std::countr_zero(unsigned(spread));
   }
 
-  Inspection run() {
-    LocalityOrder order = block_ == 1 ? order_for_locality(matrix_) : LocalityOrder{};
-    std::vector<Index> renumbered;
-    if (!order.columns.empty()) {
-      renumbered = renumber_columns(matrix_, order.columns);
-      matrix_.column_indices = renumbered.data();
-      matrix_.columns = static_cast<Index>(order.columns.size());
-      is_renumbered_ = true;
+  SliceLayout run() {
+    const std::vector<Index> totals = survey(options_.row_order, pattern_.rows);
+    SliceView& view = result_.view;
+    view.spread_bits = rule_.spread_bits;
+    view.piece_length = rule_.piece_length;
+    view.lane_rows = totals[RowRule::in_lanes];
+    view.split_rows = totals[RowRule::split];
+    view.lane_slices = divide_up(view.lane_rows, rule_.rows_in_slice());
+    kept_rows_ = pattern_.rows - totals[RowRule::left_out];
+    if (kept_rows_ == 0) return {};
+
+    double padding = padding_of(totals);
+    if (view.lane_rows < pattern_.rows || options_.row_order != nullptr) padding = order_rows(31, 0);
+    if (view.split_rows > 0) list_pieces();
+    view.slice_count = view.lane_slices + view.piece_count + totals[RowRule::whole];
+
+    constexpr double small_share = 0.04;
+    // Sorting rows by length removes padding but breaks diagonals, which need no indices; so they may pad more.
+    if (padding <= small_share || (padding <= 0.25 && may_have_diagonals())) {
+      choose_kinds();
+      const Offset index_count = Offset{sizes_[backend::in_indices] + sizes_[backend::in_short_indices]} * value_unit;
+      if (padding <= small_share || index_count < totals[row_steps] / 4) return write_indices();
     }
-    Inspection result = arrange(order.rows);
-    result.indices.column_order = std::move(order.columns);
-    return result;
+    // The smallest window that will do keeps the most locality in x and y. Padding falls about as the window grows.
+    constexpr int first_window = std::countr_zero(unsigned{8 * height});
+    int window = first_window;
+    for (padding /= 8; padding > small_share && window < first_window + 4; padding /= 4) window += 2;
+    while (order_rows(window, -totals[minus_most_steps]) > small_share && Offset{1} << window < pattern_.rows)
+      window += 2;
+    choose_kinds();
+    return write_indices();
   }
 
  private:
-  Inspection arrange(const std::vector<Index>& row_order) {
-    std::vector<Index> rows;
-    rows.reserve(matrix_.rows);
-    Offset steps = 0;
-    for (Index k = 0; k < matrix_.rows; ++k) {
-      const Index row = row_order.empty() ? k : row_order[k];
-      if (length(row) > longest_in_lane_) {
-        long_rows_.push_back(row);
-      } else if (length(row) > 0 || !options_.skip_empty_rows) {
-        rows.push_back(row);
-        steps += length(row);
-      }
+  /// Takes the pattern of the largest aligned blocks that are nearly full, if no row has too many of them.
+  void find_blocks() {
+    constexpr double most_fill = 1.2;
+    unsigned sizes = 0;
+    for (int size = 2; size <= options_.largest_block; ++size) {
+      if (pattern_.rows % size == 0 && pattern_.columns % size == 0) sizes |= 1U << size;
     }
-    const auto padding_within = [&](double share) { return double(padded_steps(rows)) <= (1 + share) * double(steps); };
-    constexpr double small_share = 0.04;
-    // Sorting rows by length removes padding but breaks diagonals, which need no indices; so they may pad more.
-    if (!padding_within(small_share) && padding_within(0.25) && block_ == 1) {
-      Inspection unsorted = lay_out(rows);
-      if (Offset(unsorted.indices.indices.size() + unsorted.indices.short_indices.size()) < steps / 4) return unsorted;
+    if (sizes == 0 || pattern_.entries == 0) return;
+    const Array<Index> sums = filled(device_, 2 * (max_block_size + 1), 0);
+    ListBlocks list{pattern_, rule_.longest_in_lanes, 0, sizes, sums.data(), nullptr};
+    const auto run_list = [&](Index count) { backend::for_each_task(device_, "sheaf::spmv::blocks", count, list); };
+    run_list((max_block_size + 1) * ListBlocks::samples);
+    const std::vector<Index> sampled = sums.to_host();
+    for (int size = max_block_size; size > 1; --size) {
+      if ((sizes >> size & 1) == 0 || sampled[2 * size] > (most_fill + 0.05) * sampled[2 * size + 1]) continue;
+      const Index rows = pattern_.rows / size;
+      Array<Index> starts = indices(device_, "sheaf::spmv::block_starts", Offset{rows} + 1);
+      list = {pattern_, list.limit, size, sizes, starts.data(), nullptr};
+      run_list(rows);
+      if (largest_key(Backend{}, device_, starts.data(), rows) > list.limit) continue;
+      const Index blocks = count_to_starts(Backend{}, device_, starts.data(), rows, "blocks");
+      if (double(blocks) * size * size > most_fill * pattern_.entries) continue;
+      Array<Index> columns = indices(device_, "sheaf::spmv::block_columns", blocks);
+      list.columns = columns.data();
+      run_list(rows);
+      blocks_ = {pattern_.columns / size, std::move(starts), std::move(columns)};
+      pattern_ = blocks_;
+      result_.view.block_size = size;
+      return;
     }
-    // The smallest window that will do keeps the most locality in x and y.
-    for (Offset window = 8 * Offset{options_.height}; !padding_within(small_share); window *= 4) {
-      for (Offset first = 0; first < std::ssize(rows); first += window) {
-        std::stable_sort(rows.begin() + first, rows.begin() + std::min(first + window, Offset(rows.size())),
-                         [&](Index a, Index b) { return length(a) > length(b); });
-      }
-      if (window >= std::ssize(rows)) break;
-    }
-    return lay_out(rows);
   }
 
-  Index length(Index block_row) const { return matrix_.length(block_row); }
-  Index column(Index block_row, Index step) const { return matrix_.columns_of(block_row)[step]; }
-  std::span<const Index> slice_of(const std::vector<Index>& rows, std::size_t first) const {
-    return std::span(rows).subspan(first, std::min<std::size_t>(options_.height, rows.size() - first));
-  }
-  Index longest(std::span<const Index> rows) const {
-    Index most = 0;
-    for (const Index row : rows) most = std::max(most, length(row));
-    return most;
-  }
-  Offset padded_steps(const std::vector<Index>& rows) const {
-    Offset total = 0;
-    for (std::size_t first = 0; first < rows.size(); first += options_.height) {
-      const auto slice = slice_of(rows, first);
-      total += longest(slice) * std::ssize(slice);
-    }
-    return total;
+  std::vector<Index> survey(const Index* order, Index count) {
+    const Array<Index> totals = filled(device_, total_count, 0);
+    backend::for_each_task(device_, "sheaf::spmv::survey",
+                           divide_up(count, rule_.rows_in_slice() * SurveyRows::slices_each),
+                           SurveyRows{pattern_, rule_, order, count, totals.data()});
+    return totals.to_host();
   }
 
-  Inspection lay_out(const std::vector<Index>& rows) {
-    result_ = {};
-    known_diagonals_.clear();
-    SliceLayout& layout = result_.layout;
-    layout.height = options_.height;
-    layout.block_size = block_;
-    layout.block_rows = matrix_.rows;
-    if (std::ssize(rows) != layout.block_rows || !std::ranges::is_sorted(rows)) {
-      layout.lane_rows = rows;
-      layout.lane_rows.resize(round_up<std::size_t>(rows.size(), layout.height), -1);
+  double padding_of(const std::vector<Index>& totals) const {
+    return double(totals[slice_steps]) * rule_.rows_in_slice() / std::max(1, totals[row_steps]) - 1;
+  }
+
+  /// Sorts as KeyRows does, in windows of 2 to the power of `window` rows. Returns the share of padding that is left.
+  double order_rows(int window, Index most_steps) {
+    const Offset windows = divide_up<Offset>(pattern_.rows, Offset{1} << window);
+    const Index key_count = narrow(windows * (most_steps + 1) + RowRule::places, "kinds of row");
+    const Array<Index> keys = indices(device_, "sheaf::spmv::keys", pattern_.rows);
+    backend::for_each_task(
+        device_, "sheaf::spmv::keys", pattern_.rows,
+        KeyRows{pattern_, rule_, options_.row_order, window, most_steps, key_count - RowRule::places, keys.data()});
+    Array<Index>& rows = result_.rows;
+    rows = group_by_key(Backend{}, device_, keys.data(), pattern_.rows, key_count).items;
+    if (options_.row_order != nullptr) gather(device_, kept_rows_, rows.data(), options_.row_order, rows.data());
+    if (kept_rows_ < pattern_.rows) {
+      Array<Index> kept = indices(device_, "sheaf::spmv::rows", kept_rows_);
+      device_.copy(kept.data(), rows.data(), kept.bytes());
+      rows = std::move(kept);
     }
-    for (std::size_t first = 0; first < rows.size(); first += layout.height) {
-      const auto slice = slice_of(rows, first);
-      if (!try_diagonals(slice)) add_columns(slice);
+    result_.view.rows = rows.data();
+    return windows == 1 && most_steps > 0 ? 0 : padding_of(survey(rows.data(), result_.view.lane_rows));
+  }
+
+  void list_pieces() {
+    SliceView& view = result_.view;
+    result_.piece_starts = indices(device_, "sheaf::spmv::piece_starts", view.split_rows + 1);
+    ListPieces list{view, pattern_, result_.piece_starts.data(), nullptr};
+    backend::for_each_task(device_, "sheaf::spmv::pieces", view.split_rows, list);
+    view.piece_count = count_to_starts(Backend{}, device_, list.starts, view.split_rows, "pieces of rows");
+    result_.piece_owners = indices(device_, "sheaf::spmv::piece_owners", view.piece_count);
+    list.owners = result_.piece_owners.data();
+    backend::for_each_task(device_, "sheaf::spmv::pieces", view.piece_count, list);
+    view.piece_starts = list.starts;
+    view.piece_owners = list.owners;
+  }
+
+  bool may_have_diagonals() const {
+    return result_.view.block_size == 1 && rule_.spread_bits == 0 && !options_.is_renumbered;
+  }
+
+  /// Leaves the draft ready for writing, and the arrays' sizes in sizes_.
+  void choose_kinds() {
+    const Index count = result_.view.slice_count;
+    const Index share_count = narrow(Offset{count} * backend::slice_arrays, "parts of slices");
+    const auto buckets = static_cast<Index>(std::bit_ceil(unsigned(std::clamp(count, 1 << 8, 1 << 16))));
+    if (shares_.size() == 0) {
+      result_.slices = {device_, "sheaf::spmv::slices", std::size_t(count)};
+      shares_ = indices(device_, "sheaf::spmv::shares", Offset{share_count} + 1);
+      if (may_have_diagonals()) hashes_ = {device_, "sheaf::spmv::hashes", std::size_t(count)};
     }
-    layout.lane_slices = static_cast<Index>(layout.slices.size());
-    for (const Index row : long_rows_) add_long_row(row);
+    if (may_have_diagonals()) buckets_ = filled(device_, buckets, no_index);
+    draft_ = {result_.view, pattern_, result_.slices.data(), shares_.data(), hashes_.data(), buckets_.data(), buckets};
+    backend::for_each_slice(device_, "sheaf::spmv::choose", count, backend::ChooseKinds{draft_, row_multiple_});
+    backend::for_each_task(device_, "sheaf::spmv::share", Offset(hashes_.size()), backend::ShareDiagonals{draft_});
+    const Array<Index> ends = indices(device_, "sheaf::spmv::inspection", backend::slice_arrays);
+    count_to_starts(Backend{}, device_, shares_.data(), share_count, "units of a padded matrix");
+    gather(device_, backend::slice_arrays, ends.data(), shares_.data() + count, nullptr, count);
+    sizes_ = ends.to_host();
+    std::adjacent_difference(sizes_.begin(), sizes_.end(), sizes_.begin());
+  }
+
+  SliceLayout write_indices() {
+    const auto size_of = [&](backend::SliceArray array) { return Offset{sizes_[array]} * value_unit; };
+    if (!std::in_range<std::uint32_t>(std::max(size_of(backend::in_indices), size_of(backend::in_short_indices)))) {
+      throw Error(Error::Cause::unsupported, "the padded matrix on one rank exceeds 32-bit indices");
+    }
+    result_.value_count = size_of(backend::in_values);
+    result_.table = indices(device_, "sheaf::spmv::table", sizes_[backend::in_table]);
+    result_.indices = indices(device_, "sheaf::spmv::indices", size_of(backend::in_indices));
+    result_.short_indices = {device_, "sheaf::spmv::short_indices", std::size_t(size_of(backend::in_short_indices))};
+    SliceView& view = result_.view;
+    backend::for_each_slice(
+        device_, "sheaf::spmv::write", view.slice_count,
+        backend::WriteIndices{draft_, result_.table.data(), result_.indices.data(), result_.short_indices.data()});
+    view.slices = result_.slices.data();
+    view.table = result_.table.data();
+    view.indices = result_.indices.data();
+    view.short_indices = result_.short_indices.data();
     return std::move(result_);
   }
 
-  void add_slice(SliceKind kind, std::size_t first_index, Index base, Index steps) {
-    SliceLayout& layout = result_.layout;
-    if (!std::in_range<std::uint32_t>(first_index)) {
-      throw Error(Error::Cause::unsupported, "the padded matrix on one rank exceeds 32-bit indices");
-    }
-    layout.slices.push_back({static_cast<std::uint32_t>(layout.value_count / value_unit),
-                             static_cast<std::uint32_t>(first_index), base, static_cast<std::uint16_t>(steps), kind});
-    layout.value_count += Offset{steps} * (kind >= SliceKind::whole_row ? value_unit : layout.height * block_ * block_);
-  }
-
-  bool try_diagonals(std::span<const Index> rows) {
-    // Values are matched to diagonals by the caller's column numbers.
-    if (block_ != 1 || is_renumbered_) return false;
-    const Index steps = longest(rows);
-    offsets_.clear();
-    for (std::size_t lane = 0; lane < rows.size(); ++lane) {
-      const Index row = rows[lane];
-      if (row != rows[0] + Index(lane)) return false;
-      std::size_t place = 0;
-      for (const Index index : matrix_.columns_of(row)) {
-        const Index offset = index - row;
-        if (place > 0 && offsets_[place - 1] >= offset) return false;
-        while (place < offsets_.size() && offsets_[place] < offset) ++place;
-        if (place == offsets_.size() || offsets_[place] != offset) {
-          if (std::ssize(offsets_) >= steps + steps / 4) return false;
-          offsets_.insert(offsets_.begin() + Offset(place), offset);
-        }
-        ++place;
-      }
-    }
-    // Every lane loads x at every step, whether it has an entry there or not.
-    if (offsets_.empty() || rows[0] + offsets_.front() < 0 ||
-        Offset{rows[0]} + offsets_.back() + options_.height > matrix_.columns) {
-      return false;
-    }
-    std::vector<Index>& diagonals = result_.layout.table;
-    const auto [known, is_new] = known_diagonals_.try_emplace(offsets_, diagonals.size());
-    if (is_new) diagonals.insert(diagonals.end(), offsets_.begin(), offsets_.end());
-    add_slice(SliceKind::diagonals, known->second, rows[0], static_cast<Index>(offsets_.size()));
-    return true;
-  }
-
-  void add_columns(std::span<const Index> rows) {
-    const Index steps = longest(rows);
-    Index lowest = matrix_.columns;
-    Index highest = 0;
-    for (const Index row : rows) {
-      for (Index step = 0; step < length(row); ++step) {
-        lowest = std::min(lowest, column(row, step));
-        highest = std::max(highest, column(row, step));
-      }
-    }
-    const auto write = [&](SliceKind kind, auto& indices, Index base, const auto& encode) {
-      const std::size_t first = indices.size();
-      add_slice(kind, first, base, steps);
-      indices.resize(first + std::size_t(steps) * options_.height);
-      for (std::size_t lane = 0; lane < rows.size(); ++lane) {
-        for (Index step = 0; step < length(rows[lane]); ++step) {
-          indices[first + std::size_t(step) * options_.height + lane] = encode(column(rows[lane], step));
-        }
-      }
-    };
-    if (highest - lowest <= std::numeric_limits<std::uint16_t>::max()) {
-      write(SliceKind::short_columns, result_.indices.short_indices, steps == 0 ? 0 : lowest,
-            [&](Index index) { return index - lowest; });
-    } else if (options_.windows && find_windows(rows)) {
-      std::vector<Index>& table = result_.layout.table;
-      write(SliceKind::windows, result_.indices.short_indices, static_cast<Index>(table.size()), [&](Index index) {
-        const auto window = std::ranges::find(windows_, index & ~window_mask);
-        return (window - windows_.begin()) << window_bits | (index & window_mask);
-      });
-      table.insert(table.end(), windows_.begin(), windows_.end());
-    } else {
-      write(SliceKind::columns, result_.indices.indices, 0, [](Index index) { return index; });
-    }
-  }
-
-  /// Lists the aligned windows that hold the rows' columns, if they are few enough.
-  bool find_windows(std::span<const Index> rows) {
-    windows_.clear();
-    for (const Index row : rows) {
-      for (Index step = 0; step < length(row); ++step) {
-        const Index base = column(row, step) & ~window_mask;
-        if (std::ranges::find(windows_, base) != windows_.end()) continue;
-        if (windows_.size() == 1 << (16 - window_bits)) return false;
-        windows_.push_back(base);
-      }
-    }
-    return true;
-  }
-
-  void add_long_row(Index row) {
-    SliceLayout& layout = result_.layout;
-    std::vector<Index>& indices = result_.indices.indices;
-    const Index pieces = divide_up(length(row), piece_length_);
-    if (pieces > 1) layout.split_rows.push_back({row, static_cast<Index>(layout.piece_owners.size()), pieces});
-    for (Index piece = 0; piece < pieces; ++piece) {
-      const Index first = matrix_.row_starts[row] + piece * piece_length_;
-      const Index count = std::min(piece_length_, matrix_.row_starts[row + 1] - first);
-      add_slice(pieces > 1 ? SliceKind::row_piece : SliceKind::whole_row, indices.size(),
-                pieces > 1 ? static_cast<Index>(layout.piece_owners.size()) : row,
-                round_up(count, row_multiple_) / value_unit);
-      if (pieces > 1) layout.piece_owners.push_back(static_cast<Index>(layout.split_rows.size()) - 1);
-      layout.row_entries.emplace_back(first, first + count);
-      indices.insert(indices.end(), matrix_.column_indices + first, matrix_.column_indices + first + count);
-      indices.resize(indices.size() + round_up(count, row_multiple_) - count);
-    }
-  }
-
-  /// The pattern of the blocks, if there are any.
-  CsrView matrix_;
-  std::optional<Csr> blocks_;
+  Device& device_;
+  /// That of the blocks, if there are any.
+  DeviceCsrView pattern_;
+  DeviceCsr blocks_;
   SliceOptions options_;
-  int block_ = 1;
-  Index longest_in_lane_;
-  Index piece_length_;
+  RowRule rule_{};
   Index row_multiple_;
-  std::vector<Index> long_rows_;
-  Inspection result_;
-  bool is_renumbered_ = false;
-  std::vector<Index> offsets_;
-  std::vector<Index> windows_;
-  std::map<std::vector<Index>, std::size_t> known_diagonals_;
+  Index kept_rows_ = 0;
+  SliceLayout result_;
+  backend::SliceDraft draft_{};
+  Array<Index> shares_;
+  Array<std::uint64_t> hashes_;
+  Array<Index> buckets_;
+  std::vector<Index> sizes_;
 };
 
 }  // namespace
 
-SliceOptions slice_options(const Device& device, bool skip_empty_rows) {
-  if (!device.is_gpu()) return {cpu_slice_height, 0, skip_empty_rows, false};
-  constexpr Offset threads_per_processor = 1024;
-  return {device.properties().lanes, device.properties().processors * threads_per_processor, skip_empty_rows, true};
-}
-
-Inspection inspect(const CsrView& matrix, const SliceOptions& options) { return Inspector(matrix, options).run(); }
-
-void pack_slice(const SliceLayout& layout, Offset slice, const CsrView& matrix, Scalar* values) {
-  if (slice >= layout.lane_slices) {
-    const auto [first, end] = layout.row_entries[slice - layout.lane_slices];
-    std::copy(matrix.values + first, matrix.values + end, values);
-    return;
-  }
-  const Slice& shape = layout.slices[slice];
-  const Offset height = layout.height;
-  const int block = layout.block_size;
-  for (int lane = 0; lane < height; ++lane) {
-    const Index row = layout.row_at(slice, lane);
-    if (row < 0) break;
-    Scalar* target = values + lane;
-    if (block > 1) {
-      with_constant<2, max_block_size>(block, [&]<int Size>() {
-        Offset step = -1;
-        for_each_block<Size>(
-            matrix, row, [&](Index /*column*/) { ++step; },
-            [&](int i, unsigned j, Index k) { target[((step * Size + i) * Size + j) * height] += matrix.values[k]; });
-      });
-    } else if (shape.kind == SliceKind::diagonals && matrix.length(row) < shape.steps) {
-      const Index* offsets = &layout.table[shape.first_index];
-      for (Index k = matrix.row_starts[row], step = 0; k < matrix.row_starts[row + 1]; ++k) {
-        while (offsets[step] != matrix.column_indices[k] - row) ++step;
-        target[step * height] = matrix.values[k];
-      }
-    } else {
-      const auto source = matrix.values_of(row);
-      for (std::size_t k = 0; k < source.size(); ++k) target[k * height] = source[k];
-    }
-  }
+SliceLayout inspect(Backend /*tag*/, Device& device, const DeviceCsrView& pattern, const SliceOptions& options) {
+  return pattern.rows == 0 ? SliceLayout{} : Inspector(device, pattern, options).run();
 }
 
 }  // namespace sheaf

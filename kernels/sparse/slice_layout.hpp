@@ -1,14 +1,11 @@
-// The inspector: lays a pattern out for products.
+// The inspector: lays a pattern out for products, on the device.
 //
-// Rows are grouped in slices of `height`, one row (or block row) to a lane, and a slice is stored step by step, so
-// that each step is one contiguous load. Short rows are padded with zeros, which the kernels skip. A row much longer
-// than the rest is laid across the lanes of slices of its own.
+// Rows are grouped in slices of `height` lanes, one row (or block row) to a lane or to a few, and a slice is stored
+// step by step, so that each step is one contiguous load. Short rows are padded with zeros, which the kernels skip. A
+// row much longer than the rest is laid across the lanes of slices of its own.
 #pragma once
 
-#include <vector>
-
-#include "kernels/backend/device.hpp"
-#include "kernels/sparse/csr.hpp"
+#include "kernels/sparse/device_csr.hpp"
 
 namespace sheaf {
 
@@ -32,77 +29,110 @@ struct alignas(16) Slice {
   SliceKind kind;
 };
 
-struct SplitRow {
-  Index row;
-  Index first_piece;
-  Index pieces;
-};
-
-/// Scalars to which every slice is padded.
+/// Values to which every slice is padded.
 inline constexpr int value_unit = 8;
 inline constexpr int cpu_slice_height = value_unit;
 inline constexpr int max_block_size = 5;
 inline constexpr int window_bits = 12;
 
-struct SliceOptions {
-  int height;
-  /// Lanes that the device can keep busy. With fewer rows than this, shorter rows are worth spreading over lanes.
-  Offset concurrency;
-  /// Leaves out rows without entries; the layout then only serves y += A x.
-  bool skip_empty_rows;
-  /// Whether the kernel takes SliceKind::windows, which trades a look-up for bytes.
-  bool windows;
-};
-
-SliceOptions slice_options(const Device& device, bool skip_empty_rows);
-
-/// What the host keeps in order to pack new values.
-struct SliceLayout {
-  int height = 0;
+/// A layout as kernels see it.
+struct SliceView {
+  /// Those with rows in their lanes come first, then the pieces of split rows, and then whole rows.
+  const Slice* slices = nullptr;
+  Index slice_count = 0;
+  Index lane_slices = 0;
+  Index piece_count = 0;
   /// Above 1, lanes hold block rows, columns count blocks, and a step holds one dense block for each lane.
   int block_size = 1;
-  Index block_rows = 0;
-  /// Those with a row in each lane come first; there are lane_slices of them.
-  std::vector<Slice> slices;
-  Index lane_slices = 0;
-  /// The block row in each lane of those slices, or -1; empty when rows keep their order.
-  std::vector<Index> lane_rows;
-  /// For each later slice, the first and the end of its CSR entries.
-  std::vector<std::pair<Index, Index>> row_entries;
-  std::vector<SplitRow> split_rows;
-  /// For each piece, its place in split_rows.
-  std::vector<Index> piece_owners;
-  Offset value_count = 0;
+  /// Each row in lanes has 2 to this power of them, which take its entries in turn.
+  int spread_bits = 0;
+  /// The block rows in lanes, then the split ones, and then the whole ones. Null if that is their own order.
+  const Index* rows = nullptr;
+  Index lane_rows = 0;
+  Index split_rows = 0;
   /// The steps of diagonals slices, shared among slices that agree, and the bases of windows.
-  std::vector<Index> table;
+  const Index* table = nullptr;
+  const Index* indices = nullptr;
+  const std::uint16_t* short_indices = nullptr;
+  Index piece_length = 0;
+  /// For each split row, its first piece; and the end.
+  const Index* piece_starts = nullptr;
+  /// For each piece, its place among the split rows.
+  const Index* piece_owners = nullptr;
 
-  Offset value_start(Offset slice) const {
-    return slice == std::ssize(slices) ? value_count : Offset{slices[slice].first_value} * value_unit;
+  SHEAF_INLINE Index row_at(Index place) const { return rows != nullptr ? rows[place] : place; }
+  /// The block row in a lane, which is counted through all slices; or -1.
+  SHEAF_INLINE Index row_in_lane(Offset lane) const {
+    return lane >> spread_bits < lane_rows ? row_at(static_cast<Index>(lane >> spread_bits)) : -1;
   }
-  /// The block row in a lane, or -1.
-  Index row_at(Offset slice, int lane) const {
-    const Offset place = slice * height + lane;
-    return !lane_rows.empty() ? lane_rows[place] : place < block_rows ? static_cast<Index>(place) : -1;
+};
+
+struct SliceLayout {
+  SliceView view;
+  Offset value_count = 0;
+
+  Array<Slice> slices;
+  Array<Index> rows;
+  Array<Index> table;
+  Array<Index> indices;
+  Array<std::uint16_t> short_indices;
+  Array<Index> piece_starts;
+  Array<Index> piece_owners;
+
+  std::size_t device_bytes() const {
+    return slices.bytes() + rows.bytes() + table.bytes() + indices.bytes() + short_indices.bytes() +
+           piece_starts.bytes() + piece_owners.bytes();
   }
 };
 
-/// What only the device needs.
-struct SliceIndices {
-  std::vector<Index> indices;
-  std::vector<std::uint16_t> short_indices;
-  /// If not empty, the slices' column k is entry column_order[k] of x.
-  std::vector<Index> column_order;
+struct SliceOptions {
+  /// Leaves out rows without entries; the layout then only serves y += A x.
+  bool skip_empty_rows = false;
+  int largest_block = max_block_size;
+  /// The columns are not those that the values will come with, so entries are matched by position alone.
+  bool is_renumbered = false;
+  /// If set, the order in which to take the rows, in device memory.
+  const Index* row_order = nullptr;
 };
 
-struct Inspection {
-  SliceLayout layout;
-  SliceIndices indices;
+/// Lanes that the device can keep busy. With fewer rows than this, shorter rows are worth spreading over lanes.
+inline Offset slice_concurrency(const Device& device) {
+  return device.is_gpu() ? Offset{1024} * device.properties().processors : 0;
+}
+
+/// Reads only the pattern, whose columns must be in range, but may be in any order and repeated. Waits a few times.
+SliceLayout inspect(Cpu, Device& device, const DeviceCsrView& pattern, const SliceOptions& options);
+SliceLayout inspect(Gpu, Device& device, const DeviceCsrView& pattern, const SliceOptions& options);
+
+/// Factors for a matrix's rows and columns, in device memory; null stands for ones. An entry is multiplied by the
+/// product of its two, which keeps a symmetric matrix so.
+struct Scales {
+  const Scalar* rows = nullptr;
+  const Scalar* columns = nullptr;
+  /// Across ranks, for the ghost columns.
+  const Scalar* ghosts = nullptr;
 };
 
-/// Reads only the pattern, which must be valid.
-Inspection inspect(const CsrView& matrix, const SliceOptions& options);
+/// Values for a layout, in one of two precisions.
+struct SliceValues {
+  Scalar* full = nullptr;
+  float* single = nullptr;
+};
 
-/// Writes one slice's values into zeroed memory. `matrix` must have the inspected pattern.
-void pack_slice(const SliceLayout& layout, Offset slice, const CsrView& matrix, Scalar* values);
+/// Some rows of a matrix with the inspected pattern. No block row may be cut.
+struct SourceRows {
+  /// Of all the matrix's rows.
+  const Index* row_starts;
+  Index first_row;
+  Index end_row;
+  /// Both start at this entry of the matrix.
+  Index first_entry;
+  const Index* column_indices;
+  const Scalar* values;
+};
+
+/// Queues the writing of those rows' values, and of the padding.
+void pack_slices(Cpu, Device& device, const SliceView& layout, const SourceRows& rows, Scales scales, SliceValues into);
+void pack_slices(Gpu, Device& device, const SliceView& layout, const SourceRows& rows, Scales scales, SliceValues into);
 
 }  // namespace sheaf

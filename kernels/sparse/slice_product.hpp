@@ -18,49 +18,92 @@ struct Product {
   /// If set, the product may be skipped when this is not 0 at the time it would run.
   const int* skip = nullptr;
 
+  /// SparseMatrix and DistributedMatrix give y = scale (alpha A x + addend_weight addend + second_weight second), where
+  /// `scale` has a factor for each row. Any of the three vectors may be null or x, and `second` may be y.
+  Scalar alpha = 1;
+  Scalar addend_weight = 1;
+  const Scalar* second = nullptr;
+  Scalar second_weight = 1;
+  const Scalar* scale = nullptr;
+  /// Promises that the last work queued was a kernel, and no part of assigning this matrix. A GPU may then start a
+  /// product in single precision while that kernel ends.
+  bool follows_product = false;
+
   SHEAF_INLINE bool is_skipped() const { return skip != nullptr && *skip != 0; }
 };
 
-struct SliceView {
-  const Slice* slices;
-  Index slice_count;
-  Index block_rows;
-  int block_size;
-  const Index* lane_rows;
-  const Index* table;
-  const Index* indices;
-  const std::uint16_t* short_indices;
-  const Scalar* values;
-  const SplitRow* split_rows;
-  Index split_row_count;
-  Index piece_count;
-  const Index* piece_owners;
-  Scalar* piece_sums;
+/// A layout with its values, and what a product writes besides y.
+struct SlicedMatrix : SliceView {
+  SliceValues values;
+  Scalar* piece_sums = nullptr;
   /// For each split row, its pieces done so far; 0 between products.
-  Index* arrivals;
+  Index* arrivals = nullptr;
   /// Teams or host tasks; each writes one pair of dots.
-  Index parts;
+  Index parts = 0;
   /// For a layout with renumbered columns: the entries of x to take, and where to put them.
-  const Index* column_order;
-  Index ordered_columns;
-  Scalar* ordered_x;
+  const Index* column_order = nullptr;
+  Index ordered_columns = 0;
+  Scalar* ordered_x = nullptr;
+  /// As SparseMatrix::Use::accumulate.
+  bool accumulates = false;
 };
 
-/// A matrix with split rows gives no dots.
-void multiply_slices(Cpu, Device& device, const SliceView& matrix, Product product);
-void multiply_slices(Gpu, Device& device, const SliceView& matrix, Product product);
+inline constexpr int max_single_block_size = 3;
+
+/// A matrix with split rows, or in single precision, gives no dots.
+void multiply_slices(Cpu, Device& device, const SlicedMatrix& matrix, Product product);
+void multiply_slices(Gpu, Device& device, const SlicedMatrix& matrix, Product product);
+
+/// What a row's sum is combined with. T is a scalar or a pack, which load(vector) gives.
+template <class T>
+struct RowTerms {
+  T addend = 0;
+  T second = 0;
+  T scale = 1;
+
+  RowTerms() = default;
+  template <class Load>
+  SHEAF_INLINE RowTerms(const Product& product, const Load& load) {
+    if (product.addend != nullptr) addend = load(product.addend);
+    if (product.second != nullptr) second = load(product.second);
+    if (product.scale != nullptr) scale = load(product.scale);
+  }
+
+  SHEAF_INLINE T result(const SlicedMatrix& matrix, const Product& product, T sum) const {
+    sum *= product.alpha;
+    if (matrix.accumulates) return addend + scale * sum;
+    if (product.addend != nullptr) sum += product.addend_weight * addend;
+    if (product.second != nullptr) sum += product.second_weight * second;
+    return product.scale != nullptr ? scale * sum : sum;
+  }
+};
+
+SHEAF_INLINE RowTerms<Scalar> terms_of_row(const Product& product, Offset row) {
+  return {product, [row](const Scalar* vector) { return vector[row]; }};
+}
 
 /// Stores one row's result and adds its share of the dots.
 template <bool MayHaveDots = true>
-SHEAF_INLINE void finish_row(const Product& product, Offset row, Scalar sum, std::array<Scalar, 2>& dots) {
-  if (product.addend != nullptr) sum += product.addend[row];
-  product.y[row] = sum;
+SHEAF_INLINE void store_row(const Product& product, Offset row, Scalar result, std::array<Scalar, 2>& dots) {
+  product.y[row] = result;
   if (!MayHaveDots || product.dot_with == nullptr) return;
-  dots[0] += product.dot_with[row] * sum;
-  dots[1] += sum * sum;
+  dots[0] += product.dot_with[row] * result;
+  dots[1] += result * result;
 }
 
-SHEAF_INLINE void reorder_x(const SliceView& matrix, const Scalar* x, Offset column) {
+/// For the kernels that take no weights.
+template <bool MayHaveDots = true>
+SHEAF_INLINE void finish_row(const Product& product, Offset row, Scalar sum, std::array<Scalar, 2>& dots) {
+  store_row<MayHaveDots>(product, row, product.addend != nullptr ? sum + product.addend[row] : sum, dots);
+}
+
+template <bool MayHaveDots = true>
+SHEAF_INLINE void finish_row(const SlicedMatrix& matrix, const Product& product, Offset row, Scalar sum,
+                             std::array<Scalar, 2>& dots) {
+  store_row<MayHaveDots>(product, row, terms_of_row(product, row).result(matrix, product, sum), dots);
+}
+
+SHEAF_INLINE void reorder_x(const SlicedMatrix& matrix, const Scalar* x, Offset column) {
   matrix.ordered_x[column] = x[matrix.column_order[column]];
 }
 

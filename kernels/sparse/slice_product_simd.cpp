@@ -11,9 +11,10 @@ namespace {
 constexpr Offset height = cpu_slice_height;
 constexpr int packs = slice_packs;
 
-template <int Block, bool SkipZeros>
-SHEAF_INLINE SliceSums<Block> multiply_slice(const SliceView& matrix, const Slice& slice, const Scalar* x) {
-  const Scalar* values = matrix.values + Offset{slice.first_value} * height;
+template <int Block, bool SkipZeros, class Value>
+SHEAF_INLINE SliceSums<Block> multiply_slice(const SlicedMatrix& matrix, const Value* values, const Slice& slice,
+                                             const Scalar* x) {
+  values += Offset{slice.first_value} * height;
   const auto gathered = [&](const auto* indices, const Scalar* from) __attribute__((always_inline)) {
     return sum_steps<Block, SkipZeros>(
         values, slice.steps, [=](int step, int pack, int j) __attribute__((always_inline)) {
@@ -34,16 +35,16 @@ SHEAF_INLINE SliceSums<Block> multiply_slice(const SliceView& matrix, const Slic
   return gathered(matrix.indices + slice.first_index, x);
 }
 
-template <int Block>
-[[gnu::noinline, gnu::cold]] SliceSums<Block> multiply_skipping_zeros(const SliceView& matrix, Offset index,
-                                                                      const Scalar* x) {
-  return multiply_slice<Block, true>(matrix, matrix.slices[index], x);
+template <int Block, class Value>
+[[gnu::noinline, gnu::cold]] SliceSums<Block> multiply_skipping_zeros(const SlicedMatrix& matrix, const Value* values,
+                                                                      Offset index, const Scalar* x) {
+  return multiply_slice<Block, true>(matrix, values, matrix.slices[index], x);
 }
 
 /// Stores the results of a slice that has a row in every lane. `rows` is null if they follow on from `first`.
 template <int Block>
-SHEAF_INLINE void finish_slice(const Product& product, const Index* rows, Offset first, const SliceSums<Block>& sums,
-                               std::array<Pack, 2>& dots) {
+SHEAF_INLINE void finish_slice(const SlicedMatrix& matrix, const Product& product, const Index* rows, Offset first,
+                               const SliceSums<Block>& sums, std::array<Pack, 2>& dots) {
   SHEAF_UNROLL
   for (int k = 0; k < Block * packs; ++k) {
     const int i = k / packs;
@@ -55,8 +56,7 @@ SHEAF_INLINE void finish_slice(const Product& product, const Index* rows, Offset
     const auto load = [&](const Scalar* from) __attribute__((always_inline)) {
       return consecutive ? load_pack(from + place(0)) : Pack([&](auto l) { return from[place(l)]; });
     };
-    Pack sum = sums[i][k % packs];
-    if (product.addend != nullptr) sum += load(product.addend);
+    const Pack sum = RowTerms<Pack>(product, load).result(matrix, product, sums[i][k % packs]);
     if (product.dot_with != nullptr) {
       dots[0] += load(product.dot_with) * sum;
       dots[1] += sum * sum;
@@ -70,33 +70,33 @@ SHEAF_INLINE void finish_slice(const Product& product, const Index* rows, Offset
   }
 }
 
-template <int Block>
-void multiply_range(const SliceView& shared, const Product product, Offset begin, Offset end, Offset part) {
-  const SliceView matrix = shared;
+template <int Block, class Value>
+void multiply_range(const SlicedMatrix& shared, const Value* values, const Product product, Offset begin, Offset end,
+                    Offset part) {
+  const SlicedMatrix matrix = shared;
   std::array<Scalar, 2> dots{};
   std::array<Pack, 2> pack_dots{0, 0};
   for (Offset index = begin; index < end; ++index) {
     const Slice slice = matrix.slices[index];
-    SliceSums<Block> sums = multiply_slice<Block, false>(matrix, slice, product.x);
+    SliceSums<Block> sums = multiply_slice<Block, false>(matrix, values, slice, product.x);
     // A zero can only have mattered by making a NaN.
-    if (has_nan<Block>(sums)) sums = multiply_skipping_zeros<Block>(shared, index, product.x);
+    if (has_nan<Block>(sums)) sums = multiply_skipping_zeros<Block>(shared, values, index, product.x);
     const Offset first = index * height;
     if (slice.kind >= SliceKind::whole_row) {
       Scalar sum = 0;
       for (const Pack& pack : sums[0]) sum += sum_lanes(pack);
-      if (slice.kind == SliceKind::whole_row) finish_row(product, slice.base, sum, dots);
+      if (slice.kind == SliceKind::whole_row) finish_row(matrix, product, slice.base, sum, dots);
       if (slice.kind == SliceKind::row_piece) matrix.piece_sums[slice.base] = sum;
-    } else if (matrix.lane_rows == nullptr && first + height <= matrix.block_rows) {
-      finish_slice<Block>(product, nullptr, first, sums, pack_dots);
-    } else if (matrix.lane_rows != nullptr && matrix.lane_rows[first + height - 1] >= 0) {
-      finish_slice<Block>(product, matrix.lane_rows + first, first, sums, pack_dots);
+    } else if (matrix.rows == nullptr && first + height <= matrix.lane_rows) {
+      finish_slice<Block>(matrix, product, nullptr, first, sums, pack_dots);
+    } else if (first + height <= matrix.lane_rows) {
+      finish_slice<Block>(matrix, product, matrix.rows + first, first, sums, pack_dots);
     } else {
       std::array<Scalar, Block * height> lanes;
       for (int i = 0; i < Block * packs; ++i) store_pack(&lanes[i * pack_lanes], sums[i / packs][i % packs]);
-      for (int lane = 0; lane < height; ++lane) {
-        const Offset row = matrix.lane_rows != nullptr ? matrix.lane_rows[first + lane] : first + lane;
-        if (row < 0 || row >= matrix.block_rows) break;
-        for (int i = 0; i < Block; ++i) finish_row(product, row * Block + i, lanes[i * height + lane], dots);
+      for (int lane = 0; first + lane < matrix.lane_rows; ++lane) {
+        const Offset row = matrix.row_in_lane(first + lane);
+        for (int i = 0; i < Block; ++i) finish_row(matrix, product, row * Block + i, lanes[i * height + lane], dots);
       }
     }
   }
@@ -104,23 +104,33 @@ void multiply_range(const SliceView& shared, const Product product, Offset begin
   for (int k = 0; k < 2; ++k) product.dots[2 * part + k] = dots[k] + sum_lanes(pack_dots[k]);
 }
 
+template <int LargestBlock, class Value>
+void multiply_parts(const SlicedMatrix& matrix, const Value* values, const Product& product) {
+  with_constant<1, LargestBlock>(matrix.block_size, [&]<int Block>() {
+    for_each_range("sheaf::spmv::execute", matrix.parts, 1, [&](Offset part, Offset next) {
+      multiply_range<Block>(matrix, values, product, part * matrix.slice_count / matrix.parts,
+                            next * matrix.slice_count / matrix.parts, part);
+    });
+  });
+}
+
 }  // namespace
 
-void multiply_slices(Cpu /*tag*/, Device& device, const SliceView& matrix, Product product) {
+void multiply_slices(Cpu /*tag*/, Device& device, const SlicedMatrix& matrix, Product product) {
   if (product.is_skipped()) return;
   cpu::for_each(device, "sheaf::spmv::reorder", matrix.ordered_columns,
                 [=](Offset column) { reorder_x(matrix, product.x, column); });
   if (matrix.ordered_columns > 0) product.x = matrix.ordered_x;
-  with_constant<1, max_block_size>(matrix.block_size, [&]<int Block>() {
-    for_each_range("sheaf::spmv::execute", matrix.parts, 1, [&](Offset part, Offset next) {
-      multiply_range<Block>(matrix, product, part * matrix.slice_count / matrix.parts,
-                            next * matrix.slice_count / matrix.parts, part);
-    });
-  });
+  if (matrix.values.single != nullptr) {
+    multiply_parts<max_single_block_size>(matrix, matrix.values.single, product);
+  } else {
+    multiply_parts<max_block_size>(matrix, matrix.values.full, product);
+  }
   std::array<Scalar, 2> unused{};
-  for (const SplitRow& split : std::span(matrix.split_rows, matrix.split_row_count)) {
-    const Scalar* sums = matrix.piece_sums + split.first_piece;
-    finish_row<false>(product, split.row, std::accumulate(sums, sums + split.pieces, Scalar{0}), unused);
+  for (Index split = 0; split < matrix.split_rows; ++split) {
+    const Scalar sum = std::accumulate(matrix.piece_sums + matrix.piece_starts[split],
+                                       matrix.piece_sums + matrix.piece_starts[split + 1], Scalar{0});
+    finish_row<false>(matrix, product, matrix.row_at(matrix.lane_rows + split), sum, unused);
   }
 }
 

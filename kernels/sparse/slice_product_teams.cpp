@@ -1,4 +1,5 @@
 // The product in its many-thread shape: a slice is a group of lanes.
+#include "kernels/backend/early_launch.hpp"
 #include "kernels/backend/gpu_loops.hpp"
 #include "kernels/sparse/slice_product.hpp"
 
@@ -9,38 +10,42 @@ using gpu::lanes;
 
 /// A split row is added up by whichever of its pieces ends last, or else by a second kernel. The first saves a launch,
 /// but each piece's fence empties its processor's cache.
-bool last_piece_adds(const SliceView& matrix) { return matrix.piece_count > 0 && matrix.piece_count <= 512; }
+bool last_piece_adds(const SlicedMatrix& matrix) { return matrix.piece_count > 0 && matrix.piece_count <= 512; }
 
 /// For one group of lanes. The order of the sum is fixed.
-SHEAF_TEAM_INLINE void add_pieces(const gpu::Team& team, const SliceView& matrix, const Product& product, Index index) {
+SHEAF_TEAM_INLINE void add_pieces(const gpu::Team& team, const SlicedMatrix& matrix, const Product& product,
+                                  Index index) {
   const int lane = team.rank() % lanes;
-  const SplitRow split = matrix.split_rows[index];
+  const Index end = matrix.piece_starts[index + 1];
   Scalar sum = 0;
-  for (Index k = lane; k < split.pieces; k += lanes) sum += gpu::load_fresh(matrix.piece_sums + split.first_piece + k);
+  for (Index k = matrix.piece_starts[index] + lane; k < end; k += lanes) sum += gpu::load_fresh(matrix.piece_sums + k);
   sum = team.sum_lanes<lanes>(sum);
   std::array<Scalar, 2> unused{};
-  if (lane == 0) finish_row<false>(product, split.row, sum, unused);
+  if (lane == 0) finish_row<false>(matrix, product, matrix.row_at(matrix.lane_rows + index), sum, unused);
 }
 
 /// Each costs registers, so a kernel has at most one.
 enum class Extra { none, dots, adding_pieces };
 
-template <int Block, Extra With>
+template <class Value, int Block, Extra With>
 struct MultiplySlices {
-  SliceView matrix;
+  SlicedMatrix matrix;
+  const Value* all_values;
   Product product;
 
+  /// Single precision serves multigrid, whose products are chained, short and seldom plain.
+  static constexpr bool is_single = std::is_same_v<Value, float>;
   /// Steps whose loads are all issued before any is used.
-  static constexpr int batch = Block == 1 ? 8 : Block == 2 ? 2 : 1;
+  static constexpr int batch = Block == 1 ? 8 : Block == 2 || is_single ? 2 : 1;
   using Sums = std::array<Scalar, Block>;
 
   template <class Column, class Decode = std::identity>
-  SHEAF_TEAM_INLINE Sums sum_steps(const Scalar* values, int steps, const Column& column,
+  SHEAF_TEAM_INLINE Sums sum_steps(const Value* values, int steps, const Column& column,
                                    const Decode& decode = {}) const {
     Sums sums{};
     for (int first = 0; first < steps; first += batch, values += batch * Block * Block * lanes) {
       Index columns[batch];
-      Scalar entries[batch][Block * Block];
+      Value entries[batch][Block * Block];
       Scalar x[batch][Block];
       SHEAF_UNROLL
       for (int k = 0; k < batch; ++k) {
@@ -68,7 +73,7 @@ struct MultiplySlices {
   }
 
   SHEAF_TEAM_INLINE Sums multiply(const Slice& slice, int lane) const {
-    const Scalar* values = matrix.values + Offset{slice.first_value} * value_unit + lane;
+    const Value* values = all_values + Offset{slice.first_value} * value_unit + lane;
     if (Block == 1 && slice.kind == SliceKind::diagonals) {
       const Index* offsets = matrix.table + slice.first_index;
       return sum_steps(values, slice.steps, [&](int step) { return slice.base + lane + offsets[step]; });
@@ -100,7 +105,7 @@ struct MultiplySlices {
       for (int k = batch * lanes + lane * per_line; k < slice.steps * lanes; k += lanes * per_line)
         gpu::prefetch(data + k);
     };
-    fetch(matrix.values + Offset{slice.first_value} * value_unit);
+    fetch(all_values + Offset{slice.first_value} * value_unit);
     fetch(matrix.short_indices + slice.first_index);
   }
 
@@ -109,7 +114,8 @@ struct MultiplySlices {
     if (leads) matrix.piece_sums[piece] = sum;
     if (With != Extra::adding_pieces) return;
     const Index owner = matrix.piece_owners[piece];
-    if (!team.any_lane(leads && gpu::arrives_last(matrix.arrivals + owner, matrix.split_rows[owner].pieces))) return;
+    const Index pieces = matrix.piece_starts[owner + 1] - matrix.piece_starts[owner];
+    if (!team.any_lane(leads && gpu::arrives_last(matrix.arrivals + owner, pieces))) return;
     team.lane_barrier();
     add_pieces(team, matrix, product, owner);
   }
@@ -118,24 +124,38 @@ struct MultiplySlices {
     const int lane = team.rank() % lanes;
     const Slice slice = matrix.slices[index];
     const bool is_one_row = Block == 1 && slice.kind >= SliceKind::whole_row;
-    const Offset place = Offset{index} * lanes + lane;
-    Index row = place < matrix.block_rows ? static_cast<Index>(place) : -1;
-    if (matrix.lane_rows != nullptr && !is_one_row) row = gpu::load_once(matrix.lane_rows + place);
+    const int spread = Block == 1 ? 1 << matrix.spread_bits : 1;
+    Index row = (lane & (spread - 1)) == 0 ? matrix.row_in_lane(Offset{index} * lanes + lane) : -1;
+    if (is_one_row) row = lane == 0 && slice.kind == SliceKind::whole_row ? slice.base : -1;
     prefetch(slice, lane);
+    constexpr bool loads_terms_first = is_single && Block == 1;
+    RowTerms<Scalar> terms;
+    if constexpr (is_single) {
+      gpu::await_earlier_launches();
+      if (product.is_skipped()) return;
+      if (loads_terms_first && row >= 0) terms = terms_of_row(product, row);
+    }
     Sums sums = multiply(slice, lane);
     if (is_one_row) {
       gpu::combine_lanes<lanes>(team, sums);
       if (With != Extra::dots && slice.kind == SliceKind::row_piece) finish_piece(team, slice.base, sums[0]);
-      row = lane == 0 && slice.kind == SliceKind::whole_row ? slice.base : -1;
+    } else {
+      for (int distance = 1; distance < spread; distance *= 2) sums[0] += team.shuffle_xor(sums[0], distance);
     }
     if (row < 0) return;
     SHEAF_UNROLL
-    for (int i = 0; i < Block; ++i) finish_row<With == Extra::dots>(product, Offset{row} * Block + i, sums[i], dots);
+    for (int i = 0; i < Block; ++i) {
+      if (!loads_terms_first) terms = terms_of_row(product, Offset{row} * Block + i);
+      sums[i] = terms.result(matrix, product, sums[i]);
+    }
+    SHEAF_UNROLL
+    for (int i = 0; i < Block; ++i) store_row<With == Extra::dots>(product, Offset{row} * Block + i, sums[i], dots);
   }
 
   /// A plain product balances best with a group for each slice; dots need few teams, to leave few partial sums.
   SHEAF_TEAM_INLINE void operator()(const gpu::Team& team) const {
-    if (product.is_skipped()) return;
+    if (is_single) gpu::admit_next_launch();
+    if (!is_single && product.is_skipped()) return;
     const int groups = team.size() / lanes;
     Index index = team.index() * groups + team.rank() / lanes;
     std::array<Scalar, 2> dots{};
@@ -151,45 +171,66 @@ struct MultiplySlices {
   }
 };
 
+constexpr const char* label = "sheaf::spmv::execute";
+/// Small teams leave fewer lanes idle as they end.
+constexpr int small_team = 128;
+
+gpu::TeamShape group_for_each_slice(const SlicedMatrix& matrix, int threads = small_team) {
+  return {divide_up(matrix.slice_count, threads / lanes), threads};
+}
+
 template <int Block>
-void launch_product(Device& device, const SliceView& matrix, const Product& product) {
-  const char* label = "sheaf::spmv::execute";
-  if (product.dot_with != nullptr && matrix.split_row_count == 0) {
+void launch_single(Device& device, const SlicedMatrix& matrix, const Product& product) {
+  gpu::LaunchChain chain(device, product.follows_product);
+  if (last_piece_adds(matrix)) {
+    return chain.launch<small_team, 8>(
+        label, group_for_each_slice(matrix),
+        MultiplySlices<float, 1, Extra::adding_pieces>{matrix, matrix.values.single, product});
+  }
+  chain.launch<small_team, 8>(label, group_for_each_slice(matrix),
+                              MultiplySlices<float, Block, Extra::none>{matrix, matrix.values.single, product});
+}
+
+template <int Block>
+void launch_full(Device& device, const SlicedMatrix& matrix, const Product& product) {
+  if (product.dot_with != nullptr && matrix.split_rows == 0) {
     return gpu::launch_teams<gpu::loop_threads, (Block <= 3 ? 4 : 2)>(
         device, label, {matrix.parts, gpu::loop_threads, 2 * sizeof(Scalar) * gpu::loop_groups},
-        MultiplySlices<Block, Extra::dots>{matrix, product});
+        MultiplySlices<Scalar, Block, Extra::dots>{matrix, matrix.values.full, product});
   }
-  // Small teams leave fewer lanes idle as they end. A power-law matrix is bound by cache hits on x instead, and
-  // measures faster with large ones.
-  constexpr int small_team = 128;
+  // A power-law matrix is bound by cache hits on x, and measures faster with large teams.
   constexpr int large_team = Block == 1 ? 1024 : small_team;
   if (last_piece_adds(matrix)) {
-    return gpu::launch_teams<small_team, 8>(device, label,
-                                            {divide_up(matrix.slice_count, small_team / lanes), small_team},
-                                            MultiplySlices<1, Extra::adding_pieces>{matrix, product});
+    return gpu::launch_teams<small_team, 8>(
+        device, label, group_for_each_slice(matrix),
+        MultiplySlices<Scalar, 1, Extra::adding_pieces>{matrix, matrix.values.full, product});
   }
   const bool has_many_waves = matrix.slice_count > 1024 * device.properties().processors;
-  const int threads =
-      matrix.ordered_columns > 0 && matrix.split_row_count > 0 && has_many_waves ? large_team : small_team;
-  gpu::launch_teams<large_team>(device, label, {divide_up(matrix.slice_count, threads / lanes), threads},
-                                MultiplySlices<Block, Extra::none>{matrix, product});
+  const int threads = matrix.ordered_columns > 0 && matrix.split_rows > 0 && has_many_waves ? large_team : small_team;
+  gpu::launch_teams<large_team>(device, label, group_for_each_slice(matrix, threads),
+                                MultiplySlices<Scalar, Block, Extra::none>{matrix, matrix.values.full, product});
 }
 
 }  // namespace
 
-void multiply_slices(Gpu /*tag*/, Device& device, const SliceView& matrix, Product product) {
+void multiply_slices(Gpu /*tag*/, Device& device, const SlicedMatrix& matrix, Product product) {
   gpu::for_each(
       device, "sheaf::spmv::reorder", matrix.ordered_columns,
       SHEAF_LAMBDA(Offset column) { reorder_x(matrix, product.x, column); });
   if (matrix.ordered_columns > 0) product.x = matrix.ordered_x;
-  with_constant<1, max_block_size>(matrix.block_size,
-                                   [&]<int Block>() { launch_product<Block>(device, matrix, product); });
+  if (matrix.values.single != nullptr) {
+    with_constant<1, max_single_block_size>(matrix.block_size,
+                                            [&]<int Block>() { launch_single<Block>(device, matrix, product); });
+  } else {
+    with_constant<1, max_block_size>(matrix.block_size,
+                                     [&]<int Block>() { launch_full<Block>(device, matrix, product); });
+  }
   if (last_piece_adds(matrix)) return;
   gpu::launch_teams<gpu::loop_threads>(
-      device, "sheaf::spmv::split_rows", {divide_up(matrix.split_row_count, gpu::loop_groups), gpu::loop_threads},
+      device, "sheaf::spmv::split_rows", {divide_up(matrix.split_rows, gpu::loop_groups), gpu::loop_threads},
       SHEAF_LAMBDA(const gpu::Team& team) {
         const Index index = team.index() * gpu::loop_groups + team.rank() / lanes;
-        if (index < matrix.split_row_count && !product.is_skipped()) add_pieces(team, matrix, product, index);
+        if (index < matrix.split_rows && !product.is_skipped()) add_pieces(team, matrix, product, index);
       });
 }
 

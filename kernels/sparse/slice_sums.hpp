@@ -12,11 +12,11 @@ template <int Block>
 using SliceSums = std::array<std::array<Pack, slice_packs>, Block>;
 
 /// load_x(step, pack, j) gives component j of x for the lanes of one pack.
-template <int Block, bool SkipZeros, class LoadX>
-SHEAF_INLINE SliceSums<Block> sum_steps(const Scalar* values, int steps, const LoadX& load_x) {
+template <int Block, bool SkipZeros, class Value, class LoadX>
+SHEAF_INLINE SliceSums<Block> sum_steps(const Value* values, int steps, const LoadX& load_x) {
   constexpr Offset height = cpu_slice_height;
   // One core's hardware prefetcher keeps too few lines in flight to reach the memory's bandwidth.
-  constexpr Offset prefetch_distance = 512;
+  constexpr Offset prefetch_distance = 4096 / sizeof(Value);
   SliceSums<Block> sums;
   for (auto& component : sums) component.fill(0);
   for (int step = 0; step < steps; ++step, values += height * Block * Block) {
@@ -27,9 +27,9 @@ SHEAF_INLINE SliceSums<Block> sum_steps(const Scalar* values, int steps, const L
         const Pack x = load_x(step, pack, j);
         SHEAF_UNROLL
         for (int i = 0; i < Block; ++i) {
-          const Scalar* at = values + (i * Block + j) * height + Offset{pack} * pack_lanes;
+          const Value* at = values + (i * Block + j) * height + Offset{pack} * pack_lanes;
           if (pack == 0) __builtin_prefetch(at + prefetch_distance);
-          const Pack value = load_pack(at);
+          const Pack value(at, std::experimental::element_aligned);
           Pack used = x;
           if constexpr (SkipZeros) where(value == 0, used) = 0;
           sums[i][pack] += value * used;

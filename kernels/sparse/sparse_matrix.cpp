@@ -1,14 +1,16 @@
 #include "kernels/sparse/sparse_matrix.hpp"
 
+#include <algorithm>
+
 #include "kernels/backend/dispatch.hpp"
 #include "kernels/backend/error.hpp"
-#include "kernels/backend/packed_upload.hpp"
+#include "kernels/graph/locality.hpp"
 
 namespace sheaf {
 namespace {
 
 Index count_parts(const Device& device, const SliceLayout& layout) {
-  const Offset slices = std::ssize(layout.slices);
+  const Offset slices = layout.view.slice_count;
   constexpr Offset slices_per_team = 8;
   constexpr Offset teams_per_processor = 8;
   constexpr Offset values_per_task = 32768;
@@ -18,79 +20,151 @@ Index count_parts(const Device& device, const SliceLayout& layout) {
   return static_cast<Index>(parts);
 }
 
+/// The caller's own array if kernels can read it, and otherwise a copy in `storage`.
+const Index* for_kernels(Device& device, const Index* host, Offset count, Array<Index>& storage) {
+  if (device.shares_host_memory()) return host;
+  storage = {device, "sheaf::spmv::pattern", std::span(host, count)};
+  return storage.data();
+}
+
 }  // namespace
 
 void SparseMatrix::assign(const CsrView& matrix) {
   const std::uint64_t fingerprint = pattern_fingerprint(matrix);
+  Array<Index> starts;
+  const Index* row_starts =
+      for_kernels(*device_, matrix.row_starts, matrix.rows == 0 ? 0 : Offset{matrix.rows} + 1, starts);
   if (fingerprint != fingerprint_) {
     check_columns(matrix);
-    fingerprint_.reset();
-    plan(matrix);
+    Array<Index> columns;
+    plan({matrix.rows, matrix.columns, matrix.entries(), row_starts,
+          for_kernels(*device_, matrix.column_indices, matrix.entries(), columns)},
+         &matrix);
+    columns = {};
+    allocate_values();
+    sizes_ = {matrix.rows, matrix.columns, matrix.entries()};
     fingerprint_ = fingerprint;
   }
-  upload_packed(
-      *device_, "sheaf::spmv::pack", storage_.values.data(), std::ssize(layout_.slices),
-      [&](Offset slice) { return layout_.value_start(slice); },
-      [&](Offset slice, Scalar* values) { pack_slice(layout_, slice, matrix, values); });
+  if (device_->shares_host_memory()) return pack({row_starts, 0, matrix.rows, 0, matrix.column_indices, matrix.values});
+  upload_values(matrix, row_starts);
 }
 
-void SparseMatrix::assign(const DeviceCsrView& matrix, bool /*same_pattern*/) { assign(to_host(*device_, matrix)); }
+void SparseMatrix::assign(const DeviceCsrView& matrix, bool same_pattern, const Scales& scales) {
+  if (matrix.entries > 0 && matrix.values == nullptr) reject("a matrix for products needs values");
+  const std::array sizes{matrix.rows, matrix.columns, matrix.entries};
+  if (same_pattern && sizes_ && sizes != sizes_) reject("a matrix that was to keep its pattern has other sizes");
+  if (!same_pattern || !sizes_) {
+    plan(matrix, nullptr);
+    allocate_values();
+    sizes_ = sizes;
+  }
+  pack({matrix.row_starts, 0, matrix.rows, 0, matrix.column_indices, matrix.values}, scales);
+}
 
-void SparseMatrix::plan(const CsrView& matrix) {
+void SparseMatrix::plan(const DeviceCsrView& pattern, const CsrView* host) {
   Device& device = *device_;
+  sizes_.reset();
+  fingerprint_.reset();
   view_ = {};
   storage_ = {};
-  auto [layout, indices] = inspect(matrix, slice_options(device, use_ == Use::accumulate));
-  storage_.slices = {device, "sheaf::spmv::slices", layout.slices};
-  storage_.lane_rows = {device, "sheaf::spmv::lane_rows", layout.lane_rows};
-  storage_.table = {device, "sheaf::spmv::table", layout.table};
-  storage_.indices = {device, "sheaf::spmv::indices", indices.indices};
-  storage_.short_indices = {device, "sheaf::spmv::short_indices", indices.short_indices};
-  storage_.values = {device, "sheaf::spmv::values", std::size_t(layout.value_count)};
-  storage_.split_rows = {device, "sheaf::spmv::split_rows", layout.split_rows};
-  storage_.piece_sums = {device, "sheaf::spmv::piece_sums", layout.piece_owners.size()};
-  storage_.piece_owners = {device, "sheaf::spmv::piece_owners", layout.piece_owners};
-  storage_.arrivals = {device, "sheaf::spmv::arrivals", std::vector<Index>(layout.split_rows.size())};
-  storage_.column_order = {device, "sheaf::spmv::column_order", indices.column_order};
-  storage_.ordered_x = {device, "sheaf::spmv::ordered_x", indices.column_order.size()};
-  view_ = {storage_.slices.data(),
-           static_cast<Index>(layout.slices.size()),
-           layout.block_rows,
-           layout.block_size,
-           storage_.lane_rows.data(),
-           storage_.table.data(),
-           storage_.indices.data(),
-           storage_.short_indices.data(),
-           storage_.values.data(),
-           storage_.split_rows.data(),
-           static_cast<Index>(layout.split_rows.size()),
-           static_cast<Index>(layout.piece_owners.size()),
-           storage_.piece_owners.data(),
+  ++inspections_;
+  const bool is_single = precision_ == Precision::single;
+  SliceOptions options{use_ == Use::accumulate, is_single ? max_single_block_size : max_block_size};
+  SliceLayout& layout = storage_.layout;
+  const auto lay_out = [&](const DeviceCsrView& given) {
+    layout = on_backend(device, [&](auto tag) { return inspect(tag, device, given, options); });
+  };
+  lay_out(pattern);
+
+  // A better order is sought on the host, and only where most columns lie too far apart for short indices.
+  const bool is_scattered = 2 * Offset(layout.indices.size()) > layout.value_count && layout.view.block_size == 1;
+  if (is_single || !is_scattered || !may_gain_locality(pattern.columns, pattern.entries)) return;
+  DeviceCsrView given = pattern;
+  given.values = nullptr;
+  const Csr copy = host == nullptr ? to_host(device, given) : Csr{};
+  const CsrView seen = host == nullptr ? CsrView(copy) : *host;
+  const LocalityOrder order = order_for_locality(seen);
+  if (order.columns.empty()) return;
+  layout = {};
+  const std::vector<Index> renumbered = renumber_columns(seen, order.columns);
+  Array<Index> columns;
+  const Array<Index> rows(device, "sheaf::spmv::row_order", order.rows);
+  given.columns = static_cast<Index>(order.columns.size());
+  given.column_indices = for_kernels(device, renumbered.data(), pattern.entries, columns);
+  options.is_renumbered = true;
+  options.row_order = rows.data();
+  lay_out(given);
+  storage_.column_order = {device, "sheaf::spmv::column_order", order.columns};
+  storage_.ordered_x = {device, "sheaf::spmv::ordered_x", order.columns.size()};
+}
+
+void SparseMatrix::allocate_values() {
+  Device& device = *device_;
+  const SliceLayout& layout = storage_.layout;
+  if (precision_ == Precision::single) {
+    storage_.single_values = {device, "sheaf::spmv::values", std::size_t(layout.value_count)};
+  } else {
+    storage_.values = {device, "sheaf::spmv::values", std::size_t(layout.value_count)};
+  }
+  storage_.piece_sums = {device, "sheaf::spmv::piece_sums", std::size_t(layout.view.piece_count)};
+  storage_.arrivals = {device, "sheaf::spmv::arrivals", std::vector<Index>(layout.view.split_rows)};
+  view_ = {layout.view,
+           {storage_.values.data(), storage_.single_values.data()},
            storage_.piece_sums.data(),
            storage_.arrivals.data(),
            count_parts(device, layout),
            storage_.column_order.data(),
-           static_cast<Index>(indices.column_order.size()),
-           storage_.ordered_x.data()};
-  layout_ = std::move(layout);
-  ++inspections_;
+           static_cast<Index>(storage_.column_order.size()),
+           storage_.ordered_x.data(),
+           use_ == Use::accumulate};
+}
+
+void SparseMatrix::pack(const SourceRows& rows, const Scales& scales) {
+  if (storage_.layout.value_count == 0) return;
+  on_backend(*device_, [&](auto tag) { pack_slices(tag, *device_, view_, rows, scales, view_.values); });
+}
+
+/// Passes the rows through a buffer, a part at a time, so that the device never holds a second whole copy.
+void SparseMatrix::upload_values(const CsrView& matrix, const Index* row_starts) {
+  Device& device = *device_;
+  const Offset part = std::max<Offset>(matrix.entries() / 8, 16 * slice_concurrency(device) + 4096);
+  const int block = view_.block_size;
+  // Columns place the entries of blocks and diagonals; other entries go by position.
+  const bool needs_columns = block > 1 || storage_.layout.table.size() > 0;
+  Array<Index> columns;
+  Array<Scalar> values;
+  for (Index first = 0, end = 0; first < matrix.rows; first = end) {
+    const Index* starts = matrix.row_starts;
+    end = static_cast<Index>(std::lower_bound(starts + first, starts + matrix.rows, starts[first] + part) - starts);
+    end = round_up(end, block);
+    const std::size_t count = starts[end] - starts[first];
+    if (values.size() < count) {
+      const std::size_t room = end < matrix.rows ? count + count / 16 : count;
+      values = {device, "sheaf::spmv::arriving_values", room};
+      columns = {device, "sheaf::spmv::arriving_columns", needs_columns ? room : 0};
+    }
+    if (needs_columns) device.copy(columns.data(), matrix.column_indices + starts[first], count * sizeof(Index));
+    device.copy(values.data(), matrix.values + starts[first], count * sizeof(Scalar));
+    pack({row_starts, first, end, starts[first], columns.data(), values.data()});
+  }
+  device.fence();
 }
 
 void SparseMatrix::multiply(const Product& product) const {
-  if (!fingerprint_) throw Error(Error::Cause::bad_input, "a product needs a matrix that has been assigned");
+  if (!sizes_) reject("a product needs a matrix that has been assigned");
   if (view_.slice_count == 0) return;
-  if (product.x == product.y) throw Error(Error::Cause::bad_input, "a product cannot overwrite its own input");
-  if (use_ == Use::accumulate && product.addend != product.y) {
-    throw Error(Error::Cause::bad_input, "this matrix was laid out only for y += A x");
+  if (product.x == product.y) reject("a product cannot overwrite its own input");
+  if (use_ == Use::accumulate &&
+      (product.addend != product.y || product.addend_weight != 1 || product.second != nullptr)) {
+    reject("this matrix was laid out only for y += A x");
   }
   on_backend(*device_, [&](auto backend) { multiply_slices(backend, *device_, view_, product); });
 }
 
 std::size_t SparseMatrix::device_bytes() const {
-  return storage_.slices.bytes() + storage_.lane_rows.bytes() + storage_.table.bytes() + storage_.indices.bytes() +
-         storage_.short_indices.bytes() + storage_.values.bytes() + storage_.split_rows.bytes() +
-         storage_.piece_owners.bytes() + storage_.piece_sums.bytes() + storage_.arrivals.bytes() +
-         storage_.column_order.bytes() + storage_.ordered_x.bytes();
+  return storage_.layout.device_bytes() + storage_.values.bytes() + storage_.single_values.bytes() +
+         storage_.piece_sums.bytes() + storage_.arrivals.bytes() + storage_.column_order.bytes() +
+         storage_.ordered_x.bytes();
 }
 
 }  // namespace sheaf

@@ -3,6 +3,8 @@ add_executable(sheaf-library-tests
     batch_matrix_test.cpp
     blas_test.cpp
     colouring_test.cpp
+    dense_product_test.cpp
+    device_product_test.cpp
     direct_failure_test.cpp
     direct_sparse_test.cpp
     direct_support.cpp

@@ -36,11 +36,12 @@ void expect_products(const SparseMatrix& matrix, const Csr& rows) {
 }
 
 double share_of(const SparseMatrix& matrix, SliceKind kind) {
-  return double(std::ranges::count(matrix.layout().slices, kind, &Slice::kind)) / double(matrix.layout().slices.size());
+  const std::vector<Slice> slices = matrix.layout().slices.to_host();
+  return double(std::ranges::count(slices, kind, &Slice::kind)) / double(slices.size());
 }
 
 /// Enough rows that the device gives each a lane.
-Index many_rows() { return std::max<Index>(2000, Index(slice_options(device(), false).concurrency)); }
+Index many_rows() { return std::max<Index>(2000, Index(slice_concurrency(device()))); }
 
 TEST(Product, GridsNeedNoIndices) {
   for (const int points : {7, 27}) {
@@ -56,7 +57,7 @@ TEST(Product, DenseBlocksAreFound) {
   for (const int block : {2, 3, 4, 5, 6, 7}) {
     const Csr rows = problems::grid(static_cast<int>(std::cbrt(many_rows() / block)) + 1, 7, block);
     const SparseMatrix matrix(device(), rows);
-    EXPECT_EQ(matrix.layout().block_size, block == 6 ? 3 : block == 7 ? 1 : block);
+    EXPECT_EQ(matrix.layout().view.block_size, block == 6 ? 3 : block == 7 ? 1 : block);
     expect_products(matrix, rows);
   }
 }
@@ -73,7 +74,7 @@ TEST(Product, NearlyFullBlocksAreFilled) {
     rows.end_row();
   }
   const SparseMatrix matrix(device(), rows);
-  EXPECT_EQ(matrix.layout().block_size, 3);
+  EXPECT_EQ(matrix.layout().view.block_size, 3);
   expect_products(matrix, rows);
 }
 
@@ -92,8 +93,9 @@ TEST(Product, ScatteredColumnsAreRenumbered) {
   const Csr mesh = problems::nearest_neighbours(170000, true);
   const Csr off_rank = split_rows(problems::rows_of(mesh, 0, 85000), 0, 85000).remote;
   for (const Csr& rows : {problems::power_law(17), mesh, off_rank}) {
-    EXPECT_FALSE(inspect(rows, slice_options(device(), false)).indices.column_order.empty());
-    expect_products(SparseMatrix(device(), rows), rows);
+    const SparseMatrix matrix(device(), rows);
+    EXPECT_TRUE(matrix.renumbers_columns());
+    expect_products(matrix, rows);
   }
 }
 
@@ -149,7 +151,7 @@ TEST(Product, ArrowWithARowOf100000Entries) {
     arrow.end_row();
   }
   const SparseMatrix matrix(device(), arrow);
-  EXPECT_EQ(matrix.layout().split_rows.size(), 1U);
+  EXPECT_EQ(matrix.layout().view.split_rows, 1);
   expect_products(matrix, arrow);
 }
 

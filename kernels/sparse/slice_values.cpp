@@ -1,0 +1,112 @@
+// Moves a matrix's values into its slices. Each lane finds its entries from the row starts, so no map is kept.
+#include "kernels/sparse/slice_crew.hpp"
+
+namespace sheaf {
+namespace {
+
+using Crew = backend::SliceCrew;
+constexpr int height = Crew::height;
+
+/// If Plain, there are no scales, and values keep their precision.
+template <int Block, bool Plain>
+struct PackSlice {
+  SliceView layout;
+  SourceRows rows;
+  Scales scales;
+  SliceValues into;
+
+  SHEAF_TEAM_INLINE bool takes(Index row) const { return row < 0 || (row >= rows.first_row && row < rows.end_row); }
+
+  SHEAF_TEAM_INLINE Scalar value(Index row, Index k) const {
+    if (Plain) return rows.values[k];
+    const Scalar row_scale = scales.rows != nullptr ? scales.rows[row] : 1;
+    return rows.values[k] * (row_scale * (scales.columns != nullptr ? scales.columns[rows.column_indices[k]] : 1));
+  }
+
+  SHEAF_TEAM_INLINE void store(Offset place, Scalar number) const {
+    if (!Plain && into.single != nullptr) {
+      into.single[place] = static_cast<float>(number);
+    } else {
+      into.full[place] = number;
+    }
+  }
+
+  SHEAF_TEAM_INLINE void pack_blocks(const Slice& slice, Index row, Offset place) const {
+    if (!takes(row * Block)) return;
+    const Offset end = place + Offset{slice.steps} * Block * Block * height;
+    Scalar entries[Block * Block] = {};
+    const auto store_block = [&](Index /*column*/) {
+      SHEAF_UNROLL
+      for (int e = 0; e < Block * Block; ++e, place += height) {
+        store(place, entries[e]);
+        entries[e] = 0;
+      }
+    };
+    if (row >= 0) {
+      merge_block_row<Block>(
+          rows.row_starts, rows.column_indices, rows.first_entry, row,
+          [&](int i, int j, Index k) { entries[i * Block + j] += value(row * Block + i, k); }, store_block);
+    }
+    for (; place < end; place += height) store(place, 0);
+  }
+
+  SHEAF_TEAM_INLINE void pack_entries(const Slice& slice, int lane, const LaneEntries& own, Offset place) const {
+    if (!takes(own.row)) return;
+    const int steps =
+        slice.kind < SliceKind::whole_row ? slice.steps : (slice.steps * value_unit - lane + height - 1) / height;
+    const Index count = own.count();
+    const Index first = own.first - rows.first_entry;
+    if (slice.kind == SliceKind::diagonals && count < steps) {
+      const Index* offsets = layout.table + slice.first_index;
+      for (Index step = 0, taken = 0; step < steps; ++step, place += height) {
+        const bool is_stored = taken < count && rows.column_indices[first + taken] - own.row == offsets[step];
+        store(place, is_stored ? value(own.row, first + taken++) : 0);
+      }
+      return;
+    }
+    // A GPU issues a batch's loads together.
+    constexpr int batch = Crew::own_lanes == 1 ? 8 : 1;
+    for (Index step = 0; step < steps; step += batch) {
+      Scalar numbers[batch];
+      SHEAF_UNROLL
+      for (int k = 0; k < batch; ++k)
+        numbers[k] = step + k < count ? value(own.row, first + (step + k) * own.stride) : 0;
+      SHEAF_UNROLL
+      for (int k = 0; k < batch; ++k) {
+        if (step + k < steps) store(place + (step + k) * height, numbers[k]);
+      }
+    }
+  }
+
+  SHEAF_TEAM_INLINE void operator()(const Crew& crew, Index index) const {
+    const Slice slice = layout.slices[index];
+    for (int own = 0; own < Crew::own_lanes; ++own) {
+      const int lane = crew.lane(own);
+      const Offset place = Offset{slice.first_value} * value_unit + lane;
+      if constexpr (Block > 1) {
+        pack_blocks(slice, layout.row_in_lane(Offset{index} * height + lane), place);
+      } else {
+        pack_entries(slice, lane, entries_of_lane<height>(layout, rows.row_starts, index, lane), place);
+      }
+    }
+  }
+};
+
+template <int Block, bool Plain>
+void pack(Device& device, const PackSlice<Block, Plain>& body) {
+  backend::for_each_slice(device, "sheaf::spmv::pack", body.layout.slice_count, body);
+}
+
+}  // namespace
+
+void pack_slices(Backend /*tag*/, Device& device, const SliceView& layout, const SourceRows& rows, Scales scales,
+                 SliceValues into) {
+  if (layout.block_size == 1 && scales.rows == nullptr && scales.columns == nullptr && into.single == nullptr) {
+    return pack(device, PackSlice<1, true>{layout, rows, scales, into});
+  }
+  with_constant<1, max_block_size>(layout.block_size, [&]<int Block>() {
+    pack(device, PackSlice<Block, false>{layout, rows, scales, into});
+  });
+}
+
+}  // namespace sheaf
