@@ -57,6 +57,7 @@ set(sources_for_each_backend
     solvers/amg/prolongator.cpp
     solvers/amg/spectrum.cpp
     solvers/amg/strength.cpp
+    solvers/amg/cycle_kernels.cpp
     solvers/direct/any_nonzero.cpp
     solvers/direct/instances.cpp
     solvers/ilu/kernels.cpp
@@ -139,6 +140,7 @@ add_library(sheaf_core SHARED
     solvers/krylov/batch_solver_simd.cpp
     solvers/krylov/coupling.cpp
     solvers/krylov/fallback.cpp
+    solvers/krylov/lone_member.cpp
     solvers/krylov/member_rows.cpp
     solvers/krylov/reports.cpp
     solvers/krylov/scheme.cpp
@@ -157,6 +159,12 @@ add_library(sheaf_core SHARED
     solvers/lines/path_places.cpp
     solvers/lines/line_cuts.cpp
     solvers/lines/line_level.cpp
+    solvers/amg/cycle.cpp
+    solvers/amg/cycle_set_up.cpp
+    solvers/amg/dense_inverse.cpp
+    solvers/amg/kept_matrix.cpp
+    solvers/amg/smoothers.cpp
+    solvers/amg_solver.cpp
     solvers/sor/colour_sweeps.cpp
     solvers/sor_solver.cpp
     solvers/tridiagonal_solver.cpp

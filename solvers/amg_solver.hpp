@@ -31,12 +31,12 @@ enum class AmgPrecision {
   /// Single, unless their range or their condition is too much for it, or the cycle is W, or has a smoother other than
   /// the first two or the caller's coarsest solve.
   automatic,
-  single,
   full,
 };
 
 /// The same on every rank.
 struct AmgSettings {
+  /// For the direct solve, `coarsest_rows` counts as at most 1,024.
   amg::HierarchySettings hierarchy = {.coarsest_rows = 150};
   AmgSmoother smoother = AmgSmoother::chebyshev;
   /// Before the coarse correction and again after it: Chebyshev's degree, or the others' sweeps. At most 8. 0 chooses.
@@ -124,9 +124,10 @@ class AmgSolver {
   const AmgSettings& settings() const;
   /// These two are of the last matrix, and throw Error if there is none.
   const AmgSummary& summary() const;
-  /// As it lies on the device, with tiles expanded, so that a Krylov solver need not upload it again.
+  /// As it lies on the device, with tiles expanded, for KrylovSolver::set_device_matrix().
   DeviceRowBlockView matrix() const;
-  /// How many times it has coarsened.
+  /// How many times the pattern has been new, and how many times it has coarsened.
+  int patterns() const;
   int analyses() const;
   std::size_t device_bytes() const;
 

@@ -8,6 +8,7 @@
 #include "kernels/backend/error.hpp"
 #include "solvers/krylov/coupling.hpp"
 #include "solvers/krylov/fallback.hpp"
+#include "solvers/krylov/lone_member.hpp"
 #include "solvers/krylov/scheme.hpp"
 
 namespace sheaf {
@@ -67,6 +68,7 @@ void KrylovSolver::forget_plan() {
 
 void KrylovSolver::forget_pattern() {
   forget_plan();
+  has_device_member_ = false;
   fingerprint_.reset();
   groups_.reset();
   own_matrix_.reset();
@@ -119,6 +121,19 @@ Fallback* KrylovSolver::fallback_for_options() {
   return fallback_.get();
 }
 
+std::shared_ptr<DistributedMatrix> KrylovSolver::whole_matrix(
+    const MatrixSource& source, const std::function<void(DistributedMatrix&, bool is_new)>& assign) {
+  if (source) {
+    own_matrix_.reset();
+    return source();
+  }
+  const bool is_new = !own_matrix_;
+  if (is_new)
+    own_matrix_ = std::make_shared<DistributedMatrix>(*device_, ranks_, DistributedOptions{false, gpu_aware_mpi_});
+  assign(*own_matrix_, is_new);
+  return own_matrix_;
+}
+
 void KrylovSolver::set_whole(Index rows, const LinearMap& multiply) {
   whole_ = std::make_unique<KrylovSolver>(*device_, ranks_, method_);
   whole_->set_options(options_);
@@ -162,21 +177,42 @@ void KrylovSolver::set_matrix(const RowBlockView& block, Preconditioner precondi
   });
   if (wide_) wide_->set_values(block, source);
 
-  const bool coupling = preconditioner == Preconditioner::external_coupling;
-  if (!coupling || source) {
-    own_matrix_.reset();
+  if (preconditioner == Preconditioner::external_coupling) {
+    const auto matrix = whole_matrix(source, [&](DistributedMatrix& own, bool /*is_new*/) { own.assign(block); });
+    set_whole(block.owned.rows, [matrix](const Scalar* from, Scalar* to) { matrix->multiply(from, to); });
   } else {
-    if (!own_matrix_) {
-      own_matrix_ = std::make_shared<DistributedMatrix>(*device_, ranks_, DistributedOptions{false, gpu_aware_mpi_});
-    }
-    own_matrix_->assign(block);
-  }
-  if (coupling) {
-    set_whole(block.owned.rows, [matrix = source ? source() : own_matrix_](const Scalar* from, Scalar* to) {
-      matrix->multiply(from, to);
-    });
+    own_matrix_.reset();
   }
   ready_ = true;
+}
+
+void KrylovSolver::set_device_matrix(const DeviceRowBlockView& block, bool same_pattern, const MatrixSource& source) {
+  const Index rows = block.owned.rows;
+  ranks_.together([&] {
+    check_options(options_);
+    check_square({{rows, block.owned.columns}}, "a Krylov solve");
+  });
+  Offset all_rows = rows;
+  ranks_.sum(std::span(&all_rows, 1));
+  const bool is_known = same_pattern && has_device_member_ && !ranks_.any(rows != std::ssize(members_->rows));
+  if (all_rows <= options_.fallback_rows || options_.equilibrate ||
+      (!is_known && !is_lone_member(*device_, ranks_, block))) {
+    RowBlock host;
+    ranks_.together([&] { host = to_host(*device_, block); });
+    return set_matrix(host, Preconditioner::external, source);
+  }
+  begin_matrix();
+  if (!is_known) forget_pattern();
+  has_device_member_ = false;
+  const auto matrix = whole_matrix(source, [&](DistributedMatrix& own, bool is_new) { own.assign(block, !is_new); });
+  if (!is_known) set_members(one_member(ranks_, rows));
+  if (const Plan plan = plan_for(Preconditioner::external); ranks_.any(plan != plan_)) {
+    forget_plan();
+    wide_ = std::make_unique<WideSystem>(*device_, ranks_, plan.scheme, rows, LinearMap{});
+    plan_ = plan;
+  }
+  wide_->set_values(matrix);
+  has_device_member_ = ready_ = true;
 }
 
 void KrylovSolver::set_matrix(const BatchValues& batch, Preconditioner preconditioner, bool transposed) {

@@ -44,6 +44,9 @@ class KrylovSolver {
 
   /// Copies what it needs of a square matrix. Members and layouts are found again only for a new pattern.
   void set_matrix(const RowBlockView& block, Preconditioner preconditioner, const MatrixSource& source = {});
+  /// The same for Preconditioner::external and a matrix in device memory, such as AmgSolver::matrix(). A single large
+  /// member never reaches the host. `same_pattern`, on which the ranks must agree, promises the last matrix's pattern.
+  void set_device_matrix(const DeviceRowBlockView& block, bool same_pattern = false, const MatrixSource& source = {});
   /// For a batch, or its transpose, whose members are the declared ones. Its values must stay in place and
   /// unchanged through the solves, since large members read them there. Only those members' values reach the host, and
   /// only for SOR, ILU, block Jacobi or equilibration.
@@ -93,6 +96,9 @@ class KrylovSolver {
   void make_plan(const Plan& plan, const FindPatterns& find, const MakeWide& make_wide);
   /// Null if the options turn it off.
   Fallback* fallback_for_options();
+  /// The source's matrix; or else own_matrix_, which `assign` brings up to date.
+  std::shared_ptr<DistributedMatrix> whole_matrix(const MatrixSource& source,
+                                                  const std::function<void(DistributedMatrix&, bool is_new)>& assign);
   void set_whole(Index rows, const LinearMap& multiply);
   /// The members whose first row is on this rank, in row order.
   std::vector<Index> led_members() const;
@@ -122,7 +128,8 @@ class KrylovSolver {
   StoppingRule rule_;
   MemberLogger logger_;
 
-  /// What the members were found for: one of these two, or neither for an operator.
+  /// What the members were found for: one of these three, or none for an operator.
+  bool has_device_member_ = false;
   std::optional<std::uint64_t> fingerprint_;
   std::shared_ptr<const std::vector<BatchGroup>> groups_;
   bool groups_transposed_ = false;
@@ -142,6 +149,7 @@ class KrylovSolver {
 
   /// For Preconditioner::external_coupling: all members as one.
   std::unique_ptr<KrylovSolver> whole_;
+  /// Of that, or of a member from the device.
   std::shared_ptr<DistributedMatrix> own_matrix_;
   std::shared_ptr<BatchPattern> own_pattern_;
 

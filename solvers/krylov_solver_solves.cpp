@@ -62,7 +62,7 @@ SolveSummary KrylovSolver::solve_columns(const KrylovSettings& settings, const C
 }
 
 void KrylovSolver::check_solve(const KrylovSettings& settings, const Columns& columns, const SolveHooks& hooks) const {
-  const bool has_entries = fingerprint_ || groups_;
+  const bool has_entries = fingerprint_ || groups_ || has_device_member_;
   const bool external = whole_ || plan_->scheme.preconditioner == Preconditioner::external;
   if (has_entries && external != static_cast<bool>(hooks.preconditioner)) {
     reject("a solve takes a preconditioner exactly when its matrix was set for an external one");

@@ -85,6 +85,42 @@ struct Sides {
   }
 };
 
+/// Joins the two whatever their sides.
+struct Joins {
+  Sides sides;
+  SHEAF_INLINE bool operator()(const DeviceCsrView& pattern, Index row, Index column, Index entry) const {
+    sides(pattern, row, column, entry);
+    return true;
+  }
+};
+
+void link_to_lowest_neighbours(Device& device, const DeviceCsrView& pattern, Sides sides) {
+  const DeviceCsrView given = pattern;
+  backend::for_each_task(
+      device, "sheaf::colouring::link", pattern.rows, SHEAF_LAMBDA(Offset task) {
+        const auto row = static_cast<Index>(task);
+        const Index lowest = given.length(row) > 0 ? given.column_indices[given.row_starts[row]] : row;
+        sides.links[row] = lowest < row ? 2U * lowest + 1 : 2U * row;
+      });
+}
+
+void shorten_paths(Device& device, Index rows, Sides sides) {
+  // Threads shorten one another's paths, so a chain takes about its logarithm in steps.
+  backend::for_each_task(
+      device, "sheaf::colouring::shorten", rows,
+      SHEAF_LAMBDA(Offset row) { publish(sides.links + row, sides.follow(2 * row)); });
+}
+
+bool has_one_root(Device& device, Index rows, Sides sides) {
+  const Array<Index> others(device, "sheaf::colouring::roots", std::vector<Index>{0});
+  Index* const has_others = others.data();
+  backend::for_each_task(
+      device, "sheaf::colouring::roots", rows, SHEAF_LAMBDA(Offset row) {
+        if (row > 0 && sides.links[row] / 2 == row) publish(has_others, 1);
+      });
+  return others.to_host()[0] == 0;
+}
+
 }  // namespace
 
 bool names_lower_neighbours(Backend /*tag*/, Device& device, const DeviceCsrView& pattern) {
@@ -94,22 +130,23 @@ bool names_lower_neighbours(Backend /*tag*/, Device& device, const DeviceCsrView
 bool colour_with_two(Backend /*tag*/, Device& device, const DeviceCsrView& pattern, Index* colours) {
   const Array<unsigned> links(device, "sheaf::colouring::links", pattern.rows);
   const Sides sides{links.data()};
-  const DeviceCsrView given = pattern;
-  backend::for_each_task(
-      device, "sheaf::colouring::link", pattern.rows, SHEAF_LAMBDA(Offset task) {
-        const auto row = static_cast<Index>(task);
-        const Index lowest = given.length(row) > 0 ? given.column_indices[given.row_starts[row]] : row;
-        sides.links[row] = lowest < row ? 2U * lowest + 1 : 2U * row;
-      });
-  // Threads shorten one another's paths, so a chain takes about its logarithm in steps.
-  backend::for_each_task(
-      device, "sheaf::colouring::shorten", pattern.rows,
-      SHEAF_LAMBDA(Offset row) { publish(sides.links + row, sides.follow(2 * row)); });
+  link_to_lowest_neighbours(device, pattern, sides);
+  shorten_paths(device, pattern.rows, sides);
   if (!all_edges(device, "sheaf::colouring::join", pattern, sides)) return false;
   backend::for_each_task(
       device, "sheaf::colouring::sides", pattern.rows,
       SHEAF_LAMBDA(Offset row) { colours[row] = static_cast<Index>(sides.follow(2 * row) & 1); });
   return true;
+}
+
+bool is_connected(Backend /*tag*/, Device& device, const DeviceCsrView& pattern) {
+  const Array<unsigned> links(device, "sheaf::colouring::links", pattern.rows);
+  const Sides sides{links.data()};
+  link_to_lowest_neighbours(device, pattern, sides);
+  if (has_one_root(device, pattern.rows, sides)) return true;
+  shorten_paths(device, pattern.rows, sides);
+  all_edges(device, "sheaf::colouring::join", pattern, Joins{sides});
+  return has_one_root(device, pattern.rows, sides);
 }
 
 Index longest_row(Backend tag, Device& device, const DeviceCsrView& pattern) {

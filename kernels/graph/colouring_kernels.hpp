@@ -14,6 +14,10 @@ bool names_lower_neighbours(Gpu, Device& device, const DeviceCsrView& pattern);
 bool colour_with_two(Cpu, Device& device, const DeviceCsrView& pattern, Index* colours);
 bool colour_with_two(Gpu, Device& device, const DeviceCsrView& pattern, Index* colours);
 
+/// Whether there is one component, where any entry couples in both directions.
+bool is_connected(Cpu, Device& device, const DeviceCsrView& pattern);
+bool is_connected(Gpu, Device& device, const DeviceCsrView& pattern);
+
 Index longest_row(Cpu, Device& device, const DeviceCsrView& pattern);
 Index longest_row(Gpu, Device& device, const DeviceCsrView& pattern);
 

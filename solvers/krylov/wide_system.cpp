@@ -52,6 +52,11 @@ std::vector<Index> block_starts_of(const WideLayout& layout, const Members& memb
 
 Scalar* from_row(const Array<Scalar>& vector, Index row) { return vector.size() > 0 ? vector.data() + row : nullptr; }
 
+WideOperators products_with(const std::shared_ptr<DistributedMatrix>& matrix) {
+  return {[matrix](const Product& product) { matrix->multiply(product); }, matrix->dot_parts(),
+          matrix->is_recordable()};
+}
+
 }  // namespace
 
 WideSystem::WideSystem(Device& device, const Communicator& ranks, const Scheme& scheme, bool gpu_aware_mpi,
@@ -210,9 +215,12 @@ void WideSystem::set_values(Wave& wave, const RowBlockView& block, const MatrixS
       device_.transfer(from_row(weights_, wave.first_row), weights.data(), weights.size() * sizeof(Scalar));
     }
     if (wave.factors) wave.factors->set_values(rows, from_row(scales_, wave.first_row));
-    set_operators(wave, {[matrix](const Product& product) { matrix->multiply(product); }, matrix->dot_parts(),
-                         matrix->is_recordable()});
+    set_operators(wave, products_with(matrix));
   });
+}
+
+void WideSystem::set_values(const std::shared_ptr<DistributedMatrix>& matrix) {
+  ranks_.together([&] { waves_[0].solver->set_operators(products_with(matrix)); });
 }
 
 void WideSystem::set_values(const Scalar* batch_values) {

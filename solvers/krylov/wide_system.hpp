@@ -33,6 +33,8 @@ class WideSystem {
 
   void set_values(const RowBlockView& block, const MatrixSource& source);
   void set_values(const Scalar* batch_values);
+  /// For one member: takes the place of its product.
+  void set_values(const std::shared_ptr<DistributedMatrix>& matrix);
   /// Takes one column. Vectors, and those of the preconditioner, have all the rank's rows. A preconditioner is only for
   /// Preconditioner::external, or an operator.
   void solve(const SolveTask& task, const SolveHooks& hooks);

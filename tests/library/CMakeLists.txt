@@ -1,5 +1,8 @@
 find_package(GTest REQUIRED)
 add_executable(sheaf-library-tests
+    amg_solver_test.cpp
+    amg_support.cpp
+    amg_update_test.cpp
     batch_matrix_test.cpp
     blas_test.cpp
     colouring_test.cpp

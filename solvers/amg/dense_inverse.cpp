@@ -1,0 +1,120 @@
+#include "solvers/amg/dense_inverse.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <numeric>
+
+namespace sheaf::amg {
+namespace {
+
+/// Rounding on all the finer levels leaves up to this in place of 0. A negative pivot would spoil the definiteness of
+/// the cycle, and a small positive one only its speed.
+constexpr Scalar zero_above = 1e-12;
+constexpr Scalar zero_below = -1e-8;
+
+struct Square {
+  Index size;
+  std::vector<Scalar> entries = std::vector<Scalar>(std::size_t(size) * size);
+
+  Scalar* operator[](Index row) { return entries.data() + std::size_t(row) * size; }
+};
+
+std::vector<Scalar> gather_scalars(const Communicator& ranks, std::span<const Scalar> own) {
+  std::vector<Offset> bits(own.size());
+  std::ranges::transform(own, bits.begin(), std::bit_cast<Offset, Scalar>);
+  bits = ranks.gather(bits);
+  std::vector<Scalar> all(bits.size());
+  std::ranges::transform(bits, all.begin(), std::bit_cast<Scalar, Offset>);
+  return all;
+}
+
+void eliminate(Square& a, Index k) {
+  Scalar* const pivot_row = a[k];
+  const Scalar reciprocal = 1 / std::exchange(pivot_row[k], 1);
+  for (Index j = 0; j < a.size; ++j) pivot_row[j] *= reciprocal;
+  for (Index i = 0; i < a.size; ++i) {
+    Scalar* const row = a[i];
+    if (i == k || row[k] == 0) continue;
+    const Scalar factor = std::exchange(row[k], 0);
+#pragma omp simd
+    for (Index j = 0; j < a.size; ++j) row[j] -= factor * pivot_row[j];
+  }
+}
+
+/// Gauss-Jordan elimination in place. Taking the largest diagonal entry first leaves a null space for last, and a
+/// semidefinite matrix exchanges no rows. Returns the nullity.
+Index invert_in_place(Square& a) {
+  std::vector<Index> left(a.size);
+  std::iota(left.begin(), left.end(), 0);
+  std::vector<std::pair<Index, Index>> exchanges;
+  Index nullity = 0;
+  while (!left.empty()) {
+    const Index k = std::ranges::max(left, {}, [&](Index i) { return std::abs(a[i][i]); });
+    const Index largest = std::ranges::max(left, {}, [&](Index i) { return std::abs(a[i][k]); });
+    const Scalar most = std::abs(a[largest][k]);
+    if (most < zero_above || (most < -zero_below && a[k][k] < 0)) {
+      a[k][k] = 1;
+      ++nullity;
+    } else if (std::abs(a[k][k]) < most / 2) {
+      std::swap_ranges(a[k], a[k] + a.size, a[largest]);
+      exchanges.emplace_back(k, largest);
+    }
+    eliminate(a, k);
+    std::erase(left, k);
+  }
+  for (; !exchanges.empty(); exchanges.pop_back()) {
+    for (Index i = 0; i < a.size; ++i) std::swap(a[i][exchanges.back().first], a[i][exchanges.back().second]);
+  }
+  return nullity;
+}
+
+}  // namespace
+
+DenseInverse invert(Device& device, const Communicator& ranks, const DeviceRowBlockView& matrix, const Scalar* scales) {
+  const Index rows = matrix.owned.rows;
+  const auto first = static_cast<Index>(ranks.sum_before(rows));
+  std::vector<Scalar> right(rows);
+  if (rows > 0) device.transfer(right.data(), scales, rows * sizeof(Scalar));
+  right = gather_scalars(ranks, right);
+  const auto size = static_cast<Index>(right.size());
+
+  std::vector<Scalar> own(std::size_t(rows) * size);
+  ranks.together([&] {
+    const RowBlock block = to_host(device, matrix);
+    const auto spread = [&](const CsrView& part, const auto& global_column) {
+      for (Index row = 0; row < rows; ++row) {
+        for (Index k = part.row_starts[row]; k < part.row_starts[row + 1]; ++k) {
+          const Offset column = global_column(part.column_indices[k]);
+          own[Offset{row} * size + column] = part.values[k] * (std::abs(right[first + row]) * right[column]);
+        }
+      }
+    };
+    spread(block.owned, [&](Index column) { return first + column; });
+    spread(block.remote, [&](Index ghost) { return block.ghosts[ghost]; });
+  });
+  Square a{size, gather_scalars(ranks, own)};
+
+  DenseInverse inverse;
+  Offset nullity = rows > 0 ? invert_in_place(a) : 0;
+  ranks.maximum({&nullity, 1});
+  inverse.nullity = static_cast<Index>(nullity);
+  ranks.together([&] {
+    Csr whole;
+    whole.columns = size;
+    for (Index row = first; row < first + rows; ++row) {
+      for (Index j = 0; j < size; ++j) whole.add(j, a[row][j] * (right[row] * std::abs(right[j])));
+      whole.end_row();
+    }
+    RowBlock block = split_rows(whole, first, rows);
+    const auto copy = [&](const Csr& part) {
+      return DeviceCsr(part.columns, {device, "sheaf::amg::inverse", part.row_starts},
+                       {device, "sheaf::amg::inverse", part.column_indices},
+                       {device, "sheaf::amg::inverse", part.values});
+    };
+    inverse.rows = {copy(block.owned), copy(block.remote), std::move(block.ghosts)};
+  });
+  return inverse;
+}
+
+}  // namespace sheaf::amg
