@@ -214,6 +214,10 @@ if(NOT sheaf_gpu STREQUAL "none")
       kernels/lines/team_crews.cpp
       kernels/lines/team_factor.cpp
       kernels/lines/team_solve.cpp
+      kernels/product/team_bins.cpp
+      kernels/product/team_pattern.cpp
+      kernels/product/team_values.cpp
+      kernels/product/team_words.cpp
       solvers/ilu/factor_teams.cpp
       solvers/krylov/team_bicgstab.cpp
       solvers/krylov/team_cg.cpp
@@ -226,7 +230,8 @@ if(NOT sheaf_gpu STREQUAL "none")
       kernels/sparse/triangle_teams.cpp
       solvers/krylov/job_order.cpp
       solvers/krylov/batch_solver_teams.cpp)
-  target_sources(sheaf_core PRIVATE kernels/lines/team_lines.cpp solvers/krylov/team_layout.cpp)
+  target_sources(sheaf_core PRIVATE kernels/lines/team_lines.cpp kernels/product/team_engine.cpp
+                                    solvers/krylov/team_layout.cpp)
   target_compile_definitions(sheaf_core PRIVATE SHEAF_HAS_GPU)
 endif()
 

@@ -62,11 +62,6 @@ struct Progress {
 
 }  // namespace
 
-// Serves the emulator until the GPU's engine is linked.
-[[gnu::weak]] std::unique_ptr<product::Engine> product::make_engine(Gpu, Device& device, std::size_t workspace_bytes) {
-  return make_engine(Cpu{}, device, workspace_bytes);
-}
-
 struct SparseProduct::State {
   std::shared_ptr<Device> device;
   ProductSettings settings;

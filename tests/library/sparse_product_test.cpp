@@ -180,6 +180,10 @@ struct ColumnRange {
 
 class SparseProductRows : public testing::TestWithParam<ColumnRange> {
  protected:
+  void SetUp() override {
+    if (is_slow() && GetParam().columns == INT32_MAX) GTEST_SKIP() << "too much work to emulate";
+  }
+
   Csr last_factor(Index rows, const Length& length) {
     return sorted_matrix(rows, GetParam().columns, length, random, GetParam().spread);
   }

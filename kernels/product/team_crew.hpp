@@ -1,0 +1,173 @@
+// How a few lanes share the products of one row.
+#pragma once
+
+#include "kernels/backend/bits.hpp"
+#include "kernels/backend/loops.hpp"
+
+namespace sheaf::product {
+
+/// Both are powers of two, from 2 to the lanes. A crew has a row of the left factor. Each of its strands takes one
+/// entry of that at a time, and spreads over the row of the right factor that the entry leads to.
+struct CrewShape {
+  int lanes = gpu::lanes;
+  int strand_lanes = gpu::lanes;
+
+  SHEAF_INLINE int strands() const { return lanes >> lowest_bit(unsigned(strand_lanes)); }
+  /// How many entries of the left factor it looks at together.
+  SHEAF_INLINE int batch() const { return 2 * lanes; }
+};
+
+/// The strands that suit rows of this mean length.
+inline int strand_lanes_for(double length) {
+  return static_cast<int>(std::bit_ceil(static_cast<unsigned>(std::clamp<double>(0.75 * length + 0.5, 2, gpu::lanes))));
+}
+
+/// As with a team's lane operations, the lanes of all crews must call together.
+class Crew {
+ public:
+  SHEAF_TEAM_INLINE Crew(const gpu::Team& team, int lanes)
+      : team(team), lanes(lanes), lane(team.rank() & (lanes - 1)) {}
+
+  /// Among the team's crews.
+  SHEAF_TEAM_INLINE int index() const { return team.rank() >> lowest_bit(unsigned(lanes)); }
+  SHEAF_TEAM_INLINE int per_team() const { return team.size() >> lowest_bit(unsigned(lanes)); }
+  /// Among all of the launch.
+  SHEAF_TEAM_INLINE Offset number() const { return Offset{team.index()} * per_team() + index(); }
+  /// Its share of the team's scratch.
+  SHEAF_TEAM_INLINE char* scratch(int bytes_each) const {
+    return reinterpret_cast<char*>(team.scratch()) + index() * bytes_each;
+  }
+
+  SHEAF_TEAM_INLINE gpu::LaneSet lanes_where(bool condition) const {
+    const gpu::LaneSet all = team.lanes_where(condition) >> (team.rank() % gpu::lanes - lane);
+    return all & ((gpu::LaneSet{2} << (lanes - 1)) - 1);
+  }
+  /// Numbers the lanes where the condition holds, from `count` on, and adds them to it.
+  SHEAF_TEAM_INLINE int enlist(bool condition, int& count) const {
+    const gpu::LaneSet set = lanes_where(condition);
+    const int place = count + bit_count(set & ((gpu::LaneSet{1} << lane) - 1));
+    count += bit_count(set);
+    return place;
+  }
+  /// The sum over the lanes before this one.
+  SHEAF_TEAM_INLINE Index scan(Index value, Index& total) const {
+    Index sum = value;
+    for (int distance = 1; distance < lanes; distance *= 2) {
+      const Index earlier = from((lane - distance) & (lanes - 1), sum);
+      if (lane >= distance) sum += earlier;
+    }
+    total = from(lanes - 1, sum);
+    return sum - value;
+  }
+  SHEAF_TEAM_INLINE Index sum(Index value) const {
+    for (int distance = 1; distance < lanes; distance *= 2) value += team.shuffle_xor(value, distance);
+    return value;
+  }
+  template <class T>
+  SHEAF_TEAM_INLINE T from(int other, T value) const {
+    return team.shuffle(value, other, lanes);
+  }
+
+  const gpu::Team& team;
+  const int lanes;
+  const int lane;
+};
+
+/// One lane's share of a step: an item of the row that `lead` stands for.
+template <class Lead>
+struct Step {
+  Lead lead;
+  Index offset;
+  SHEAF_INLINE bool is_live() const { return offset < lead.length; }
+};
+
+/// Visits every product of a row that has `entries` on the left. lead_of(k) gives a Lead, whose `length` counts the
+/// items that entry k leads to; `leads` is scratch for a batch of them. All lanes call visit(steps) together, with
+/// Steps steps each, so that their loads overlap. Within a step, a strand's items are of one row. The order is fixed.
+/// visit() returns false to end the crew's walk after this batch.
+template <int Steps, class Lead, class LeadOf, class Visit>
+SHEAF_TEAM_INLINE void walk_products(const Crew& crew, int strand_lanes, Index entries, Lead* leads,
+                                     const LeadOf& lead_of, const Visit& visit) {
+  const CrewShape shape{crew.lanes, strand_lanes};
+  const int strands = shape.strands();
+  const int within = crew.lane & (strand_lanes - 1);
+  for (Index left = entries; crew.team.any_lane(left > 0); left -= left > 0 ? shape.batch() : 0) {
+    Lead found[2] = {};
+    SHEAF_UNROLL
+    for (int i = 0; i < 2; ++i) {
+      if (i * crew.lanes + crew.lane < left) found[i] = lead_of(entries - left + i * crew.lanes + crew.lane);
+    }
+    int count = 0;
+    SHEAF_UNROLL
+    for (const Lead& lead : found) {
+      const int place = crew.enlist(lead.length > 0, count);
+      if (lead.length > 0) leads[place] = lead;
+    }
+    crew.team.lane_barrier();
+    int next = crew.lane >> lowest_bit(unsigned(strand_lanes));
+    Index passed = 0;
+    while (crew.team.any_lane(next < count)) {
+      Step<Lead> steps[Steps];
+      SHEAF_UNROLL
+      for (Step<Lead>& step : steps) {
+        step = {next < count ? leads[next] : Lead{}, passed + within};
+        passed += strand_lanes;
+        if (passed >= step.lead.length) {
+          next += strands;
+          passed = 0;
+        }
+      }
+      if (!visit(steps)) left = count = 0;
+    }
+    crew.team.lane_barrier();
+  }
+}
+
+/// Each lane gives 32 bits that stand for the numbers from 32 `word` on. Shares out the set ones, in the order of the
+/// lanes, by body(is_live, place, number), which all lanes call together. Returns how many they are.
+template <class Body>
+SHEAF_TEAM_INLINE Index for_each_bit(const Crew& crew, Index word, unsigned bits, const Body& body) {
+  Index total = 0;
+  const Index before = crew.scan(bit_count(bits), total);
+  for (Index first = 0; crew.team.any_lane(first < total); first += crew.lanes) {
+    const Index place = first + crew.lane;
+    int owner = 0;
+    for (int distance = crew.lanes / 2; distance > 0; distance /= 2) {
+      if (crew.from(owner + distance, before) <= place) owner += distance;
+    }
+    int skipped = place - crew.from(owner, before);
+    const unsigned owned = crew.from(owner, bits);
+    int bit = 0;
+    SHEAF_UNROLL
+    for (int span = 16; span > 0; span /= 2) {
+      const int below = bit_count((owned >> bit) & ((1U << span) - 1));
+      if (below <= skipped) {
+        skipped -= below;
+        bit += span;
+      }
+    }
+    body(place < total, place, crew.from(owner, word) * 32 + bit);
+  }
+  return total;
+}
+
+/// Teams for some crews: as large as their scratch allows, unless that would leave processors idle.
+inline gpu::TeamShape teams_for(const Device& device, Offset crews, int lanes, std::size_t bytes_each) {
+  constexpr std::size_t usual_scratch = 40 << 10;
+  int threads = 256;
+  while (threads > gpu::lanes && (threads / lanes * bytes_each > usual_scratch / 2 ||
+                                  crews * lanes < Offset{threads} * device.properties().processors))
+    threads /= 2;
+  return {divide_up<Offset>(crews, threads / lanes), threads, threads / lanes * bytes_each};
+}
+
+struct ClearCounter {
+  Index* counters;
+  SHEAF_TEAM_INLINE void operator()(Offset i) const { counters[i] = 0; }
+};
+
+inline void clear_counters(Device& device, Index* counters, Index count) {
+  gpu::for_each(device, "sheaf::product::clear_counters", count, ClearCounter{counters});
+}
+
+}  // namespace sheaf::product

@@ -1,0 +1,23 @@
+// The pattern of a product of two matrices, on a GPU.
+#pragma once
+
+#include "kernels/product/team_words.hpp"
+
+namespace sheaf::product {
+
+/// Either the lengths of the rows, or with their starts given, their columns.
+struct PatternOutput {
+  Index* lengths = nullptr;
+  const Index* row_starts = nullptr;
+  Index* columns = nullptr;
+};
+
+/// A crew merges a row's words in a small hash table. Rows that overflow it pass to a large table, and then to a team
+/// with a bit for each column. The row starts of `left` need not begin at 0.
+void find_pattern(const Workspace& workspace, const DeviceCsrView& left, const WordsView& right,
+                  const PatternOutput& output);
+
+/// What find_pattern() needs at least.
+std::size_t pattern_workspace(Index rows);
+
+}  // namespace sheaf::product
