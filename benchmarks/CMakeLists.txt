@@ -18,13 +18,14 @@ add_executable(sheaf-bench
     line_suite.cpp lines/stretched_grid.cpp lines/system.cpp petsc_problem.cpp product_suite.cpp repeated_batch.cpp
     report.cpp sheaf_bench.cpp smoother_suite.cpp smoothers/colouring_trials.cpp smoothers/ilu_trials.cpp
     smoothers/references.cpp smoothers/sweep_trials.cpp smoothers/system.cpp solution_suite.cpp solve_suite.cpp
-    triangle_suite.cpp variant.cpp vector_suite.cpp)
+    triangle_suite.cpp variant.cpp vector_suite.cpp
+    dense_product_suite.cpp device_rows.cpp memory_watch.cpp products/trials.cpp sparse_product_suite.cpp)
 target_link_libraries(sheaf-bench PRIVATE sheaf sheaf_io sheaf_dense_problems nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 target_compile_definitions(sheaf-bench PRIVATE SHEAF_VERSION="${PROJECT_VERSION}")
 target_compile_options(sheaf-bench PRIVATE -O1 ${sheaf_warnings})
 set_property(SOURCE smoothers/references.cpp PROPERTY COMPILE_OPTIONS -O2) # One of them is timed as a peer.
 if(sheaf_gpu STREQUAL "cuda")
-  target_sources(sheaf-bench PRIVATE dense/cublas_peer.cpp vendor.cpp)
+  target_sources(sheaf-bench PRIVATE dense/cublas_peer.cpp products/cusparse_peer.cpp vendor.cpp)
   target_compile_definitions(sheaf-bench PRIVATE SHEAF_BENCH_CUDA)
   target_link_libraries(sheaf-bench PRIVATE CUDA::cudart CUDA::cusparse CUDA::cublas)
 endif()
@@ -51,5 +52,13 @@ if(SHEAF_KOKKOS_KERNELS AND NOT "CUDA" IN_LIST Kokkos_DEVICES)
   if(KokkosCore_LIBRARIES)
     target_sources(sheaf_kokkos_kernels_peer PRIVATE smoothers/kokkos_kernels_peer.cpp)
     set_property(SOURCE smoothers/colouring_trials.cpp APPEND PROPERTY COMPILE_DEFINITIONS SHEAF_KOKKOS_COLOURING)
+    # Its product is slow to compile, so it comes from its library, on which GPU builds should not depend.
+    find_library(SHEAF_KOKKOS_KERNELS_LIBRARY NAMES trilinos_kokkoskernels kokkoskernels
+                 DOC "Kokkos Kernels' library, as a peer in sheaf-bench")
+    if(SHEAF_KOKKOS_KERNELS_LIBRARY AND sheaf_gpu STREQUAL "none")
+      target_sources(sheaf_kokkos_kernels_peer PRIVATE products/kokkos_kernels_peer.cpp)
+      target_link_libraries(sheaf-bench PRIVATE ${SHEAF_KOKKOS_KERNELS_LIBRARY})
+      set_property(SOURCE sparse_product_suite.cpp APPEND PROPERTY COMPILE_DEFINITIONS SHEAF_KOKKOS_SPGEMM)
+    endif()
   endif()
 endif()

@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "benchmarks/dense/task.hpp"
+#include "benchmarks/multigrid_problems.hpp"
 #include "benchmarks/problems.hpp"
 #include "examples/collisions.h"
 #include "kernels/backend/error.hpp"
@@ -33,9 +34,9 @@ bool is_symmetric(const CsrView& matrix) {
 }
 
 /// The positive number that follows `prefix` and ends the name, or 0 if the name is of another form.
-int size_after(std::string_view name, std::string_view prefix, int limit) {
+int size_after(std::string_view name, std::string_view prefix, int limit, int least = 1) {
   if (!name.starts_with(prefix)) return 0;
-  return whole_number(name.substr(prefix.size()), 1, limit, "'" + std::string(name) + "' needs a size");
+  return whole_number(name.substr(prefix.size()), least, limit, "'" + std::string(name) + "' needs a size");
 }
 
 std::optional<Csr> scalar_grid(const std::string& name, std::uint64_t seed) {
@@ -129,8 +130,16 @@ Rows load_matrix(const std::string& name) {
   const auto laplacian = [](Csr whole, int block_size = 1) {
     return share_of(std::move(whole), block_size, MatrixKind::laplacian);
   };
-  if (std::optional<Csr> grid = scalar_grid(name, 0)) return laplacian(std::move(*grid));
-  if (const int side = size_after(name, "b3:", 200)) return laplacian(problems::grid(side, 27, 3), 3);
+  const auto on_cube = [](Rows rows) {
+    rows.side = static_cast<int>(std::lround(std::cbrt(double(rows.local.columns) / rows.block_size)));
+    return rows;
+  };
+  if (std::optional<Csr> grid = scalar_grid(name, 0)) return on_cube(laplacian(std::move(*grid)));
+  if (const int side = size_after(name, "b3:", 200)) return on_cube(laplacian(problems::grid(side, 27, 3), 3));
+  if (const int side = size_after(name, "jumps:", 640)) return on_cube(laplacian(problems::coefficient_jumps(side)));
+  if (const int side = size_after(name, "stretched:", 640)) return on_cube(laplacian(problems::stretched_cube(side)));
+  if (const int side = size_after(name, "elasticity:", 200, 2))
+    return on_cube(share_of(problems::elasticity(side), 3, MatrixKind::symmetric));
   if (const int scale = size_after(name, "rmat:", 26)) return share_of(problems::power_law(scale));
   constexpr int max_points = 1 << 26;
   if (const int points = size_after(name, "morton:", max_points)) {

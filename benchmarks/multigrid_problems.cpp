@@ -144,15 +144,16 @@ std::vector<Scalar> cube_coordinates(int side) {
   return coordinates;
 }
 
-Csr aggregates(Index nodes, int height, int width) {
-  const auto side = static_cast<int>(std::lround(std::cbrt(nodes)));
-  const bool is_cube = Offset{side} * side * side == nodes;
+Csr aggregates(Index nodes, int height, int width, int side) {
   const int across = divide_up(side, 3);
   Csr matrix;
-  matrix.columns = width * (is_cube ? across * across * across : divide_up(nodes, 27));
+  matrix.columns = width * (side > 0 ? across * across * across : divide_up(nodes, 27));
   for (Index row = 0; row < nodes * height; ++row) {
-    const Place at = place_of(row / height, side);
-    const Index aggregate = is_cube ? at[0] / 3 + across * (at[1] / 3 + across * (at[2] / 3)) : row / height / 27;
+    Index aggregate = row / height / 27;
+    if (side > 0) {
+      const Place at = place_of(row / height, side);
+      aggregate = at[0] / 3 + across * (at[1] / 3 + across * (at[2] / 3));
+    }
     for (int j = 0; j < width; ++j) matrix.add(aggregate * width + j, width == 1 ? 1 : uniform(matrix.values.size()));
     matrix.end_row();
   }

@@ -21,7 +21,7 @@ Csr elasticity(int side, Scalar softness = 1e-3);
 std::vector<Scalar> cube_coordinates(int side);
 
 /// A prolongator with one full block for each node, in the columns of its aggregate. Scalar ones hold 1. The aggregates
-/// are 3^3 boxes if there are side^3 nodes for some side, and otherwise runs of 27 nodes.
-Csr aggregates(Index nodes, int height = 1, int width = 1);
+/// are 3^3 boxes of a cube with side^3 nodes, or runs of 27 nodes if `side` is 0.
+Csr aggregates(Index nodes, int height = 1, int width = 1, int side = 0);
 
 }  // namespace sheaf::problems

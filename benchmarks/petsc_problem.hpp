@@ -43,6 +43,8 @@ struct Rows {
   Index first_column = 0;
   int block_size = 1;
   MatrixKind kind = MatrixKind::general;
+  /// The nodes along an edge if it is of a cube's grid, and otherwise 0.
+  int side = 0;
 };
 
 /// Keeps this rank's even share of a whole matrix.

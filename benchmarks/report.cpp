@@ -97,13 +97,17 @@ double time_restoring(const std::function<void()>& restore, const std::function<
 }
 
 double time_few(const std::function<void()>& work, const std::function<void()>& restore) {
-  const auto sample = [&] {
-    restore();
-    return time_once(work);
-  };
-  if (const double warm_up = sample(); warm_up > 1) return warm_up;
+  restore();
+  return time_again(time_once(work), work, restore);
+}
+
+double time_again(double first, const std::function<void()>& work, const std::function<void()>& restore) {
+  if (first > 1) return first;
   std::vector<double> samples;
-  for (double total = 0; samples.size() < 5 && total < 0.2;) total += samples.emplace_back(sample());
+  for (double total = 0; samples.size() < 5 && total < 0.2; total += samples.back()) {
+    restore();
+    samples.push_back(time_once(work));
+  }
   std::ranges::sort(samples);
   return samples[(samples.size() - 1) / 2];
 }

@@ -23,6 +23,9 @@ double time_restoring(const std::function<void()>& restore, const std::function<
 /// warm-up comes first, and stands for them if it takes over a second. `restore` comes before each, and is not timed.
 double time_few(
     const std::function<void()>& work, const std::function<void()>& restore = [] {});
+/// The same, after a warm-up that took `first` seconds.
+double time_again(
+    double first, const std::function<void()>& work, const std::function<void()>& restore = [] {});
 using Timer = std::function<double(const std::function<void()>&)>;
 
 /// A number that only some measurements have.

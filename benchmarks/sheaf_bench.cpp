@@ -14,11 +14,15 @@ namespace {
 constexpr const char* usage =
     "Usage: sheaf-bench [-vec SIZES] [-spmv MATRICES] [-cg MATRICES] [-batch BATCHES] [-direct BATCHES]\n"
     "                   [-triangle MATRICES] [-smoother MATRICES] [-smoother_parts PARTS] [-solve MATRICES]\n"
+    "                   [-spgemm MATRICES] [-ptap MATRICES] [-spmm MATRICES] [-amg MATRICES] [-contenders NAMES]\n"
     "                   [-lines LINES] [-line_pc LINES] [-line_grid GRIDS] [-part_length LENGTHS] [-blas MATRICES]\n"
     "                   [-dense KERNELS] [-dense_type TYPE] [-json FILE] [-host_peers BOOL] [-bandwidth GB/s]\n"
     "                   [-methods METHODS] [-pcs PCS] [-brief] [-columns N] [PETSc's solver options]\n"
     "Lists are separated by commas. With no list, a standard set runs.\n"
-    "  matrix: p7:SIDE, p27:SIDE, b3:SIDE, rmat:SCALE, morton:POINTS, shuffled:POINTS or a file\n"
+    "  matrix: p7:SIDE, p27:SIDE, b3:SIDE, jumps:SIDE, stretched:SIDE, elasticity:SIDE, rmat:SCALE,\n"
+    "          morton:POINTS, shuffled:POINTS or a file\n"
+    "  name:   sheaf, aijsheaf, aij, cusparse, cusparse_alg2, cusparse_alg3, cusparse_reuse, kokkos, sheafamg,\n"
+    "          sheafamg_ksp, sheafamg_aij or hypre, for -spgemm, -ptap, -spmm and -amg\n"
     "  batch:  COUNTxMEMBER[@SHIFT], or several joined by + to shuffle them together\n"
     "  member: p7:SIDE, p27:SIDE, band:ROWS:BANDS, ion, electron, plasma or a folder of A_*.mtx and b_*.mtx\n"
     "  method: cg, bcgs, gmres or idr, for -cg, -solve and -batch\n"
@@ -55,7 +59,18 @@ constexpr Suite suites[] = {
     {"-triangle", measure_triangle, "p7:80,p27:64", "p7:256,p27:128,b3:64"},
     {"-smoother", measure_smoother, "p7:80,p27:64", "p7:160,p27:128"},
     {"-solve", measure_solution, "p7:80,p27:64", "p7:160,p27:128"},
+    {"-spgemm", measure_square, "p7:64,p27:40,morton:100000,rmat:13", "p7:160,p27:80,b3:32,morton:1000000,rmat:16"},
+    {"-ptap", measure_galerkin, "p7:80,p27:64,elasticity:24", "p7:160,p27:128,elasticity:64"},
+    {"-spmm", measure_dense_product, "p7:64,p27:48", "p7:128,p27:100,rmat:20"},
 };
+
+struct ContenderName {
+  std::string_view option;
+};
+
+constexpr ContenderName contender_names[] = {
+    {"sheaf"},          {"aijsheaf"}, {"aij"},      {"cusparse"},     {"cusparse_alg2"}, {"cusparse_alg3"},
+    {"cusparse_reuse"}, {"kokkos"},   {"sheafamg"}, {"sheafamg_ksp"}, {"sheafamg_aij"},  {"hypre"}};
 
 std::optional<std::string> option(const char* name) {
   std::vector<char> text(1 << 16);
@@ -104,6 +119,8 @@ bool run_suites() {
   if (run.part_lengths.empty()) throw std::runtime_error("-part_length needs a length");
   run.smoother_parts = list_option("-smoother_parts", "");
   check_smoother_parts(run.smoother_parts);
+  run.contenders = list_option("-contenders", "");
+  for (const std::string& name : run.contenders) choice_named(name, contender_names, "-contenders");
   using Job = std::pair<const Suite*, std::string>;
   std::vector<Job> jobs;
   for (const Suite& suite : suites) {

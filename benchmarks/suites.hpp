@@ -1,6 +1,8 @@
 // The kinds of work that sheaf-bench measures. Each call is collective, and adds one problem's cases to the report.
 #pragma once
 
+#include <algorithm>
+
 #include "benchmarks/catalogue.hpp"
 #include "benchmarks/report.hpp"
 
@@ -26,7 +28,13 @@ struct Run : SolverChoices {
   std::vector<Index> part_lengths = {};
   /// The parts of the smoother suite to run, or none for all.
   std::vector<std::string> smoother_parts = {};
+  /// Who takes part in the suites of products and multigrid, or none for the usual ones.
+  std::vector<std::string> contenders = {};
   MatrixStore matrices = {};
+
+  bool enters(const std::string& contender, bool usually = true) const {
+    return contenders.empty() ? usually : std::ranges::count(contenders, contender) > 0;
+  }
 };
 
 void measure_blas(Run& run, const std::string& name);
@@ -42,6 +50,9 @@ void measure_line_grid(Run& run, const std::string& name);
 void measure_triangle(Run& run, const std::string& name);
 void measure_smoother(Run& run, const std::string& name);
 void measure_solution(Run& run, const std::string& name);
+void measure_square(Run& run, const std::string& name);
+void measure_galerkin(Run& run, const std::string& name);
+void measure_dense_product(Run& run, const std::string& name);
 
 /// Throws if the smoother suite has no part with one of these names.
 void check_smoother_parts(const std::vector<std::string>& names);

@@ -91,6 +91,13 @@ bool applies() {
   return rank_count() == 1 && std::string_view(name).ends_with("(CUDA)");
 }
 
+cusparseHandle_t sparse_handle() { return sparse(); }
+
+std::shared_ptr<cusparseSpMatDescr> describe(const DeviceCsrView& matrix) {
+  return describe(matrix, matrix.entries, borrow(matrix.row_starts), borrow(matrix.column_indices),
+                  borrow(matrix.values));
+}
+
 void synchronize() { check(cudaDeviceSynchronize()); }
 
 Offset cache_bytes() {
@@ -143,8 +150,7 @@ Peer conjugate_gradients(const CsrView& matrix, const std::vector<Scalar>& right
 }
 
 TrianglePeer triangle(const DeviceCsrView& matrix, bool lower, bool transposed, const Scalar* b, Scalar* x) {
-  const auto a =
-      describe(matrix, matrix.entries, borrow(matrix.row_starts), borrow(matrix.column_indices), borrow(matrix.values));
+  const auto a = describe(matrix);
   cusparseFillMode_t side = lower ? CUSPARSE_FILL_MODE_LOWER : CUSPARSE_FILL_MODE_UPPER;
   check(cusparseSpMatSetAttribute(a.get(), CUSPARSE_SPMAT_FILL_MODE, &side, sizeof side));
   const auto plan = std::make_shared<std::shared_ptr<cusparseSpSVDescr>>();

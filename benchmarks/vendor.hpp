@@ -5,6 +5,9 @@
 
 #include "kernels/sparse/device_csr.hpp"
 
+struct cusparseContext;
+struct cusparseSpMatDescr;
+
 namespace sheaf::bench::vendor {
 
 #ifdef SHEAF_BENCH_CUDA
@@ -39,6 +42,10 @@ struct TrianglePeer {
   std::function<void()> solve;
   Offset workspace_bytes = 0;
 };
+
+cusparseContext* sparse_handle();
+/// It borrows the arrays.
+std::shared_ptr<cusparseSpMatDescr> describe(const DeviceCsrView& matrix);
 
 void synchronize();
 /// The size of the L2 cache.
