@@ -30,9 +30,7 @@ class DenseProductTrials {
                 order,
                 by_rows ? columns_ : rows_.own_columns,
                 by_rows ? columns_ : rows_.local.rows()};
-    const Owned<Vec> image = make_vector(std::vector<Scalar>(rows_.local.rows()), VECSTANDARD);
-    must(MatMult(plain_.get(), make_vector(weighted(x_), VECSTANDARD).get(), image.get()));
-    expected_ = values_of(image.get());
+    expected_ = image_under(plain_.get(), weighted(x_));
 
     Case result{"A times " + std::to_string(columns_) + (by_rows ? " columns, row-major" : " columns, column-major"),
                 name_, sum_over_ranks(rows_.local.rows()), sum_over_ranks(std::ssize(rows_.local.values))};

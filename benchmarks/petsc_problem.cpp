@@ -146,6 +146,15 @@ std::vector<Scalar> values_of(Vec vector) {
   return values;
 }
 
+std::vector<Scalar> image_under(Mat matrix, const std::vector<Scalar>& x, bool transposed) {
+  PetscInt rows = 0;
+  PetscInt columns = 0;
+  must(MatGetLocalSize(matrix, &rows, &columns));
+  const Owned<Vec> y = make_vector(std::vector<Scalar>(transposed ? columns : rows), VECSTANDARD);
+  must((transposed ? MatMultTranspose : MatMult)(matrix, make_vector(x, VECSTANDARD).get(), y.get()));
+  return values_of(y.get());
+}
+
 double rounding_ratio(std::span<const Scalar> result, std::span<const Scalar> reference) {
   double difference = 0;
   double largest = PETSC_SMALL * PETSC_SMALL;

@@ -62,6 +62,8 @@ Owned<Mat> make_sheafbatch(const RepeatedBatch& members, int block_size = 1);
 void mark_values_new(Mat matrix);
 Owned<Vec> make_vector(std::span<const Scalar> values, VecType type);
 std::vector<Scalar> values_of(Vec vector);
+/// By MatMult() on host vectors. Collective.
+std::vector<Scalar> image_under(Mat matrix, const std::vector<Scalar>& x, bool transposed = false);
 
 /// The largest difference, over what rounding could explain.
 double rounding_ratio(std::span<const Scalar> result, std::span<const Scalar> reference);

@@ -83,9 +83,7 @@ PC preconditioner_of(KSP solver) {
 }
 
 double residual_ratio(Mat plain, const std::vector<Scalar>& b, const Scalar* x, Tolerance tolerance) {
-  const Owned<Vec> product = make_vector(b, VECSTANDARD);
-  must(MatMult(plain, make_vector({x, x + b.size()}, VECSTANDARD).get(), product.get()));
-  const std::vector<Scalar> image = values_of(product.get());
+  const std::vector<Scalar> image = image_under(plain, {x, x + b.size()});
   std::array<double, 2> sums{};
   for (std::size_t i = 0; i < b.size(); ++i) sums = {sums[0] + std::pow(b[i] - image[i], 2), sums[1] + b[i] * b[i]};
   world().sum(sums);

@@ -10,6 +10,9 @@ target_link_libraries(sheaf-library-example PRIVATE sheaf_core)
 add_executable(sheaf-blas-example sparse_blas.cpp)
 target_link_libraries(sheaf-blas-example PRIVATE sheaf_core)
 
+add_executable(sheaf-triangles-example triangles.cpp)
+target_link_libraries(sheaf-triangles-example PRIVATE sheaf_core sheaf_io)
+
 add_executable(sheaf-dense-example batched_dense.cpp)
 target_link_libraries(sheaf-dense-example PRIVATE sheaf_core)
 

@@ -14,15 +14,6 @@ using plugin::device;
 
 constexpr std::uint64_t seed_of_x = 1;
 
-std::vector<Scalar> image_under(Mat matrix, const std::vector<Scalar>& x, bool transposed = false) {
-  PetscInt rows = 0;
-  PetscInt columns = 0;
-  must(MatGetLocalSize(matrix, &rows, &columns));
-  const Owned<Vec> y = make_vector(std::vector<Scalar>(transposed ? columns : rows), VECSTANDARD);
-  must((transposed ? MatMultTranspose : MatMult)(matrix, make_vector(x, VECSTANDARD).get(), y.get()));
-  return values_of(y.get());
-}
-
 }  // namespace
 
 ProductTrials::ProductTrials(const std::string& name, Rows& matrix, Rows* prolongator)

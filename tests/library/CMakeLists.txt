@@ -43,3 +43,7 @@ add_executable(sheaf-library-tests
     wide_system_test.cpp)
 target_link_libraries(sheaf-library-tests PRIVATE sheaf_problems GTest::gtest)
 target_compile_options(sheaf-library-tests PRIVATE -O1 ${sheaf_warnings})
+
+add_executable(sheaf-multiply-files multiply_files.cpp)
+target_link_libraries(sheaf-multiply-files PRIVATE sheaf_problems sheaf_io)
+target_compile_options(sheaf-multiply-files PRIVATE -O1 ${sheaf_warnings})
