@@ -86,9 +86,10 @@ def count_triangles(build, path):
 
 
 def summary_by_scipy(graph):
-    lower = scipy.sparse.tril(abs(graph) + abs(graph.T), -1, "csr").astype(bool).astype(int)
-    pieces = (lower[first : first + 4096] for first in range(0, lower.shape[0], 4096))
-    triangles = sum((piece @ lower).multiply(piece).sum() for piece in pieces)
+    both_ways = (abs(graph) + abs(graph.T)).tocsr()
+    hubs_first = np.argsort(-both_ways.getnnz(axis=1))
+    lower = scipy.sparse.tril(both_ways[hubs_first][:, hubs_first], -1, "csr").astype(bool).astype(int)
+    triangles = (lower @ lower).multiply(lower).sum()
     return f"{lower.shape[0]} vertices, {lower.nnz} edges, {triangles} triangles\n"
 
 
