@@ -6,6 +6,7 @@
 #endif
 
 #include <bit>
+#include <initializer_list>
 
 #include "kernels/backend/types.hpp"
 
