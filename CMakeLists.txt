@@ -90,7 +90,11 @@ add_library(sheaf_core SHARED
     kernels/product/cpu_column_set.cpp
     kernels/product/cpu_engine.cpp
     kernels/product/cpu_pattern.cpp
+    kernels/product/cpu_product.cpp
+    kernels/product/cpu_repeats.cpp
     kernels/product/cpu_scalar_sums.cpp
+    kernels/product/cpu_schedule.cpp
+    kernels/product/cpu_short_rows.cpp
     kernels/product/cpu_words.cpp
     kernels/product/dense_result.cpp
     kernels/product/factors.cpp

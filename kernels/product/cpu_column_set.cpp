@@ -1,28 +1,10 @@
 #include "kernels/product/cpu_column_set.hpp"
 
 #include "kernels/backend/bit_lanes.hpp"
-#include "kernels/backend/pack.hpp"
+#include "kernels/product/cpu_ranks.hpp"
 
 namespace sheaf::product {
 namespace {
-
-using Keys = std::experimental::native_simd<Index>;
-constexpr Index key_lanes = Keys::size();
-/// Up to here, comparing all pairs is the quickest sort.
-constexpr Index most_ranked = 4 * key_lanes;
-
-/// Calls place(rank, key) for each of some distinct keys, which may be read up to the next multiple of key_lanes.
-template <class Place>
-SHEAF_INLINE void rank(const Index* keys, Index count, const Place& place) {
-  for (Index first = 0; first < count; first += key_lanes) {
-    const Keys some(keys + first, std::experimental::element_aligned);
-    Keys ranks = 0;
-    for (Index k = 0; k < count; ++k) where(some > keys[k], ranks) += 1;
-    std::array<Index, key_lanes> listed;
-    ranks.copy_to(listed.data(), std::experimental::element_aligned);
-    for (Index k = 0, end = std::min(key_lanes, count - first); k < end; ++k) place(listed[k], keys[first + k]);
-  }
-}
 
 SHEAF_INLINE Word word_of(Index column) { return Word::of(column); }
 SHEAF_INLINE Word word_of(Word word) { return word; }
@@ -101,16 +83,6 @@ void ColumnSet::unite(const DeviceCsrView& matrix, const CompressedRows<Word>& w
   unite(words.starts.data(), words.items.data(), std::ssize(words.items), rows);
 }
 
-Offset ColumnSet::span() const {
-  Index least = INT32_MAX;
-  Index greatest = 0;
-  for (const Index number : std::span(levels_[0].numbers, count_)) {
-    least = std::min(least, number);
-    greatest = std::max(greatest, number);
-  }
-  return count_ == 0 ? 0 : (Offset{greatest} - least + 1) * Word::size;
-}
-
 Index ColumnSet::discard() {
   const Level level = levels_[0];
   return places_.visit([&](auto& table) {
@@ -118,16 +90,6 @@ Index ColumnSet::discard() {
     for (const Index number : std::span(level.numbers, std::exchange(count_, 0)))
       columns += std::popcount(std::exchange(level.bits[table.find(number)], 0));
     return columns;
-  });
-}
-
-Index ColumnSet::take(Index* columns) {
-  const Level level = levels_[0];
-  return places_.visit([&](auto& table) {
-    Index* end = columns;
-    for (const Index number : std::span(level.numbers, std::exchange(count_, 0)))
-      end = list_bits(std::exchange(level.bits[table.find(number)], 0), number * Word::size, end);
-    return static_cast<Index>(end - columns);
   });
 }
 
@@ -170,27 +132,9 @@ Index ColumnSet::take_sorted(Word* words) {
   });
 }
 
-Index* list_columns(std::span<const Word> words, Index* columns) {
-  // Repeats read the last row that was listed, whose stores have long finished.
-  const Index* model = nullptr;
-  Index shift = 0;
-  for (const Word word : words) {
-    if (word.bits != 0) {
-      columns = list_bits(word.bits, word.number * Word::size, columns);
-      model = nullptr;
-      continue;
-    }
-    const Index length = word.number < 0 ? ~word.number : word.number;
-    if (model == nullptr) {
-      model = columns - length;
-      shift = 0;
-    }
-    shift += word.number < 0 ? 1 : 0;
-#pragma omp simd
-    for (Index k = 0; k < length; ++k) columns[k] = model[k] + shift;
-    columns += length;
-  }
-  return columns;
+const Word* list_columns(const Word* words, Index* columns, const Index* end) {
+  for (; columns != end; ++words) columns = list_bits(words->bits, words->number * Word::size, columns);
+  return words;
 }
 
 }  // namespace sheaf::product

@@ -25,14 +25,10 @@ class ColumnSet {
   /// Makes an empty set the union of some rows. `words` are the matrix's, or empty.
   void unite(const DeviceCsrView& matrix, const CompressedRows<Word>& words, std::span<const Index> rows);
   Index word_count() const { return count_; }
-  /// At least the greatest column less the least, plus one.
-  Offset span() const;
 
-  // Each of these empties the set, and returns how many columns it had.
+  // Each of these two empties the set, and returns how many columns it had.
   Index discard();
   Index take_sorted(Word* words);
-  /// In an order that depends only on the matrix and the rows.
-  Index take(Index* columns);
 
  private:
   /// A set of keys. Each level after the first holds the numbers of the words of the one before, to sort them.
@@ -51,10 +47,7 @@ class ColumnSet {
   Index count_ = 0;
 };
 
-/// Writes the columns of words in order, and returns their end. A word with no bits is from repeated_row().
-Index* list_columns(std::span<const Word> words, Index* columns);
-
-/// Stands for a row that is the one before it, of `length` columns, plus a shift of 0 or 1.
-inline Word repeated_row(Index length, Index shift) { return {shift == 0 ? length : ~length, 0}; }
+/// Fills a range with the columns of words, and returns the first word not used.
+const Word* list_columns(const Word* words, Index* columns, const Index* end);
 
 }  // namespace sheaf::product

@@ -1,173 +1,168 @@
-// Products on a CPU, by Gustavson's method. No row's result depends on the thread that makes it, or on the workspace.
+// Products on a CPU. R A P is made as R (A P) where that is quicker and fits the workspace, and is otherwise fused.
+#include <numeric>
+
 #include "kernels/backend/bit_lanes.hpp"
-#include "kernels/product/cpu_pattern.hpp"
-#include "kernels/product/cpu_sums.hpp"
+#include "kernels/product/cpu_product.hpp"
 
 namespace sheaf::product {
 namespace {
 
-KeyBounds bound_columns(const DeviceCsrView& matrix, bool is_masked) {
-  // Products outside a mask may fall in any column.
-  KeyBounds bounds{matrix.columns, is_masked ? matrix.columns : 0, longest_row(matrix)};
-  for (Index row = 0; row < matrix.rows && bounds.span <= matrix.columns / 2; ++row) {
-    const std::span<const Index> columns = columns_of(matrix, row);
-    if (!columns.empty()) bounds.span = std::max(bounds.span, columns.back() - columns.front() + 1);
-  }
-  if (bounds.span > matrix.columns / 2) bounds.span = matrix.columns;
-  return bounds;
-}
+/// R (A P), in bands of rows. Only the values of A P that this band or a later one needs are held, so for a banded R
+/// they stay in the caches. Half of the workspace is for A P, and a quarter for each product.
+class TwoSteps final : public Engine {
+ public:
+  TwoSteps(Device& device, std::size_t workspace_bytes)
+      : device_(device),
+        allowance_(workspace_bytes / 2),
+        inner_(device, allowance_ / 2),
+        outer_(device, allowance_ / 2) {}
 
-/// The parts that a product does not need have empty shapes, and take no memory.
-struct alignas(64) Worker {
-  struct Shape {
-    MiddleRow::Shape middle;
-    Index middle_values = 0;
-    /// For the products with the second factor, and with the third.
-    std::array<ScalarSums::Shape, 2> scalars;
-    std::array<BlockSums::Shape, 2> blocks;
+  /// Whether it is likely to be quicker than fusing, and has room for dense accumulators.
+  static bool suits(Chain factors, std::size_t workspace_bytes) {
+    const Blocks& p = factors[2];
+    if (has_blocks(factors) || workspace_bytes / 64 < std::size_t{4096} + p.columns + p.rows + factors[0].rows)
+      return false;
+    const double left_products = factors[0].entries * RowSample(factors[0], factors[1]).entries;
+    const double right_row = RowSample(factors[1], p).entries;
+    const double right_products = factors[1].entries * right_row;
+    const double inner_row = std::min<double>(p.columns, right_products / factors[1].rows);
+    if (right_products + factors[0].entries * inner_row < left_products) return true;
+    return has_lane_masks && right_row <= 2 * spread_lanes && right_products <= 2 * left_products;
+  }
+
+  /// Finds the pattern of A P, and says whether it is worth keeping and fits.
+  bool start(Chain factors) {
+    const Index rows = factors[1].rows;
+    starts_ = {device_, "sheaf::product::inner_starts", std::size_t(rows) + 1};
+    inner_.count(factors.last(2), starts_.data());
+    const Offset entries = std::accumulate(starts_.data(), starts_.data() + rows, Offset{0});
+    const std::size_t needed = starts_.bytes() + entries * (sizeof(Index) + sizeof(Scalar) + 1) + sizeof(Band);
+    if (entries == 0 || entries > INT32_MAX || needed > allowance_) return false;
+    columns_ = {device_, "sheaf::product::inner_columns",
+                std::size_t(count_to_starts(Cpu{}, device_, starts_.data(), rows, "entries"))};
+    inner_.structure(factors.last(2), starts_.data(), columns_.data());
+    product_ = {{rows, factors[2].columns, static_cast<Index>(entries), starts_.data(), columns_.data()}};
+    return true;
+  }
+
+  void count(Chain factors, Index* lengths) override { outer_.count(std::array{factors[0], product_}, lengths); }
+
+  void structure(Chain factors, const Index* row_starts, Index* columns) override {
+    outer_.structure(std::array{factors[0], product_}, row_starts, columns);
+  }
+
+  void prepare_values(Chain factors, const Blocks& result, bool /*is_masked*/) override {
+    inner_.prepare_values(factors.last(2), product_, false);
+    outer_.prepare_values(std::array{factors[0], product_}, result, false);
+    if (!inner_.reads_columns() && !outer_.reads_columns()) {
+      columns_ = {};
+      product_.column_indices = nullptr;
+    }
+    const Offset widest = find_bands(factors[0]);
+    window_ = {device_, "sheaf::product::inner_values", std::size_t(std::min<Offset>(3 * widest, product_.entries))};
+  }
+
+  void values(Chain factors, const Blocks& result, Scalar* values) override {
+    std::array outer{factors[0], product_};
+    const Index* const starts = starts_.data();
+    // The window starts at this entry of A P, and holds the rows before `made`.
+    Index origin = 0;
+    Index made = 0;
+    Index row = 0;
+    for (const Band& band : std::span(bands_.data(), bands_.size())) {
+      made = std::max(made, band.first_needed);
+      if (std::size_t(starts[band.end_needed] - origin) > window_.size()) {
+        const Index kept = starts[band.first_needed];
+        if (kept < starts[made]) std::copy_n(window_.data() + (kept - origin), starts[made] - kept, window_.data());
+        origin = kept;
+      }
+      Scalar* const inner_values = window_.data() - origin;
+      inner_.values(factors.last(2), product_, std::exchange(made, band.end_needed), band.end_needed, inner_values);
+      outer[1].values = inner_values;
+      outer_.values(outer, result, std::exchange(row, band.end), band.end, values);
+    }
+  }
+
+  std::size_t bytes() const override {
+    return inner_.bytes() + outer_.bytes() + starts_.bytes() + columns_.bytes() + window_.bytes() + bands_.bytes();
+  }
+
+ private:
+  struct Band {
+    /// Of R's rows.
+    Index end;
+    /// The rows of A P that are held meanwhile. Neither bound falls from one band to the next.
+    Index first_needed;
+    Index end_needed;
   };
 
-  Worker(Carver& carver, const Shape& shape)
-      : middle(carver, shape.middle),
-        middle_values(carver.take<Scalar>(shape.middle_values)),
-        scalars{{{carver, shape.scalars[0]}, {carver, shape.scalars[1]}}},
-        blocks{{{carver, shape.blocks[0]}, {carver, shape.blocks[1]}}} {}
+  /// Returns the most entries of A P that a band holds.
+  Offset find_bands(const DeviceCsrView& r) {
+    const Offset entries_in_each = Offset{16384} * host_thread_count();
+    const Offset count = std::clamp<Offset>(product_.entries / entries_in_each, 1, r.rows);
+    bands_ = {device_, "sheaf::product::bands", std::size_t(count)};
+    const std::span bands(bands_.data(), bands_.size());
+    Index row = 0;
+    Index end_needed = 0;
+    for (Offset number = 0; Band & band : bands) {
+      band = {static_cast<Index>(++number * r.rows / count), r.columns, 0};
+      for (; row < band.end; ++row) {
+        if (r.length(row) == 0) continue;
+        band.first_needed = std::min(band.first_needed, columns_of(r, row).front());
+        end_needed = std::max(end_needed, columns_of(r, row).back() + 1);
+      }
+      band.end_needed = end_needed;
+    }
+    Offset widest = 0;
+    Index first_needed = r.columns;
+    for (auto band = bands.rbegin(); band != bands.rend(); ++band) {
+      band->first_needed = first_needed = std::min({first_needed, band->first_needed, band->end_needed});
+      widest = std::max<Offset>(widest, starts_.data()[band->end_needed] - starts_.data()[first_needed]);
+    }
+    return widest;
+  }
 
-  MiddleRow middle;
-  Scalar* middle_values;
-  std::array<ScalarSums, 2> scalars;
-  std::array<BlockSums, 2> blocks;
+  Device& device_;
+  std::size_t allowance_;
+  RowProduct inner_;
+  RowProduct outer_;
+  /// The pattern of A P.
+  Array<Index> starts_;
+  Array<Index> columns_;
+  Blocks product_;
+  Array<Band> bands_;
+  Array<Scalar> window_;
 };
 
 class CpuEngine final : public Engine {
  public:
-  CpuEngine(Device& device, std::size_t workspace_bytes) : device_(device), workspace_bytes_(workspace_bytes) {}
+  CpuEngine(Device& device, std::size_t workspace_bytes)
+      : device_(device),
+        workspace_bytes_(workspace_bytes),
+        chosen_(std::make_unique<RowProduct>(device, workspace_bytes)) {}
 
   void count(Chain factors, Index* lengths) override {
-    schedule_.emplace(device_, factors, workspace_bytes_);
-    middles_ = search_.emplace(*schedule_, factors, false).count(factors, lengths);
-  }
-
-  void structure(Chain factors, const Index* row_starts, Index* columns) override {
-    search_->structure(factors, row_starts, columns);
-    search_.reset();
-  }
-
-  void prepare_values(Chain factors, const Blocks& result, bool is_masked) override {
-    if (is_masked) {
-      schedule_.emplace(device_, factors, workspace_bytes_);
-      if (factors.size() == 3) middles_ = PatternSearch(*schedule_, factors, true).count(factors, nullptr);
+    if (factors.size() == 3 && TwoSteps::suits(factors, workspace_bytes_)) {
+      auto steps = std::make_unique<TwoSteps>(device_, workspace_bytes_);
+      if (steps->start(factors)) chosen_ = std::move(steps);
     }
-    has_blocks_ = std::ranges::any_of(factors, [](const Blocks& factor) { return factor.height * factor.width > 1; });
-    const KeyBounds bounds = bound_columns(result, is_masked);
-    const auto shape_for = [&](Thrift thrift) { return shape_of_worker(factors, bounds, is_masked, thrift); };
-    const auto workers_in = [&](std::size_t bytes) { return schedule_->fit<Worker>(shape_for, bytes).second; };
-    if (middles_.kept && 2 * workers_in(workspace_bytes_ - bytes()) < workers_in(workspace_bytes_))
-      middles_.kept.reset();
-    if (workers_in(workspace_bytes_ - bytes()) == 0) middles_.kept.reset();
-    crew_ = schedule_->hire<Worker>(shape_for, bytes());
-    if (!has_blocks_) compress_dense_factors(factors);
+    chosen_->count(factors, lengths);
   }
-
+  void structure(Chain factors, const Index* row_starts, Index* columns) override {
+    chosen_->structure(factors, row_starts, columns);
+  }
+  void prepare_values(Chain factors, const Blocks& result, bool is_masked) override {
+    chosen_->prepare_values(factors, result, is_masked);
+  }
   void values(Chain factors, const Blocks& result, Scalar* values) override {
-    crew_.run("sheaf::product::values", schedule_->pieces, [&](Worker& worker, const Piece& piece) {
-      if (factors.size() == 2 && !has_blocks_) {
-        return worker.scalars[0].multiply(piece.end - piece.first, rows_from(factors[0], piece.first), factors[1],
-                                          octets_[0], {result.row_starts + piece.first, result.column_indices, values});
-      }
-      const Index* kept = middles_.kept ? (*middles_.kept)[piece].data() : nullptr;
-      for (Index row = piece.first; row < piece.end; ++row) {
-        std::span<const Index> middle;
-        if (kept != nullptr) {
-          middle = {kept + 1, static_cast<std::size_t>(*kept)};
-          kept += 1 + middle.size();
-        }
-        if (result.length(row) == 0) continue;
-        if (kept == nullptr && factors.size() == 3) middle = worker.middle.make(factors, {}, row);
-        if (has_blocks_) {
-          multiply_blocks(worker, factors, row, middle, result, values);
-        } else {
-          multiply_three(worker, factors, row, middle, {result.row_starts + row, result.column_indices, values});
-        }
-      }
-    });
+    chosen_->values(factors, result, values);
   }
-
-  std::size_t bytes() const override {
-    return (search_ ? search_->bytes() : 0) + middles_.bytes() + crew_.bytes() + octets_[0].bytes() +
-           octets_[1].bytes();
-  }
+  std::size_t bytes() const override { return chosen_->bytes(); }
 
  private:
-  static Rows<const Scalar> rows_from(const Blocks& matrix, Index row) {
-    return {matrix.row_starts + row, matrix.column_indices, matrix.values};
-  }
-
-  Worker::Shape shape_of_worker(Chain factors, const KeyBounds& result, bool is_masked, Thrift thrift) const {
-    Worker::Shape shape;
-    if (factors.size() == 3) {
-      if (!middles_.kept || !middles_.kept->is_complete()) shape.middle = {middles_.bounds, thrift};
-      if (!has_blocks_) shape.middle_values = middles_.bounds.count;
-    }
-    for (std::size_t i = 0; i + 1 < factors.size(); ++i) {
-      const bool is_last = i + 2 == factors.size();
-      const KeyBounds& bounds = is_last ? result : middles_.bounds;
-      if (has_blocks_) {
-        shape.blocks[i] = {{bounds, sizeof(Index), thrift}, factors[0].height, factors[i + 1].width, bounds.count};
-      } else {
-        const RowSample& sample = schedule_->samples[i];
-        const bool joins = sample.entries <= 2 * copied_at_once && sample.even < 0.8 && !has_full_octets(factors, i);
-        shape.scalars[i] = {{bounds, sizeof(Scalar), thrift}, is_last && is_masked, joins};
-      }
-    }
-    return shape;
-  }
-
-  /// Whether the products with factor i + 1 are best added a cache line at a time.
-  bool has_full_octets(Chain factors, std::size_t i) const {
-    const RowSample& sample = schedule_->samples[i];
-    return spreads_in_one_step && factors[i + 1].columns <= Octet::most_columns &&
-           schedule_->rows_read[i] * (sample.entries - 2 * sample.octets) > factors[i + 1].entries;
-  }
-
-  void compress_dense_factors(Chain factors) {
-    for (std::size_t i = 0; i + 1 < factors.size(); ++i) {
-      if (crew_.workers()[0].scalars[i].takes_octets() && has_full_octets(factors, i))
-        octets_[i] = {device_, factors[i + 1], workspace_bytes_ - bytes()};
-    }
-  }
-
-  void multiply_three(Worker& worker, Chain factors, Index row, std::span<const Index> middle, Rows<Scalar> result) {
-    const std::array<Index, 2> starts{0, static_cast<Index>(middle.size())};
-    worker.scalars[0].multiply(1, rows_from(factors[0], row), factors[1], octets_[0],
-                               {starts.data(), middle.data(), worker.middle_values});
-    worker.scalars[1].multiply(1, {starts.data(), middle.data(), worker.middle_values}, factors[2], octets_[1], result);
-  }
-
-  static void multiply_blocks(Worker& worker, Chain factors, Index row, std::span<const Index> middle,
-                              const Blocks& result, Scalar* values) {
-    BlockSums& sums = worker.blocks[factors.size() - 2];
-    sums.start(columns_of(result, row));
-    if (factors.size() == 2) {
-      sums.add(factors[0], row, factors[1]);
-    } else {
-      worker.blocks[0].start(middle);
-      worker.blocks[0].add(factors[0], row, factors[1]);
-      sums.add(worker.blocks[0], factors[2]);
-      worker.blocks[0].finish();
-    }
-    sums.write(values + result.first_value(row));
-    sums.finish();
-  }
-
   Device& device_;
   std::size_t workspace_bytes_;
-  std::optional<Schedule> schedule_;
-  std::optional<PatternSearch> search_;
-  MiddleRows middles_;
-  bool has_blocks_ = false;
-  Crew<Worker> crew_;
-  std::array<CompressedRows<Octet>, 2> octets_;
+  std::unique_ptr<Engine> chosen_;
 };
 
 }  // namespace

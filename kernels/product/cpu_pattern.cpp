@@ -19,28 +19,12 @@ Index bound_rows(const DeviceCsrView& left, const DeviceCsrView& right) {
 
 }  // namespace
 
-Schedule::Schedule(Device& device, Chain factors, std::size_t workspace_bytes)
-    : device(device), workspace(workspace_bytes) {
-  double products = 0;
-  for (std::size_t i = 1; i < factors.size(); ++i) {
-    samples[i - 1] = {factors[i - 1], factors[i]};
-    // In a Galerkin product, about a quarter of the first products start a new entry.
-    rows_read[i - 1] = i == 1 ? factors[0].entries : products / 4;
-    products += rows_read[i - 1] * (1 + samples[i - 1].entries);
-  }
-  constexpr double products_for_a_thread = 20000;
-  const Index rows = factors[0].rows;
-  const double work = products * factors[0].height * factors.back().width + rows;
-  threads = static_cast<int>(std::clamp<double>(work / products_for_a_thread, 1, std::min(rows, host_thread_count())));
-  pieces = {rows, std::clamp(rows / (16 * threads), 1, 256)};
-  thrift_ = {4096 + static_cast<Offset>(4 * products / threads)};
-}
-
-std::span<const Index> MiddleRow::make(Chain factors, const CompressedRows<Word>& words, Index row) {
+std::span<Index> MiddleRow::make(Chain factors, const CompressedRows<Word>& words, Index row) {
   set_.unite(factors[1], words, columns_of(factors[0], row));
-  widest_ = std::max(widest_, set_.span());
-  const Index length = set_.take(columns_);
+  const Index length = set_.take_sorted(words_);
+  list_columns(words_, columns_, columns_ + length);
   longest_ = std::max(longest_, length);
+  if (length > 0) widest_ = std::max(widest_, columns_[length - 1] - columns_[0] + 1);
   return {columns_, static_cast<std::size_t>(length)};
 }
 
@@ -58,64 +42,85 @@ PatternSearch::PatternSearch(const Schedule& schedule, Chain factors, bool is_ma
   crew_ = schedule.hire<Worker>(shape_for, 0);
 
   const auto spare = [&] { return (schedule.workspace - bytes()) / 2; };
-  if (!is_triple && factors[0].entries > last.rows && is_stencil(factors[0]) && is_stencil(last) &&
-      std::size_t(last.rows) <= spare()) {
-    follows_ = {schedule.device, "sheaf::product::follows", std::size_t(last.rows)};
-    for_each_range("sheaf::product::find_stencil", last.rows, 4096, [&](Offset begin, Offset end) {
-      for (auto row = static_cast<Index>(begin); row < end; ++row) follows_.data()[row] = follows(last, row, 1);
-    });
-    return;
-  }
-  for (std::size_t i = 0; i + (is_masked ? 2 : 1) < factors.size(); ++i) {
-    const double saved = schedule.rows_read[i] * (schedule.samples[i].entries - schedule.samples[i].words);
+  repeats_ = {schedule.device, factors, spare()};
+  if (!is_triple && !has_blocks(factors)) look_for_short_rows(factors);
+  for (std::size_t i = 0; !short_rows_ && i + (is_masked ? 2 : 1) < factors.size(); ++i) {
+    const double saved =
+        (1 - repeats_.share()) * schedule.rows_read[i] * (schedule.samples[i].entries - schedule.samples[i].words);
     const double cost = 1.5 * factors[i + 1].entries + 4.0 * factors[i + 1].rows;
     if (saved > cost) words_[i] = {schedule.device, factors[i + 1], spare()};
   }
 }
 
-std::optional<Index> PatternSearch::shift_of(Chain factors, Index row) const {
-  if (follows_.size() > 0 && follows(factors[0], row, 1) &&
-      std::ranges::all_of(columns_of(factors[0], row), [&](Index k) { return follows_.data()[k]; })) {
-    return 1;
+void PatternSearch::look_for_short_rows(Chain factors) {
+  const std::span workers = crew_.workers();
+  const std::size_t allowance = (schedule_.workspace - bytes()) / 4 * 3;
+  if (!ShortRows::can_plan(schedule_, factors, workers.size(), allowance)) return;
+  const int count = std::clamp(factors[0].rows / 32, 1, 64);
+  int short_ones = 0;
+  for (int i = 0; i < count; ++i) {
+    workers[0].result.unite(factors[1], {}, columns_of(factors[0], pick(i, factors[0].rows)));
+    short_ones += workers[0].result.discard() <= ShortRows::longest_that_pays(schedule_) ? 1 : 0;
   }
-  if (follows(factors[0], row, 0)) return 0;
-  return {};
+  if (3 * short_ones < 2 * count) return;
+  short_rows_ = std::make_unique<ShortRows>(schedule_, factors, workers.size(), allowance);
+  for (std::size_t i = 0; i < workers.size(); ++i) workers[i].planner = short_rows_->planner(i);
 }
 
-void PatternSearch::count(Chain factors, Worker& worker, const Piece& piece, KeptPieces<Index>* middles,
-                          Index* lengths) {
-  std::span<const Index> rows;
-  for (Index row = piece.first; row < piece.end; ++row) {
-    const std::optional<Index> shift = row > piece.first ? shift_of(factors, row) : std::nullopt;
-    if (middles == nullptr) {
-      rows = columns_of(factors[0], row);
-    } else {
-      if (!shift) rows = worker.middle.make(factors, words_[0], row);
-      if (auto& cursor = worker.middle_cursor; middles->has_room(cursor, std::ssize(rows) + 1)) {
-        *cursor.next = static_cast<Index>(rows.size());
-        cursor.next = std::ranges::copy(rows, cursor.next + 1).out;
-      }
-      if (lengths == nullptr) continue;
+std::pair<bool, Index> PatternSearch::run_from(const Piece& piece, Index row) const {
+  if (repeats_.share() == 0) return {false, piece.end};
+  const auto is_copied = [&](Index at) { return repeats_.has(at) && at - repeats_.period() >= piece.first; };
+  const bool copies = is_copied(row);
+  while (++row < piece.end && is_copied(row) == copies) continue;
+  return {copies, row};
+}
+
+Index PatternSearch::count_row(Chain factors, Worker& worker, std::span<const Index> rows) {
+  worker.result.unite(factors.back(), words_[factors.size() - 2], rows);
+  const Index words = worker.result.word_count();
+  if (!kept_->has_room(worker.cursor, words)) return worker.result.discard();
+  return worker.result.take_sorted(std::exchange(worker.cursor.next, worker.cursor.next + words));
+}
+
+void PatternSearch::count_two(Chain factors, Worker& worker, const Piece& piece, Index* lengths) {
+  const Index period = repeats_.period();
+  for (Index row = piece.first; row < piece.end;) {
+    const auto [copies, end] = run_from(piece, row);
+    if (copies && short_rows_) short_rows_->repeat(row, end, period);
+    for (; copies && row < end; ++row) lengths[row] = lengths[row - period];
+    for (; row < end; ++row) {
+      if (short_rows_ && (row = short_rows_->plan(worker.planner, factors, row, end, lengths)) == end) break;
+      lengths[row] = count_row(factors, worker, columns_of(factors[0], row));
     }
-    if (shift) {
-      lengths[row] = lengths[row - 1];
-      if (lengths[row] > 0 && kept_->has_room(worker.cursor, 1))
-        *worker.cursor.next++ = repeated_row(lengths[row], *shift);
-      continue;
-    }
-    worker.result.unite(factors.back(), words_[factors.size() - 2], rows);
-    const Index words = worker.result.word_count();
-    lengths[row] = kept_->has_room(worker.cursor, words)
-                       ? worker.result.take_sorted(std::exchange(worker.cursor.next, worker.cursor.next + words))
-                       : worker.result.discard();
   }
-  if (middles != nullptr) middles->close(worker.middle_cursor, piece);
+  if (!short_rows_ || short_rows_->close(worker.planner, piece)) kept_->close(worker.cursor, piece);
+}
+
+void PatternSearch::count_three(Chain factors, Worker& worker, const Piece& piece, KeptPieces<Index>& middles,
+                                Index* lengths) {
+  std::span<Index> middle;
+  for (Index row = piece.first; row < piece.end;) {
+    for (const auto [copies, end] = run_from(piece, row); row < end; ++row) {
+      if (copies) {
+        for (const Index shift = repeats_.shift(1); Index & column : middle) column += shift;
+      } else {
+        middle = worker.middle.make(factors, words_[0], row);
+      }
+      if (auto& cursor = worker.middle_cursor; middles.has_room(cursor, std::ssize(middle) + 1)) {
+        *cursor.next = static_cast<Index>(middle.size());
+        cursor.next = std::ranges::copy(middle, cursor.next + 1).out;
+      }
+      if (lengths != nullptr) lengths[row] = copies ? lengths[row - 1] : count_row(factors, worker, middle);
+    }
+  }
+  middles.close(worker.middle_cursor, piece);
   if (lengths != nullptr) kept_->close(worker.cursor, piece);
 }
 
 MiddleRows PatternSearch::count(Chain factors, Index* lengths) {
   const Pieces& pieces = schedule_.pieces;
   std::size_t spare = schedule_.workspace - bytes();
+  if (short_rows_) spare /= 4;
   MiddleRows middles;
   if (factors.size() == 3) {
     const std::size_t share = spare - spare / 4;
@@ -124,38 +129,50 @@ MiddleRows PatternSearch::count(Chain factors, Index* lengths) {
     spare -= share;
   }
   if (lengths != nullptr)
-    kept_.emplace(schedule_.device, pieces.count(), 2 * std::size_t(pieces.rows) / schedule_.threads, spare);
-  crew_.run("sheaf::product::count", pieces,
-            [&](Worker& worker, const Piece& piece) { count(factors, worker, piece, middles.kept.get(), lengths); });
+    kept_.emplace(schedule_.device, pieces.count(),
+                  short_rows_ ? 256 : 2 * std::size_t(pieces.rows) / schedule_.threads, spare);
+  crew_.run("sheaf::product::count", pieces, [&](Worker& worker, const Piece& piece) {
+    middles.kept ? count_three(factors, worker, piece, *middles.kept, lengths)
+                 : count_two(factors, worker, piece, lengths);
+  });
   middles.bounds.limit = factors[1].columns;
   for (const Worker& worker : crew_.workers()) {
     middles.bounds.count = std::max(middles.bounds.count, worker.middle.longest());
-    middles.bounds.span =
-        static_cast<Index>(std::clamp<Offset>(worker.middle.widest(), middles.bounds.span, middles.bounds.limit));
+    middles.bounds.span = std::max(middles.bounds.span, worker.middle.widest());
   }
   if (kept_ && kept_->is_complete()) words_ = {};
+  if (short_rows_) short_rows_->end_planning();
   return middles;
+}
+
+const Word* PatternSearch::sorted_row(Chain factors, Worker& worker, Index row) {
+  worker.result.unite(factors.back(), words_[factors.size() - 2],
+                      factors.size() == 3 ? worker.middle.make(factors, words_[0], row) : columns_of(factors[0], row));
+  worker.result.take_sorted(worker.words);
+  return worker.words;
 }
 
 void PatternSearch::structure(Chain factors, const Index* row_starts, Index* columns) {
   crew_.run("sheaf::product::structure", schedule_.pieces, [&](Worker& worker, const Piece& piece) {
-    if (const std::span<const Word> kept = (*kept_)[piece]; kept.data() != nullptr) {
-      list_columns(kept, columns + row_starts[piece.first]);
-      return;
-    }
-    for (Index row = piece.first; row < piece.end; ++row) {
-      worker.result.unite(
-          factors.back(), words_[factors.size() - 2],
-          factors.size() == 3 ? worker.middle.make(factors, words_[0], row) : columns_of(factors[0], row));
-      const std::span words(worker.words, worker.result.word_count());
-      worker.result.take_sorted(words.data());
-      list_columns(words, columns + row_starts[row]);
+    const Word* kept = (*kept_)[piece].data();
+    for (Index row = piece.first; row < piece.end;) {
+      const auto [copies, end] = run_from(piece, row);
+      if (copies) repeats_.copy_columns(row_starts, std::exchange(row, end), end, columns);
+      while (row < end) {
+        if (short_rows_ && (row = short_rows_->list_columns(factors, row_starts, row, end, columns)) == end) break;
+        const Index stop = short_rows_ || kept == nullptr ? row + 1 : end;
+        const Word* const words = kept != nullptr ? kept : sorted_row(factors, worker, row);
+        const Word* const next = list_columns(words, columns + row_starts[row], columns + row_starts[stop]);
+        if (kept != nullptr) kept = next;
+        row = stop;
+      }
     }
   });
 }
 
 std::size_t PatternSearch::bytes() const {
-  return crew_.bytes() + follows_.bytes() + words_[0].bytes() + words_[1].bytes() + (kept_ ? kept_->bytes() : 0);
+  return crew_.bytes() + repeats_.bytes() + words_[0].bytes() + words_[1].bytes() +
+         (short_rows_ ? short_rows_->bytes() : 0) + (kept_ ? kept_->bytes() : 0);
 }
 
 }  // namespace sheaf::product

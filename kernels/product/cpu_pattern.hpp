@@ -5,50 +5,10 @@
 #include <optional>
 
 #include "kernels/product/cpu_column_set.hpp"
-#include "kernels/product/engine.hpp"
+#include "kernels/product/cpu_repeats.hpp"
+#include "kernels/product/cpu_short_rows.hpp"
 
 namespace sheaf::product {
-
-/// How a product shares out its rows and its workspace.
-class Schedule {
- public:
-  Schedule(Device& device, Chain factors, std::size_t workspace_bytes);
-
-  /// The shape, of those that shape_for(Thrift) gives, for workers that may take `bytes` in all; and their number,
-  /// which is 0 if not even one fits.
-  template <class Worker, class ShapeFor>
-  auto fit(const ShapeFor& shape_for, std::size_t bytes) const {
-    const auto with = [&](Thrift thrift) {
-      const auto shape = shape_for(thrift);
-      const std::size_t count = bytes / std::max<std::size_t>(1, Crew<Worker>::bytes_of_each(shape));
-      return std::pair(shape, static_cast<int>(std::min<std::size_t>(threads, count)));
-    };
-    const auto ample = with(thrift_);
-    if (2 * ample.second >= threads) return ample;
-    const auto thrifty = with({});
-    return thrifty.second > 2 * ample.second ? thrifty : ample;
-  }
-
-  /// Throws Error if not even one worker fits beside the bytes that are held.
-  template <class Worker, class ShapeFor>
-  Crew<Worker> hire(const ShapeFor& shape_for, std::size_t held) const {
-    const auto [shape, count] = fit<Worker>(shape_for, workspace - held);
-    require_workspace(held + Crew<Worker>::bytes_of_each(shape), workspace);
-    return {device, count, shape};
-  }
-
-  Device& device;
-  std::size_t workspace;
-  int threads = 1;
-  Pieces pieces;
-  /// Of the rows of the second factor, and of the third.
-  std::array<RowSample, 2> samples;
-  /// About how many times rows of each are read.
-  std::array<double, 2> rows_read = {};
-
- private:
-  Thrift thrift_;
-};
 
 /// Makes middle rows.
 class MiddleRow {
@@ -62,19 +22,22 @@ class MiddleRow {
   };
 
   MiddleRow(Carver& carver, const Shape& shape)
-      : set_(carver, shape.set), columns_(carver.take<Index>(shape.longest)) {}
+      : set_(carver, shape.set),
+        words_(carver.take<Word>(shape.set.most_words)),
+        columns_(carver.take<Index>(shape.longest)) {}
 
-  /// The columns are not sorted, and last until the next call. `words` are the second factor's, or empty.
-  std::span<const Index> make(Chain factors, const CompressedRows<Word>& words, Index row);
+  /// The columns last until the next call. `words` are the second factor's, or empty.
+  std::span<Index> make(Chain factors, const CompressedRows<Word>& words, Index row);
   /// Of all the rows made.
   Index longest() const { return longest_; }
-  Offset widest() const { return widest_; }
+  Index widest() const { return widest_; }
 
  private:
   ColumnSet set_;
+  Word* words_;
   Index* columns_;
   Index longest_ = 0;
-  Offset widest_ = 0;
+  Index widest_ = 0;
 };
 
 /// The middle rows, as far as they fit the workspace: for each its length, and then its columns.
@@ -93,6 +56,9 @@ class PatternSearch {
   /// Keeps the result's rows, compressed, as far as they fit the workspace. For two factors it returns nothing.
   MiddleRows count(Chain factors, Index* lengths);
   void structure(Chain factors, const Index* row_starts, Index* columns);
+  /// Ends the search. Null if the rows are not short.
+  std::unique_ptr<ShortRows> release_short_rows() { return std::move(short_rows_); }
+  double repeated_share() const { return repeats_.share(); }
   std::size_t bytes() const;
 
  private:
@@ -111,18 +77,24 @@ class PatternSearch {
     Word* words;
     KeptPieces<Index>::Cursor middle_cursor;
     KeptPieces<Word>::Cursor cursor;
+    ShortRows::Planner planner;
   };
 
-  /// 0 or 1 if a row of the result is sure to be the one before it plus that.
-  std::optional<Index> shift_of(Chain factors, Index row) const;
-  void count(Chain factors, Worker& worker, const Piece& piece, KeptPieces<Index>* middles, Index* lengths);
+  void look_for_short_rows(Chain factors);
+  /// Whether a row is made from an earlier one of its piece, and the first row after it for which that differs.
+  std::pair<bool, Index> run_from(const Piece& piece, Index row) const;
+  Index count_row(Chain factors, Worker& worker, std::span<const Index> rows);
+  void count_two(Chain factors, Worker& worker, const Piece& piece, Index* lengths);
+  void count_three(Chain factors, Worker& worker, const Piece& piece, KeptPieces<Index>& middles, Index* lengths);
+  const Word* sorted_row(Chain factors, Worker& worker, Index row);
 
   const Schedule& schedule_;
   Crew<Worker> crew_;
-  /// For a stencil: whether each row of the second factor follows the one before by a column.
-  Array<bool> follows_;
+  Repeats repeats_;
   /// Of the second factor and the third, where it pays.
   std::array<CompressedRows<Word>, 2> words_;
+  std::unique_ptr<ShortRows> short_rows_;
+  /// The result's rows that are neither short nor repeats.
   std::optional<KeptPieces<Word>> kept_;
 };
 

@@ -1,5 +1,3 @@
-#include <array>
-
 #include "kernels/backend/bit_lanes.hpp"
 #include "kernels/product/cpu_sums.hpp"
 
@@ -43,37 +41,6 @@ SHEAF_INLINE void add_rows(const LeftRow& left, const DeviceCsrView& right, cons
   }
 }
 
-/// Lists the products first, with no branch on the length of a short row, and then adds them in one loop.
-template <class SumOf>
-SHEAF_INLINE void add_joined_rows(const LeftRow& left, const DeviceCsrView& right, const SumOf& sum_of) {
-  constexpr Offset room = 256;
-  constexpr Offset longest_joined = 4 * copied_at_once;
-  std::array<Index, room + longest_joined> columns;
-  std::array<Scalar, room + longest_joined> products;
-  for (Offset p = left.first; p < left.end;) {
-    Offset count = 0;
-    for (; p < left.end && count < room; ++p) {
-      const Offset first = right.row_starts[left.columns[p]];
-      const Offset length = right.row_starts[left.columns[p] + 1] - first;
-      if (length > longest_joined || first + longest_joined > right.entries) break;
-      const Scalar factor = left.values[p];
-      Offset done = 0;
-      do {
-        std::memcpy(&columns[count + done], right.column_indices + first + done, copied_at_once * sizeof(Index));
-#pragma omp simd
-        for (int i = 0; i < copied_at_once; ++i) products[count + done + i] = factor * right.values[first + done + i];
-        done += copied_at_once;
-      } while (done < length);
-      count += length;
-    }
-    for (Offset k = 0; k < count; ++k) sum_of(columns[k]) += products[k];
-    if (p < left.end && count < room) {
-      const Index row = left.columns[p];
-      add_row(left.values[p++], right, right.row_starts[row], right.row_starts[row + 1], sum_of);
-    }
-  }
-}
-
 SHEAF_INLINE void add_octets(const LeftRow& left, const DeviceCsrView& right, const Index* starts, const Octet* octets,
                              DensePlaces table, Scalar* sums) {
   for (Offset p = left.first; p < left.end; ++p) {
@@ -82,7 +49,7 @@ SHEAF_INLINE void add_octets(const LeftRow& left, const DeviceCsrView& right, co
     const Scalar factor = left.values[p];
     const Scalar* values = right.values + right.row_starts[row];
     for (const Octet octet : std::span(octets + starts[row], octets + starts[row + 1])) {
-      add_spread(octet.bits(), factor, values, sums + table.find(octet.first_column()));
+      SpreadSums::add(octet.bits(), factor, values, sums + table.find(octet.first_column()));
       values += std::popcount(octet.bits());
     }
   }
@@ -122,13 +89,13 @@ SHEAF_INLINE void add_masked_rows(const LeftRow& left, const DeviceCsrView& righ
 
 /// Calls add(left row, result's columns) for each row that has columns, and moves the sums to the result.
 template <class Table, class Add>
-[[gnu::noinline]] void for_each_row(Index count, const Rows<const Scalar> left, const Rows<Scalar> result, Table& table,
-                                    Scalar* sums, const Add add) {
+[[gnu::noinline]] void for_each_row(Index count, Offset known, const Rows<const Scalar> left, const Rows<Scalar> result,
+                                    Table& table, Scalar* sums, const Add add) {
   for (Index row = 0; row < count; ++row) {
     const std::span columns(result.columns + result.starts[row], result.columns + result.starts[row + 1]);
     if (columns.empty()) continue;
     table.start_row();
-    add(LeftRow{left.columns, left.values, left.starts[row], left.starts[row + 1], left.starts[count]}, columns);
+    add(LeftRow{left.columns, left.values, left.starts[row], left.starts[row + 1], known}, columns);
     Scalar* value = result.values + result.starts[row];
     for (const Index column : columns) *value++ = std::exchange(sums[table.find(column)], 0);
   }
@@ -140,14 +107,15 @@ ScalarSums::ScalarSums(Carver& carver, const Shape& shape)
     : places_(carver, shape.table),
       sums_(carver.take_zeros<Scalar>(round_up<Offset>(shape.table.places, Octet::size))),
       is_masked_(shape.is_masked),
-      joins_(shape.joins) {}
+      fetches_ahead_(shape.fetches_ahead) {}
 
 void ScalarSums::multiply(Index count, Rows<const Scalar> left, const DeviceCsrView& right,
                           const CompressedRows<Octet>& octets, Rows<Scalar> result) {
+  const Offset known = fetches_ahead_ ? left.starts[count] : 0;
   places_.visit([&]<class Table>(Table& table) {
     using Columns = std::span<const Index>;
     Scalar* const sums = sums_;
-    const auto run = [&](auto add) { for_each_row(count, left, result, table, sums, add); };
+    const auto run = [&](auto add) { for_each_row(count, known, left, result, table, sums, add); };
     if (is_masked_) {
       // Products outside the mask go to sums that are never read, which is quicker than testing for them.
       return run([=, &table](const LeftRow& row, Columns mask) {
@@ -162,11 +130,9 @@ void ScalarSums::multiply(Index count, Rows<const Scalar> left, const DeviceCsrV
         });
       }
     }
-    const auto adder = [sums](Table places) {
-      return [=](Index column) -> Scalar& { return sums[places.claim(column)]; };
-    };
-    if (joins_) return run([=, &table](const LeftRow& row, Columns) { add_joined_rows(row, right, adder(table)); });
-    run([=, &table](const LeftRow& row, Columns) { add_rows(row, right, adder(table)); });
+    run([=, &table](const LeftRow& row, Columns) {
+      add_rows(row, right, [=](Index column) -> Scalar& { return sums[table.claim(column)]; });
+    });
   });
 }
 

@@ -21,8 +21,8 @@ class ScalarSums {
   struct Shape {
     TableShape table;
     bool is_masked = false;
-    /// Whether the right factor's rows are so short and uneven that they are best joined into one.
-    bool joins = false;
+    /// Whether the right factor's rows are likely to miss the caches.
+    bool fetches_ahead = false;
   };
 
   ScalarSums(Carver& carver, const Shape& shape);
@@ -37,7 +37,7 @@ class ScalarSums {
   /// Without a mask, all are 0 between rows.
   Scalar* sums_;
   bool is_masked_;
-  bool joins_;
+  bool fetches_ahead_;
 };
 
 /// For factors of blocks. A row of sums is held by scalar columns, each padded to a SIMD vector; so the right factor's

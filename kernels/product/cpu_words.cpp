@@ -34,12 +34,6 @@ void compress(std::span<const Index> columns, Item* items) {
   }
 }
 
-/// A sample's item i of `count`, by steps of the golden ratio, which no grid's period matches.
-Index pick(int i, Index count) {
-  const std::uint32_t fraction = static_cast<std::uint32_t>(i + 1) * 0x9e3779b9U;
-  return static_cast<Index>(Offset{fraction} * count >> 32);
-}
-
 }  // namespace
 
 template <class Item>
@@ -72,16 +66,8 @@ RowSample::RowSample(const DeviceCsrView& left, const DeviceCsrView& right) {
     entries += right.length(row);
     words += count_items<Word>(columns_of(right, row));
     octets += count_items<Octet>(columns_of(right, row));
-    even += row > 0 && right.length(row) == right.length(row - 1) ? 1 : 0;
   }
-  for (double* sum : {&entries, &words, &octets, &even}) *sum /= count;
-}
-
-bool is_stencil(const DeviceCsrView& matrix) {
-  constexpr int count = 32;
-  int following = 0;
-  for (int i = 0; i < count; ++i) following += follows(matrix, pick(i, matrix.rows), 1) ? 1 : 0;
-  return following > count / 2;
+  for (double* sum : {&entries, &words, &octets}) *sum /= count;
 }
 
 Index longest_row(const DeviceCsrView& matrix) {

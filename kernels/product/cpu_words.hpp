@@ -46,32 +46,21 @@ inline std::span<const Index> columns_of(const DeviceCsrView& matrix, Index row)
   return {matrix.column_indices + matrix.row_starts[row], static_cast<std::size_t>(matrix.length(row))};
 }
 
-/// Whether a row's columns are those of the row before it plus `shift`.
-inline bool follows(const DeviceCsrView& matrix, Index row, Index shift) {
-  const Index length = matrix.length(row);
-  if (row == 0 || length == 0) return false;
-  const Index* const columns = matrix.column_indices + matrix.row_starts[row];
-  if (matrix.length(row - 1) != length) return false;
-  for (Index k = 0; k < length; ++k) {
-    if (columns[k] - columns[k - length] != shift) return false;
-  }
-  return true;
-}
-
 /// Means over the rows of a right factor that a left one's entries pick.
 struct RowSample {
   double entries = 0;
   double words = 0;
   double octets = 0;
-  /// The share of them that are as long as the row before.
-  double even = 0;
 
   RowSample() = default;
   RowSample(const DeviceCsrView& left, const DeviceCsrView& right);
 };
 
-/// Whether most of a sample of its rows follow the one before by a column.
-bool is_stencil(const DeviceCsrView& matrix);
+/// A sample's item i of `count`, by steps of the golden ratio, which no grid's period matches.
+inline Index pick(int i, Index count) {
+  const std::uint32_t fraction = static_cast<std::uint32_t>(i + 1) * 0x9e3779b9U;
+  return static_cast<Index>(Offset{fraction} * count >> 32);
+}
 
 Index longest_row(const DeviceCsrView& matrix);
 

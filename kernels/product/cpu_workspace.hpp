@@ -42,13 +42,18 @@ struct Piece {
 };
 
 struct Pieces {
+  Index first_row = 0;
   Index rows = 0;
   Index rows_in_each = 1;
+
+  Pieces() = default;
+  Pieces(Index first, Index end, int threads)
+      : first_row(first), rows(end - first), rows_in_each(std::clamp(rows / (16 * threads), 1, 512)) {}
 
   Index count() const { return divide_up(rows, rows_in_each); }
   Piece operator[](Index number) const {
     const Index first = number * rows_in_each;
-    return {number, first, first + std::min(rows_in_each, rows - first)};
+    return {number, first_row + first, first_row + first + std::min(rows_in_each, rows - first)};
   }
 };
 
@@ -114,9 +119,11 @@ class KeptPieces {
   bool has_room(Cursor& cursor, Offset count) {
     return (cursor.end - cursor.next >= count && cursor.end != nullptr) || grow(cursor, count);
   }
-  void close(Cursor& cursor, const Piece& piece) {
-    if (cursor.end != nullptr) runs_.data()[piece.number] = {cursor.start, cursor.next};
-    cursor.start = cursor.next;
+  /// Returns whether the piece is kept.
+  bool close(Cursor& cursor, const Piece& piece) {
+    if (!has_room(cursor, 0)) return false;
+    runs_.data()[piece.number] = Run(std::exchange(cursor.start, cursor.next), cursor.next);
+    return true;
   }
 
   /// Its data are null if the piece was dropped.
