@@ -19,7 +19,8 @@ add_executable(sheaf-bench
     report.cpp sheaf_bench.cpp smoother_suite.cpp smoothers/colouring_trials.cpp smoothers/ilu_trials.cpp
     smoothers/references.cpp smoothers/sweep_trials.cpp smoothers/system.cpp solution_suite.cpp solve_suite.cpp
     triangle_suite.cpp variant.cpp vector_suite.cpp
-    dense_product_suite.cpp device_rows.cpp memory_watch.cpp products/trials.cpp sparse_product_suite.cpp)
+    dense_product_suite.cpp device_rows.cpp memory_watch.cpp multigrid/contenders.cpp multigrid_suite.cpp
+    products/trials.cpp sparse_product_suite.cpp)
 target_link_libraries(sheaf-bench PRIVATE sheaf sheaf_io sheaf_dense_problems nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 target_compile_definitions(sheaf-bench PRIVATE SHEAF_VERSION="${PROJECT_VERSION}")
 target_compile_options(sheaf-bench PRIVATE -O1 ${sheaf_warnings})

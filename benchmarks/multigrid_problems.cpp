@@ -58,7 +58,10 @@ Scalar slope_product(int a, int i, int b, int j) {
 }
 
 Stiffness element_stiffness() {
-  constexpr Scalar lame = 0.4;  // Both parameters, for a Young's modulus of 1.
+  // For a Young's modulus of 1. The change of volume is taken at the centre alone.
+  constexpr Scalar shear = 0.4;
+  constexpr Scalar bulk = 2.0 / 3;
+  const auto central_slope = [](int corner, int axis) { return (corner >> axis & 1) * 0.5 - 0.25; };
   Stiffness stiffness{};
   for (int a = 0; a < 8; ++a) {
     for (int b = 0; b < 8; ++b) {
@@ -66,7 +69,9 @@ Stiffness element_stiffness() {
       for (int k = 0; k < 9; ++k) {
         const int i = k / 3;
         const int j = k % 3;
-        stiffness[a][b][k] = lame * (slope_product(a, i, b, j) + slope_product(a, j, b, i) + (i == j ? laplacian : 0));
+        const Scalar distortion =
+            slope_product(a, j, b, i) + (i == j ? laplacian : 0) - 2 * slope_product(a, i, b, j) / 3;
+        stiffness[a][b][k] = shear * distortion + bulk * central_slope(a, i) * central_slope(b, j);
       }
     }
   }

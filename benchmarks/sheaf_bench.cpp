@@ -62,6 +62,7 @@ constexpr Suite suites[] = {
     {"-spgemm", measure_square, "p7:64,p27:40,morton:100000,rmat:13", "p7:160,p27:80,b3:32,morton:1000000,rmat:16"},
     {"-ptap", measure_galerkin, "p7:80,p27:64,elasticity:24", "p7:160,p27:128,elasticity:64"},
     {"-spmm", measure_dense_product, "p7:64,p27:48", "p7:128,p27:100,rmat:20"},
+    {"-amg", measure_multigrid, "p7:64,p27:48,elasticity:24", "p7:160,p27:128,elasticity:64"},
 };
 
 struct ContenderName {

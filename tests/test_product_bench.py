@@ -59,3 +59,25 @@ def test_bad_choices_are_named(build, run, options, message):
     result = run(build / "bin/sheaf-bench", *options, "-sheaf_device", "cpu", "-bandwidth", 10, check=False)
     assert result.returncode == 1
     assert message in result.stderr
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_multigrid_is_checked_beside_gamg(bench, ranks):
+    problems = ["jumps:8", "stretched:8", "elasticity:5"]
+    options = ["-amg", ",".join(problems), "-contenders", "sheaf,aijsheaf,aij"]
+    cases = bench(*options, "-sheaf_device", "cpu", ranks=ranks)
+    works = ["AMG set-up and solve", "AMG solve", "AMG new values and solve"]
+    assert list(cases) == [(work, problem) for problem in problems for work in works]
+    for (work, _), case in cases.items():
+        assert list(case["by_name"]) == ["sheaf", "gamg, aijsheaf", "gamg, aij"]
+        for one in case["by_name"].values():
+            assert one["right"]
+            assert one["iterations"] > 1
+            assert (0 < one.get("set_up_seconds", 0) < one["seconds"]) == (work != "AMG solve")
+            assert (one.get("operator_complexity", 0) > 1) == (work == works[0])
+
+
+def test_a_multigrid_solve_that_gives_up_is_reported(bench):
+    cases = bench("-amg", "p7:8", "-contenders", "sheaf,aij", "-ksp_max_it", 1, "-sheaf_device", "cpu")
+    (case,) = cases.values()
+    assert [one["failure"] for one in case["by_name"].values()] == ["it did not converge", "DIVERGED_ITS"]
