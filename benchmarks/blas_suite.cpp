@@ -144,6 +144,9 @@ class BlasTrials {
   void add_peers(Case& result, const std::vector<Scalar>& expected) {
     const SparseMatrix sliced(device(), csr_);
     time(result, "SparseMatrix", expected, [&] { sliced.multiply(x_.data(), y_.data()); });
+    const DeviceCsr resident(device(), csr_);
+    DenseMultiplier multiplier(device());
+    time(result, "DenseMultiplier", expected, [&] { multiplier.multiply(resident, {x_.data(), y_.data()}); });
     vendor::if_available([&] {
       const vendor::Peer peer = vendor::product(csr_, {input_.begin(), input_.begin() + csr_.columns}, 1);
       const double seconds = time_repeatedly(peer.run);

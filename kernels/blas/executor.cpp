@@ -40,13 +40,12 @@ bool is_vector(const Operands& operands) {
   return operands.columns == 1 && operands.x_steps.row == 1 && operands.y_steps.row == 1;
 }
 
-/// Whether SparseMatrix can do all of it.
-bool has_plain_factors(const Operands& operands) {
-  return equals(operands.alpha, 1) && (equals(operands.beta, 0) || equals(operands.beta, 1));
-}
-
-Product plain_product(const Operands& operands) {
-  return {operands.x, operands.y, equals(operands.beta, 0) ? nullptr : operands.y};
+Product sliced_product(const Operands& operands) {
+  return {.x = operands.x,
+          .y = operands.y,
+          .addend = equals(operands.beta, 0) ? nullptr : operands.y,
+          .alpha = operands.alpha.re,
+          .addend_weight = operands.beta.re};
 }
 
 void check_solvable(const Form& form) {
@@ -61,7 +60,9 @@ std::size_t Executor::Plan::bytes() const {
 }
 
 Bytes Executor::bytes() const {
-  Bytes result{store_.bytes(), 0, workspace_.bytes() + dots_.bytes() + (long_rows_ ? long_rows_->bytes() : 0)};
+  Bytes result{
+      store_.bytes(), 0,
+      workspace_.bytes() + dots_.bytes() + multiplier_.device_bytes() + (long_rows_ ? long_rows_->bytes() : 0)};
   for (const Plan& plan : plans_) result.optimized += plan.bytes();
   return result;
 }
@@ -186,25 +187,10 @@ void Executor::refresh_triangle(Plan& plan) {
   plan.singular_row = std::max(plan.singular_row, plan.triangle->set_values(rows));
 }
 
-Scalar* Executor::workspace(Offset values) {
-  if (workspace_.size() < std::size_t(values) * store_.parts()) workspace_ = store_.allocate(values);
-  return workspace_.data();
-}
-
 Executor::Plan* Executor::plan_product(const Recipe& recipe, const Operands& operands) {
   if (equals(operands.alpha, 0)) return nullptr;
   if (operands.x == operands.y) reject("a product cannot overwrite its own input");
   return needs_copy(recipe) || find(recipe, false) != nullptr ? &prepare(recipe, false) : nullptr;
-}
-
-bool Executor::run_sliced(const SparseMatrix& matrix, Index rows, Operands& operands) {
-  if (has_plain_factors(operands)) {
-    matrix.multiply(plain_product(operands));
-    return false;
-  }
-  Scalar* const product = equals(operands.beta, 0) ? operands.y : workspace(rows);
-  matrix.multiply(std::exchange(operands.x, product), product);
-  return true;
 }
 
 void Executor::run_stored(const Recipe& recipe, const Operands& operands) {
@@ -226,7 +212,12 @@ void Executor::run(const Recipe& recipe, Plan* plan, const Operands& operands) {
   if (equals(operands.alpha, 0)) {
     kernels.combine(recipe.rows, operands);
   } else if (plan != nullptr && plan->sliced && is_vector(operands)) {
-    if (Operands rest = operands; run_sliced(*plan->sliced, recipe.rows, rest)) kernels.combine(recipe.rows, rest);
+    plan->sliced->multiply(sliced_product(operands));
+  } else if (store_.parts() == 1 && operands.columns > 1 && (plan != nullptr || recipe.is_as_stored())) {
+    const auto& [alpha, x, beta, y, columns, x_steps, y_steps] = operands;
+    multiplier_.multiply_strided(
+        plan != nullptr ? rows_of(*plan) : store_.view(),
+        {{x, x_steps.row, x_steps.column}, {y, y_steps.row, y_steps.column}, columns, alpha.re, beta.re});
   } else if (plan != nullptr && plan->copy) {
     kernels.multiply({rows_of(*plan), everything}, plan->long_rows, operands);
   } else {
@@ -247,10 +238,10 @@ Number Executor::multiply_dot(const Form& form, Operands operands, const Scalar*
   if (w == nullptr) reject("the dot product's vector is null");
   Plan* const plan = plan_product(recipe, operands);
   const SparseMatrix* const sliced = plan != nullptr && plan->sliced ? &*plan->sliced : nullptr;
-  if (sliced != nullptr && sliced->dot_parts() > 0 && has_plain_factors(operands)) {
+  if (sliced != nullptr && sliced->dot_parts() > 0) {
     const std::size_t count = 2 * std::size_t(sliced->dot_parts());
     if (dots_.size() < count) dots_ = {store_.device(), "sheaf::blas::dots", count, Memory::pinned};
-    Product product = plain_product(operands);
+    Product product = sliced_product(operands);
     product.dot_with = w;
     product.dots = dots_.data();
     sliced->multiply(product);
@@ -259,10 +250,9 @@ Number Executor::multiply_dot(const Form& form, Operands operands, const Scalar*
     for (std::size_t k = w == operands.y ? 1 : 0; k < count; k += 2) sum += dots_.data()[k];
     return sum;
   }
-  if (sliced == nullptr) run(recipe, plan, operands);
-  if (sliced == nullptr || !run_sliced(*sliced, recipe.rows, operands)) operands = {1, operands.y, 0, operands.y};
+  run(recipe, plan, operands);
   trim();
-  return store_.kernels().combine_dot(recipe.rows, operands, w);
+  return store_.kernels().dot(recipe.rows, w, operands.y);
 }
 
 void Executor::solve(const Form& form, Operands operands, const DenseLayout& dense) {
@@ -283,7 +273,7 @@ void Executor::solve(const Form& form, Operands operands, const DenseLayout& den
   const bool is_turned = operands.x_steps.row != 1 || operands.y_steps.row != 1;
   Operands inner = operands;
   if (is_turned) {
-    inner.y = workspace(Offset{recipe.rows} * operands.columns);
+    inner.y = reserve_workspace(store_.device(), workspace_, Offset{recipe.rows} * operands.columns * parts);
     inner.y_steps = {1, recipe.rows};
   }
   if (is_turned || parts == 2 || !equals(operands.alpha, 1)) {

@@ -10,7 +10,7 @@ namespace sheaf::blas {
 /// Its calls are those of Matrix. The store must outlive it.
 class Executor {
  public:
-  explicit Executor(const Store& store) : store_(store) {}
+  explicit Executor(const Store& store) : store_(store), multiplier_(store.device()) {}
 
   void expect(Operation operation, const Form& form, Offset calls);
   void limit_memory(std::size_t bytes);
@@ -60,9 +60,6 @@ class Executor {
   Plan* plan_product(const Recipe& recipe, const Operands& operands);
   void run(const Recipe& recipe, Plan* plan, const Operands& operands);
   void run_stored(const Recipe& recipe, const Operands& operands);
-  /// Leaves in the operands what is still to be done to y, and returns whether there is any.
-  bool run_sliced(const SparseMatrix& matrix, Index rows, Operands& operands);
-  Scalar* workspace(Offset values);
 
   const Store& store_;
   std::vector<Hint> hints_;
@@ -70,6 +67,7 @@ class Executor {
   bool is_optimized_ = false;
   std::vector<Plan> plans_;
   std::optional<Array<Index>> long_rows_;
+  DenseMultiplier multiplier_;
   Array<Scalar> workspace_;
   Array<Scalar> dots_;
 };

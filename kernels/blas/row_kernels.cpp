@@ -49,8 +49,8 @@ struct Typed {
 
   SHEAF_INLINE V x_at(Offset row, Offset j) const { return x[row * x_steps.row + j * x_steps.column]; }
   SHEAF_INLINE V& y_at(Offset row, Offset j) const { return y[row * y_steps.row + j * y_steps.column]; }
-  SHEAF_INLINE V update(V& target, const V& sum) const {
-    return target = reads_y ? alpha * sum + beta * target : alpha * sum;
+  SHEAF_INLINE void update(V& target, const V& sum) const {
+    target = reads_y ? alpha * sum + beta * target : alpha * sum;
   }
 };
 
@@ -293,15 +293,13 @@ class Kernels final : public RowKernels {
         });
   }
 
-  Number combine_dot(Index rows, const Operands& operands, const Scalar* w) override {
-    const Typed<V> given(operands);
-    const V* const with = reinterpret_cast<const V*>(w);
-    const bool is_done = operands.x == operands.y && equals(operands.alpha, 1) && !given.reads_y;
+  Number dot(Index rows, const Scalar* w, const Scalar* y) override {
+    const V* const left = reinterpret_cast<const V*>(w);
+    const V* const right = reinterpret_cast<const V*>(y);
     const auto sums = reducer_.reduce<parts_of<V>, Sum>(
         "sheaf::blas::dot", rows, SHEAF_LAMBDA(Offset i) {
-          const V value = is_done ? given.y[i] : given.update(given.y[i], given.reads_x ? given.x[i] : V(0));
           std::array<Scalar, parts_of<V>> terms{};
-          add_parts(terms, 0, dense::conjugate(with[i]) * value);
+          add_parts(terms, 0, dense::conjugate(left[i]) * right[i]);
           return terms;
         });
     return join_parts<V>(sums, 0);

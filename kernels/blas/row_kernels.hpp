@@ -46,8 +46,8 @@ class RowKernels {
   /// Multiplies by a diagonal matrix: `weights`, or the identity if they are null. X may be Y, and is not read if alpha
   /// is 0.
   virtual void combine(Index rows, const Operands& operands, const Scalar* weights = nullptr) = 0;
-  /// combine() on vectors, which waits and returns conj(w) . y from the same pass.
-  virtual Number combine_dot(Index rows, const Operands& operands, const Scalar* w) = 0;
+  /// Waits, and returns conj(w) . y.
+  virtual Number dot(Index rows, const Scalar* w, const Scalar* y) = 0;
 };
 
 std::unique_ptr<RowKernels> make_row_kernels(Cpu, Device& device, int parts);
