@@ -7,9 +7,9 @@
 namespace sheaf::blas {
 namespace {
 
-/// The products after which an inspection has paid for itself; docs/sparse-blas.md has the measurements.
+/// About the products after which an inspection has paid for itself.
 constexpr Offset calls_for_copy = 20;
-Offset calls_for_slices(const Device& device) { return device.is_gpu() ? 5000 : 25; }
+Offset calls_for_slices(const Device& device) { return device.is_gpu() ? 100 : 25; }
 
 constexpr Band everything{-Band::far, Band::far, false};
 
