@@ -89,6 +89,7 @@ add_library(sheaf_core SHARED
     kernels/product/cpu_block_sums.cpp
     kernels/product/cpu_column_set.cpp
     kernels/product/cpu_engine.cpp
+    kernels/product/cpu_full_blocks.cpp
     kernels/product/cpu_pattern.cpp
     kernels/product/cpu_product.cpp
     kernels/product/cpu_repeats.cpp

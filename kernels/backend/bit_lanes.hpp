@@ -2,8 +2,12 @@
 // with zeros are avoided, since on AMD's CPUs they wait for the register's last value.
 #pragma once
 
-#if defined(__AVX512VL__) && defined(__AVX512BW__) && defined(__BMI2__)
+// AMD's first two Zens take a hundred cycles to extract bits.
+#if defined(__AVX2__) && defined(__FMA__) && defined(__BMI2__) && !defined(__znver1__) && !defined(__znver2__)
+#define SHEAF_HAS_AVX2
+#if defined(__AVX512VL__) && defined(__AVX512BW__)
 #define SHEAF_HAS_LANE_MASKS
+#endif
 #include <immintrin.h>
 #endif
 
@@ -16,16 +20,18 @@
 
 namespace sheaf {
 
-/// Whether each of these takes a few instructions, and not a loop.
+/// About how many scalar multiply-adds into memory take as long as one SpreadSums::add().
 #ifdef SHEAF_HAS_LANE_MASKS
-inline constexpr bool has_lane_masks = true;
+inline constexpr int spread_cost = 1;
+#elif defined(SHEAF_HAS_AVX2)
+inline constexpr int spread_cost = 3;
 #else
-inline constexpr bool has_lane_masks = false;
+inline constexpr int spread_cost = 16;
 #endif
 
 /// The word's bits at the places that `places` sets, moved down to be consecutive.
 SHEAF_INLINE std::uint64_t extract_bits(std::uint64_t word, std::uint64_t places) {
-#ifdef SHEAF_HAS_LANE_MASKS
+#ifdef SHEAF_HAS_AVX2
   return _pext_u64(word, places);
 #else
   std::uint64_t bits = 0;
@@ -89,14 +95,63 @@ SHEAF_INLINE Index* list_bits(std::uint32_t bits, Index first, Index* into) {
 }
 
 inline constexpr int spread_lanes = 8;
+inline constexpr bool spreads_in_simd = spread_cost < spread_lanes;
 
-/// Eight indices, of which those in the lanes that a byte's bits name are set to consecutive ones.
+#if defined(SHEAF_HAS_AVX2) && !defined(SHEAF_HAS_LANE_MASKS)
+/// How to spread items into Lanes lanes of a 256-bit register, in words of 32 bits.
+template <int Lanes>
+struct alignas(32) Spreading {
+  using Words = std::array<std::int32_t, 8>;
+  /// -1 in the words to load, and in the lanes that are named.
+  Words loaded = {};
+  Words named = {};
+  /// The other lanes come from the last, which is then not loaded.
+  Words sources = {};
+
+  static constexpr auto make_all() {
+    constexpr int words = 8 / Lanes;
+    std::array<Spreading, 1 << Lanes> all;
+    for (unsigned bits = 0; bits < all.size(); ++bits) {
+      for (int word = 0, next = 0; word < 8; ++word) {
+        const bool is_named = (bits >> word / words & 1) != 0;
+        if (is_named) all[bits].named[word] = all[bits].loaded[next] = -1;
+        all[bits].sources[word] = is_named ? next++ : 7;
+      }
+    }
+    return all;
+  }
+  SHEAF_INLINE static __m256i get(const Words& words) {
+    return _mm256_load_si256(reinterpret_cast<const __m256i*>(words.data()));
+  }
+  SHEAF_INLINE __m256 spread(const void* from) const {
+    return _mm256_permutevar8x32_ps(_mm256_maskload_ps(static_cast<const float*>(from), get(loaded)), get(sources));
+  }
+};
+
+template <int Lanes>
+inline constexpr auto spreadings = Spreading<Lanes>::make_all();
+#endif
+
+/// Eight indices, of which those in the lanes that a byte's bits name are set to consecutive ones. A lane that is named
+/// again must get the same index.
 class SpreadIndices {
  public:
 #ifdef SHEAF_HAS_LANE_MASKS
   SHEAF_INLINE void store(Index* to, int count) const { _mm256_mask_storeu_epi32(to, (1U << count) - 1, indices_); }
   SHEAF_INLINE void set(std::uint8_t bits, const Index* from) {
     indices_ = _mm256_mask_expandloadu_epi32(indices_, bits, from);
+  }
+
+ private:
+  __m256i indices_ = _mm256_setzero_si256();
+#elif defined(SHEAF_HAS_AVX2)
+  SHEAF_INLINE void store(Index* to, int count) const {
+    std::array<Index, spread_lanes> all;
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(all.data()), indices_);
+    std::copy_n(all.data(), count, to);
+  }
+  SHEAF_INLINE void set(std::uint8_t bits, const Index* from) {
+    indices_ = _mm256_or_si256(indices_, _mm256_castps_si256(spreadings<8>[bits].spread(from)));
   }
 
  private:
@@ -130,6 +185,39 @@ class SpreadSums {
 
  private:
   __m512d sums_ = _mm512_setzero_pd();
+#elif defined(SHEAF_HAS_AVX2)
+  SHEAF_INLINE void store(Scalar* to, int count) const {
+    const unsigned bits = (1U << count) - 1;
+    if (count == spread_lanes) {
+      _mm256_storeu_pd(to, low_);
+      _mm256_storeu_pd(to + 4, high_);
+    } else {
+      _mm256_maskstore_pd(to, Spreading<4>::get(spreadings<4>[bits & 15].named), low_);
+      _mm256_maskstore_pd(to + 4, Spreading<4>::get(spreadings<4>[bits >> 4].named), high_);
+    }
+  }
+  SHEAF_INLINE void add(std::uint8_t bits, Scalar factor, const Scalar* values) {
+    add_half(bits & 15U, factor, values, low_);
+    add_half(bits >> 4U, factor, values + std::popcount(bits & 15U), high_);
+  }
+  SHEAF_INLINE static void add(std::uint8_t bits, Scalar factor, const Scalar* values, Scalar* sums) {
+    SpreadSums held;
+    held.low_ = _mm256_loadu_pd(sums);
+    held.high_ = _mm256_loadu_pd(sums + 4);
+    held.add(bits, factor, values);
+    held.store(sums, spread_lanes);
+  }
+
+ private:
+  SHEAF_INLINE static void add_half(unsigned bits, Scalar factor, const Scalar* values, __m256d& sums) {
+    const Spreading<4>& how = spreadings<4>[bits];
+    // The factor may be infinite, so it must not meet the zeros of the other lanes.
+    const __m256d factors = _mm256_and_pd(_mm256_set1_pd(factor), _mm256_castsi256_pd(Spreading<4>::get(how.named)));
+    sums = _mm256_fmadd_pd(_mm256_castps_pd(how.spread(values)), factors, sums);
+  }
+
+  __m256d low_ = _mm256_setzero_pd();
+  __m256d high_ = _mm256_setzero_pd();
 #else
   void store(Scalar* to, int count) const { std::copy_n(sums_.data(), count, to); }
   void add(std::uint8_t bits, Scalar factor, const Scalar* values) { add(bits, factor, values, sums_.data()); }

@@ -27,7 +27,7 @@ class TwoSteps final : public Engine {
     const double right_products = factors[1].entries * right_row;
     const double inner_row = std::min<double>(p.columns, right_products / factors[1].rows);
     if (right_products + factors[0].entries * inner_row < left_products) return true;
-    return has_lane_masks && right_row <= 2 * spread_lanes && right_products <= 2 * left_products;
+    return spreads_in_simd && right_row <= 2 * spread_lanes && right_products <= 2 * left_products;
   }
 
   /// Finds the pattern of A P, and says whether it is worth keeping and fits.

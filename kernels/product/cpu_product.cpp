@@ -67,9 +67,9 @@ RowProduct::Worker::Shape RowProduct::shape_of_worker(Chain factors, const KeyBo
 void RowProduct::compress_dense_factors(Chain factors) {
   for (std::size_t i = 0; i + 1 < factors.size(); ++i) {
     const RowSample& sample = schedule_->samples[i];
-    const double saved = schedule_->rows_read[i] * (sample.entries - 3.5 * sample.octets);
-    if (has_lane_masks && crew_.workers()[0].scalars[i].takes_octets() &&
-        factors[i + 1].columns <= Octet::most_columns && saved > factors[i + 1].entries) {
+    const double saved = schedule_->rows_read[i] * (sample.entries - (2.5 + spread_cost) * sample.octets);
+    if (crew_.workers()[0].scalars[i].takes_octets() && factors[i + 1].columns <= Octet::most_columns &&
+        saved > factors[i + 1].entries) {
       octets_[i] = {device_, factors[i + 1], workspace_bytes_ - bytes()};
     }
   }

@@ -62,6 +62,8 @@ class Batch {
     Offset count = ends_[0] = 0;
     Offset taken = 0;
     for (const Index row : rows) {
+      if (constexpr Offset ahead = 24; AtOnce > 8 && taken + ahead < std::ssize(rows))
+        __builtin_prefetch(right.column_indices + right.row_starts[rows[taken + ahead]] + AtOnce / 2);
       const Offset first = right.row_starts[row];
       const Offset length = right.row_starts[row + 1] - first;
       if (count + length > most_products) break;
@@ -99,14 +101,15 @@ class Batch {
 }  // namespace
 
 bool ShortRows::can_plan(const Schedule& schedule, Chain factors, std::size_t planners, std::size_t allowance) {
-  return has_lane_masks && factors[1].columns <= 8 * schedule.thrift.most_dense_places &&
+  return spreads_in_simd && factors[1].columns <= 8 * schedule.thrift.most_dense_places &&
          schedule.samples[0].entries <= most_columns &&
          planners * marks_for(factors) + factors[0].rows * sizeof(Index) + factors[0].entries <= allowance / 2;
 }
 
 Index ShortRows::longest_that_pays(const Schedule& schedule) {
-  // A register costs about as much as one product by itself.
-  return spread_lanes * static_cast<Index>(std::min<double>(schedule.samples[0].entries + 1.5, most_registers));
+  // A row summed in memory also pays for a mispredicted branch at the end of each row of the right factor.
+  return spread_lanes *
+         static_cast<Index>(std::min<double>((schedule.samples[0].entries + 8) / (spread_cost + 1), most_registers));
 }
 
 ShortRows::ShortRows(const Schedule& schedule, Chain factors, std::size_t planners, std::size_t allowance)

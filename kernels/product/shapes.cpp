@@ -1,5 +1,6 @@
 #include "kernels/product/shapes.hpp"
 
+#include "kernels/product/cpu_full_blocks.hpp"
 #include "kernels/sparse/entry_loop.hpp"
 
 namespace sheaf::product {
@@ -14,6 +15,7 @@ SHEAF_INLINE void note_break(Index* breaks, Index position, int size) {
 
 template <class Tag>
 void Shapes<Tag>::find_breaks(Device& device, const DeviceCsrView& matrix, int height, int width, Index* breaks) {
+  if (std::is_same_v<Tag, Cpu> && has_full_blocks(matrix, height, width)) return;
   const DeviceCsrView given = matrix;
   backend::for_each_entry(
       device, "sheaf::product::find_breaks", matrix, SHEAF_LAMBDA(Index row, Index k) {

@@ -33,6 +33,7 @@ add_executable(sheaf-library-tests
     sor_test.cpp
     stretched_grids.cpp
     support.cpp
+    sparse_product_shortcut_test.cpp
     sparse_product_stage_test.cpp
     sparse_product_support.cpp
     sparse_product_test.cpp
