@@ -23,8 +23,6 @@ struct Classed {
   Tally tally;
 };
 
-SHEAF_INLINE Index larger(Index a, Index b) { return a > b ? a : b; }
-
 SHEAF_INLINE Classed classify(const RowSizes& sizes, Offset row) {
   const Index left = sizes.left[row + 1] - sizes.left[row];
   const Index result = sizes.result[row + 1] - sizes.result[row];

@@ -17,9 +17,10 @@ struct RowSizes {
   const Index* inner = nullptr;
   /// The scalars in a block of the result.
   int area = 1;
+  int block_sums = most_sums;
 
   /// The most entries of the result in a stretch.
-  SHEAF_INLINE Index stretch() const { return most_sums / area; }
+  SHEAF_INLINE Index stretch() const { return (area > 1 ? block_sums : most_sums) / area; }
 };
 
 struct alignas(8) Stretch {

@@ -1,6 +1,8 @@
 // How a few lanes share the products of one row.
 #pragma once
 
+#include <cmath>
+
 #include "kernels/backend/bits.hpp"
 #include "kernels/backend/loops.hpp"
 
@@ -15,11 +17,14 @@ struct CrewShape {
   SHEAF_INLINE int strands() const { return lanes >> lowest_bit(unsigned(strand_lanes)); }
   /// How many entries of the left factor it looks at together.
   SHEAF_INLINE int batch() const { return 2 * lanes; }
+  /// What walk_products() needs room for.
+  SHEAF_INLINE int leads() const { return batch() + 2; }
 };
 
-/// The strands that suit rows of this mean length.
+/// The strands that suit rows of this mean length: they cover most rows in one step, or else waste few lanes.
 inline int strand_lanes_for(double length) {
-  return static_cast<int>(std::bit_ceil(static_cast<unsigned>(std::clamp<double>(0.75 * length + 0.5, 2, gpu::lanes))));
+  const auto covering = static_cast<int>(std::bit_ceil(unsigned(std::clamp<double>(std::ceil(length), 2, gpu::lanes))));
+  return length >= 0.7 * covering ? covering : std::max(covering / 4, std::min(covering, 4));
 }
 
 /// As with a team's lane operations, the lanes of all crews must call together.
@@ -33,10 +38,6 @@ class Crew {
   SHEAF_TEAM_INLINE int per_team() const { return team.size() >> lowest_bit(unsigned(lanes)); }
   /// Among all of the launch.
   SHEAF_TEAM_INLINE Offset number() const { return Offset{team.index()} * per_team() + index(); }
-  /// Its share of the team's scratch.
-  SHEAF_TEAM_INLINE char* scratch(int bytes_each) const {
-    return reinterpret_cast<char*>(team.scratch()) + index() * bytes_each;
-  }
 
   SHEAF_TEAM_INLINE gpu::LaneSet lanes_where(bool condition) const {
     const gpu::LaneSet all = team.lanes_where(condition) >> (team.rank() % gpu::lanes - lane);
@@ -73,6 +74,24 @@ class Crew {
   const int lane;
 };
 
+/// An array in the team's scratch. Arithmetic on this is cheaper than on a pointer.
+template <class T>
+struct InScratch {
+  int byte;
+
+  SHEAF_TEAM_INLINE T& operator()(const Crew& crew, int i = 0) const {
+    return *reinterpret_cast<T*>(reinterpret_cast<char*>(crew.team.scratch()) + (byte + i * int{sizeof(T)}));
+  }
+  /// What follows its first `count` items.
+  template <class Next = T>
+  SHEAF_INLINE InScratch<Next> after(int count) const {
+    return {byte + count * int{sizeof(T)}};
+  }
+};
+
+SHEAF_INLINE int smaller(int a, int b) { return a < b ? a : b; }
+SHEAF_INLINE int larger(int a, int b) { return a > b ? a : b; }
+
 /// One lane's share of a step: an item of the row that `lead` stands for.
 template <class Lead>
 struct Step {
@@ -82,15 +101,16 @@ struct Step {
 };
 
 /// Visits every product of a row that has `entries` on the left. lead_of(k) gives a Lead, whose `length` counts the
-/// items that entry k leads to; `leads` is scratch for a batch of them. All lanes call visit(steps) together, with
+/// items that entry k leads to; `leads` has room for the shape's leads(). All lanes call visit(steps) together, with
 /// Steps steps each, so that their loads overlap. Within a step, a strand's items are of one row. The order is fixed.
 /// visit() returns false to end the crew's walk after this batch.
 template <int Steps, class Lead, class LeadOf, class Visit>
-SHEAF_TEAM_INLINE void walk_products(const Crew& crew, int strand_lanes, Index entries, Lead* leads,
+SHEAF_TEAM_INLINE void walk_products(const Crew& crew, int strand_lanes, Index entries, InScratch<Lead> leads,
                                      const LeadOf& lead_of, const Visit& visit) {
+  constexpr int size = sizeof(Lead);
   const CrewShape shape{crew.lanes, strand_lanes};
-  const int strands = shape.strands();
-  const int within = crew.lane & (strand_lanes - 1);
+  const int skip = gpu::in_register(shape.strands() * size);
+  const int within = gpu::in_register(crew.lane & (strand_lanes - 1));
   for (Index left = entries; crew.team.any_lane(left > 0); left -= left > 0 ? shape.batch() : 0) {
     Lead found[2] = {};
     SHEAF_UNROLL
@@ -101,23 +121,29 @@ SHEAF_TEAM_INLINE void walk_products(const Crew& crew, int strand_lanes, Index e
     SHEAF_UNROLL
     for (const Lead& lead : found) {
       const int place = crew.enlist(lead.length > 0, count);
-      if (lead.length > 0) leads[place] = lead;
+      if (lead.length > 0) leads(crew, place) = lead;
     }
+    // A strand that has finished stays on an empty one.
+    if (crew.lane == 0) leads(crew, count) = {};
     crew.team.lane_barrier();
-    int next = crew.lane >> lowest_bit(unsigned(strand_lanes));
+    const int end = leads.byte + count * size;
+    int next = smaller(leads.byte + (crew.lane >> lowest_bit(unsigned(strand_lanes))) * size, end);
     Index passed = 0;
-    while (crew.team.any_lane(next < count)) {
+    while (crew.team.any_lane(next < end)) {
       Step<Lead> steps[Steps];
       SHEAF_UNROLL
       for (Step<Lead>& step : steps) {
-        step = {next < count ? leads[next] : Lead{}, passed + within};
+        step = {InScratch<Lead>{next}(crew), passed + within};
         passed += strand_lanes;
         if (passed >= step.lead.length) {
-          next += strands;
+          next = smaller(next + skip, end);
           passed = 0;
         }
       }
-      if (!visit(steps)) left = count = 0;
+      if (!visit(steps)) {
+        left = 0;
+        next = end;
+      }
     }
     crew.team.lane_barrier();
   }

@@ -18,7 +18,7 @@ Blocks rows_of(Blocks matrix, Index first, Index rows) {
 }
 
 RowSizes sizes_of(const Blocks& left, const Blocks& result, const Index* inner_starts = nullptr) {
-  return {left.rows, left.row_starts, result.row_starts, inner_starts, result.height * result.width};
+  return {left.rows, left.row_starts, result.row_starts, inner_starts, result.height * result.width, knob("bs", 768)};
 }
 
 class TeamEngine final : public Engine {
@@ -157,11 +157,11 @@ class TeamEngine final : public Engine {
   }
 
   /// Returns how many of its inner values must be stored.
-  static std::size_t bin_piece(const Workspace& workspace, Chain factors, const Blocks& result, Piece& piece) {
+  std::size_t bin_piece(const Workspace& workspace, Chain factors, const Blocks& result, Piece& piece) const {
     const Blocks left = rows_of(factors[0], piece.first, piece.rows);
     const Blocks own = rows_of(result, piece.first, piece.rows);
     const Blocks inner = inner_of(factors, piece);
-    if (knob("fuse", 1) &&
+    if (knob("fuse", 1) && !is_masked_ &&
         std::ranges::all_of(factors, [](const Blocks& factor) { return factor.height * factor.width == 1; }) &&
         inner.entries <= Offset{inner.rows} * most_sums) {
       piece.bins = {workspace, sizes_of(left, own, inner.row_starts)};

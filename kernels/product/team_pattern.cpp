@@ -66,13 +66,13 @@ struct HashedRows {
     Index keys[4];
   };
   struct Table {
-    WordRun* leads;
+    InScratch<WordRun> leads;
     /// With room for four more.
     Index* keys;
     unsigned* bits;
     std::uint16_t* order;
   };
-  SHEAF_INLINE int crew_bytes() const { return round_up(shape.batch() * 8 + 16 + slots * 10, 16); }
+  SHEAF_INLINE int crew_bytes() const { return round_up(shape.leads() * 8 + 16 + slots * 10, 16); }
 
   /// Returns how many columns are new, or -1 if there is no room.
   SHEAF_TEAM_INLINE int insert(const Table& table, Word word) const {
@@ -156,8 +156,8 @@ struct HashedRows {
   SHEAF_TEAM_INLINE void operator()(const gpu::Team& team) const {
     const Crew crew(team, shape.lanes);
     Table table{};
-    table.leads = reinterpret_cast<WordRun*>(crew.scratch(crew_bytes()));
-    table.keys = reinterpret_cast<Index*>(table.leads + shape.batch());
+    table.leads = {crew.index() * crew_bytes()};
+    table.keys = &table.leads.after<Index>(shape.leads())(crew);
     table.bits = reinterpret_cast<unsigned*>(table.keys + slots + 4);
     table.order = reinterpret_cast<std::uint16_t*>(table.bits + slots);
     const Index items = from.rows != nullptr ? *from.count : spacing > 1 ? task.left.rows / spacing : task.left.rows;
@@ -386,7 +386,7 @@ void fit_to_sample(const Workspace& workspace, HashedRows& tier) {
   const auto slots = static_cast<int>(std::bit_ceil(unsigned(most(&Sample::words) * knob("slack", 7) / 4)));
   tier.slots = std::clamp(slots, 16, HashedRows::most_slots);
   const auto lanes =
-      static_cast<int>(std::bit_floor(unsigned(std::max(most(&Sample::entries) / 8, tier.slots / knob("spl", 8)))));
+      static_cast<int>(std::bit_floor(unsigned(std::max(most(&Sample::entries) / 8, tier.slots / knob("spl", 16)))));
   tier.shape.lanes = std::clamp(lanes, 4, gpu::lanes);
   tier.shape.strand_lanes = std::min(tier.shape.strand_lanes, tier.shape.lanes);
 }
@@ -408,8 +408,7 @@ void find_pattern(const Workspace& workspace, const DeviceCsrView& left, const W
   const RowList for_dense{lists.data() + 1, for_large.rows + left.rows};
   const Task task{left, right, output};
 
-  // Any strands will do, since the order does not matter. Narrow ones waste fewer lanes.
-  const CrewShape widest{gpu::lanes, strand_lanes_for(0.1 * knob("sg", 6) * right.count / right.rows)};
+  const CrewShape widest{gpu::lanes, strand_lanes_for(0.1 * knob("sg", 10) * right.count / right.rows)};
   HashedRows large{task, widest, HashedRows::most_slots, {}, for_dense};
   const Offset resident = Offset{device.properties().processors} * 32;
   if (left.rows > std::max<Offset>(4 * resident, 2 * least_samples)) {

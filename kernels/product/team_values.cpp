@@ -15,14 +15,6 @@ struct LeftRow {
   Index entries;
 };
 
-/// Some consecutive entries of a row of a result, in scratch.
-struct Sums {
-  Index* columns;
-  /// For each strand, `capacity` scalars: one scalar row after another.
-  Scalar* values;
-  Index entries;
-};
-
 /// How a crew multiplies by one right factor.
 struct Stage {
   Blocks right;
@@ -32,21 +24,34 @@ struct Stage {
   bool is_masked = false;
   bool is_cut = false;
 
-  SHEAF_INLINE int sum_bytes() const { return shape.strands() * capacity * int{sizeof(Scalar)}; }
-  SHEAF_TEAM_INLINE Scalar* own_sums(const Crew& crew, const Sums& sums) const {
-    return sums.values + (crew.lane >> lowest_bit(unsigned(shape.strand_lanes))) * capacity;
-  }
+  SHEAF_INLINE int scalars() const { return shape.strands() * capacity; }
+};
 
-  SHEAF_TEAM_INLINE void start(const Crew& crew, const Sums& sums, const Index* columns, int scalars) const {
-    for (int i = crew.lane; i < sums.entries; i += crew.lanes) sums.columns[i] = columns[i];
-    Scalar* const own = own_sums(crew, sums);
-    for (int i = crew.lane & (shape.strand_lanes - 1); i < scalars; i += shape.strand_lanes) own[i] = 0;
+/// Some consecutive entries of a row of a result.
+class Sums {
+ public:
+  /// Each strand's values are one scalar row after another, `scalars` in all. They start at 0.
+  SHEAF_TEAM_INLINE Sums(const Crew& crew, const Stage& stage, InScratch<Index> columns, InScratch<Scalar> values,
+                         const Index* pattern, Index entries, int scalars)
+      : crew(crew),
+        stage(stage),
+        columns(columns),
+        values(values),
+        entries(entries),
+        own(values.after((crew.lane >> lowest_bit(unsigned(stage.shape.strand_lanes))) * stage.capacity)) {
+    const int strand_lanes = stage.shape.strand_lanes;
+    SHEAF_UNROLL_BY(2)
+    for (int i = crew.lane; i < entries; i += crew.lanes) columns(crew, i) = pattern[i];
+    SHEAF_UNROLL_BY(1)
+    for (int i = crew.lane & (strand_lanes - 1); i < scalars; i += strand_lanes) own(crew, i) = 0;
     crew.team.lane_barrier();
   }
 
-  SHEAF_TEAM_INLINE Scalar total(const Sums& sums, int i) const {
-    Scalar sum = sums.values[i];
-    for (int strand = 1; strand < shape.strands(); ++strand) sum += sums.values[strand * capacity + i];
+  SHEAF_TEAM_INLINE Scalar total(int i) const {
+    Scalar sum = values(crew, i);
+    const int end = stage.scalars();
+    SHEAF_UNROLL_BY(1)
+    for (i += stage.capacity; i < end; i += stage.capacity) sum += values(crew, i);
     return sum;
   }
 
@@ -55,32 +60,42 @@ struct Stage {
     Index length;
   };
   /// The entries of a row of the right factor that may reach the sums.
-  SHEAF_TEAM_INLINE Range reach(Index row, const Sums& sums) const {
-    Range range{right.row_starts[row], right.length(row)};
+  SHEAF_TEAM_INLINE Range reach(Index row, bool is_cut) const {
+    const Range range{stage.right.row_starts[row], stage.right.length(row)};
     if (!is_cut) return range;
-    const Index bounds[2] = {sums.columns[0], sums.columns[sums.entries - 1] + 1};
-    const Index* const columns = right.column_indices + range.start;
-    Index below[2] = {};
-    for (Index left = range.length; left > 0; left /= 2) {
+    const Index bounds[2] = {columns(crew), columns(crew, entries - 1) + 1};
+    Index ends[2] = {range.start, range.start};
+    for (auto left = static_cast<unsigned>(range.length); left > 0; left /= 2) {
+      const auto half = static_cast<Index>(left / 2);
       SHEAF_UNROLL
-      for (int i = 0; i < 2; ++i) below[i] += columns[below[i] + left / 2] < bounds[i] ? left - left / 2 : 0;
+      for (int i = 0; i < 2; ++i)
+        ends[i] += stage.right.column_indices[ends[i] + half] < bounds[i] ? Index(left) - half : 0;
     }
-    return {range.start + below[0], below[1] - below[0]};
+    return {ends[0], ends[1] - ends[0]};
   }
 
-  /// For each column, the last place whose own is no larger.
+  /// For each of `wanted`, the last column that is no larger.
   template <int Count>
-  SHEAF_TEAM_INLINE static void locate(const Sums& sums, const Index (&columns)[Count], int (&places)[Count]) {
-    const Index* found[Count];
+  SHEAF_TEAM_INLINE void locate(const Index (&wanted)[Count], InScratch<Index> (&found)[Count]) const {
     SHEAF_UNROLL
-    for (const Index*& place : found) place = sums.columns;
-    for (int left = sums.entries; left > 1; left -= left / 2) {
+    for (InScratch<Index>& place : found) place = columns;
+    SHEAF_UNROLL_BY(1)
+    for (auto left = static_cast<unsigned>(entries); left > 1; left -= left / 2) {
+      Index middles[Count];
       SHEAF_UNROLL
-      for (int i = 0; i < Count; ++i) found[i] += found[i][left / 2] <= columns[i] ? left / 2 : 0;
+      for (int i = 0; i < Count; ++i) middles[i] = found[i](crew, int(left / 2));
+      SHEAF_UNROLL
+      for (int i = 0; i < Count; ++i) found[i] = middles[i] <= wanted[i] ? found[i].after(int(left / 2)) : found[i];
     }
-    SHEAF_UNROLL
-    for (int i = 0; i < Count; ++i) places[i] = static_cast<int>(found[i] - sums.columns);
   }
+
+  const Crew& crew;
+  const Stage& stage;
+  const InScratch<Index> columns;
+  const InScratch<Scalar> values;
+  const Index entries;
+  /// This lane's strand's values.
+  const InScratch<Scalar> own;
 };
 
 struct alignas(16) ScalarLead {
@@ -89,12 +104,15 @@ struct alignas(16) ScalarLead {
   Scalar factor;
 };
 
-SHEAF_TEAM_INLINE void add_scalars(const Crew& crew, const Stage& stage, const LeftRow& left, const Sums& sums,
-                                   ScalarLead* leads) {
+/// Only if it Filters may the stage be masked or cut.
+template <bool Filters>
+SHEAF_TEAM_INLINE void add_scalars(const Sums& sums, const LeftRow& left, InScratch<ScalarLead> leads) {
   constexpr int steps = 4;
-  Scalar* const own = stage.own_sums(crew, sums);
+  const Crew& crew = sums.crew;
+  const Stage& stage = sums.stage;
+  const int to_sum = gpu::in_register(sums.own.byte - 2 * sums.columns.byte);
   const auto lead_of = [&](Index k) {
-    const auto range = stage.reach(left.columns[k], sums);
+    const auto range = sums.reach(left.columns[k], Filters && stage.is_cut);
     return ScalarLead{range.start, range.length, left.values[k]};
   };
   const Index entries = sums.entries > 0 ? left.entries : 0;
@@ -103,16 +121,23 @@ SHEAF_TEAM_INLINE void add_scalars(const Crew& crew, const Stage& stage, const L
     Scalar values[steps];
     SHEAF_UNROLL
     for (int i = 0; i < steps; ++i) {
-      const Index k = items[i].lead.start + items[i].offset;
-      columns[i] = items[i].is_live() ? stage.right.column_indices[k] : -1;
-      values[i] = items[i].is_live() ? stage.right.values[k] : 0;
+      // An idle lane reads the lead's first entry, which costs less than a branch.
+      const Index k = items[i].lead.start + (items[i].is_live() ? items[i].offset : 0);
+      columns[i] = stage.right.column_indices[k];
+      values[i] = stage.right.values[k];
     }
-    int places[steps];
-    Stage::locate(sums, columns, places);
+    InScratch<Index> places[steps];
+    sums.locate(columns, places);
+    bool counts[steps];
+    SHEAF_UNROLL
+    for (int i = 0; i < steps; ++i) counts[i] = items[i].is_live();
+    if (Filters && stage.is_masked && sums.entries > 0) {
+      SHEAF_UNROLL
+      for (int i = 0; i < steps; ++i) counts[i] = counts[i] && places[i](crew) == columns[i];
+    }
     SHEAF_UNROLL
     for (int i = 0; i < steps; ++i) {
-      if (columns[i] >= 0 && (!stage.is_masked || sums.columns[places[i]] == columns[i]))
-        own[places[i]] += items[i].lead.factor * values[i];
+      if (counts[i]) InScratch<Scalar>{2 * places[i].byte + to_sum}(crew) += items[i].lead.factor * values[i];
       crew.team.lane_barrier();
     }
     return true;
@@ -128,41 +153,42 @@ struct BlockLead {
   Index left_entry;
 };
 
-SHEAF_TEAM_INLINE void add_blocks(const Crew& crew, const Stage& stage, const LeftRow& left, int height,
-                                  const Sums& sums, BlockLead* leads) {
+SHEAF_TEAM_INLINE void add_blocks(const Sums& sums, const LeftRow& left, int height, InScratch<BlockLead> leads) {
+  const Crew& crew = sums.crew;
+  const Stage& stage = sums.stage;
   const Blocks& right = stage.right;
-  Scalar* const own = stage.own_sums(crew, sums);
   const auto lead_of = [&](Index k) {
     const Index row = left.columns[k];
-    const auto range = stage.reach(row, sums);
+    const auto range = sums.reach(row, stage.is_cut);
     const auto first_value = Index(right.first_value(row)) + (range.start - right.row_starts[row]) * right.width;
     return BlockLead{range.start, range.length * right.width, first_value, Index(right.stride(row)), k};
   };
   const Index entries = sums.entries > 0 ? left.entries : 0;
+  const int sum_stride = gpu::in_register(sums.entries * right.width);
+  const int left_stride = gpu::in_register(left.entries * right.height);
+  const std::uint64_t reciprocal = gpu::in_register((std::uint64_t{1} << 34) / right.width + 1);
   walk_products<1>(crew, stage.shape.strand_lanes, entries, leads, lead_of, [&](const auto& items) {
-    const auto& [lead, offset] = items[0];
+    const BlockLead& lead = items[0].lead;
+    const Index offset = items[0].offset;
     if (items[0].is_live()) {
-      const auto block = static_cast<Index>(unsigned(offset) / unsigned(right.width));
+      const auto block = static_cast<Index>(unsigned(offset) * reciprocal >> 34);
       const Index columns[1] = {right.column_indices[lead.start + block]};
       with_constant<1, max_block_size>(right.height, [&]<int Depth>() {
         Scalar values[Depth];
         SHEAF_UNROLL
         for (int k = 0; k < Depth; ++k) values[k] = right.values[lead.first_value + k * lead.stride + offset];
-        Scalar terms[max_block_size] = {};
-        SHEAF_UNROLL
-        for (int i = 0; i < max_block_size; ++i) {
-          if (i >= height) break;
-          const Scalar* const factors = left.values + (i * left.entries + lead.left_entry) * Depth;
+        InScratch<Index> places[1];
+        sums.locate(columns, places);
+        if (stage.is_masked && places[0](crew) != columns[0]) return;
+        const int place = (places[0].byte - sums.columns.byte) >> 2;
+        InScratch<Scalar> sum = sums.own.after((place - block) * right.width + offset);
+        const Scalar* factors = left.values + lead.left_entry * Depth;
+        SHEAF_UNROLL_BY(3)
+        for (int i = 0; i < height; ++i, factors += left_stride, sum = sum.after(sum_stride)) {
+          Scalar term = 0;
           SHEAF_UNROLL
-          for (int k = 0; k < Depth; ++k) terms[i] += factors[k] * values[k];
-        }
-        int places[1];
-        Stage::locate(sums, columns, places);
-        if (stage.is_masked && sums.columns[places[0]] != columns[0]) return;
-        Scalar* const sum = own + (places[0] - block) * right.width + offset;
-        SHEAF_UNROLL
-        for (int i = 0; i < max_block_size; ++i) {
-          if (i < height) sum[i * sums.entries * right.width] += terms[i];
+          for (int k = 0; k < Depth; ++k) term += factors[k] * values[k];
+          sum(crew) += term;
         }
       });
     }
@@ -182,8 +208,8 @@ struct Rows {
     if (crew.number() >= count) return {0, -1};
     return stretches != nullptr ? stretches[crew.number()] : Stretch{Index(crew.number()), 0};
   }
-  SHEAF_TEAM_INLINE LeftRow left_row(Index row) const {
-    return {left.column_indices + left.row_starts[row], left.values + left.first_value(row), left.length(row)};
+  SHEAF_TEAM_INLINE LeftRow left_row(Index row, int area = 1) const {
+    return {left.column_indices + left.row_starts[row], left.values + left.row_starts[row] * area, left.length(row)};
   }
 };
 
@@ -192,35 +218,42 @@ SHEAF_INLINE Index entries_in(const DeviceCsrView& pattern, Stretch stretch, Ind
   return left < most ? left : most;
 }
 
-template <bool HasBlocks>
+/// An odd multiple of 16 bytes, so that crews use different banks.
+int spread(int bytes) { return round_up(bytes, 16) | 16; }
+
+enum class Form { scalars, filtered_scalars, blocks };
+
+template <Form Kind>
 struct SumProducts {
-  using Lead = std::conditional_t<HasBlocks, BlockLead, ScalarLead>;
+  static constexpr bool has_blocks = Kind == Form::blocks;
+  using Lead = std::conditional_t<has_blocks, BlockLead, ScalarLead>;
   Rows rows;
   Stage stage;
   Index longest;
-
-  SHEAF_INLINE int lead_bytes() const { return stage.shape.batch() * int{sizeof(Lead)}; }
-  SHEAF_INLINE int crew_bytes() const { return round_up(lead_bytes() + stage.sum_bytes() + 4 * longest, 16) | 16; }
+  int crew_bytes = spread(stage.shape.leads() * int{sizeof(Lead)} + 8 * stage.scalars() + 4 * longest);
 
   SHEAF_TEAM_INLINE void operator()(const gpu::Team& team) const {
     const Crew crew(team, stage.shape.lanes);
     const Blocks& result = rows.output.pattern;
     const Stretch stretch = rows.stretch_of(crew);
-    char* const scratch = crew.scratch(crew_bytes());
-    const Sums sums{reinterpret_cast<Index*>(scratch + lead_bytes() + stage.sum_bytes()),
-                    reinterpret_cast<Scalar*>(scratch + lead_bytes()), entries_in(result, stretch, longest)};
-    const int height = HasBlocks ? result.height : 1;
-    const int width = HasBlocks ? result.width : 1;
-    const int length = sums.entries * width;
-    stage.start(crew, sums, result.column_indices + result.row_starts[stretch.row] + stretch.first, height * length);
-    if constexpr (HasBlocks) {
-      add_blocks(crew, stage, rows.left_row(stretch.row), height, sums, reinterpret_cast<Lead*>(scratch));
+    const InScratch<Lead> leads{gpu::in_register(crew.index() * crew_bytes)};
+    const auto values = leads.template after<Scalar>(stage.shape.leads());
+    const int height = has_blocks ? result.height : 1;
+    const int width = has_blocks ? result.width : 1;
+    const Index first = result.row_starts[stretch.row];
+    const Index entries = entries_in(result, stretch, longest);
+    const int length = entries * width;
+    const Sums sums(crew, stage, values.template after<Index>(stage.scalars()), values,
+                    result.column_indices + first + stretch.first, entries, height * length);
+    if constexpr (has_blocks) {
+      add_blocks(sums, rows.left_row(stretch.row, height * stage.right.height), height, leads);
     } else {
-      add_scalars(crew, stage, rows.left_row(stretch.row), sums, reinterpret_cast<Lead*>(scratch));
+      add_scalars<Kind == Form::filtered_scalars>(sums, rows.left_row(stretch.row), leads);
     }
-    Scalar* values = rows.output.values + result.first_value(stretch.row) + stretch.first * width;
-    for (int i = 0; i < height; ++i, values += result.stride(stretch.row)) {
-      for (int j = crew.lane; j < length; j += crew.lanes) values[j] = stage.total(sums, i * length + j);
+    Index to = first * height * width + stretch.first * width;
+    for (int i = 0; i < height; ++i, to += Index(result.stride(stretch.row))) {
+      SHEAF_UNROLL_BY(1)
+      for (int j = crew.lane; j < length; j += crew.lanes) rows.output.values[to + j] = sums.total(i * length + j);
     }
   }
 };
@@ -231,36 +264,34 @@ struct SumFusedProducts {
   DeviceCsrView inner;
   Stage first;
   Stage second;
-
-  SHEAF_INLINE int head_bytes() const { return round_up(first.shape.batch() * 16 + 4 * first.capacity, 8); }
-  SHEAF_INLINE int crew_bytes() const {
-    const int later = 8 * first.capacity + second.sum_bytes() + 4 * second.capacity;
-    return round_up(head_bytes() + (later > first.sum_bytes() ? later : first.sum_bytes()), 16) | 16;
-  }
+  int crew_bytes = spread(first.shape.leads() * int{sizeof(ScalarLead)} + 4 * (first.capacity + 1) +
+                          std::max(8 * first.scalars(), 8 * (first.capacity + second.scalars()) + 4 * second.capacity));
 
   SHEAF_TEAM_INLINE void operator()(const gpu::Team& team) const {
     const Crew crew(team, first.shape.lanes);
     const Stretch stretch = rows.stretch_of(crew);
     const Index row = stretch.row;
-    char* const scratch = crew.scratch(crew_bytes());
-    auto* const leads = reinterpret_cast<ScalarLead*>(scratch);
-    const Sums middle{reinterpret_cast<Index*>(leads + first.shape.batch()),
-                      reinterpret_cast<Scalar*>(scratch + head_bytes()), entries_in(inner, stretch, most_sums)};
-    first.start(crew, middle, inner.column_indices + inner.row_starts[row], middle.entries);
-    add_scalars(crew, first, rows.left_row(row), middle, leads);
+    const InScratch<ScalarLead> leads{gpu::in_register(crew.index() * crew_bytes)};
+    const auto columns = leads.after<Index>(first.shape.leads());
+    const Index entries = entries_in(inner, stretch, most_sums);
+    const Sums middle(crew, first, columns, columns.after<Scalar>(first.capacity + 1),
+                      inner.column_indices + inner.row_starts[row], entries, entries);
+    add_scalars<false>(middle, rows.left_row(row), leads);
     if (first.shape.strands() > 1) {
-      for (int i = crew.lane; i < middle.entries; i += crew.lanes) middle.values[i] = first.total(middle, i);
+      SHEAF_UNROLL_BY(1)
+      for (int i = crew.lane; i < entries; i += crew.lanes) middle.values(crew, i) = middle.total(i);
       team.lane_barrier();
     }
 
     const Blocks& result = rows.output.pattern;
-    Scalar* const values = middle.values + first.capacity;
-    const Sums sums{reinterpret_cast<Index*>(values + second.shape.strands() * second.capacity), values,
-                    entries_in(result, stretch, most_sums)};
-    second.start(crew, sums, result.column_indices + result.row_starts[row], sums.entries);
-    add_scalars(crew, second, {middle.columns, middle.values, middle.entries}, sums, leads);
-    for (int i = crew.lane; i < sums.entries; i += crew.lanes)
-      rows.output.values[result.row_starts[row] + i] = second.total(sums, i);
+    const auto values = middle.values.after(first.capacity);
+    const Index start = result.row_starts[row];
+    const Index length = entries_in(result, stretch, most_sums);
+    const Sums sums(crew, second, values.after<Index>(second.scalars()), values, result.column_indices + start, length,
+                    length);
+    add_scalars<false>(sums, {&columns(crew), &middle.values(crew), entries}, leads);
+    SHEAF_UNROLL_BY(1)
+    for (int i = crew.lane; i < length; i += crew.lanes) rows.output.values[start + i] = sums.total(i);
   }
 };
 
@@ -272,19 +303,19 @@ Stage stage_for(const Blocks& right, int scalars) {
   return {right, {std::max(4, strand_lanes), strand_lanes}, scalars | 1};
 }
 
-/// More strands pay if each still has a fair walk, or if the device would otherwise idle.
-int lanes_for(const Device& device, const Bin& bin, CrewShape shape) {
+/// More strands pay if each still has `fair_walk` entries of the left factor, or if the device would otherwise idle.
+int lanes_for(const Device& device, const Bin& bin, CrewShape shape, int fair_walk) {
   const Offset resident = Offset{device.properties().processors} * 1024;
   const Index walk = bin.left_entries / bin.count;
   while (shape.lanes < gpu::lanes &&
-         walk >= 2 * shape.strands() * (Offset{bin.count} * shape.lanes < resident ? 2 : knob("walk", 8)))
+         walk >= 2 * shape.strands() * (Offset{bin.count} * shape.lanes < resident ? 2 : fair_walk))
     shape.lanes *= 2;
   return shape.lanes;
 }
 
 template <int MinTeams, class Kernel>
 void launch(Device& device, const char* label, const Kernel& kernel, int lanes) {
-  gpu::launch_teams<256, MinTeams>(device, label, teams_for(device, kernel.rows.count, lanes, kernel.crew_bytes()),
+  gpu::launch_teams<256, MinTeams>(device, label, teams_for(device, kernel.rows.count, lanes, kernel.crew_bytes),
                                    kernel);
 }
 
@@ -294,16 +325,21 @@ void sum_products(Device& device, const RowBins& bins, const Blocks& left, const
                   const ValueOutput& output) {
   for (const Bin& bin : bins.bins()) {
     Stage stage = stage_for(right, bin.longest_result * left.height * right.width);
-    stage.shape.lanes = lanes_for(device, bin, stage.shape);
+    const int lanes = stage.shape.lanes = lanes_for(device, bin, stage.shape, knob("walk", 24));
     stage.is_masked = output.is_masked;
     stage.is_cut = bin.is_cut;
     const Rows rows{bin.count, bin.stretches, left, output};
+    const Index longest = bin.longest_result;
     if (left.height * right.height * right.width > 1) {
-      launch<3>(device, "sheaf::product::sum_blocks", SumProducts<true>{rows, stage, bin.longest_result},
-                stage.shape.lanes);
+      launch<4>(device, "sheaf::product::sum_blocks", SumProducts<Form::blocks>{rows, stage, longest}, lanes);
+    } else if (stage.is_masked || stage.is_cut) {
+      launch<4>(device, "sheaf::product::sum_filtered", SumProducts<Form::filtered_scalars>{rows, stage, longest},
+                lanes);
     } else {
-      launch<5>(device, "sheaf::product::sum_scalars", SumProducts<false>{rows, stage, bin.longest_result},
-                stage.shape.lanes);
+      if (knob("five", 0))
+        launch<5>(device, "sheaf::product::sum_scalars", SumProducts<Form::scalars>{rows, stage, longest}, lanes);
+      else
+        launch<4>(device, "sheaf::product::sum_scalars", SumProducts<Form::scalars>{rows, stage, longest}, lanes);
     }
   }
 }
@@ -313,11 +349,13 @@ void sum_fused_products(Device& device, const RowBins& bins, const Blocks& left,
   for (const Bin& bin : bins.bins()) {
     Stage first = stage_for(middle, bin.longest_inner);
     Stage second = stage_for(right, bin.longest_result);
-    const int lanes = std::max(lanes_for(device, bin, first.shape), second.shape.lanes);
+    const int lanes = std::max(lanes_for(device, bin, first.shape, knob("fwalk", 8)), second.shape.lanes);
     first.shape.lanes = second.shape.lanes = lanes;
-    second.is_masked = output.is_masked;
-    launch<4>(device, "sheaf::product::sum_fused",
-              SumFusedProducts{{bin.count, bin.stretches, left, output}, inner, first, second}, lanes);
+    const SumFusedProducts kernel{{bin.count, bin.stretches, left, output}, inner, first, second};
+    if (knob("five", 0))
+      launch<5>(device, "sheaf::product::sum_fused", kernel, lanes);
+    else
+      launch<4>(device, "sheaf::product::sum_fused", kernel, lanes);
   }
 }
 

@@ -16,7 +16,7 @@ struct ValueOutput {
 void sum_products(Device& device, const RowBins& bins, const Blocks& left, const Blocks& right,
                   const ValueOutput& output);
 
-/// Queues left times middle times right, for scalars and bins with no rows cut. `inner` is the pattern of the first
+/// Queues left times middle times right, for scalars without a mask or cut rows. `inner` is the pattern of the first
 /// product, whose values never leave scratch.
 void sum_fused_products(Device& device, const RowBins& bins, const Blocks& left, const Blocks& middle,
                         const DeviceCsrView& inner, const Blocks& right, const ValueOutput& output);
