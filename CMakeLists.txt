@@ -129,6 +129,7 @@ add_library(sheaf_core SHARED
     mpi/range_exchange.cpp
     mpi/row_block.cpp
     mpi/row_shipment.cpp
+    mpi/row_block_sum.cpp
     mpi/submatrix.cpp
     solvers/amg/hierarchy.cpp
     solvers/amg/level_matrix.cpp

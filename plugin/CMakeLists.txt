@@ -9,6 +9,7 @@ add_library(sheaf SHARED
     colouring_type.cpp
     composite_matrix.cpp
     deferred_set_up.cpp
+    device_rows.cpp
     direct_binding.cpp
     direct_type.cpp
     errors.cpp
@@ -27,8 +28,12 @@ add_library(sheaf SHARED
     krylov_view.cpp
     line_binding.cpp
     line_type.cpp
+    matrix_arithmetic.cpp
+    matrix_dense_product.cpp
+    matrix_maij.cpp
     matrix_products.cpp
     matrix_sor.cpp
+    matrix_sparse_product.cpp
     matrix_type.cpp
     operands.cpp
     preconditioner.cpp

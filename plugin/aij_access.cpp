@@ -9,22 +9,6 @@
 namespace sheaf::plugin {
 namespace {
 
-struct Parts {
-  Mat owned;
-  Mat remote = nullptr;
-  const PetscInt* ghosts = nullptr;
-};
-
-Parts parts_of(Mat matrix) {
-  Parts parts{matrix};
-  if (derives_from(matrix, MATMPIAIJ)) check(MatMPIAIJGetSeqAIJ(matrix, &parts.owned, &parts.remote, &parts.ghosts));
-  if (derives_from(matrix, MATMPIBAIJ) && matrix->preallocated) {
-    check(MatMPIBAIJGetSeqBAIJ(matrix, &parts.owned, &parts.remote, &parts.ghosts));
-  }
-  if (derives_from(matrix, MATMPIDENSE) && matrix->preallocated) check(MatDenseGetLocalMatrix(matrix, &parts.owned));
-  return parts;
-}
-
 /// Of a sequential BAIJ matrix. PETSc has no call that borrows them only for reading.
 const Scalar* values_of_blocks(Mat part) {
   const PetscObjectState state = as_object(part)->state;
@@ -50,6 +34,16 @@ PetscErrorCode MatRetrieveValues_Counted(Mat matrix) {
 }
 
 }  // namespace
+
+Parts parts_of(Mat matrix) {
+  Parts parts{matrix};
+  if (derives_from(matrix, MATMPIAIJ)) check(MatMPIAIJGetSeqAIJ(matrix, &parts.owned, &parts.remote, &parts.ghosts));
+  if (derives_from(matrix, MATMPIBAIJ) && matrix->preallocated) {
+    check(MatMPIBAIJGetSeqBAIJ(matrix, &parts.owned, &parts.remote, &parts.ghosts));
+  }
+  if (derives_from(matrix, MATMPIDENSE) && matrix->preallocated) check(MatDenseGetLocalMatrix(matrix, &parts.owned));
+  return parts;
+}
 
 void count_retrievals(Mat matrix) {
   Retrieve present = nullptr;

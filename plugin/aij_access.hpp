@@ -31,6 +31,17 @@ void for_each_in_row(Mat matrix, PetscInt row, const Visit& visit) {
   check(MatRestoreRow(matrix, row, &count, &columns, &values));
 }
 
+/// The sequential matrices that hold this rank's rows. A sequential matrix is its own owned part.
+struct Parts {
+  Mat owned;
+  Mat remote = nullptr;
+  const PetscInt* ghosts = nullptr;
+};
+Parts parts_of(Mat matrix);
+
+/// Equal versions mean equal patterns on this rank.
+using PatternVersion = std::array<std::int64_t, 6>;
+
 /// Equal versions mean equal contents. No one counter of PETSc's moves with every change, so this holds several.
 struct MatrixVersion {
   /// Moves on all ranks together, whenever ghosts may have changed.
@@ -38,6 +49,9 @@ struct MatrixVersion {
   /// May move on one rank alone.
   std::array<std::int64_t, 5> values{};
 
+  PatternVersion pattern() const {
+    return {structure[0], structure[1], structure[2], structure[3], values[3], values[4]};
+  }
   bool operator==(const MatrixVersion&) const = default;
 };
 

@@ -7,18 +7,11 @@
 #include "plugin/runtime.hpp"
 
 namespace sheaf::plugin {
-namespace {
-
-PetscLogEvent to_host_event = 0;
-
-}  // namespace
 
 BatchStorage& BatchStorage::of(Mat matrix) {
   if (!is_batch(matrix)) reject("the matrix is not a sheafbatch");
   return *static_cast<BatchStorage*>(matrix->data);
 }
-
-void BatchStorage::register_events() { check(PetscLogEventRegister("SheafMatToHost", MAT_CLASSID, &to_host_event)); }
 
 void BatchStorage::set_up(BatchMatrix matrix) {
   matrix_.emplace(std::move(matrix));
@@ -48,9 +41,8 @@ Scalar* BatchStorage::on_host() {
   if (host_is_current_) return host_.data();
   host_.assign(matrix_->value_count(), 0);
   if (!is_zero_) {
-    check(PetscLogEventBegin(to_host_event, nullptr, nullptr, nullptr, nullptr));
+    const Logged logged(Event::matrix_to_host);
     device().transfer(host_.data(), matrix_->data(), host_.size() * sizeof(Scalar));
-    check(PetscLogEventEnd(to_host_event, nullptr, nullptr, nullptr, nullptr));
   }
   host_is_current_ = true;
   return host_.data();

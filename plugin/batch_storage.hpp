@@ -11,7 +11,6 @@ class BatchStorage {
  public:
   /// Throws unless `matrix` is a sheafbatch.
   static BatchStorage& of(Mat matrix);
-  static void register_events();
 
   /// What the program has described, until set_up().
   std::vector<BatchGroup> declared;

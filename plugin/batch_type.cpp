@@ -193,9 +193,6 @@ std::size_t batch_device_bytes(Mat matrix) {
   return storage.is_set_up() ? storage.pattern().device_bytes() : 0;
 }
 
-void register_batch_type() {
-  check(MatRegister(MATSHEAFBATCH, MatCreate_SheafBatch));
-  BatchStorage::register_events();
-}
+void register_batch_type() { check(MatRegister(MATSHEAFBATCH, MatCreate_SheafBatch)); }
 
 }  // namespace sheaf::plugin

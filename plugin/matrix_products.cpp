@@ -1,8 +1,10 @@
-// Products of an aijsheaf matrix with other matrices are PETSc's own. PETSc looks for them by exact type names, so this
-// repeats its search with each aijsheaf operand taken as its parent.
+// Who makes a product of an aijsheaf matrix with others: Sheaf if it can, and else whoever would for aij.
+#include "plugin/matrix_products.hpp"
+
 #include <algorithm>
 #include <utility>
 
+#include "kernels/backend/error.hpp"
 #include "plugin/handles.hpp"
 #include "plugin/types.hpp"
 
@@ -36,39 +38,129 @@ PetscErrorCode MatProductSymbolic_AIJ_SheafTranspose(Mat result) {
   PetscFunctionReturn(code);
 }
 
-PetscErrorCode MatProductSetFromOptions_Sheaf(Mat result) {
+PetscErrorCode MatProductSetFromOptions_Sheaf(Mat result);
+
+/// PETSc looks for products by exact type names, so this repeats its search with each aijsheaf taken as its parent.
+void choose_as_for_aij(Mat result) {
+  const Mat_Product& product = *result->product;
+  std::vector<Mat> operands{product.A, product.B};
+  if (product.type == MATPRODUCT_ABC) operands.push_back(product.C);
+  const auto attempt = [&](Step choose) {
+    if (choose != nullptr && result->ops->productsymbolic == nullptr) check(choose(result));
+  };
+  const auto composed = [&](const std::string& name) {
+    for (Mat operand : operands) {
+      Step found = nullptr;
+      check(PetscObjectQueryFunction(as_object(operand), name.c_str(), &found));
+      if (found != nullptr && found != MatProductSetFromOptions_Sheaf) return found;
+    }
+    return Step{};
+  };
+  const Step first = plain_choice(product.A);
+  if (std::ranges::all_of(operands, [&](Mat operand) { return plain_choice(operand) == first; })) attempt(first);
+  std::string name = "MatProductSetFromOptions";
+  for (Mat operand : operands) name += std::string("_") + plain_type(operand);
+  attempt(composed(name + "_C"));
+  attempt(composed(any_type_name));
+
+  Step& symbolic = result->ops->productsymbolic;
+  if (product.type == MATPRODUCT_ABt && derives_from(product.A, MATSEQAIJ) && !is_sheaf_matrix(product.A) &&
+      derives_from(product.B, MATSEQAIJSHEAF) && symbolic != nullptr &&
+      symbolic != MatProductSymbolic_AIJ_SheafTranspose) {
+    parent_symbolic_abt = std::exchange(symbolic, MatProductSymbolic_AIJ_SheafTranspose);
+  }
+}
+
+/// Whether Sheaf has the product for operands of these types. Their sizes and states may still leave it to PETSc.
+bool is_candidate(const Mat_Product& product) {
+  const std::vector<Operand> operands = operands_of(product.type, product.A, product.B, product.C);
+  const auto count = [&](auto... types) {
+    return std::ranges::count_if(operands,
+                                 [&](const Operand& operand) { return derives_from(operand.matrix, types...); });
+  };
+  if (count(MATSEQAIJ, MATSEQMAIJ) == std::ssize(operands) || count(MATMPIAIJ) == std::ssize(operands)) return true;
+  if (operands.size() != 2) return false;
+  if (is_sheaf_matrix(product.A)) {
+    return product.type != MATPRODUCT_ABt && (count(MATSEQAIJ, MATSEQDENSE) == 2 || count(MATMPIAIJ, MATMPIDENSE) == 2);
+  }
+  return product.type != MATPRODUCT_AtB && count(MATSEQAIJ, MATSEQDENSE) == 2;
+}
+
+PetscErrorCode MatProductSymbolic_Sheaf(Mat result) {
   return guarded(__func__, [&] {
     const Mat_Product& product = *result->product;
-    std::vector<Mat> operands{product.A, product.B};
-    if (product.type == MATPRODUCT_ABC) operands.push_back(product.C);
-    const auto attempt = [&](Step choose) {
-      if (choose != nullptr && result->ops->productsymbolic == nullptr) check(choose(result));
-    };
-    const auto composed = [&](const std::string& name) {
-      for (Mat operand : operands) {
-        Step found = nullptr;
-        check(PetscObjectQueryFunction(as_object(operand), name.c_str(), &found));
-        if (found != nullptr && found != MatProductSetFromOptions_Sheaf) return found;
-      }
-      return Step{};
-    };
-    const Step first = plain_choice(product.A);
-    if (std::ranges::all_of(operands, [&](Mat operand) { return plain_choice(operand) == first; })) attempt(first);
-    std::string name = "MatProductSetFromOptions";
-    for (Mat operand : operands) name += std::string("_") + plain_type(operand);
-    attempt(composed(name + "_C"));
-    attempt(composed(any_type_name));
-
-    Step& symbolic = result->ops->productsymbolic;
-    if (product.type == MATPRODUCT_ABt && derives_from(product.A, MATSEQAIJ) && !is_sheaf_matrix(product.A) &&
-        derives_from(product.B, MATSEQAIJSHEAF) && symbolic != nullptr &&
-        symbolic != MatProductSymbolic_AIJ_SheafTranspose) {
-      parent_symbolic_abt = std::exchange(symbolic, MatProductSymbolic_AIJ_SheafTranspose);
+    const auto is_dense = [](Mat matrix) { return derives_from(matrix, MATSEQDENSE, MATMPIDENSE); };
+    if (is_dense(product.A) || is_dense(product.B) ? start_dense_product(result) : start_sparse_product(result)) return;
+    result->ops->productsymbolic = nullptr;
+    choose_as_for_aij(result);
+    if (result->ops->productsymbolic == nullptr) {
+      throw Error(Error::Cause::unsupported, std::string("the product ") + MatProductTypes[product.type] +
+                                                 " needs assembled operands, and cannot force diagonal entries");
     }
+    check(result->ops->productsymbolic(result));
   });
 }
 
+PetscErrorCode MatProductSetFromOptions_Sheaf(Mat result) {
+  return guarded(__func__, [&] {
+    Mat_Product& product = *result->product;
+    if (product.type == MATPRODUCT_PtAP && derives_from(product.B, MATMPIMAIJ)) {
+      // For this product mpiaij also converts the interpolation in place.
+      check(MatConvert(product.B, MATMPIAIJ, MAT_INPLACE_MATRIX, &product.B));
+      check(MatConvert(product.B, MATMPIAIJSHEAF, MAT_INPLACE_MATRIX, &product.B));
+    }
+    if (!is_candidate(product)) return choose_as_for_aij(result);
+    result->ops->productsymbolic = MatProductSymbolic_Sheaf;
+  });
+}
+
+bool splits_agree(PetscLayout first, PetscLayout second) {
+  PetscBool agree = PETSC_FALSE;
+  check(PetscLayoutCompare(first, second, &agree));
+  return agree;
+}
+
 }  // namespace
+
+std::vector<Operand> operands_of(MatProductType type, Mat a, Mat b, Mat c) {
+  switch (type) {
+    case MATPRODUCT_AB:
+      return {{a}, {b}};
+    case MATPRODUCT_AtB:
+      return {{a, true}, {b}};
+    case MATPRODUCT_ABt:
+      return {{a}, {b, true}};
+    case MATPRODUCT_PtAP:
+      return {{b, true}, {a}, {b}};
+    case MATPRODUCT_RARt:
+      return {{b}, {a}, {b, true}};
+    case MATPRODUCT_ABC:
+      return {{a}, {b}, {c}};
+    default:
+      reject("the product has no type");
+  }
+}
+
+void check_splits(std::span<const Operand> operands, Mat result) {
+  for (std::size_t k = 1; k < operands.size(); ++k) {
+    PetscLayout columns = operands[k - 1].columns();
+    PetscLayout rows = operands[k].rows();
+    if (splits_agree(columns, rows)) continue;
+    reject("factor " + std::to_string(k) + " of the product has " + std::to_string(columns->N) +
+           " columns, and the next one has " + std::to_string(rows->N) + " rows" +
+           (columns->N == rows->N ? " that are split differently" : ""));
+  }
+  if (result == nullptr) return;
+  if (splits_agree(result->rmap, operands.front().rows()) && splits_agree(result->cmap, operands.back().columns()))
+    return;
+  reject("the result's rows or columns differ from the product's, in number or in their split");
+}
+
+void set_result_type(Mat result, MatType type) {
+  const Step symbolic = result->ops->productsymbolic;
+  check(MatSetType(result, type));
+  result->ops->productsymbolic = symbolic;
+}
 
 void offer_matrix_products(Mat matrix) {
   Step& parent = derives_from(matrix, MATSEQAIJ) ? sequential_choice : parallel_choice;

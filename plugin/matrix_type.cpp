@@ -5,7 +5,9 @@
 #include "kernels/backend/error.hpp"
 #include "plugin/aij_copy.hpp"
 #include "plugin/batch_type.hpp"
+#include "plugin/device_rows.hpp"
 #include "plugin/handles.hpp"
+#include "plugin/matrix_arithmetic.hpp"
 #include "plugin/matrix_sor.hpp"
 #include "plugin/operands.hpp"
 #include "plugin/runtime.hpp"
@@ -78,6 +80,25 @@ PetscErrorCode MatSOR_Sheaf(Mat matrix, Vec b, PetscReal omega, MatSORType flags
 }
 
 template <Family& Of>
+PetscErrorCode MatDestroy_Sheaf(Mat matrix);
+
+template <Family& Of>
+PetscErrorCode MatAXPY_Sheaf(Mat y, PetscScalar alpha, Mat x, MatStructure structure) {
+  return guarded(__func__, [&] {
+    if (y->ops->destroy == MatDestroy_Sheaf<Of> && add_matrix(y, alpha, x, structure)) return;
+    check(Of.inherited.axpy(y, alpha, x, structure));
+  });
+}
+
+template <Family& Of>
+PetscErrorCode MatTranspose_Sheaf(Mat matrix, MatReuse reuse, Mat* result) {
+  return guarded(__func__, [&] {
+    if (matrix->ops->destroy == MatDestroy_Sheaf<Of> && transpose_matrix(matrix, reuse, result)) return;
+    check(Of.inherited.transpose(matrix, reuse, result));
+  });
+}
+
+template <Family& Of>
 PetscErrorCode MatSetOption_Sheaf(Mat matrix, MatOption option, PetscBool value) {
   return guarded(__func__, [&] {
     check(Of.inherited.setoption(matrix, option, value));
@@ -146,6 +167,8 @@ PetscErrorCode MatConvert_Sheaf_AIJ(Mat source, MatType /*type*/, MatReuse reuse
     if (operations.destroy == MatDestroy_Sheaf<Of>) operations.destroy = Of.inherited.destroy;
     operations.getdiagonal = Of.inherited.getdiagonal;
     operations.sor = Of.inherited.sor;
+    operations.axpy = Of.inherited.axpy;
+    operations.transpose = Of.inherited.transpose;
     operations.setoption = Of.inherited.setoption;
     operations.convertfrom = Of.inherited.convertfrom;
     operations.mult = Of.inherited.mult;
@@ -181,6 +204,8 @@ PetscErrorCode MatConvert_AIJ_Sheaf(Mat source, MatType /*type*/, MatReuse reuse
     if (operations.destroy == Of.inherited.destroy) operations.destroy = MatDestroy_Sheaf<Of>;
     operations.getdiagonal = MatGetDiagonal_Sheaf<Of>;
     operations.sor = MatSOR_Sheaf<Of>;
+    operations.axpy = MatAXPY_Sheaf<Of>;
+    operations.transpose = MatTranspose_Sheaf<Of>;
     operations.setoption = MatSetOption_Sheaf<Of>;
     operations.convertfrom = MatConvert_Any_Sheaf;
     operations.mult = [](Mat a, Vec x, Vec y) { return multiply_add<false>(a, x, nullptr, y); };
@@ -258,7 +283,7 @@ PetscErrorCode MatSheafGetDeviceBytes(Mat matrix, PetscInt64* bytes) {
     }
     if (!is_sheaf_matrix(matrix)) throw sheaf::Error(sheaf::Error::Cause::bad_input, "the matrix is not an aijsheaf");
     const DeviceCopies& copies = copies_of(matrix);
-    *bytes = PetscInt64(copies.diagonal.copy.bytes() + sor_device_bytes(matrix));
+    *bytes = PetscInt64(copies.diagonal.copy.bytes() + sor_device_bytes(matrix) + device_rows_bytes(matrix));
     for (const auto& copy : {copies.forward.copy, copies.transposed.copy}) {
       if (copy) *bytes += PetscInt64(copy->device_bytes());
     }

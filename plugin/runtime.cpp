@@ -8,7 +8,8 @@
 namespace sheaf::plugin {
 namespace {
 
-constexpr std::array event_names{"SheafVecToDevice", "SheafVecToHost", "SheafMatToDevice", "SheafMatMult",
+constexpr std::array event_names{"SheafVecToDevice", "SheafVecToHost", "SheafMatToDevice", "SheafMatToHost",
+                                 "SheafMatMult",     "SheafMatDense",  "SheafMatProdSym",  "SheafMatProdNum",
                                  "SheafKSPSetUp",    "SheafKSPSolve",  "SheafPCSetUp",     "SheafPCApply"};
 constexpr const char* device_choices[] = {"auto", "cpu", "gpu"};
 
@@ -17,6 +18,7 @@ struct Runtime {
   PetscBool gpu_aware_mpi = PETSC_FALSE;
   std::array<PetscLogEvent, event_names.size()> events{};
   std::shared_ptr<Device> device;
+  std::shared_ptr<Device> cpu_beside_gpu;
   std::unique_ptr<VectorKernels> vector_kernels;
 };
 
@@ -75,6 +77,7 @@ void load_tuning(Device& into) {
 
 PetscErrorCode stop_runtime() {
   if (current->device) current->device->close();
+  if (current->cpu_beside_gpu) current->cpu_beside_gpu->close();
   delete std::exchange(current, nullptr);
   return PETSC_SUCCESS;
 }
@@ -123,6 +126,19 @@ Device& device() {
     state.device = std::move(opened);
   }
   return *state.device;
+}
+
+Device& device_for(Offset entries) {
+  constexpr Offset least_for_gpu = 50'000;
+  Device& chosen = device();
+  if (!chosen.is_gpu() || chosen.properties().poison || entries >= least_for_gpu) return chosen;
+  Runtime& state = runtime();
+  if (!state.cpu_beside_gpu) {
+    DeviceRequest request = state.request;
+    request.kind = DeviceKind::cpu;
+    state.cpu_beside_gpu = open_device(request);
+  }
+  return *state.cpu_beside_gpu;
 }
 
 VectorKernels& vector_kernels() {

@@ -12,6 +12,8 @@ bool start_runtime();
 
 /// Opened on first use.
 Device& device();
+/// For one pass over this many entries of matrices, whose result the host needs: the CPU if they are too few for a GPU.
+Device& device_for(Offset entries);
 VectorKernels& vector_kernels();
 bool gpu_aware_mpi();
 
@@ -22,7 +24,11 @@ enum class Event {
   vector_to_device,
   vector_to_host,
   matrix_to_device,
+  matrix_to_host,
   multiply,
+  dense_product,
+  product_symbolic,
+  product_numeric,
   solver_set_up,
   solve,
   preconditioner_set_up,

@@ -47,6 +47,19 @@ PetscErrorCode delete_with_container(PetscContainer container) {
 #endif
 }
 
+/// Hands a product its data, which it deletes when it is cleared.
+template <class T>
+void keep_with_product(Mat_Product& product, T* data) {
+  product.data = data;
+  product.destroy = [](auto pointer) -> PetscErrorCode {
+    delete (PETSC_VERSION_LT(3, 25, 0) ? reinterpret_cast<T*>(pointer) : *reinterpret_cast<T**>(pointer));
+    return PETSC_SUCCESS;
+  };
+}
+
+/// Whether a matrix keeps the objects composed with it when MatAXPY() or MatTranspose() rebuilds it.
+inline constexpr bool merging_keeps_attachments = PETSC_VERSION_GE(3, 19, 0);
+
 /// Sets the operation that 3.20 added, where it exists.
 template <class Operations, class Function>
 void set_maxpby([[maybe_unused]] Operations& operations, [[maybe_unused]] Function function) {

@@ -10,6 +10,16 @@
 
 namespace sheaf {
 
+/// Large arrays are streamed, and huge pages spare them most TLB misses and page faults.
+inline void advise_huge_pages([[maybe_unused]] void* first, [[maybe_unused]] std::size_t bytes) {
+#ifdef MADV_HUGEPAGE
+  constexpr std::size_t huge_page = std::size_t{2} << 20;
+  if (first != nullptr && bytes >= 2 * huge_page && std::align(huge_page, huge_page, first, bytes) != nullptr) {
+    madvise(first, bytes / huge_page * huge_page, MADV_HUGEPAGE);
+  }
+#endif
+}
+
 class HostMemoryDevice final : public Device {
  public:
   explicit HostMemoryDevice(DeviceProperties properties) : Device(std::move(properties)) {}
@@ -24,14 +34,7 @@ class HostMemoryDevice final : public Device {
   void* obtain(const char* /*label*/, std::size_t bytes, Memory /*memory*/) override {
     constexpr std::size_t cache_line = 64;
     void* pointer = std::aligned_alloc(cache_line, round_up(bytes, cache_line));
-#ifdef MADV_HUGEPAGE
-    // Large arrays are streamed, and huge pages spare them most TLB misses and page faults.
-    constexpr std::size_t huge_page = std::size_t{2} << 20;
-    void* first = pointer;
-    if (pointer != nullptr && bytes >= 2 * huge_page && std::align(huge_page, huge_page, first, bytes) != nullptr) {
-      madvise(first, bytes / huge_page * huge_page, MADV_HUGEPAGE);
-    }
-#endif
+    advise_huge_pages(pointer, bytes);
     return pointer;
   }
   void give_back(void* pointer, Memory /*memory*/) noexcept override { std::free(pointer); }

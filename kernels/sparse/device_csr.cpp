@@ -48,6 +48,18 @@ DeviceCsr::DeviceCsr(Device& device, const CsrView& matrix) {
   if (on_backend(device, [&](auto tag) { return is_tidy(tag, device, view_); })) return;
   check_columns(matrix);
   *this = upload(device, sort_and_merge(matrix), matrix.values != nullptr);
+  was_untidy_ = true;
+}
+
+void DeviceCsr::update_values(Device& device, const CsrView& matrix) {
+  if (was_untidy_ || matrix.values == nullptr) {
+    *this = {device, matrix};
+  } else if (device.shares_host_memory()) {
+    view_ = {matrix.rows, matrix.columns, matrix.entries(), matrix.row_starts, matrix.column_indices, matrix.values};
+  } else {
+    allocate_values(device);
+    values_.upload(matrix.values);
+  }
 }
 
 DeviceCsr::DeviceCsr(Index columns, Array<Index> row_starts, Array<Index> column_indices, Array<Scalar> values)

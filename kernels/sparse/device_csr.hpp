@@ -41,6 +41,8 @@ class DeviceCsr {
   const DeviceCsrView& view() const { return view_; }
   // NOLINTNEXTLINE(google-explicit-constructor): converts as a string does to a string_view.
   operator const DeviceCsrView&() const { return view_; }
+  /// Takes new values from a matrix with the pattern that this was made from.
+  void update_values(Device& device, const CsrView& matrix);
   /// Null unless it owns values.
   Scalar* mutable_values() { return values_.data(); }
   /// Gives it values of its own, which start undefined, unless it has them.
@@ -52,6 +54,7 @@ class DeviceCsr {
   Array<Index> column_indices_;
   Array<Scalar> values_;
   DeviceCsrView view_;
+  bool was_untidy_ = false;
 };
 
 /// With values if the matrix has them.

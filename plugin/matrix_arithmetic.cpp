@@ -1,0 +1,121 @@
+#include "plugin/matrix_arithmetic.hpp"
+
+#include "mpi/distributed_transpose.hpp"
+#include "mpi/row_block_sum.hpp"
+#include "plugin/device_rows.hpp"
+#include "plugin/handles.hpp"
+#include "plugin/matrix_sor.hpp"
+#include "plugin/runtime.hpp"
+
+namespace sheaf::plugin {
+namespace {
+
+/// Below this many entries on each rank, PETSc's own sum is as quick.
+constexpr Offset least_for_sum = 2000;
+
+/// Of the same type, without sizes.
+void create_like(Mat matrix, Mat* made) {
+  check(MatCreate(as_object(matrix)->comm, made));
+  check(MatSetType(*made, as_object(matrix)->type_name));
+}
+
+/// Makes `matrix` the matrix that `fill` builds, keeping what PETSc's private MatHeaderMerge() keeps.
+void rebuild(Mat matrix, const std::function<void(Mat)>& fill) {
+  Owned<Mat> holder;
+  create_like(matrix, holder.out());
+  Mat made = holder.get();
+  *made->ops = *matrix->ops;
+  fill(made);
+  PetscObject from = as_object(matrix);
+  PetscObject to = as_object(made);
+  std::swap(from->name, to->name);
+  std::swap(from->prefix, to->prefix);
+  std::swap(matrix->product, made->product);
+  std::swap(matrix->redundant, made->redundant);
+  if (merging_keeps_attachments) {
+    drop_device_rows(matrix);
+    drop_sor(matrix);
+    check(PetscObjectListDuplicate(from->olist, &to->olist));
+  }
+  made = holder.release();
+  check(MatHeaderReplace(matrix, &made));
+}
+
+/// The patterns for which a matrix was made as the transpose of another.
+struct Origin {
+  std::optional<std::array<PatternVersion, 2>> patterns;
+};
+
+Origin& origin_of(Mat transpose) { return attached<Origin>(as_object(transpose), "SheafTransposeOrigin"); }
+
+std::array<PatternVersion, 2> patterns_of(Mat matrix, Mat transpose) {
+  return {version_of(matrix).pattern(), version_of(transpose).pattern()};
+}
+
+}  // namespace
+
+bool add_matrix(Mat y, Scalar alpha, Mat x, MatStructure structure) {
+  if (structure == SAME_NONZERO_PATTERN || y->structure_only || x->structure_only) return false;
+  const Communicator& ranks = ranks_of(as_object(y));
+  const Offset entries = entries_of(y) + entries_of(x);
+  // PETSc then compares the patterns, and adds in place if they are equal.
+  if (structure == UNKNOWN_NONZERO_PATTERN && derives_from(y, MATSEQAIJ) && entries == 2 * entries_of(y)) return false;
+  if (!ranks.any(entries >= least_for_sum || device().properties().poison)) return false;
+
+  Device* where = nullptr;
+  std::optional<RowBlockSum> sum;
+  DeviceRowBlockView pattern;
+  ranks.together([&] {
+    where = &device_for(entries);
+    sum.emplace(*where, device_rows(y, *where), device_rows(x, *where));
+    if (structure != SUBSET_NONZERO_PATTERN) pattern = sum->structure();
+  });
+  const FillValues fill = [&](Scalar* owned, Scalar* remote) { sum->values(1, alpha, owned, remote); };
+  if (structure == SUBSET_NONZERO_PATTERN) {
+    // Whether new entries are an error is for the matrix's options to say.
+    if (ranks.any(sum->missing_from_a() > 0)) return false;
+    set_values(y, *where, fill);
+  } else {
+    rebuild(y, [&](Mat made) {
+      check(MatSetLayouts(made, y->rmap, y->cmap));
+      set_rows(made, *where, pattern, fill);
+    });
+  }
+  check(PetscLogFlops(2 * PetscLogDouble(entries_of(x))));
+  return true;
+}
+
+bool transpose_matrix(Mat matrix, MatReuse reuse, Mat* result) {
+  if (matrix->structure_only) return false;
+  const Communicator& ranks = ranks_of(as_object(matrix));
+  Device* where = nullptr;
+  ranks.together([&] { where = &device_for(entries_of(matrix)); });
+  if (!ranks.any(!where->shares_host_memory())) return false;
+  if (reuse == MAT_REUSE_MATRIX &&
+      ranks.any(!(*result)->assembled || origin_of(*result).patterns != patterns_of(matrix, *result))) {
+    return false;
+  }
+
+  DeviceRowBlockView rows;
+  ranks.together([&] { rows = device_rows(matrix, *where); });
+  DistributedTranspose plan(*where, ranks, gpu_aware_mpi());
+  const DeviceRowBlockView transpose = plan.transpose(rows);
+  const auto fill = [&](Mat made) {
+    set_sizes(made, matrix->cmap, matrix->rmap);
+    set_rows(made, *where, transpose, copy_of(*where, transpose));
+  };
+  if (reuse == MAT_REUSE_MATRIX) {
+    set_values(*result, *where, copy_of(*where, transpose));
+  } else if (reuse == MAT_INPLACE_MATRIX) {
+    rebuild(matrix, fill);
+  } else {
+    Owned<Mat> made;
+    create_like(matrix, made.out());
+    fill(made.get());
+    origin_of(made.get()).patterns = patterns_of(matrix, made.get());
+    *result = made.release();
+  }
+  return true;
+}
+
+}  // namespace sheaf::plugin
