@@ -54,6 +54,7 @@ class Plan {
       inspect(operands, factors);
       for (const Operand& operand : operands) fingerprints_.push_back(fingerprint_of(operand));
     }
+    const Logged logged(Event::product_numeric);
     store(product_.values(factors), result);
   }
 
@@ -82,10 +83,15 @@ class Plan {
   }
 
   FillValues values_of(const DistributedFactors& factors) {
-    return [&](Scalar* owned, Scalar* remote) { product_.values(factors, owned, remote); };
+    return [&](Scalar* owned, Scalar* remote) {
+      const Logged logged(Event::product_numeric);
+      product_.values(factors, owned, remote);
+      where_->fence();
+    };
   }
 
   DeviceRowBlockView inspect(std::span<const Operand> operands, const DistributedFactors& factors) {
+    const Logged logged(Event::product_symbolic);
     patterns_.clear();
     fingerprints_.clear();
     const DeviceRowBlockView pattern = product_.structure(factors);
@@ -139,7 +145,6 @@ PetscErrorCode MatProductNumeric_Sheaf(Mat a, Mat b, Mat result) {
   return guarded(__func__, [&] {
     auto* plan = static_cast<Plan*>(result->product->data);
     if (plan == nullptr) reject("the product has no symbolic phase; call MatProductSymbolic()");
-    const Logged logged(Event::product_numeric);
     plan->numeric(operands_of(plan->type(), a, b, result->product->C), result);
   });
 }
@@ -157,7 +162,6 @@ bool start_sparse_product(Mat result) {
   };
   if (result->force_diagonals || !std::ranges::all_of(operands, is_readable)) return false;
 
-  const Logged logged(Event::product_symbolic);
   check_splits(operands);
   set_sizes(result, operands.front().rows(), operands.back().columns());
   set_result_type(result, is_parallel ? MATMPIAIJSHEAF : MATSEQAIJSHEAF);

@@ -22,8 +22,11 @@ add_executable(sheaf-plugin-tests
     line_smoother_test.cpp
     line_test.cpp
     main.cpp
+    matrix_arithmetic_test.cpp
     matrix_conversion_test.cpp
+    matrix_hierarchy_test.cpp
     matrix_multiply_test.cpp
+    matrix_product_test.cpp
     matrix_sor_test.cpp
     residency_test.cpp
     sor_test.cpp

@@ -1,4 +1,4 @@
-// Matrices made from an aijsheaf matrix, or turned into one: conversions, copies, parts, products and factors.
+// Matrices made from an aijsheaf matrix, or turned into one: conversions, copies, parts and factors.
 #include "tests/plugin/systems.hpp"
 
 namespace sheaf::test {
@@ -192,104 +192,6 @@ TEST(MatrixConversion, LocalRows) {
   EXPECT_TRUE(equal);
 }
 
-using MultiplyMatrices = PetscErrorCode (*)(Mat, Mat, MatReuse, PetscReal, Mat*);
-
-void expect_same_product(MultiplyMatrices multiply, MatType left_type, const Sparse& left, MatType right_type,
-                         const Sparse& right) {
-  SCOPED_TRACE(std::string(left_type) + " and " + right_type);
-  const auto stock = [](MatType type) { return type == std::string(MATAIJSHEAF) ? MATAIJ : type; };
-  const Held<Mat> a = make_matrix(left_type, left);
-  const Held<Mat> b = make_matrix(right_type, right);
-  const Held<Mat> stock_a = make_matrix(stock(left_type), left);
-  const Held<Mat> stock_b = make_matrix(stock(right_type), right);
-  Held<Mat> actual;
-  Held<Mat> expected;
-  for (const MatReuse reuse : {MAT_INITIAL_MATRIX, MAT_REUSE_MATRIX}) {
-    ok(multiply(stock_a, stock_b, reuse, PETSC_DEFAULT, expected.address()));
-    ok(multiply(a, b, reuse, PETSC_DEFAULT, actual.address()));
-    EXPECT_TRUE(acts_as(actual, entries_of(expected)));
-    ok(MatScale(a, 2));
-    ok(MatScale(stock_a, 2));
-  }
-  if (is_sheaf(a) && is_sheaf(b)) {
-    EXPECT_TRUE(is_sheaf(actual)) << type_of(actual);
-  }
-}
-
-const Sparse square = grid(5, 4, 0.5);
-const Sparse tall = random_sparse(20, 7, 2, 1);
-
-void expect_sparse_products(MultiplyMatrices multiply, const Sparse& right) {
-  expect_same_product(multiply, MATAIJSHEAF, square, MATAIJSHEAF, right);
-  expect_same_product(multiply, MATAIJSHEAF, square, MATAIJ, right);
-  expect_same_product(multiply, MATAIJ, square, MATAIJSHEAF, right);
-}
-
-TEST(MatrixProduct, AB) { expect_sparse_products(MatMatMult, tall); }
-TEST(MatrixProduct, AtB) { expect_sparse_products(MatTransposeMatMult, tall); }
-TEST(MatrixProduct, PtAP) { expect_sparse_products(MatPtAP, tall); }
-TEST(MatrixProduct, RARt) { expect_sparse_products(MatRARt, tall.transposed()); }
-
-TEST(MatrixProduct, ABt) {
-  if (ranks() > 1) GTEST_SKIP() << "aij has this product on one rank only";
-  expect_sparse_products(MatMatTransposeMult, tall.transposed());
-}
-
-TEST(MatrixProduct, ABC) {
-  expect_sparse_products([](Mat a, Mat b, MatReuse reuse, PetscReal fill,
-                            Mat* result) { return MatMatMatMult(a, b, a, reuse, fill, result); },
-                         grid(4, 5, 1));
-}
-
-TEST(MatrixProduct, WithDenseMatrices) {
-  expect_same_product(MatMatMult, MATAIJSHEAF, square, MATDENSE, tall);
-  expect_same_product(MatTransposeMatMult, MATAIJSHEAF, square, MATDENSE, tall);
-  expect_same_product(MatMatMult, MATDENSE, tall.transposed(), MATAIJSHEAF, square);
-  expect_same_product(MatPtAP, MATAIJSHEAF, square, MATDENSE, tall);
-}
-
-TEST(MatrixProduct, WithAnImplicitTranspose) {
-  const Held<Mat> a = make_matrix(MATAIJSHEAF, square);
-  const Held<Mat> b = make_matrix(MATAIJSHEAF, tall);
-  Held<Mat> transpose;
-  Held<Mat> product;
-  Held<Mat> expected;
-  ok(MatCreateTranspose(b, transpose.address()));
-  ok(MatMatMult(transpose, a, MAT_INITIAL_MATRIX, PETSC_DEFAULT, product.address()));
-  ok(MatMatMult(make_matrix(MATAIJ, tall.transposed()), make_matrix(MATAIJ, square), MAT_INITIAL_MATRIX, PETSC_DEFAULT,
-                expected.address()));
-  EXPECT_TRUE(acts_as(product, entries_of(expected)));
-}
-
-TEST(MatrixProduct, ColumnsOfADenseResultAreUsable) {
-  const Held<Mat> a = make_matrix(MATAIJSHEAF, square);
-  const Held<Mat> b = make_matrix(MATDENSE, tall);
-  Held<Mat> product;
-  ok(MatMatMult(a, b, MAT_INITIAL_MATRIX, PETSC_DEFAULT, product.address()));
-  Values unit(tall.columns);
-  unit[2] = 1;
-  Vec column = nullptr;
-  ok(MatDenseGetColumnVecRead(product, 2, &column));
-  EXPECT_TRUE(close(values_of(column), square.times(tall.times(unit))));
-  ok(MatDenseRestoreColumnVecRead(product, 2, &column));
-}
-
-TEST(MatrixProduct, WithAnInterpolationOfSeveralUnknowns) {
-  std::vector<Sparse> results;
-  for (const MatType type : {MATAIJSHEAF, MATAIJ}) {
-    const Sparse scalar = random_sparse(6 * ranks(), 2 * ranks(), 2, 1);
-    const Held<Mat> a = make_matrix(type, blocked(grid(6, ranks()), 2), in_pairs);
-    Held<Mat> interpolation;
-    Held<Mat> coarse;
-    ok(MatCreateMAIJ(make_matrix(type, scalar), 2, interpolation.address()));
-    ok(MatPtAP(a, interpolation, MAT_INITIAL_MATRIX, PETSC_DEFAULT, coarse.address()));
-    results.push_back(entries_of(coarse));
-    EXPECT_TRUE(acts_as(coarse, results.back()));
-  }
-  const Values x = random_values(results[0].columns, 1);
-  EXPECT_TRUE(close(results[0].times(x), results[1].times(x)));
-}
-
 TEST(MatrixFactor, PreconditionersActAsOnAij) {
   Sparse entries = grid(8, 7, 0.5);
   const Values b = random_values(entries.rows, 1);
@@ -306,6 +208,7 @@ TEST(MatrixFactor, PreconditionersActAsOnAij) {
 
 TEST(MatrixFactor, InPlace) {
   if (ranks() > 1) GTEST_SKIP() << "aij factors on one rank only";
+  const Sparse square = grid(5, 4, 0.5);
   const Values b = random_values(square.rows, 1);
   const Held<Mat> matrix = make_matrix(MATAIJSHEAF, square);
   expect_sheaf_products(matrix, square);

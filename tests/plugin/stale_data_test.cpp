@@ -151,6 +151,23 @@ TEST_P(StaleData, ProductsAndSolvesFollow) {
   }
 }
 
+TEST_P(StaleData, MatrixProductsFollow) {
+  const Held<Mat> other = make_matrix(MATAIJSHEAF, start);
+  const Held<Mat> stock_other = make_matrix(MATAIJ, start);
+  for (const MatType type : {MATAIJSHEAF, MATAIJ}) {
+    SCOPED_TRACE(type);
+    const Held<Mat> matrix = matrix_before(GetParam(), type);
+    Held<Mat> actual;
+    Held<Mat> expected;
+    ok(MatMatMult(matrix, other, MAT_INITIAL_MATRIX, PETSC_DEFAULT, actual.address()));
+    GetParam().apply(matrix);
+    ok(MatMatMult(matrix, other, MAT_REUSE_MATRIX, PETSC_DEFAULT, actual.address()));
+    ok(MatMatMult(make_matrix(MATAIJ, entries_of(matrix)), stock_other, MAT_INITIAL_MATRIX, PETSC_DEFAULT,
+                  expected.address()));
+    EXPECT_TRUE(acts_as(actual, entries_of(expected)));
+  }
+}
+
 TEST_P(StaleData, SweepsFollow) {
   const Values b = random_values(start.rows, 1);
   const auto swept = [&](Mat matrix) {
