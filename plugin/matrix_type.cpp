@@ -51,6 +51,25 @@ PetscErrorCode multiply_add(Mat matrix, Vec x, Vec addend, Vec y) {
   });
 }
 
+PetscErrorCode MatMult_Sheaf(Mat matrix, Vec x, Vec y) { return multiply_add<false>(matrix, x, nullptr, y); }
+
+PetscErrorCode MatResidual_Sheaf(Mat matrix, Vec b, Vec x, Vec residual) {
+  return guarded(__func__, [&] {
+    // The program may have set a product of its own. MatMult() also raises the errors.
+    if (matrix->ops->mult != MatMult_Sheaf || !matrix->assembled || matrix->factortype != MAT_FACTOR_NONE ||
+        x == residual) {
+      check(MatMult(matrix, x, residual));
+      return check(VecAYPX(residual, -1, b));
+    }
+    const auto copy = device_matrix(matrix, false);
+    multiply_vectors(matrix, false, x, b, residual, [&](Product product) {
+      product.alpha = -1;
+      copy->multiply(product);
+    });
+    check(PetscLogFlops(2 * copies_of(matrix).entries));
+  });
+}
+
 template <Family& Of>
 PetscErrorCode MatGetDiagonal_Sheaf(Mat matrix, Vec result) {
   return guarded(__func__, [&] {
@@ -172,6 +191,7 @@ PetscErrorCode MatConvert_Sheaf_AIJ(Mat source, MatType /*type*/, MatReuse reuse
     operations.setoption = Of.inherited.setoption;
     operations.convertfrom = Of.inherited.convertfrom;
     operations.mult = Of.inherited.mult;
+    operations.residual = Of.inherited.residual;
     operations.multtranspose = Of.inherited.multtranspose;
     operations.multadd = Of.inherited.multadd;
     operations.multtransposeadd = Of.inherited.multtransposeadd;
@@ -208,7 +228,8 @@ PetscErrorCode MatConvert_AIJ_Sheaf(Mat source, MatType /*type*/, MatReuse reuse
     operations.transpose = MatTranspose_Sheaf<Of>;
     operations.setoption = MatSetOption_Sheaf<Of>;
     operations.convertfrom = MatConvert_Any_Sheaf;
-    operations.mult = [](Mat a, Vec x, Vec y) { return multiply_add<false>(a, x, nullptr, y); };
+    operations.mult = MatMult_Sheaf;
+    operations.residual = MatResidual_Sheaf;
     operations.multtranspose = [](Mat a, Vec x, Vec y) { return multiply_add<true>(a, x, nullptr, y); };
     operations.multadd = multiply_add<false>;
     operations.multtransposeadd = multiply_add<true>;
@@ -248,21 +269,27 @@ std::shared_ptr<DistributedMatrix> device_matrix(Mat matrix, bool transposed) {
   if (version == cached.version) return cached.copy;
 
   const Logged logged(Event::matrix_to_device);
-  const AijRows rows(matrix);
   const Communicator& ranks = ranks_of(as_object(matrix));
-  if (!cached.version || version.structure != cached.version->structure || ranks.size() == 1) {
+  const bool is_collective = !cached.version || version.structure != cached.version->structure || ranks.size() == 1;
+  const bool same_pattern = cached.version && version.pattern() == cached.version->pattern();
+  // Rows that a product of matrices has left on the device need not be uploaded again.
+  std::optional<DeviceRowBlockView> on_device;
+  const auto prepare = [&] {
+    if (has_device_rows(matrix)) on_device = device_rows(matrix, device());
+    if (cached.copy) return;
+    Device& where = device();
+    cached.copy = std::make_shared<DistributedMatrix>(where, ranks, DistributedOptions{transposed, gpu_aware_mpi()});
+  };
+  if (is_collective) {
     cached.version.reset();
-    ranks.together([&] {
-      if (cached.copy) return;
-      Device& where = device();
-      cached.copy = std::make_shared<DistributedMatrix>(where, ranks, DistributedOptions{transposed, gpu_aware_mpi()});
-    });
-    cached.copy->assign(rows.view());
+    ranks.together(prepare);
+    on_device ? cached.copy->assign(*on_device, same_pattern) : cached.copy->assign(AijRows(matrix).view());
   } else {
-    cached.copy->assign_local(rows.view());
+    prepare();
+    on_device ? cached.copy->assign_local(*on_device, same_pattern) : cached.copy->assign_local(AijRows(matrix).view());
   }
   cached.version = version;
-  copies.entries = PetscLogDouble(rows.view().owned.entries()) + rows.view().remote.entries();
+  copies.entries = PetscLogDouble(entries_of(matrix));
   return cached.copy;
 }
 

@@ -1,4 +1,4 @@
-// Sums and transposes of aijsheaf matrices, against aij's.
+// Sums, transposes and residuals of aijsheaf matrices, against aij's.
 #include "tests/plugin/matrix_comparison.hpp"
 
 namespace sheaf::test {
@@ -66,6 +66,21 @@ TEST(MatrixSum, LeavesAProductReusable) {
   ok(MatAXPY(product, 1, make_matrix(MATAIJSHEAF, random_sparse(20, 20, 2, 1)), DIFFERENT_NONZERO_PATTERN));
   ok(MatMatMult(a, a, MAT_REUSE_MATRIX, PETSC_DEFAULT, product.address()));
   EXPECT_TRUE(acts_as(product, expected));
+}
+
+TEST(MatrixResidual, IsOneProduct) {
+  const Held<Mat> a = make_matrix(MATAIJSHEAF, tall);
+  const Values x = random_values(tall.columns, 1);
+  const Values b = random_values(tall.rows, 2);
+  Values expected = tall.times(x);
+  for (int row = 0; row < tall.rows; ++row) expected[row] = b[row] - expected[row];
+  for (const VecType type : {VECSHEAF, VECSTANDARD}) {
+    const Held<Vec> residual = make_vector(type, Values(tall.rows, NAN));
+    const int before = count_of("VecAYPX");
+    ok(MatResidual(a, make_vector(type, b), make_vector(type, x), residual));
+    EXPECT_TRUE(close(values_of(residual), expected));
+    EXPECT_EQ(count_of("VecAYPX"), before);
+  }
 }
 
 TEST(MatrixTranspose, NewReusedAndInPlace) {
