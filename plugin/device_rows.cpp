@@ -205,6 +205,14 @@ void set_rows(Mat matrix, Device& where, const DeviceRowBlockView& pattern, cons
   fill ? fill_and_assemble(matrix, where, fill) : assemble_in_place(matrix);
 }
 
+void excuse_new_state(Mat matrix, Device& where, int pending) {
+  Cache& cache = cache_of(matrix, where);
+  if (where.shares_host_memory() || !cache.values) return;
+  as_object(matrix)->state += pending;
+  cache.values = version_of(matrix);
+  as_object(matrix)->state -= pending;
+}
+
 FillValues copy_of(Device& where, const DeviceRowBlockView& rows) {
   return [&where, rows](Scalar* owned, Scalar* remote) {
     if (rows.owned.entries > 0) where.copy(owned, rows.owned.values, rows.owned.entries * sizeof(Scalar));

@@ -80,6 +80,7 @@ bool add_matrix(Mat y, Scalar alpha, Mat x, MatStructure structure) {
       check(MatSetLayouts(made, y->rmap, y->cmap));
       set_rows(made, *where, pattern, fill);
     });
+    excuse_new_state(y, *where, 0);
   }
   check(PetscLogFlops(2 * PetscLogDouble(entries_of(x))));
   return true;

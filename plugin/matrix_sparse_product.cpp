@@ -27,6 +27,7 @@ class Plan {
         product_(where, ranks_, {}, gpu_aware_mpi()) {}
 
   MatProductType type() const { return type_; }
+  Device& where() const { return *where_; }
 
   void symbolic(std::span<const Operand> operands, Mat result) {
     const DistributedFactors factors = factors_of(operands);
@@ -149,6 +150,15 @@ PetscErrorCode MatProductNumeric_Sheaf(Mat a, Mat b, Mat result) {
   });
 }
 
+/// For MatProductNumeric(), which then raises the result's state.
+PetscErrorCode MatProductNumeric_SheafCounted(Mat result) {
+  return guarded(__func__, [&] {
+    const Mat_Product& product = *result->product;
+    check(MatProductNumeric_Sheaf(product.A, product.B, result));
+    excuse_new_state(result, static_cast<Plan*>(product.data)->where(), 1);
+  });
+}
+
 }  // namespace
 
 bool start_sparse_product(Mat result) {
@@ -175,6 +185,7 @@ bool start_sparse_product(Mat result) {
   plan->symbolic(operands, result);
   keep_with_product(product, plan.release());
   set_numeric_phase<MatProductNumeric_Sheaf>(result);
+  result->ops->productnumeric = MatProductNumeric_SheafCounted;
   return true;
 }
 

@@ -68,8 +68,32 @@ def test_same_iterations_as_aij(tutorial, name, preconditioner, ranks):
     assert iteration_counts(output) == expected
     assert f"type: {'seq' if ranks == 1 else 'mpi'}aijsheaf" in output
     assert event_count(output, "SheafMatMult") >= int(expected[0][1])
+    assert (event_count(output, "SheafMatProdNum") > 0) == (preconditioner in ("gamg", "mg"))
     # ex2 makes its vectors by arithmetic alone, and the sweeps leave them on the device.
     assert (event_count(output, "SheafVecToDevice") == 0) == ((name, preconditioner) == ("ksp-ex2", "sor"))
+
+
+@pytest.mark.parametrize(
+    ("name", "config", "options", "ranks"),
+    [
+        ("ksp-ex45", "gamg", "", 4),
+        ("ksp-ex56", "gamg", "-use_mat_nearnullspace -two_solves -mg_coarse_pc_type hypre", 2),
+        ("ksp-ex45", "mg-galerkin", "-pc_mg_levels 3", 4),
+        pytest.param("snes-ex19", "mg-galerkin", "-pc_mg_levels 2 -mg_coarse_pc_type hypre", 1, marks=pytest.mark.device),
+    ],
+)
+def test_multigrid_option_files(tutorial, name, config, options, ranks):
+    options = ["-options_file", CONFIGS / f"{config}.opts", *options.split(), "-ksp_converged_reason"]
+    plain = [word.replace("aijsheaf", "aij").replace("sheaf", "standard") for word in TYPES]
+    stock = tutorial(name, *options, *plain, sheaf=False, ranks=ranks, check=False)
+    if "Unable to find requested PC type hypre" in stock.stderr:
+        pytest.skip("this PETSc has no hypre")
+    output = tutorial(name, *options, "-sheaf_poison", "-ksp_view", "-log_view", ranks=ranks).stdout
+    assert iteration_counts(output) == iteration_counts(stock.stdout)
+    assert {verdict for verdict, _ in iteration_counts(output)} == {"converged"}
+    assert event_count(output, "SheafMatProdNum") >= event_count(output, "MatPtAPNumeric") > 0
+    # The views of all levels' operators. Only the parts that a coarse solver factors are plain.
+    assert "type: mpiaij\n" not in output
 
 
 @pytest.mark.device

@@ -33,12 +33,14 @@ std::vector<PetscInt> solve_twice(KSP solver, Mat matrix) {
   Held<Vec> b;
   ok(MatCreateVecs(matrix, x.address(), b.address()));
   ok(VecSet(b, 1));
-  ok(KSPSetErrorIfNotConverged(solver, PETSC_TRUE));
   std::vector<PetscInt> iterations(2);
   for (PetscInt& count : iterations) {
     ok(KSPSolve(solver, b, x));
     ok(KSPGetIterationNumber(solver, &count));
-    ok(MatShift(matrix, 0.5));
+    KSPConvergedReason reason = KSP_CONVERGED_ITERATING;
+    ok(KSPGetConvergedReason(solver, &reason));
+    EXPECT_GT(reason, 0) << type_of(matrix);
+    ok(MatScale(matrix, 2));
   }
   return iterations;
 }
@@ -48,9 +50,9 @@ TEST(MatrixHierarchy, Gamg) {
       "-ksp_type cg -ksp_rtol 1e-4 -pc_type gamg -pc_gamg_coarse_eq_limit 10 -pc_gamg_reuse_interpolation";
   const Held<Mat> ours = make_matrix(MATAIJSHEAF, grid(20, 18));
   const Held<Mat> stock = make_matrix(MATAIJ, grid(20, 18));
+  const int before = count_of("SheafMatProdNum");
   const Held<KSP> solver = make_solver(ours, text);
   const Held<KSP> stock_solver = make_solver(stock, text);
-  const int before = count_of("SheafMatProdNum");
   EXPECT_EQ(solve_twice(solver, ours), solve_twice(stock_solver, stock));
   const int levels = expect_sheaf_levels(solver);
   EXPECT_GE(levels, 3);

@@ -90,8 +90,7 @@ TEST(MatrixProduct, WithDenseMatrices) {
   const int calls = is_poisoned() ? 3 : 0;
   EXPECT_EQ(expect_same_product(MatMatMult, {MATAIJSHEAF, tall.transposed()}, dense_tall, "SheafMatDense"), calls);
   EXPECT_EQ(expect_same_product(MatTransposeMatMult, {MATAIJSHEAF, tall}, dense_tall, "SheafMatDense"), calls);
-  EXPECT_EQ(expect_same_product(MatMatMult, {MATDENSE, square}, {MATAIJSHEAF, tall}, "SheafMatDense"),
-            ranks() == 1 ? calls : 0);
+  EXPECT_EQ(expect_same_product(MatMatMult, {MATDENSE, square}, {MATAIJSHEAF, tall}, "SheafMatDense"), calls);
   expect_same_product(MatPtAP, sparse, dense_tall);
   if (ranks() == 1) expect_same_product(MatMatTransposeMult, sparse, {MATDENSE, tall.transposed()});
 }
@@ -133,8 +132,7 @@ TEST(MatrixProduct, WithImplicitTransposes) {
   ok(MatCreateTranspose(a, transposes[0].address()));
   ok(MatCreateTranspose(b, transposes[1].address()));
   expect_same_matrix(product(MatMatMult, transposes[1], a), stock_product(MatMatMult, tall.transposed(), square));
-  // PETSc makes this of two products.
-  expect_same_matrix(product(MatPtAP, transposes[0], b), stock_product(MatPtAP, square.transposed(), tall));
+  expect_same_matrix(product(MatMatMult, a, transposes[0]), stock_product(MatMatMult, square, square.transposed()));
 }
 
 TEST(MatrixProduct, WithMaij) {
@@ -262,6 +260,14 @@ TEST(MatrixProduct, UploadsOnlyWhatHasChanged) {
   ok(MatScale(a, 2));
   ok(MatPtAP(a, p, MAT_REUSE_MATRIX, PETSC_DEFAULT, coarse.address()));
   EXPECT_EQ(count_of("SheafMatToDevice") - before, 3);
+  // This raises the state by as little as anything can.
+  Mat part = coarse;
+  if (ranks() > 1) ok(MatMPIAIJGetSeqAIJ(coarse, &part, nullptr, nullptr));
+  PetscScalar* values = nullptr;
+  ok(MatSeqAIJGetArray(part, &values));
+  if (rank() == 0) values[0] += 1;
+  ok(MatSeqAIJRestoreArray(part, &values));
+  EXPECT_TRUE(acts_as(coarse, entries_of(coarse)));
 }
 
 TEST(MatrixProduct, ErrorsLeaveTheResultUsable) {
