@@ -1,6 +1,6 @@
-// Roots bid for their strong neighbours in rounds, and a root that outbids all rivals takes them. First only nodes
-// whose neighbours are all free may bid, which gives a distance-2 independent set; then those in the larger gaps. The
-// remaining nodes join the aggregate that they are most strongly connected to.
+// Nodes whose strong neighbours are all free bid for them in rounds, and one that outbids all rivals becomes their
+// root. So the roots are nearly a distance-2 maximal independent set. The remaining nodes then join the aggregate that
+// they are most strongly connected to. The number of rounds is fixed, so the host does not wait for them.
 #include "solvers/amg/aggregation.hpp"
 
 #include <algorithm>
@@ -31,24 +31,21 @@ SHEAF_INLINE Key claim(Offset root, int round) { return Key(round) << stage_shif
 SHEAF_INLINE unsigned priority(Offset root) { return scramble(root) >> 16; }
 SHEAF_INLINE Key bid(Offset root, int round) { return claim(root, 255 - round) | Key{priority(root)} << root_bits; }
 
-/// Which nodes may bid in a round.
-struct Phase {
-  /// Of a root's strong neighbours.
-  Scalar least_free_share;
-  Index least_free;
-  /// Marks the nodes that cannot be roots in this phase. It is above all rounds.
-  std::uint8_t retired;
-  /// Only the best priorities can win while all nodes are free, so the others need not bid.
-  unsigned priority_limit = ~0U;
-};
+constexpr int join_rounds = 3;
+/// Only the best priorities can win while all nodes are free, so the others skip the first round.
+constexpr unsigned first_priorities = 1U << 13;
 
 struct Auction {
   StrengthGraph graph;
   Offset first_node;
   /// With ghosts.
   Key* keys;
-  /// The last round in which each node has bid, or its retirement.
-  std::uint8_t* marks;
+  /// Cleared once a node cannot become a root.
+  bool* is_eligible;
+
+  SHEAF_TEAM_INLINE bool takes_part(Index node, int round) const {
+    return is_eligible[node] && (round > 1 || priority(first_node + node) < first_priorities);
+  }
 
   /// Calls visit(key) for the neighbours that a root takes if they are free, while it returns true.
   template <class Visit>
@@ -59,26 +56,25 @@ struct Auction {
     });
   }
 
-  SHEAF_TEAM_INLINE void place_bids(Index node, const Crew& crew, int round, const Phase& phase) const {
-    const bool may_bid = marks[node] != phase.retired && priority(first_node + node) <= phase.priority_limit;
+  SHEAF_TEAM_INLINE void place_bids(Index node, const Crew& crew, int round) const {
+    const bool may_bid = takes_part(node, round);
     if (!may_bid && crew.width == 1) return;
-    const bool is_free = may_bid && !is_settled(backend::load_recent(keys + node), round);
-    Index free = 0;
+    Index lots = 0;
     Index taken = 0;
-    if (is_free) {
+    if (may_bid && !is_settled(backend::load_recent(keys + node), round)) {
       for_each_lot(node, crew, [&](const Key* key) {
-        const bool is_taken = is_settled(backend::load_recent(key), round);
-        taken += is_taken;
-        free += !is_taken;
-        return !is_taken || phase.least_free_share < 1;
+        ++lots;
+        taken += is_settled(backend::load_recent(key), round);
+        return taken == 0;
       });
     }
-    free = crew.combine(free, Add{});
+    lots = crew.combine(lots, Add{});
     taken = crew.combine(taken, Add{});
     if (!may_bid) return;
-    const bool bids = free >= phase.least_free && free >= phase.least_free_share * (free + taken);
-    if (crew.leads()) marks[node] = bids ? round : phase.retired;
-    if (!bids) return;
+    if (lots == 0 || taken > 0) {
+      if (crew.leads()) is_eligible[node] = false;
+      return;
+    }
     const Key own = bid(first_node + node, round);
     if (crew.leads()) lower_if_less(keys + node, own);
     for_each_lot(node, crew, [&](Key* key) {
@@ -89,12 +85,11 @@ struct Auction {
 
   SHEAF_TEAM_INLINE void award(Index node, const Crew& crew, int round) const {
     const Key own = bid(first_node + node, round);
-    const bool may_win = marks[node] == round && backend::load_recent(keys + node) == own;
+    const bool may_win = is_eligible[node] && backend::load_recent(keys + node) == own;
     Index losses = may_win ? 0 : 1;
     if (may_win) {
       for_each_lot(node, crew, [&](const Key* key) {
-        const Key seen = backend::load_recent(key);
-        losses += seen != own && !is_settled(seen, round);
+        losses += backend::load_recent(key) != own;
         return losses == 0;
       });
     }
@@ -102,7 +97,7 @@ struct Auction {
     const Key won = claim(first_node + node, round);
     if (crew.leads()) publish(keys + node, won);
     for_each_lot(node, crew, [&](Key* key) {
-      if (backend::load_recent(key) == own) publish(key, won);
+      publish(key, won);
       return true;
     });
   }
@@ -154,39 +149,29 @@ class Border {
   Array<Index> exports_;
 };
 
-void run_round(Device& device, const Auction& auction, Border& border, int round, const Phase& phase) {
-  backend::for_each_crew(
-      device, "sheaf::amg::bid", auction.graph.weights,
-      SHEAF_LAMBDA(Index node, const Crew& crew) { auction.place_bids(node, crew, round, phase); }, true);
-  border.agree_on_least(auction.keys);
-  backend::for_each_crew(
-      device, "sheaf::amg::award", auction.graph.weights,
-      SHEAF_LAMBDA(Index node, const Crew& crew) { auction.award(node, crew, round); }, true);
-  border.agree_on_least(auction.keys);
-}
-
 void hold_auction(Device& device, const Auction& auction, Border& border) {
   const SplitRows& weights = auction.graph.weights;
   backend::for_each(
       device, "sheaf::amg::open_auction", weights.columns_with_ghosts(), SHEAF_LAMBDA(Offset node) {
         auction.keys[node] = auction.graph.scales[node] == 0 ? left_out : untouched;
-        auction.marks[node] = 0;
+        auction.is_eligible[node] = true;
       });
-  int round = 0;
-  const auto run = [&](const Phase& phase, int rounds) {
-    for (int i = 0; i < rounds; ++i) {
-      run_round(device, auction, border, ++round, phase);
-    }
-  };
-  run({1, 1, 254, 1U << 13}, 1);
-  run({1, 1, 254}, int(knob("R1", 4)));
-  run({knob("SHARE", 0.5), int(knob("FREE", 2)), 255},
-      int(knob(weights.owned.entries > 20 * Offset{weights.owned.rows} ? "R2L" : "R2", 0)));
-  for (int remaining = 3; remaining > 0; --remaining) {
-    ++round;
+  const int bid_rounds = int(knob("R1", 5));
+  for (int round = 1; round <= bid_rounds; ++round) {
+    backend::for_each_crew(
+        device, "sheaf::amg::bid", weights,
+        SHEAF_LAMBDA(Index node, const Crew& crew) { auction.place_bids(node, crew, round); }, true);
+    border.agree_on_least(auction.keys);
+    backend::for_each_crew(
+        device, "sheaf::amg::award", weights,
+        SHEAF_LAMBDA(Index node, const Crew& crew) { auction.award(node, crew, round); }, true);
+    border.agree_on_least(auction.keys);
+  }
+  for (int round = 1; round <= join_rounds; ++round) {
     backend::for_each_task(
-        device, "sheaf::amg::join", weights.owned.rows,
-        SHEAF_LAMBDA(Offset node) { auction.join(static_cast<Index>(node), round, remaining == 1); });
+        device, "sheaf::amg::join", weights.owned.rows, SHEAF_LAMBDA(Offset node) {
+          auction.join(static_cast<Index>(node), bid_rounds + round, round == join_rounds);
+        });
     border.publish_owned(auction.keys);
   }
 }
@@ -272,15 +257,15 @@ Aggregates Aggregation<Tag>::aggregate(Device& device, const StrengthGraph& grap
   const Index with_ghosts = graph.weights.columns_with_ghosts();
   Aggregates aggregates;
   Array<Key> keys;
-  Array<std::uint8_t> marks;
+  Array<bool> is_eligible;
   Array<Index> numbers;
   ranks.together([&] {
     aggregates.of_node = {device, "sheaf::amg::aggregates", std::size_t(with_ghosts)};
     keys = {device, "sheaf::amg::keys", std::size_t(with_ghosts)};
-    marks = {device, "sheaf::amg::marks", std::size_t(with_ghosts)};
+    is_eligible = {device, "sheaf::amg::is_eligible", std::size_t(with_ghosts)};
     numbers = {device, "sheaf::amg::numbers", std::size_t(nodes.owned()) + 1};
   });
-  const Auction auction{graph, ranks.sum_before(nodes.owned()), keys.data(), marks.data()};
+  const Auction auction{graph, ranks.sum_before(nodes.owned()), keys.data(), is_eligible.data()};
   Border border(device, nodes, halo);
   hold_auction(device, auction, border);
 

@@ -22,7 +22,7 @@ constexpr int rigid_body_mode_count(int dimension) { return dimension * (dimensi
 /// The same on every rank.
 struct HierarchySettings {
   /// A connection is strong if it is at least this share of the strongest in its row. From 0 to 1.
-  Scalar strength_threshold = 0.3;
+  Scalar strength_threshold = 0.35;
   /// Coarsening ends at a level with no more rows than this.
   Offset coarsest_rows = 400;
   int max_levels = 20;

@@ -111,7 +111,8 @@ SplitRows LevelMatrix::weights(int traced) {
     if (result.view().entries == 0) result = block_pattern(device, part, block_size);
     Scalar* const values = result.allocate_values(device);
     with_stage<Strength>(*context_, [&](auto stage) {
-      stage.condense(device, part, first_column, block_size, candidates(), traced, result, values);
+      stage.condense(device, {block_size, level_.inverse_diagonal, candidates(), traced}, part, first_column, result,
+                     values);
     });
   };
   if (!condensed_) condensed_.emplace();

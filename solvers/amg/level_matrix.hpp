@@ -38,6 +38,7 @@ class LevelMatrix {
   /// A coarse level's, row by row and without ghosts.
   void copy_candidates(CandidateRows owned);
 
+  int number() const { return number_; }
   Level& level() { return level_; }
   const Level& level() const { return level_; }
   const SplitRows& rows() const { return rows_; }

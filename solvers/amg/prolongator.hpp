@@ -11,7 +11,7 @@
 namespace sheaf::amg {
 
 /// The most aggregates that a node interpolates from.
-inline constexpr int max_parents = 8;
+inline constexpr int max_parents = 4;
 
 struct Truncation {
   int parents = max_parents;

@@ -58,34 +58,53 @@ SHEAF_TEAM_INLINE Signature signature(const SplitRows& weights, Index node, cons
           crew.combine(found.coupling * signature_gap >= least_coupling ? bits.noticeable : 0, Union{})};
 }
 
-}  // namespace
-
-template <class Tag>
-void Strength<Tag>::condense(Device& device, const DeviceCsrView& part, Index first_column, int block_size,
-                             CandidateRows candidates, int traced, const DeviceCsrView& pattern, Scalar* weights) {
-  if (pattern.entries == 0) return;
+template <int Capacity, bool IsExact>
+void condense_blocks(Device& device, const NodeRows& nodes, const DeviceCsrView& part, Index first_column,
+                     const DeviceCsrView& pattern, Scalar* weights) {
   backend::for_each_crew(
       device, "sheaf::amg::condense", {pattern, {}}, SHEAF_LAMBDA(Index node, const Crew& crew) {
+        const int traced = IsExact ? Capacity : nodes.traced;
+        const int size = nodes.block_size;
+        const auto candidates = [&](Offset row) { return nodes.candidates.values + row * nodes.candidates.count; };
+        // Each candidate counts alike, whatever its units.
+        Scalar factors[Capacity] = {};
+        for (Index row = node * size; row < (node + 1) * size; ++row) {
+          const Scalar diagonal = 1 / nodes.inverse_diagonal[row];
+          for (int c = 0; c < traced; ++c) factors[c] += candidates(row)[c] * candidates(row)[c] * diagonal;
+        }
+        Scalar magnitude = 0;
+        for (int c = 0; c < traced; ++c) {
+          magnitude += std::fabs(factors[c]);
+          factors[c] = factors[c] != 0 ? 1 / factors[c] : 0;
+        }
         const Index blocks = crew.is_needed ? pattern.length(node) : 0;
         for (Index place = crew.lane; place < blocks; place += crew.width) {
           const Index block = pattern.row_starts[node] + place;
-          const Index begin = pattern.column_indices[block] * block_size;
-          Scalar trace = 0;
-          for (Index row = node * block_size; row < (node + 1) * block_size; ++row) {
-            const bool is_full = part.length(row) == Offset{blocks} * block_size;
-            const Scalar* const left = candidates.values + Offset{row} * candidates.count;
-            Index k = is_full ? part.row_starts[row] + place * block_size : part.first_from(row, begin);
-            for (const Index end = is_full ? k + block_size : part.first_from(row, begin + block_size); k < end; ++k) {
-              const Scalar* const right =
-                  candidates.values + Offset{first_column + part.column_indices[k]} * candidates.count;
-              Scalar product = 0;
-              for (int c = 0; c < traced; ++c) product += left[c] * right[c];
-              trace += part.values[k] * product;
+          const Index begin = pattern.column_indices[block] * size;
+          Scalar energies[Capacity] = {};
+          for (Index row = node * size; row < (node + 1) * size; ++row) {
+            const bool is_full = part.length(row) == Offset{blocks} * size;
+            Index k = is_full ? part.row_starts[row] + place * size : part.first_from(row, begin);
+            for (const Index end = is_full ? k + size : part.first_from(row, begin + size); k < end; ++k) {
+              const Scalar* const right = candidates(first_column + part.column_indices[k]);
+              for (int c = 0; c < traced; ++c) energies[c] += candidates(row)[c] * part.values[k] * right[c];
             }
           }
-          weights[block] = trace;
+          Scalar sum = 0;
+          for (int c = 0; c < traced; ++c) sum += Larger{}(-energies[c] * factors[c], 0);
+          weights[block] = first_column + begin == node * size ? magnitude : -magnitude * sum / traced;
         }
       });
+}
+
+}  // namespace
+
+template <class Tag>
+void Strength<Tag>::condense(Device& device, const NodeRows& nodes, const DeviceCsrView& part, Index first_column,
+                             const DeviceCsrView& pattern, Scalar* weights) {
+  // Three is by far the most common count, and its sums stay in registers.
+  if (nodes.traced == 3) return condense_blocks<3, true>(device, nodes, part, first_column, pattern, weights);
+  condense_blocks<max_candidates, false>(device, nodes, part, first_column, pattern, weights);
 }
 
 template <class Tag>

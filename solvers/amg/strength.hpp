@@ -1,6 +1,7 @@
 // Which connections between nodes are strong.
 #pragma once
 
+#include "solvers/amg/hierarchy.hpp"
 #include "solvers/amg/split_rows.hpp"
 
 namespace sheaf::amg {
@@ -34,12 +35,21 @@ struct alignas(8) Signature {
   unsigned noticeable;
 };
 
+struct NodeRows {
+  int block_size;
+  const Scalar* inverse_diagonal;
+  CandidateRows candidates;
+  /// How many of the candidates measure strength.
+  int traced;
+};
+
 template <class Tag>
 struct Strength {
-  /// Queues, for each block (i, j) of `pattern`, the trace of B(i)' A(i, j) B(j) over the first `traced` candidates. In
-  /// elasticity that is a Laplacian of the same mesh. `first_column` is the part's among those with ghosts.
-  static void condense(Device& device, const DeviceCsrView& part, Index first_column, int block_size,
-                       CandidateRows candidates, int traced, const DeviceCsrView& pattern, Scalar* weights);
+  /// Queues a weight for each block (i, j) of `pattern`, which is that of `part`: the mean, over candidates b, of the
+  /// negative part of b(i)' A(i, j) b(j). In elasticity that is much like a Laplacian on the same mesh. `first_column`
+  /// is the part's among those with ghosts.
+  static void condense(Device& device, const NodeRows& nodes, const DeviceCsrView& part, Index first_column,
+                       const DeviceCsrView& pattern, Scalar* weights);
 
   /// Queues StrengthGraph's scales, without ghosts, and the signatures unless they are null.
   static void weigh(Device& device, const SplitRows& weights, Scalar threshold, Scalar* scales, Signature* signatures);

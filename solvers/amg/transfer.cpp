@@ -99,7 +99,7 @@ bool Transfer::structure(LevelMatrix& fine, const StrengthGraph& graph) {
   ranks.together([&] {
     StrengthGraph g = graph;
     g.threshold = knob("TP", graph.threshold);
-    const Truncation truncation{int(knob("W", 4)), knob("TAU", 0.1)};
+    const Truncation truncation{int(knob("W", 4)), fine.number() == 0 ? knob("TAU", 0.1) : knob("TAUC", 0.15)};
     prolongator_ = with_stage<Prolongator>(
         *context_, [&](auto stage) { return stage.structure(device, g, aggregates, truncation, height, width); });
   });
