@@ -1,13 +1,13 @@
 // Nodes whose strong neighbours are all free bid for them in rounds, and one that outbids all rivals becomes their
 // root. So the roots are nearly a distance-2 maximal independent set. The remaining nodes then join the aggregate that
-// they are most strongly connected to. The number of rounds is fixed, so the host does not wait for them.
+// they are most strongly connected to. The number of rounds is fixed, so the host does not wait for them. On GPUs the
+// aggregates do not depend on the ranks. A CPU first takes its roots in order, and bids only at the ranks' borders.
 #include "solvers/amg/aggregation.hpp"
 
 #include <algorithm>
 
 #include "kernels/backend/error.hpp"
 #include "solvers/amg/crew_loop.hpp"
-#include "solvers/amg/knob.hpp"
 #include "solvers/amg/scramble.hpp"
 #include "solvers/amg/tally.hpp"
 
@@ -31,7 +31,10 @@ SHEAF_INLINE Key claim(Offset root, int round) { return Key(round) << stage_shif
 SHEAF_INLINE unsigned priority(Offset root) { return scramble(root) >> 16; }
 SHEAF_INLINE Key bid(Offset root, int round) { return claim(root, 255 - round) | Key{priority(root)} << root_bits; }
 
-constexpr int join_rounds = 3;
+[[maybe_unused]] constexpr int in_order_round = 1;
+constexpr int first_bid_round = 2;
+constexpr int first_join_round = 7;
+constexpr int last_round = 9;
 /// Only the best priorities can win while all nodes are free, so the others skip the first round.
 constexpr unsigned first_priorities = 1U << 13;
 
@@ -44,7 +47,7 @@ struct Auction {
   bool* is_eligible;
 
   SHEAF_TEAM_INLINE bool takes_part(Index node, int round) const {
-    return is_eligible[node] && (round > 1 || priority(first_node + node) < first_priorities);
+    return is_eligible[node] && (round > first_bid_round || priority(first_node + node) < first_priorities);
   }
 
   /// Calls visit(key) for the neighbours that a root takes if they are free, while it returns true.
@@ -103,7 +106,7 @@ struct Auction {
   }
 
   /// In the last round a node that finds no aggregate starts one.
-  SHEAF_TEAM_INLINE void join(Index node, int round, bool is_last) const {
+  SHEAF_TEAM_INLINE void join(Index node, int round) const {
     if (is_settled(keys[node], round)) return;
     const Scalar scale = graph.scales[node];
     Tally<Offset> tally;
@@ -113,7 +116,7 @@ struct Auction {
       const Key key = backend::load_recent(keys + entry.column);
       if (key != left_out && is_settled(key, round)) tally.add(root_of(key), static_cast<float>(share));
     });
-    if (tally.count > 0 || is_last)
+    if (tally.count > 0 || round == last_round)
       publish(keys + node, claim(tally.count > 0 ? tally.names[tally.largest()] : first_node + node, round));
   }
 };
@@ -124,11 +127,13 @@ class Border {
   Border(Device& device, const Ghosts& nodes, DeviceHalo& outward)
       : device_(device),
         owned_(nodes.owned()),
+        is_alone_(nodes.ranks().size() == 1),
         outward_(outward),
         inward_(nodes.halo(1, DeviceHalo::Direction::to_owners)) {
     nodes.ranks().together([&] { exports_ = {device, "sheaf::amg::exports", inward_.pattern().exports()}; });
   }
 
+  bool is_alone() const { return is_alone_; }
   void publish_owned(Key* keys) { fill_ghosts(device_, outward_, keys, owned_); }
 
   void agree_on_least(Key* keys) {
@@ -144,10 +149,50 @@ class Border {
  private:
   Device& device_;
   Index owned_;
+  bool is_alone_;
   DeviceHalo& outward_;
   DeviceHalo inward_;
   Array<Index> exports_;
 };
+
+#ifdef SHEAF_FOR_GPU
+bool take_in_order(const Auction& /*auction*/) { return false; }
+#else
+/// Lets each node in turn become a root, unless it would take a ghost; only those stay eligible. That is one pass, and
+/// on a grid it gives regular aggregates, which take fewer iterations. Returns whether this back end does so.
+bool take_in_order(const Auction& auction) {
+  const Index nodes = auction.graph.weights.owned.rows;
+  for (Index node = 0; node < nodes; ++node) {
+    auction.is_eligible[node] = false;
+    if (auction.keys[node] != untouched) continue;
+    Index lots = 0;
+    bool has_ghosts = false;
+    bool is_free = true;
+    auction.for_each_lot(node, Crew{}, [&](const Key* key) {
+      ++lots;
+      has_ghosts |= key >= auction.keys + nodes;
+      return is_free = *key == untouched;
+    });
+    auction.is_eligible[node] = is_free && has_ghosts;
+    if (!is_free || lots == 0 || has_ghosts) continue;
+    const Key won = auction.keys[node] = claim(auction.first_node + node, in_order_round);
+    Index last = node;
+    auction.for_each_lot(node, Crew{}, [&](Key* key) {
+      *key = won;
+      last = static_cast<Index>(key - auction.keys);
+      return true;
+    });
+    if (lots > 2) continue;
+    // Along lines, aggregates of three would make the coarse levels larger than the fine one.
+    auction.for_each_lot(last, Crew{}, [&](Key* key) {
+      const bool is_taken = *key == untouched && key < auction.keys + nodes;
+      if (is_taken) *key = won;
+      return !is_taken;
+    });
+  }
+  return true;
+}
+#endif
 
 void hold_auction(Device& device, const Auction& auction, Border& border) {
   const SplitRows& weights = auction.graph.weights;
@@ -156,8 +201,9 @@ void hold_auction(Device& device, const Auction& auction, Border& border) {
         auction.keys[node] = auction.graph.scales[node] == 0 ? left_out : untouched;
         auction.is_eligible[node] = true;
       });
-  const int bid_rounds = int(knob("R1", 5));
-  for (int round = 1; round <= bid_rounds; ++round) {
+  const bool is_done = take_in_order(auction) && border.is_alone();
+  border.publish_owned(auction.keys);
+  for (int round = first_bid_round; round < first_join_round && !is_done; ++round) {
     backend::for_each_crew(
         device, "sheaf::amg::bid", weights,
         SHEAF_LAMBDA(Index node, const Crew& crew) { auction.place_bids(node, crew, round); }, true);
@@ -167,11 +213,10 @@ void hold_auction(Device& device, const Auction& auction, Border& border) {
         SHEAF_LAMBDA(Index node, const Crew& crew) { auction.award(node, crew, round); }, true);
     border.agree_on_least(auction.keys);
   }
-  for (int round = 1; round <= join_rounds; ++round) {
+  for (int round = first_join_round; round <= last_round; ++round) {
     backend::for_each_task(
-        device, "sheaf::amg::join", weights.owned.rows, SHEAF_LAMBDA(Offset node) {
-          auction.join(static_cast<Index>(node), bid_rounds + round, round == join_rounds);
-        });
+        device, "sheaf::amg::join", weights.owned.rows,
+        SHEAF_LAMBDA(Offset node) { auction.join(static_cast<Index>(node), round); });
     border.publish_owned(auction.keys);
   }
 }

@@ -4,7 +4,6 @@
 
 #include "kernels/backend/error.hpp"
 #include "solvers/amg/candidates.hpp"
-#include "solvers/amg/knob.hpp"
 #include "solvers/amg/transfer.hpp"
 
 namespace sheaf::amg {
@@ -107,8 +106,7 @@ struct Hierarchy::State {
     Device& device = *context.device;
     LevelMatrix& fine = matrices.back();
     const bool is_first = transfers.empty();
-    const Scalar threshold =
-        is_first ? context.settings.strength_threshold : knob("TC", context.settings.strength_threshold);
+    const Scalar threshold = context.settings.strength_threshold;
     const SplitRows weights = fine.weights(traced());
     Array<Scalar> scales;
     context.ranks.together([&] {

@@ -21,15 +21,16 @@ constexpr int rigid_body_mode_count(int dimension) { return dimension * (dimensi
 
 /// The same on every rank.
 struct HierarchySettings {
-  /// A connection is strong if it is at least this share of the strongest in its row. From 0 to 1.
+  /// A connection is strong if it is more than this share of the strongest in its row. From 0 to below 1. Stretched
+  /// finite elements have weak ones of 0.25.
   Scalar strength_threshold = 0.35;
   /// Coarsening ends at a level with no more rows than this.
   Offset coarsest_rows = 400;
   int max_levels = 20;
   /// A coarse level lies on few enough ranks for each to have about this many rows. 0 chooses by the device.
   Offset rows_per_rank = 0;
-  /// New values make a new hierarchy once this share of the rows have other strong connections than at first.
-  Scalar stale_share = 0.1;
+  /// New values make a new hierarchy once this share of the rows have clearly other strong connections.
+  Scalar stale_share = 0.01;
   bool gpu_aware_mpi = false;
 };
 

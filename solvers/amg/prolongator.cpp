@@ -19,7 +19,7 @@ struct ParentLists {
 };
 
 void choose_parents(Device& device, const StrengthGraph& graph, const Index* aggregates, Index owned_aggregates,
-                    Truncation truncation, ParentLists lists) {
+                    int most_parents, ParentLists lists) {
   backend::for_each_task(
       device, "sheaf::amg::choose_parents", lists.nodes, SHEAF_LAMBDA(Offset item) {
         const auto node = static_cast<Index>(item);
@@ -29,18 +29,15 @@ void choose_parents(Device& device, const StrengthGraph& graph, const Index* agg
         if (own >= 0) {
           const Scalar scale = graph.scales[node];
           Tally<Index> tally;
-          float total = 0;
           walk(graph.weights, node, Alone{}, [&](const Entry& entry) {
             const Scalar share = entry.value * scale;
             const Index aggregate = aggregates[entry.column];
-            const bool is_strong = graph.is_strong(share);
-            total += is_strong ? static_cast<float>(share) : 0;
-            if (is_strong && aggregate >= 0 && aggregate != own) tally.add(aggregate, static_cast<float>(share));
+            if (graph.is_strong(share) && aggregate >= 0 && aggregate != own)
+              tally.add(aggregate, static_cast<float>(share));
           });
           chosen[count++] = own;
-          while (tally.count > 0 && count < truncation.parents) {
+          while (tally.count > 0 && count < most_parents) {
             const int best = tally.largest();
-            if (tally.sums[best] < truncation.least_share * total) break;
             int at = count++;
             for (; at > 0 && chosen[at - 1] > tally.names[best]; --at) chosen[at] = chosen[at - 1];
             chosen[at] = tally.names[best];
@@ -119,6 +116,7 @@ struct Slots {
 };
 
 void smooth_ones(Device& device, const Smoothing& smoothing, const Slots& given) {
+  constexpr Scalar largest_gain = 1.75;
   backend::for_each_crew(
       device, "sheaf::amg::smooth_ones", smoothing.matrix, SHEAF_LAMBDA(Index row, const Crew& crew) {
         const Slots slots{given.pattern, given.owned_values, given.remote_values, 1};
@@ -130,25 +128,32 @@ void smooth_ones(Device& device, const Smoothing& smoothing, const Slots& given)
           parents[slot] = slots.column(place, slot);
           sums[slot] = 0;
         }
-        Scalar rest = 0;
+        Scalar total = 0;
         walk(smoothing.matrix, row, crew, [&](const Entry& entry) {
           const Index aggregate = smoothing.aggregates[entry.column];
           const Scalar value = entry.value;
-          rest += aggregate >= 0 ? value : 0;
+          total += aggregate >= 0 ? value : 0;
           for (int slot = 0; slot < max_parents; ++slot) sums[slot] += parents[slot] == aggregate ? value : 0;
         });
         const Index own = smoothing.aggregates[row];
-        rest = crew.combine(rest, Add{});
+        total = crew.combine(total, Add{});
+        Scalar kept = 0;
+        Scalar outside = total;
         SHEAF_UNROLL
         for (int slot = 0; slot < max_parents; ++slot) {
           sums[slot] = crew.combine(sums[slot], Add{});
-          rest -= parents[slot] == own ? 0 : sums[slot];
+          kept += parents[slot] == own ? 0 : sums[slot];
+          outside -= parents[slot] == own ? sums[slot] : 0;
         }
+        // The other parents make up for those that are dropped, or the row would be smoothed too little.
+        const Scalar ratio = outside / kept;
+        const Scalar gain = ratio > largest_gain ? largest_gain : ratio > 1 ? ratio : 1;
         const Scalar factor = -smoothing.damping * smoothing.inverse_diagonal[row];
         SHEAF_UNROLL
         for (int slot = 0; slot < max_parents; ++slot) {
           if (slot < place.count && crew.leads())
-            *slots.values(place, slot) = parents[slot] == own ? 1 + factor * rest : factor * sums[slot];
+            *slots.values(place, slot) =
+                parents[slot] == own ? 1 + factor * (total - gain * kept) : factor * gain * sums[slot];
         }
       });
 }
@@ -228,14 +233,14 @@ void divide_by_triangles(Device& device, const DeviceCsrView& part, Scalar* valu
 
 template <class Tag>
 DeviceRowBlock Prolongator<Tag>::structure(Device& device, const StrengthGraph& graph, const Aggregates& aggregates,
-                                           Truncation truncation, int height, int width) {
+                                           int most_parents, int height, int width) {
   const Index nodes = graph.weights.owned.rows;
   const auto ghosts = static_cast<Index>(aggregates.ghosts.size());
-  const Array<Index> parents(device, "sheaf::amg::parents", std::size_t(nodes) * truncation.parents);
+  const Array<Index> parents(device, "sheaf::amg::parents", std::size_t(nodes) * most_parents);
   const Array<Index> owned(device, "sheaf::amg::parent_counts", std::size_t(nodes) + 1);
   const Array<Index> remote(device, "sheaf::amg::parent_counts", ghosts > 0 ? std::size_t(nodes) + 1 : 0);
   const ParentLists lists{nodes, parents.data(), owned.data(), remote.data()};
-  choose_parents(device, graph, aggregates.of_node.data(), aggregates.owned, truncation, lists);
+  choose_parents(device, graph, aggregates.of_node.data(), aggregates.owned, most_parents, lists);
   DeviceRowBlock result;
   result.owned = expand_part(device, lists, owned.data(), nullptr, 0, aggregates.owned, height, width);
   if (ghosts > 0)

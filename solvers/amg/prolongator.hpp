@@ -13,12 +13,6 @@ namespace sheaf::amg {
 /// The most aggregates that a node interpolates from.
 inline constexpr int max_parents = 4;
 
-struct Truncation {
-  int parents = max_parents;
-  /// An aggregate's least share of the node's strong connections.
-  Scalar least_share = 0;
-};
-
 struct Smoothing {
   SplitRows matrix;
   int block_size = 1;
@@ -35,7 +29,7 @@ template <class Tag>
 struct Prolongator {
   /// In full blocks of `height` by `width`, with room for values. The ghosts are left to the caller.
   static DeviceRowBlock structure(Device& device, const StrengthGraph& graph, const Aggregates& aggregates,
-                                  Truncation truncation, int height, int width);
+                                  int most_parents, int height, int width);
   /// Queues the values.
   static void values(Device& device, const Smoothing& smoothing, DeviceRowBlock& prolongator);
 };

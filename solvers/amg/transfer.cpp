@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "solvers/amg/candidates.hpp"
-#include "solvers/amg/knob.hpp"
 #include "solvers/amg/spectrum.hpp"
 
 namespace sheaf::amg {
@@ -13,6 +12,9 @@ namespace {
 /// A level with more of the rows of the one before is not worth making.
 constexpr Scalar most_rows_kept = 0.85;
 
+/// Over the spectral radius: 4/3, and as much again as the estimate is too high.
+constexpr Scalar damping = 1.45;
+
 /// How many ranks a level of this many rows should lie on.
 Offset ranks_for(const Context& context, Offset rows) {
   const HierarchySettings& settings = context.settings;
@@ -20,6 +22,14 @@ Offset ranks_for(const Context& context, Offset rows) {
   const bool has_gpu = context.ranks.any(context.device->is_gpu());
   const Offset rows_per_rank = settings.rows_per_rank > 0 ? settings.rows_per_rank : has_gpu ? 50000 : 500;
   return std::max<Offset>(1, rows / rows_per_rank);
+}
+
+/// The first level has most of the entries, and a fourth parent there costs more time and memory than it saves in
+/// iterations. Coarse levels fill in if they shrink slowly, as they do along lines, for which two are enough.
+int parents_for(const LevelMatrix& fine, Offset aggregates) {
+  constexpr Offset small_aggregate = 6;
+  if (fine.number() == 0) return 3;
+  return aggregates * small_aggregate * fine.level().block_size > fine.level().global_rows ? 2 : max_parents;
 }
 
 }  // namespace
@@ -97,11 +107,9 @@ bool Transfer::structure(LevelMatrix& fine, const StrengthGraph& graph) {
     });
   }
   ranks.together([&] {
-    StrengthGraph g = graph;
-    g.threshold = knob("TP", graph.threshold);
-    const Truncation truncation{int(knob("W", 4)), fine.number() == 0 ? knob("TAU", 0.1) : knob("TAUC", 0.15)};
+    const int parents = parents_for(fine, count);
     prolongator_ = with_stage<Prolongator>(
-        *context_, [&](auto stage) { return stage.structure(device, g, aggregates, truncation, height, width); });
+        *context_, [&](auto stage) { return stage.structure(device, graph, aggregates, parents, height, width); });
   });
   prolongator_.ghosts = coarse.widened(width);
   aggregates_ = std::move(aggregates.of_node);
@@ -118,7 +126,7 @@ DeviceRowBlockView Transfer::values(LevelMatrix& fine) {
   Device& device = *context_->device;
   Level& level = fine.level();
   const Smoothing smoothing{
-      fine.rows(),        level.block_size,  level.inverse_diagonal, knob("OM", 1.45) / level.spectral_radius,
+      fine.rows(),        level.block_size,  level.inverse_diagonal, damping / level.spectral_radius,
       aggregates_.data(), fine.candidates(), triangles_.data()};
   with_stage<Prolongator>(*context_, [&](auto stage) { stage.values(device, smoothing, prolongator_); });
   level.prolongator = prolongator_;

@@ -1,5 +1,6 @@
 find_package(GTest REQUIRED)
 add_executable(sheaf-library-tests
+    amg_hierarchy_test.cpp
     amg_solver_test.cpp
     amg_support.cpp
     amg_update_test.cpp
