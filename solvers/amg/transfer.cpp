@@ -106,15 +106,21 @@ bool Transfer::structure(LevelMatrix& fine, const StrengthGraph& graph) {
       return stage.factor(device, fine.candidates(), fine.nodes().owned(), height, aggregates.of_node.data(), coarse);
     });
   }
-  ranks.together([&] {
-    const int parents = parents_for(fine, count);
-    prolongator_ = with_stage<Prolongator>(
-        *context_, [&](auto stage) { return stage.structure(device, graph, aggregates, parents, height, width); });
-  });
-  prolongator_.ghosts = coarse.widened(width);
+  // Irregular graphs can fill in so much that the coarse level has more blocks than the fine one.
+  for (int parents = parents_for(fine, count);; --parents) {
+    ranks.together([&] {
+      prolongator_ = with_stage<Prolongator>(
+          *context_, [&](auto stage) { return stage.structure(device, graph, aggregates, parents, height, width); });
+    });
+    prolongator_.ghosts = coarse.widened(width);
+    restrictor_.structure(prolongator_);
+    const DeviceRowBlockView made = product_.structure(factors(fine));
+    Offset entries = Offset{made.owned.entries} + made.remote.entries;
+    ranks.sum({&entries, 1});
+    if (parents == 1 || entries * height * height <= fine.level().global_entries * width * width) break;
+  }
   aggregates_ = std::move(aggregates.of_node);
-  restrictor_.structure(prolongator_);
-  const DeviceRowBlockView pattern = product_.structure(factors(fine));
+  const DeviceRowBlockView pattern = product_.result();
   ranks.together([&] {
     owned_values_ = {device, "sheaf::amg::coarse_values", std::size_t(pattern.owned.entries)};
     remote_values_ = {device, "sheaf::amg::coarse_values", std::size_t(pattern.remote.entries)};

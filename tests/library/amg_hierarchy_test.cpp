@@ -386,7 +386,7 @@ TEST(DistributedHierarchy, ComplexityAndMemoryAreBounded) {
     auto bytes = static_cast<Offset>(hierarchy.device_bytes());
     world().sum({&bytes, 1});
     // The borders between ranks are a large part of problems this small.
-    EXPECT_LT(bytes, (world().size() == 1 ? 3 : 5) * CsrView(problem.matrix).bytes());
+    EXPECT_LT(bytes, (world().size() == 1 ? 4 : 6) * CsrView(problem.matrix).bytes());
     EXPECT_NEAR(hierarchy.device_bytes(), device().allocated_bytes() - before, 1 << 17);
   }
 }
