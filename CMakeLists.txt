@@ -71,6 +71,7 @@ add_library(sheaf_core SHARED
     ${sources_for_each_backend}
     kernels/backend/cpu_device.cpp
     kernels/backend/device.cpp
+    kernels/backend/staging_device.cpp
     kernels/backend/tuning.cpp
     kernels/blas/executor.cpp
     kernels/blas/matrix.cpp
@@ -196,7 +197,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
 endif()
 target_compile_options(sheaf_core PRIVATE ${sheaf_warnings} ${cpu_flags} -fopenmp-simd -ffp-contract=fast -fno-math-errno
                                           -fno-trapping-math)
-target_link_libraries(sheaf_core PUBLIC sheaf_common)
+find_package(Threads REQUIRED)
+target_link_libraries(sheaf_core PUBLIC sheaf_common PRIVATE Threads::Threads)
 # A program that includes the member routines has its own copies, built with other flags, which must not replace these.
 target_link_options(sheaf_core PRIVATE LINKER:-Bsymbolic-functions)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <vector>
 
+#include "kernels/backend/cuda_staging_device.hpp"
 #include "kernels/backend/error.hpp"
 #include "kernels/backend/open.hpp"
 #include "kernels/backend/team.hpp"
@@ -37,9 +38,10 @@ struct Graph {
   std::vector<std::function<void()>> relays;
 };
 
-class CudaDevice final : public Device {
+class CudaDevice final : public CudaStagingDevice {
  public:
-  CudaDevice(int ordinal, DeviceProperties properties) : Device(std::move(properties)), ordinal_(ordinal) {
+  CudaDevice(int ordinal, DeviceProperties properties, int copy_threads)
+      : CudaStagingDevice(std::move(properties), copy_threads), ordinal_(ordinal) {
     // A blocking stream, so that it is ordered with what the application puts on the default one.
     check_cuda(cudaStreamCreate(&stream_), "creating a stream");
     cudaMemPoolProps pool = {};
@@ -53,6 +55,7 @@ class CudaDevice final : public Device {
   }
   ~CudaDevice() override {
     close();
+    free_buffers();
     cudaStreamSynchronize(stream_);
     cudaFreeHost(turn_);
     cudaMemPoolDestroy(pool_);
@@ -62,10 +65,6 @@ class CudaDevice final : public Device {
   cudaStream_t stream() const {
     check_cuda(cudaSetDevice(ordinal_), "selecting the GPU");
     return stream_;
-  }
-
-  void copy(void* to, const void* from, std::size_t bytes) override {
-    if (bytes != 0 && to != from) check_cuda(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream()), "copying");
   }
 
   void fence() override { check_cuda(cudaStreamSynchronize(stream_), "waiting for the GPU"); }
@@ -97,6 +96,14 @@ class CudaDevice final : public Device {
 
  private:
   enum Turn : std::uint32_t { devices_turn, hosts_turn };
+
+  Route route(const void* to, const void* from) const override {
+    return recording_ ? Route::direct : CudaStagingDevice::route(to, from);
+  }
+
+  void copy_directly(void* to, const void* from, std::size_t bytes) override {
+    check_cuda(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream()), "copying");
+  }
 
   void wait_for_turn() const {
     for (unsigned spins = 1; turn_->load() != hosts_turn; ++spins) {
@@ -177,8 +184,10 @@ std::shared_ptr<Device> open_gpu(const DeviceRequest& request, std::string& why_
   cudaDeviceProp card;
   gpu::check_cuda(cudaGetDeviceProperties(&card, ordinal), "describing the GPU");
   return std::make_shared<gpu::CudaDevice>(
-      ordinal, DeviceProperties{DeviceKind::gpu, card.name + std::string(" (CUDA)"), gpu::lanes,
-                                card.multiProcessorCount, request.poison, card.name, card.sharedMemPerBlockOptin});
+      ordinal,
+      DeviceProperties{DeviceKind::gpu, card.name + std::string(" (CUDA)"), gpu::lanes, card.multiProcessorCount,
+                       request.poison, card.name, card.sharedMemPerBlockOptin},
+      copy_thread_count(request));
 }
 
 }  // namespace sheaf

@@ -2,6 +2,7 @@
 
 #include "kernels/backend/dispatch.hpp"
 #include "kernels/backend/error.hpp"
+#include "kernels/sparse/slice_layout.hpp"
 
 namespace sheaf {
 
@@ -30,15 +31,31 @@ void DenseMultiplier::multiply(const DeviceCsrView& matrix, const DenseProduct& 
 void DenseMultiplier::multiply_strided(const DeviceCsrView& matrix, const StridedProduct& product) {
   if (matrix.entries > 0 && matrix.values == nullptr) reject("a matrix for products needs values");
   if (matrix.rows == 0 || product.columns == 0) return;
-  on_backend(*device_, [&](auto tag) { multiply_dense(tag, *device_, matrix, product, workspace_); });
-}
-
-Scalar* reserve_workspace(Device& device, Array<Scalar>& workspace, Offset size) {
-  if (Offset(workspace.size()) < size) {
-    workspace = {};
-    workspace = {device, "sheaf::spmm::workspace", std::size_t(size)};
+  Device& device = *device_;
+  // Where each row of a column-major X is used often, it pays to put its columns side by side first.
+  constexpr Offset least_reuse = 10;
+  const bool copies =
+      product.x.column_step != 1 && matrix.entries >= least_reuse * matrix.columns && matrix.entries > 0 &&
+      (device.is_gpu() ? product.columns > 1 && matrix.columns > slice_concurrency(device) / 2 : product.columns > 3);
+  // Passes of these widths keep the workspace under 7 bytes an entry.
+  const Index width = std::min(product.columns, copies ? 8 : device.is_gpu() ? 64 : product.columns);
+  const bool has_runs = device.is_gpu() && std::min(matrix.columns, matrix.entries) > dense_run_length;
+  const Offset run_scalars = has_runs ? Offset{divide_up(matrix.entries, dense_run_length)} * 2 * width : 0;
+  const Offset copy_scalars = copies ? Offset{matrix.columns} * width : 0;
+  if (Offset(workspace_.size()) < run_scalars + copy_scalars) {
+    workspace_ = {};
+    workspace_ = {device, "sheaf::spmm::workspace", std::size_t(run_scalars + copy_scalars)};
   }
-  return workspace.data();
+  on_backend(device, [&](auto tag) {
+    for (Offset first = 0; first < product.columns; first += width) {
+      StridedProduct part = product.part(Index(first), std::min(width, product.columns - Index(first)));
+      if (copies && part.columns > 1) {
+        copy_to_rows(tag, device, part.x, matrix.columns, part.columns, workspace_.data());
+        part.x = {workspace_.data(), part.columns, 1};
+      }
+      multiply_dense(tag, device, matrix, part, has_runs ? workspace_.data() + copy_scalars : nullptr);
+    }
+  });
 }
 
 }  // namespace sheaf

@@ -1,4 +1,4 @@
-// A sparse matrix times a dense one, straight from compressed rows: nothing is inspected or copied.
+// A sparse matrix times a dense one, straight from compressed rows: nothing is inspected.
 #pragma once
 
 #include "kernels/sparse/device_csr.hpp"
@@ -73,12 +73,15 @@ class DenseMultiplier {
   Array<Scalar> workspace_;
 };
 
-// What it is made of, for each back end. The matrix has rows, and the product has columns.
-void multiply_dense(Cpu, Device& device, const DeviceCsrView& matrix, const StridedProduct& product,
-                    Array<Scalar>& workspace);
-void multiply_dense(Gpu, Device& device, const DeviceCsrView& matrix, const StridedProduct& product,
-                    Array<Scalar>& workspace);
-/// At least `size` scalars of it, whose contents are undefined.
-Scalar* reserve_workspace(Device& device, Array<Scalar>& workspace, Offset size);
+// What it is made of, for each back end.
+/// A GPU sums rows that are longer than this in runs of so many entries.
+inline constexpr Index dense_run_length = 256;
+/// The matrix has rows, and the product has columns. `run_sums` has room for two rows of Y for each run, or is null if
+/// no row can be that long.
+void multiply_dense(Cpu, Device& device, const DeviceCsrView& matrix, const StridedProduct& product, Scalar* run_sums);
+void multiply_dense(Gpu, Device& device, const DeviceCsrView& matrix, const StridedProduct& product, Scalar* run_sums);
+/// Queues a row-major copy.
+void copy_to_rows(Cpu, Device& device, Strided<const Scalar> x, Index rows, Index columns, Scalar* copy);
+void copy_to_rows(Gpu, Device& device, Strided<const Scalar> x, Index rows, Index columns, Scalar* copy);
 
 }  // namespace sheaf

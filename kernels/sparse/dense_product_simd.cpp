@@ -7,8 +7,6 @@
 namespace sheaf {
 namespace {
 
-constexpr const char* label = "sheaf::spmm::execute";
-
 /// If Adjacent, the columns of X are side by side.
 template <int Width, bool Adjacent>
 [[gnu::noinline]] void multiply_panel(const DeviceCsrView matrix, const StridedProduct product, Index begin,
@@ -64,48 +62,39 @@ template <int Width, bool Adjacent>
 void multiply_rows(const DeviceCsrView& matrix, const StridedProduct& product, Index begin, Index end) {
   for (Index first = 0, width = 0; first < product.columns; first += width) {
     const auto left = unsigned(product.columns - first);
-    const bool adjacent = product.x.row_step != 1;
-    width = static_cast<Index>(std::min(std::bit_floor(left), adjacent ? 16U : 8U));
-    with_constant<0, 4>(std::countr_zero(unsigned(width)), [&]<int Power>() {
-      const StridedProduct part = product.part(first, width);
-      if (adjacent) return multiply_panel<1 << Power, true>(matrix, part, begin, end);
-      if constexpr (Power < 4) multiply_panel<1 << Power, false>(matrix, part, begin, end);
-    });
+    if (product.x.row_step == 1) {
+      // More columns at a time could crowd one set of the cache.
+      width = static_cast<Index>(std::min(left, 4U));
+      with_constant<1, 4>(
+          width, [&]<int Width>() { multiply_panel<Width, false>(matrix, product.part(first, Width), begin, end); });
+    } else {
+      width = static_cast<Index>(std::min(std::bit_floor(left), 32U));
+      with_constant<0, 5>(std::countr_zero(unsigned(width)), [&]<int Power>() {
+        multiply_panel<1 << Power, true>(matrix, product.part(first, width), begin, end);
+      });
+    }
   }
-}
-
-/// Tasks have like shares of the rows and entries, few enough to stay in cache from one panel to the next.
-void multiply_in_tasks(const DeviceCsrView& matrix, const StridedProduct& product) {
-  const auto row_at = [&](Offset work) {
-    return *std::ranges::partition_point(std::views::iota(0, matrix.rows),
-                                         [&](Index row) { return Offset{row} + matrix.row_starts[row] < work; });
-  };
-  for_each_range(label, Offset{matrix.rows} + matrix.entries, 8192,
-                 [&](Offset begin, Offset end) { multiply_rows(matrix, product, row_at(begin), row_at(end)); });
 }
 
 }  // namespace
 
-void multiply_dense(Cpu /*tag*/, Device& device, const DeviceCsrView& matrix, const StridedProduct& product,
-                    Array<Scalar>& workspace) {
-  constexpr Offset least_reuse = 10;
-  if (product.x.row_step != 1 || product.columns < 4 || matrix.entries < least_reuse * matrix.columns) {
-    return multiply_in_tasks(matrix, product);
-  }
-  // Each row of X is used often enough to repay putting its columns side by side.
-  constexpr Index panel = 8;
-  Scalar* const copy = reserve_workspace(device, workspace, Offset{matrix.columns} * std::min(panel, product.columns));
-  for (Index first = 0; first < product.columns; first += panel) {
-    StridedProduct part = product.part(first, std::min(panel, product.columns - first));
-    for_each_range("sheaf::spmm::transpose", matrix.columns, 2048,
-                   [&, x = part.x, width = part.columns](Offset begin, Offset end) {
-                     for (Offset row = begin; row < end; ++row) {
-                       for (Index column = 0; column < width; ++column) copy[row * width + column] = x(row, column);
-                     }
-                   });
-    part.x = {copy, part.columns, 1};
-    multiply_in_tasks(matrix, part);
-  }
+void multiply_dense(Cpu /*tag*/, Device& /*device*/, const DeviceCsrView& matrix, const StridedProduct& product,
+                    Scalar* /*run_sums*/) {
+  const auto row_at = [&](Offset work) {
+    return *std::ranges::partition_point(std::views::iota(0, matrix.rows),
+                                         [&](Index row) { return Offset{row} + matrix.row_starts[row] < work; });
+  };
+  // Tasks have like shares of the rows and entries, few enough to stay in cache from one panel to the next.
+  for_each_range("sheaf::spmm::execute", Offset{matrix.rows} + matrix.entries, 8192,
+                 [&](Offset begin, Offset end) { multiply_rows(matrix, product, row_at(begin), row_at(end)); });
+}
+
+void copy_to_rows(Cpu /*tag*/, Device& /*device*/, Strided<const Scalar> x, Index rows, Index columns, Scalar* copy) {
+  for_each_range("sheaf::spmm::transpose", rows, 2048, [=](Offset begin, Offset end) {
+    for (Offset row = begin; row < end; ++row) {
+      for (Index column = 0; column < columns; ++column) copy[row * columns + column] = x(row, column);
+    }
+  });
 }
 
 }  // namespace sheaf

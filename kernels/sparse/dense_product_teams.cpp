@@ -2,9 +2,9 @@
 // and down, they take a row's entries in turn. A short row has a tile, and a longer one has all the lanes of a group.
 // The longest are first summed in runs of entries, so that the time does not depend on how rows share them.
 #include <bit>
-#include <cstdlib>
 
 #include "kernels/backend/bits.hpp"
+#include "kernels/backend/early_launch.hpp"
 #include "kernels/backend/gpu_loops.hpp"
 #include "kernels/sparse/dense_product.hpp"
 
@@ -15,7 +15,7 @@ using gpu::lanes;
 
 constexpr int team_threads = 128;
 constexpr int team_groups = team_threads / lanes;
-constexpr Index run_length = 256;
+constexpr Index run_length = dense_run_length;
 
 /// Each lane has Count columns, a tile's width apart.
 template <int Count>
@@ -99,6 +99,7 @@ struct SumRuns : Tiles<Count> {
 
   /// Two lanes look at each run's ends, and then all sum the long rows that they have found.
   SHEAF_TEAM_INLINE void operator()(const gpu::Team& team) const {
+    gpu::admit_next_launch();
     const DeviceCsrView& matrix = this->matrix;
     const int lane = team.rank() % lanes;
     const Offset run = this->group(team) + Offset{lane / 2} * groups;
@@ -130,6 +131,7 @@ struct SumRows : Tiles<Count> {
   Index longest_in_tile;
 
   SHEAF_TEAM_INLINE Sums add_runs(const gpu::Team& team, Index first, Index count) const {
+    gpu::await_earlier_launches();
     Sums sums{};
     const Index last = (first + count - 1) / run_length;
     for (Index run = first / run_length + (team.rank() % lanes >> this->width_bits); run <= last;
@@ -166,66 +168,68 @@ struct SumRows : Tiles<Count> {
                                              : this->sum_entries(team, part[0], part[1], this->full_depth_bits());
       if (lane >> this->width_bits == 0) store(team, first_row + (leader >> tile_bits), sums);
     }
+    // The launch starts while the runs are being summed, and must not end before they are.
+    if (team.index() == team.count() - 1) gpu::await_earlier_launches();
   }
 };
 
 int bits_for(Offset count) { return std::bit_width(std::uint64_t(std::max<Offset>(count, 1) - 1)); }
 
-int knob(const char* name, int otherwise) {
-  const char* s = std::getenv(name);
-  return s ? std::atoi(s) : otherwise;
-}
+}  // namespace
 
-void multiply_pass(Device& device, const DeviceCsrView& matrix, const StridedProduct& product,
-                   Array<Scalar>& workspace) {
+void multiply_dense(Gpu /*tag*/, Device& device, const DeviceCsrView& matrix, const StridedProduct& product,
+                    Scalar* run_sums) {
   const int lane_bits = bits_for(lanes);
   const int column_bits = bits_for(product.columns);
   const bool adjacent = product.x.column_step == 1;
-  const int count_bits = std::min(column_bits, knob("KC", adjacent ? std::clamp(column_bits - 2, 0, 2) : 3));
+  const int count_bits = std::min(column_bits, !adjacent || column_bits > 5 ? 3 : column_bits > 3 ? 2 : 1);
   const int width_bits = adjacent ? std::min(column_bits - count_bits, lane_bits) : 0;
   const Index panels = divide_up(product.columns, 1 << (width_bits + count_bits));
 
   // A lane takes a few entries of a usual row, or fewer if the device would otherwise be idle.
   const Offset mean = divide_up(matrix.entries, matrix.rows);
   const Offset resident_groups = Offset{device.properties().processors} * 2048 / lanes;
-  int depth_bits = bits_for(divide_up<Offset>(mean, knob("KE", width_bits > 1 ? 32 : 8)));
-  while (2 << depth_bits < mean &&
-         Offset{matrix.rows} * panels << (width_bits + depth_bits) < resident_groups * lanes / 2)
-    ++depth_bits;
+  int depth_bits = bits_for(divide_up<Offset>(mean, width_bits > 1 ? 64 : column_bits > 0 ? 16 : 8));
+  const Offset tile_lanes = Offset{matrix.rows} * panels << width_bits;
+  while (2 << depth_bits < mean && tile_lanes << depth_bits < resident_groups * lanes / 2) ++depth_bits;
   depth_bits = std::min(depth_bits, lane_bits - width_bits);
-  const auto longest_in_tile =
-      static_cast<Index>(width_bits + depth_bits == lane_bits
-                             ? run_length
-                             : std::min<Offset>(std::max<Offset>(knob("KL", 2) * mean, 8 << depth_bits), run_length));
+  const int tile_bits = width_bits + depth_bits;
+  const auto longest_in_tile = static_cast<Index>(
+      tile_bits == lane_bits ? run_length : std::min<Offset>(std::max<Offset>(2 * mean, 8 << depth_bits), run_length));
 
-  const Index runs = std::min(matrix.columns, matrix.entries) > run_length ? divide_up(matrix.entries, run_length) : 0;
+  const Index runs = run_sums != nullptr ? divide_up(matrix.entries, run_length) : 0;
   const auto run_groups =
       static_cast<Index>(std::max<Offset>(std::min<Offset>(runs, resident_groups), divide_up(runs, lanes / 2)));
-  const Index row_groups = divide_up(matrix.rows, lanes >> (width_bits + depth_bits));
-  Scalar* const run_sums = reserve_workspace(device, workspace, Offset{runs} * 2 * product.columns);
+  const Index row_groups = divide_up(matrix.rows, lanes >> tile_bits);
   const auto shape = [&](Index groups) {
     return gpu::TeamShape{Offset{divide_up(groups, team_groups)} * panels, team_threads};
   };
   with_constant<0, 3>(count_bits, [&]<int CountBits>() {
     constexpr int count = 1 << CountBits;
-    constexpr int teams = count == 1 ? 16 : count == 2 ? 12 : count == 4 ? 9 : 6;
+    constexpr int teams = count == 1 ? 12 : count == 2 ? 10 : count == 4 ? 9 : 6;
     const Tiles<count> tiles{matrix, product, width_bits, panels, run_sums};
-    gpu::launch_teams<team_threads, teams>(device, "sheaf::spmm::runs", shape(run_groups),
-                                           SumRuns<count>{tiles, run_groups, runs});
-    gpu::launch_teams<team_threads, teams>(device, "sheaf::spmm::execute", shape(row_groups),
-                                           SumRows<count>{tiles, depth_bits, longest_in_tile});
+    gpu::LaunchChain chain(device);
+    chain.launch<team_threads, teams>("sheaf::spmm::runs", shape(run_groups), SumRuns<count>{tiles, run_groups, runs});
+    chain.launch<team_threads, teams>("sheaf::spmm::execute", shape(row_groups),
+                                      SumRows<count>{tiles, depth_bits, longest_in_tile});
   });
 }
 
-}  // namespace
-
-void multiply_dense(Gpu /*tag*/, Device& device, const DeviceCsrView& matrix, const StridedProduct& product,
-                    Array<Scalar>& workspace) {
-  // This bounds the workspace at 4 bytes an entry.
-  const Index most_columns = knob("KP", 64);
-  for (Index first = 0; first < product.columns; first += most_columns) {
-    multiply_pass(device, matrix, product.part(first, std::min(most_columns, product.columns - first)), workspace);
-  }
+void copy_to_rows(Gpu /*tag*/, Device& device, Strided<const Scalar> x, Index rows, Index columns, Scalar* copy) {
+  const int bits = bits_for(columns);
+  constexpr int batch = 4;
+  const Index stride = divide_up(rows, batch);
+  gpu::for_each(
+      device, "sheaf::spmm::transpose", Offset{stride} << bits, SHEAF_LAMBDA(Offset item) {
+        const Offset column = item & ((1 << bits) - 1);
+        const Offset row = item >> bits;
+        if (column >= columns) return;
+        Scalar values[batch];
+        for (int k = 0; k < batch; ++k) values[k] = row + k * stride < rows ? x(row + k * stride, column) : 0;
+        for (int k = 0; k < batch; ++k) {
+          if (row + k * stride < rows) copy[(row + k * stride) * columns + column] = values[k];
+        }
+      });
 }
 
 }  // namespace sheaf

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "kernels/backend/atomics.hpp"
+#include "kernels/backend/bits.hpp"
 #include "kernels/sparse/slice_layout.hpp"
 
 namespace sheaf {
@@ -71,9 +72,10 @@ struct LaneEntries {
   Index row;
   Index first;
   Index end;
+  /// A power of two.
   int stride;
 
-  SHEAF_INLINE Index count() const { return first < end ? (end - first - 1) / stride + 1 : 0; }
+  SHEAF_INLINE Index count() const { return first < end ? ((end - first - 1) >> lowest_bit(unsigned(stride))) + 1 : 0; }
 };
 
 template <int Height>
@@ -98,27 +100,50 @@ SHEAF_EITHER_SIDE
 template <int Size, class Entry, class Block>
 SHEAF_INLINE void merge_block_row(const Index* row_starts, const Index* columns, Index first_entry, Index block_row,
                                   const Entry& entry, const Block& block) {
-  Index next[Size];
-  Index ends[Size];
+  Index next[Size] = {};
+  Index ends[Size] = {};
   Index heads[Size];
+  const auto advance = [&](int i, Index by) {
+    next[i] += by;
+    heads[i] = next[i] < ends[i] ? columns[next[i]] : no_index;
+  };
   SHEAF_UNROLL
   for (int i = 0; i < Size; ++i) {
     next[i] = row_starts[block_row * Size + i] - first_entry;
     ends[i] = row_starts[block_row * Size + i + 1] - first_entry;
-    heads[i] = next[i] < ends[i] ? columns[next[i]] : no_index;
+    advance(i, 0);
   }
   while (true) {
     Index lowest = no_index;
     SHEAF_UNROLL
     for (int i = 0; i < Size; ++i) lowest = std::min(lowest, heads[i]);
     if (lowest == no_index) return;
+    const Index first = lowest / Size * Size;
+    // A full block is recognised by loads that do not wait for each other.
+    bool has_room = true;
     SHEAF_UNROLL
-    for (int i = 0; i < Size; ++i) {
+    for (int i = 0; i < Size; ++i) has_room &= heads[i] == first && ends[i] - next[i] >= Size;
+    Index differences = has_room ? 0 : 1;
+    if (has_room) {
       SHEAF_UNROLL
-      for (int j = 0; j < Size; ++j) {
-        while (heads[i] == lowest / Size * Size + j) {
-          entry(i, j, next[i]);
-          heads[i] = ++next[i] < ends[i] ? columns[next[i]] : no_index;
+      for (int i = 0; i < Size; ++i) {
+        SHEAF_UNROLL
+        for (int j = 1; j < Size; ++j) differences |= columns[next[i] + j] ^ (first + j);
+      }
+    }
+    if (differences == 0) {
+      SHEAF_UNROLL
+      for (int i = 0; i < Size; ++i) {
+        SHEAF_UNROLL
+        for (int j = 0; j < Size; ++j) entry(i, j, next[i] + j);
+        advance(i, Size);
+      }
+    } else {
+      SHEAF_UNROLL
+      for (int i = 0; i < Size; ++i) {
+        SHEAF_UNROLL
+        for (int j = 0; j < Size; ++j) {
+          for (; heads[i] == first + j; advance(i, 1)) entry(i, j, next[i]);
         }
       }
     }

@@ -218,7 +218,7 @@ class Inspector {
     // The smallest window that will do keeps the most locality in x and y. Padding falls about as the window grows.
     constexpr int first_window = std::countr_zero(unsigned{8 * height});
     int window = first_window;
-    for (padding /= 8; padding > small_share && window < first_window + 4; padding /= 4) window += 2;
+    while (padding * height > small_share * (1 << window) && window < first_window + 4) window += 2;
     while (order_rows(window, -totals[minus_most_steps]) > small_share && Offset{1} << window < pattern_.rows)
       window += 2;
     choose_kinds();

@@ -41,8 +41,9 @@ template <int Block, class Value>
   return multiply_slice<Block, true>(matrix, values, matrix.slices[index], x);
 }
 
-/// Stores the results of a slice that has a row in every lane. `rows` is null if they follow on from `first`.
-template <int Block>
+/// Stores the results of a slice that has a row in every lane. `rows` is null if they follow on from `first`. If Plain,
+/// they are the sums.
+template <int Block, bool Plain = false>
 SHEAF_INLINE void finish_slice(const SlicedMatrix& matrix, const Product& product, const Index* rows, Offset first,
                                const SliceSums<Block>& sums, std::array<Pack, 2>& dots) {
   SHEAF_UNROLL
@@ -56,8 +57,9 @@ SHEAF_INLINE void finish_slice(const SlicedMatrix& matrix, const Product& produc
     const auto load = [&](const Scalar* from) __attribute__((always_inline)) {
       return consecutive ? load_pack(from + place(0)) : Pack([&](auto l) { return from[place(l)]; });
     };
-    const Pack sum = RowTerms<Pack>(product, load).result(matrix, product, sums[i][k % packs]);
-    if (product.dot_with != nullptr) {
+    const Pack sum =
+        Plain ? sums[i][k % packs] : RowTerms<Pack>(product, load).result(matrix, product, sums[i][k % packs]);
+    if (!Plain && product.dot_with != nullptr) {
       dots[0] += load(product.dot_with) * sum;
       dots[1] += sum * sum;
     }
@@ -71,11 +73,13 @@ SHEAF_INLINE void finish_slice(const SlicedMatrix& matrix, const Product& produc
 }
 
 template <int Block, class Value>
-void multiply_range(const SlicedMatrix& shared, const Value* values, const Product product, Offset begin, Offset end,
-                    Offset part) {
+[[gnu::flatten]] void multiply_range(const SlicedMatrix& shared, const Value* values, const Product product,
+                                     Offset begin, Offset end, Offset part) {
   const SlicedMatrix matrix = shared;
   std::array<Scalar, 2> dots{};
   std::array<Pack, 2> pack_dots{0, 0};
+  const bool is_plain = Block == 1 && product.addend == nullptr && product.second == nullptr &&
+                        product.scale == nullptr && product.dot_with == nullptr && product.alpha == 1;
   for (Offset index = begin; index < end; ++index) {
     const Slice slice = matrix.slices[index];
     SliceSums<Block> sums = multiply_slice<Block, false>(matrix, values, slice, product.x);
@@ -87,6 +91,9 @@ void multiply_range(const SlicedMatrix& shared, const Value* values, const Produ
       for (const Pack& pack : sums[0]) sum += sum_lanes(pack);
       if (slice.kind == SliceKind::whole_row) finish_row(matrix, product, slice.base, sum, dots);
       if (slice.kind == SliceKind::row_piece) matrix.piece_sums[slice.base] = sum;
+    } else if (is_plain && first + height <= matrix.lane_rows) {
+      finish_slice<Block, true>(matrix, product, matrix.rows != nullptr ? matrix.rows + first : nullptr, first, sums,
+                                pack_dots);
     } else if (matrix.rows == nullptr && first + height <= matrix.lane_rows) {
       finish_slice<Block>(matrix, product, nullptr, first, sums, pack_dots);
     } else if (first + height <= matrix.lane_rows) {

@@ -17,10 +17,8 @@ struct PackSlice {
 
   SHEAF_TEAM_INLINE bool takes(Index row) const { return row < 0 || (row >= rows.first_row && row < rows.end_row); }
 
-  SHEAF_TEAM_INLINE Scalar value(Index row, Index k) const {
-    if (Plain) return rows.values[k];
-    const Scalar row_scale = scales.rows != nullptr ? scales.rows[row] : 1;
-    return rows.values[k] * (row_scale * (scales.columns != nullptr ? scales.columns[rows.column_indices[k]] : 1));
+  SHEAF_TEAM_INLINE static Scalar factor(const Scalar* factors, Index at) {
+    return !Plain && factors != nullptr ? factors[at] : 1;
   }
 
   SHEAF_TEAM_INLINE void store(Offset place, Scalar number) const {
@@ -35,17 +33,21 @@ struct PackSlice {
     if (!takes(row * Block)) return;
     const Offset end = place + Offset{slice.steps} * Block * Block * height;
     Scalar entries[Block * Block] = {};
-    const auto store_block = [&](Index /*column*/) {
-      SHEAF_UNROLL
-      for (int e = 0; e < Block * Block; ++e, place += height) {
-        store(place, entries[e]);
-        entries[e] = 0;
+    const auto store_block = [&](Index column) {
+      if (scales.rows != nullptr || scales.columns != nullptr) {
+        SHEAF_UNROLL
+        for (int e = 0; e < Block * Block; ++e) {
+          entries[e] *=
+              factor(scales.rows, row * Block + e / Block) * factor(scales.columns, column * Block + e % Block);
+        }
       }
+      SHEAF_UNROLL
+      for (int e = 0; e < Block * Block; ++e, place += height) store(place, std::exchange(entries[e], 0));
     };
     if (row >= 0) {
       merge_block_row<Block>(
           rows.row_starts, rows.column_indices, rows.first_entry, row,
-          [&](int i, int j, Index k) { entries[i * Block + j] += value(row * Block + i, k); }, store_block);
+          [&](int i, int j, Index k) { entries[i * Block + j] += rows.values[k]; }, store_block);
     }
     for (; place < end; place += height) store(place, 0);
   }
@@ -56,21 +58,48 @@ struct PackSlice {
         slice.kind < SliceKind::whole_row ? slice.steps : (slice.steps * value_unit - lane + height - 1) / height;
     const Index count = own.count();
     const Index first = own.first - rows.first_entry;
-    if (slice.kind == SliceKind::diagonals && count < steps) {
-      const Index* offsets = layout.table + slice.first_index;
-      for (Index step = 0, taken = 0; step < steps; ++step, place += height) {
-        const bool is_stored = taken < count && rows.column_indices[first + taken] - own.row == offsets[step];
-        store(place, is_stored ? value(own.row, first + taken++) : 0);
-      }
+    const bool is_diagonals = slice.kind == SliceKind::diagonals;
+    const bool has_gaps = is_diagonals && count < steps;
+    const bool scales_columns = !Plain && scales.columns != nullptr;
+    const auto diagonal = [&](Index step) { return own.row + layout.table[slice.first_index + step]; };
+    const Scalar row_factor = count > 0 ? factor(scales.rows, own.row) : 1;
+    if (Crew::own_lanes > 1 && !has_gaps) {
+      const auto copy = [&](const auto& factor_at) {
+        SHEAF_UNROLL_BY(2)
+        for (Offset step = 0, k = first; step < count; ++step, k += own.stride) {
+          store(place + step * height, Plain ? rows.values[k] : rows.values[k] * factor_at(k));
+        }
+      };
+      scales_columns ? copy([&](Offset k) { return row_factor * scales.columns[rows.column_indices[k]]; })
+                     : copy([&](Offset /*k*/) { return row_factor; });
+      for (Offset step = count; step < steps; ++step) store(place + step * height, 0);
       return;
     }
     // A GPU issues a batch's loads together.
     constexpr int batch = Crew::own_lanes == 1 ? 8 : 1;
-    for (Index step = 0; step < steps; step += batch) {
+    for (Index step = 0, taken = 0; step < steps; step += batch) {
+      Index entries[batch];
+      Index columns[batch] = {};
       Scalar numbers[batch];
       SHEAF_UNROLL
-      for (int k = 0; k < batch; ++k)
-        numbers[k] = step + k < count ? value(own.row, first + (step + k) * own.stride) : 0;
+      for (int k = 0; k < batch; ++k) {
+        const bool is_stored = taken < count && (!has_gaps || rows.column_indices[first + taken] == diagonal(step + k));
+        entries[k] = is_stored ? first + taken++ * own.stride : -1;
+      }
+      SHEAF_UNROLL
+      for (int k = 0; k < batch; ++k) numbers[k] = entries[k] >= 0 ? rows.values[entries[k]] : 0;
+      if (scales_columns) {
+        SHEAF_UNROLL
+        for (int k = 0; k < batch; ++k) {
+          const Index* from = is_diagonals ? layout.table + slice.first_index : rows.column_indices;
+          columns[k] = entries[k] >= 0 ? from[is_diagonals ? step + k : entries[k]] : 0;
+        }
+      }
+      SHEAF_UNROLL
+      for (int k = 0; !Plain && k < batch; ++k) {
+        const bool has_factor = scales_columns && entries[k] >= 0;
+        numbers[k] *= row_factor * (has_factor ? scales.columns[columns[k] + (is_diagonals ? own.row : 0)] : 1);
+      }
       SHEAF_UNROLL
       for (int k = 0; k < batch; ++k) {
         if (step + k < steps) store(place + (step + k) * height, numbers[k]);

@@ -40,6 +40,7 @@ add_executable(sheaf-library-tests
     sparse_product_test.cpp
     sparse_sum_test.cpp
     sparse_triangle_test.cpp
+    transfer_test.cpp
     tridiagonal_test.cpp
     vector_test.cpp
     wide_system_test.cpp)
