@@ -68,7 +68,7 @@ class LineSweeps final : public SweepsOf<LineSolver> {
 // The reciprocals of the roots of the polynomial of the fourth kind (Lottes, 2023). It grows quickly away from the real
 // line, where Jacobi's weight 1 / (1 + k^2) does best for the eigenvalue 1 + ik.
 std::vector<Scalar> chebyshev_weights(int degree, Scalar spectral_radius, Scalar skewness) {
-  constexpr Scalar most_skewness = 0.1;
+  constexpr Scalar most_skewness = 0.3;
   std::vector<Scalar> weights(degree, std::min(4 / (3 * spectral_radius), 1 / (1 + skewness)));
   for (int k = 0; k < degree && skewness <= most_skewness; ++k) {
     weights[k] = 1 / (spectral_radius * std::pow(std::sin(std::numbers::pi * (degree - k) / (2 * degree + 1)), 2));
