@@ -20,15 +20,16 @@ Members declared_members(const Communicator& ranks, std::span<const BatchGroup> 
   return consecutive_members(sizes, ranks.sum_before(std::accumulate(sizes.begin(), sizes.end(), Offset{0})));
 }
 
+/// Listing millions of rows would take as long as solving them with multigrid, so it lists only the rank's first. The
+/// starts still end with the count of rows.
 Members one_member(const Communicator& ranks, Index rows) {
   Offset all_rows = rows;
   ranks.sum(std::span(&all_rows, 1));
-  Members members{{{0, all_rows}}, ranks.size() > 1, {0, rows}, std::vector<Index>(rows), ranks.sum_before(rows)};
-  std::iota(members.rows.begin(), members.rows.end(), 0);
-  return members;
+  return {{{0, all_rows}}, ranks.size() > 1, {0, std::min(rows, 1), rows}, {0}, ranks.sum_before(rows)};
 }
 
 bool have_same_rows(const Members& some, const Members& others) {
+  if (some.count() == 1 && others.count() == 1) return some.starts.back() == others.starts.back();
   return some.spanning == others.spanning && some.starts == others.starts && some.rows == others.rows;
 }
 
@@ -194,7 +195,7 @@ void KrylovSolver::set_device_matrix(const DeviceRowBlockView& block, bool same_
   });
   Offset all_rows = rows;
   ranks_.sum(std::span(&all_rows, 1));
-  const bool is_known = same_pattern && has_device_member_ && !ranks_.any(rows != std::ssize(members_->rows));
+  const bool is_known = same_pattern && has_device_member_ && !ranks_.any(rows != members_->starts.back());
   if (all_rows <= options_.fallback_rows || options_.equilibrate ||
       (!is_known && !is_lone_member(*device_, ranks_, block))) {
     RowBlock host;

@@ -71,7 +71,7 @@ void KrylovSolver::check_solve(const KrylovSettings& settings, const Columns& co
         settings.max_iterations >= 0)) {
     reject("tolerances and the iteration limit cannot be negative, nor the divergence tolerance below 1");
   }
-  const Offset rows = std::ssize(members_->rows);
+  const Offset rows = members_->starts.back();
   if (columns.count < 0 || (columns.count > 1 && std::min(columns.b_leading, columns.x_leading) < rows)) {
     reject("columns cannot be fewer than none, or closer than their length");
   }
@@ -195,7 +195,7 @@ std::vector<Scalar> KrylovSolver::tolerances_against_b(const SolveTask& task) {
                                        : std::vector(task.members, task.settings.relative_tolerance);
   if (!is_measured_from_guess(task.settings)) return tolerances;
   Array<Scalar> zero;
-  ranks_.together([&] { zero = {*device_, "sheaf::krylov::zero", members_->rows.size()}; });
+  ranks_.together([&] { zero = {*device_, "sheaf::krylov::zero", std::size_t(members_->starts.back())}; });
   const auto residuals = [&](Scalar* x, bool use_guess) {
     solve_apart({{.max_iterations = 0, .use_guess = use_guess}, {task.columns.b, x}, task.results, task.members}, {});
     return download(*device_, task.results, task.members);
