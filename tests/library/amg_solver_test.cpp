@@ -237,13 +237,12 @@ TEST(DistributedAmg, TakesDoublePrecisionWhereSingleIsNotEnough) {
   const Csr matrix = problems::grid(side(), 7);
   // Boundary rows of the identity, whose columns stay, in a matrix that is far larger.
   const auto out_of_range = [](Index i, Index j, Scalar value) { return i % 50 != 0 ? 1e90 * value : i == j ? 1 : 0; };
-  const auto nearly_singular = [&](Index i, Index j, Scalar value) { return i == j ? value * (1 + 2e-13) : value; };
+  const auto nearly_singular = [&](Index i, Index j, Scalar value) { return i == j ? value * (1 + 1e-12) : value; };
   for (const Csr& hard : {changed(matrix, out_of_range), changed(with_zero_row_sums(matrix), nearly_singular)}) {
-    Multigrid automatic(hard);
+    Multigrid automatic(hard, {{deep}});
     const Values b = random_vector(matrix.rows(), 1);
-    if (automatic.solver.summary().coarsest_nullity > 0) continue;
     EXPECT_FALSE(automatic.solver.summary().is_single_precision);
-    EXPECT_EQ(automatic.apply(b), Multigrid(hard, {{.precision = AmgPrecision::full}}).apply(b));
+    EXPECT_EQ(automatic.apply(b), Multigrid(hard, {{.hierarchy = deep, .precision = AmgPrecision::full}}).apply(b));
   }
 }
 
