@@ -199,6 +199,18 @@ const AmgSummary& AmgSolver::set_matrix(const BlockRows& matrix) {
   return state.set_up(!state.ranks.any(!is_same || matrix.block_size != last_block_size));
 }
 
+const AmgSummary& AmgSolver::set_values(const BlockRows& matrix) {
+  State& state = *state_;
+  state.summary.reset();
+  state.ranks.together([&] {
+    if (state.block_size == 0 || !state.kept.assign_values(*state.device, matrix)) {
+      reject("new values need the pattern that multigrid was last given on the host");
+    }
+  });
+  state.matrix = state.kept.view();
+  return state.set_up(true);
+}
+
 const AmgSummary& AmgSolver::set_matrix(const DeviceRowBlockView& matrix, int block_size) {
   State& state = *state_;
   state.summary.reset();

@@ -107,6 +107,8 @@ class AmgSolver {
   /// A device that shares the host's memory may borrow the arrays. Only matrix(), and the first transposed apply(),
   /// read them after this has returned.
   const AmgSummary& set_matrix(const BlockRows& matrix);
+  /// The same for a caller who knows that the pattern is that of the last such matrix, which saves comparing them.
+  const AmgSummary& set_values(const BlockRows& matrix);
   /// It always coarsens anew, and borrows the arrays as above.
   const AmgSummary& set_matrix(const DeviceRowBlockView& matrix, int block_size = 1);
   /// For a matrix with the pattern of the one above.

@@ -50,16 +50,15 @@ void add_magnitudes(Backend /*tag*/, Device& device, const DeviceCsrView& matrix
 
 // A chain whose entries are c above the diagonal and -c below has imaginary parts up to 2c.
 Scalar skewness(Backend /*tag*/, Device& device, const DeviceCsrView& matrix, const Scalar* scales) {
-  constexpr Index most_samples = 2048;
-  const Index samples = std::min(matrix.entries, most_samples);
+  const Index samples = std::min(matrix.entries, std::clamp(matrix.entries / 128, 64, 2048));
   if (samples == 0) return 0;
   const Array<Scalar> oppositions(device, "sheaf::amg::skewness", samples);
   Scalar* const opposition = oppositions.data();
   const DeviceCsrView given = matrix;
   backend::for_each_task(
       device, "sheaf::amg::skewness", samples, SHEAF_LAMBDA(Offset sample) {
-        const auto entry = static_cast<Index>(sample * given.entries / samples +
-                                              scramble(sample) % (given.entries / samples));
+        const auto entry =
+            static_cast<Index>(sample * given.entries / samples + scramble(sample) % (given.entries / samples));
         const Index row = count_below(given.row_starts + 1, given.rows - 1, entry + 1);
         const Index column = given.column_indices[entry];
         const Index mirror = given.find(column, row);

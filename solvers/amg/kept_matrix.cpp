@@ -9,6 +9,18 @@
 namespace sheaf::amg {
 namespace {
 
+std::vector<Offset> sizes_of(const BlockRows& matrix) {
+  const RowBlockView& stored = matrix.stored;
+  return {matrix.block_size,        matrix.tile, stored.owned.rows, stored.owned.entries(), stored.remote.entries(),
+          std::ssize(stored.ghosts)};
+}
+
+void check_has_values(const RowBlockView& block) {
+  for (const CsrView& part : {block.owned, block.remote}) {
+    if (part.entries() > 0 && part.values == nullptr) reject("multigrid needs a matrix with values");
+  }
+}
+
 bool equal_on(Device& device, const Index* some, const Index* others, Index count) {
   return on_backend(device, [&](auto tag) { return are_equal(tag, device, some, others, count); });
 }
@@ -44,10 +56,8 @@ bool replace(Device& device, DeviceCsr& kept, const CsrView& matrix, int tile) {
 bool KeptMatrix::assign(Device& device, const BlockRows& matrix) {
   const RowBlockView& stored = matrix.stored;
   const int tile = matrix.tile;
-  bool is_same = std::exchange(has_pattern_, false);
-  for (const CsrView& part : {stored.owned, stored.remote}) {
-    if (part.entries() > 0 && part.values == nullptr) reject("multigrid needs a matrix with values");
-  }
+  bool is_same = !std::exchange(sizes_, {}).empty();
+  check_has_values(stored);
   std::vector<Offset> ghosts;
   for (const Offset ghost : stored.ghosts) {
     for (int j = 0; j < tile; ++j) ghosts.push_back(ghost * tile + j);
@@ -64,8 +74,23 @@ bool KeptMatrix::assign(Device& device, const BlockRows& matrix) {
     is_same &= replace(device, block_.owned, stored.owned, tile);
     is_same &= replace(device, block_.remote, stored.remote, tile);
   }
-  has_pattern_ = true;
+  sizes_ = sizes_of(matrix);
   return is_same;
+}
+
+bool KeptMatrix::assign_values(Device& device, const BlockRows& matrix) {
+  if (sizes_of(matrix) != sizes_) return false;
+  check_has_values(matrix.stored);
+  const auto update = [&](DeviceCsr& kept, const CsrView& part) {
+    if (matrix.tile == 1) return kept.update_values(device, part);
+    kept = {};
+    kept = expand_tiles(device, part, matrix.tile);
+  };
+  sizes_.clear();
+  update(block_.owned, matrix.stored.owned);
+  update(block_.remote, matrix.stored.remote);
+  sizes_ = sizes_of(matrix);
+  return true;
 }
 
 }  // namespace sheaf::amg

@@ -13,13 +13,17 @@ class KeptMatrix {
   /// Not collective. Takes a matrix whose shape has been checked, and expands its tiles. Returns whether it has the
   /// last one's pattern. It may borrow the arrays, as DeviceCsr does.
   bool assign(Device& device, const BlockRows& matrix);
+  /// Not collective. For the last matrix's pattern, which is taken on trust if the sizes agree. Returns whether they
+  /// do.
+  bool assign_values(Device& device, const BlockRows& matrix);
 
   DeviceRowBlockView view() const { return block_; }
   std::size_t device_bytes() const { return block_.device_bytes(); }
 
  private:
   DeviceRowBlock block_;
-  bool has_pattern_ = false;
+  /// As they were given; empty while there is no pattern.
+  std::vector<Offset> sizes_;
   /// Borrowed arrays may have changed or gone, so they cannot be compared.
   std::optional<PatternKey> key_;
 };

@@ -13,11 +13,11 @@ Multigrid::Multigrid(Index rows, AmgCase given)
   end_ = range.second * given.block_size;
 }
 
-const AmgSummary& Multigrid::set_matrix(const Csr& matrix) {
+const AmgSummary& Multigrid::set_matrix(const Csr& matrix, bool same_pattern) {
   matrix_ = matrix;
   rows_.emplace(matrix, given_.block_size, given_.tile,
                 std::pair{first_ / given_.block_size, end_ / given_.block_size});
-  return solver.set_matrix(*rows_);
+  return same_pattern ? solver.set_values(*rows_) : solver.set_matrix(*rows_);
 }
 
 Values Multigrid::whole_of(const Array<Scalar>& own) const {

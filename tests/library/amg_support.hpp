@@ -24,7 +24,7 @@ class Multigrid {
   Multigrid(Index rows, AmgCase given = {});
   explicit Multigrid(const Csr& matrix, AmgCase given = {}) : Multigrid(matrix.rows(), given) { set_matrix(matrix); }
 
-  const AmgSummary& set_matrix(const Csr& matrix);
+  const AmgSummary& set_matrix(const Csr& matrix, bool same_pattern = false);
   /// Vectors have all ranks' rows.
   Values apply(const Values& b, bool transposed = false);
   /// Expects a true residual within `tolerance`, for a b in the matrix's range, and returns the iterations.

@@ -21,11 +21,15 @@ TEST(DistributedAmgUpdates, NewValuesKeepTheAggregates) {
     Multigrid multigrid(matrix, blocks);
     // Enough to be recorded.
     for (int k = 0; k < (is_slow() ? 1 : 6); ++k) multigrid.apply(b);
-    const Csr next = shifted(matrix, 4, 0);
-    multigrid.set_matrix(next);
-    EXPECT_EQ(multigrid.solver.analyses(), 1);
-    EXPECT_EQ(multigrid.solver.patterns(), 1);
-    EXPECT_TRUE(are_close(multigrid.apply(b), Multigrid(next, blocks).apply(b), 0.02));
+    for (const bool is_promised : {false, true}) {
+      const Csr next = shifted(matrix, is_promised ? 0.25 : 4, 0);
+      multigrid.set_matrix(next, is_promised);
+      EXPECT_EQ(multigrid.solver.analyses(), 1);
+      EXPECT_EQ(multigrid.solver.patterns(), 1);
+      EXPECT_TRUE(are_close(multigrid.apply(b), Multigrid(next, blocks).apply(b), 1e-6));
+    }
+    const Csr denser = problems::grid(is_slow() ? 5 : 8, 27, 2);
+    EXPECT_PRED_FORMAT2(IsSubstring, "last given on the host", error_of([&] { multigrid.set_matrix(denser, true); }));
   }
 }
 
@@ -60,8 +64,8 @@ TEST(DistributedAmgUpdates, TakesRowsInAnyOrderAndMatricesOnTheDevice) {
   }
   Multigrid other(matrix);
   other.solver.set_matrix(BlockRows{block});
-  other.solver.set_matrix(BlockRows{block});
-  EXPECT_TRUE(are_close(other.apply(b), expected.apply(b), 0.02));
+  other.solver.set_values(BlockRows{block});
+  EXPECT_TRUE(are_close(other.apply(b), expected.apply(b), 1e-6));
   EXPECT_PRED_FORMAT2(IsSubstring, "last given on the device",
                       error_of([&] { other.solver.set_values(expected.solver.matrix()); }));
 
