@@ -89,7 +89,8 @@ void PatternSearch::count_two(Chain factors, Worker& worker, const Piece& piece,
     if (copies && short_rows_) short_rows_->repeat(row, end, period);
     for (; copies && row < end; ++row) lengths[row] = lengths[row - period];
     for (; row < end; ++row) {
-      if (short_rows_ && (row = short_rows_->plan(worker.planner, factors, row, end, lengths)) == end) break;
+      if (short_rows_) row = short_rows_->plan(worker.planner, factors, row, end, lengths);
+      if (row == end) break;
       lengths[row] = count_row(factors, worker, columns_of(factors[0], row));
     }
   }
@@ -159,7 +160,8 @@ void PatternSearch::structure(Chain factors, const Index* row_starts, Index* col
       const auto [copies, end] = run_from(piece, row);
       if (copies) repeats_.copy_columns(row_starts, std::exchange(row, end), end, columns);
       while (row < end) {
-        if (short_rows_ && (row = short_rows_->list_columns(factors, row_starts, row, end, columns)) == end) break;
+        if (short_rows_) row = short_rows_->list_columns(factors, row_starts, row, end, columns);
+        if (row == end) break;
         const Index stop = short_rows_ || kept == nullptr ? row + 1 : end;
         const Word* const words = kept != nullptr ? kept : sorted_row(factors, worker, row);
         const Word* const next = list_columns(words, columns + row_starts[row], columns + row_starts[stop]);

@@ -95,8 +95,8 @@ void RowProduct::prepare_values(Chain factors, const Blocks& result, bool is_mas
 void RowProduct::multiply_two(Worker& worker, Chain factors, const Piece& piece, const Blocks& result,
                               Scalar* values) const {
   for (Index row = piece.first, end = row; row < piece.end; row = end) {
-    if (short_rows_ && (row = short_rows_->multiply(factors, result.row_starts, row, piece.end, values)) == piece.end)
-      break;
+    if (short_rows_) row = short_rows_->multiply(factors, result.row_starts, row, piece.end, values);
+    if (row == piece.end) break;
     end = short_rows_ ? row + 1 : piece.end;
     worker.scalars[0].multiply(end - row, rows_from(factors[0], row), factors[1], octets_[0],
                                {result.row_starts + row, result.column_indices, values});

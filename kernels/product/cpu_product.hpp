@@ -1,5 +1,5 @@
 // A product on a CPU by Gustavson's method, a row at a time. Three factors are fused. No row's result depends on the
-// thread that makes it, or on the workspace.
+// thread that makes it.
 #pragma once
 
 #include "kernels/product/cpu_pattern.hpp"
