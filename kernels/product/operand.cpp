@@ -1,18 +1,30 @@
 #include "kernels/product/operand.hpp"
 
+#include <algorithm>
+#include <array>
 #include <numeric>
+#include <tuple>
 
 #include "kernels/product/shapes.hpp"
 
 namespace sheaf::product {
+namespace {
+
+/// That a matrix is made of blocks with the sizes of two of a chain's dimensions.
+struct Claim {
+  DeviceCsrView matrix;
+  int* height;
+  int* width;
+  /// Those sizes before any is lowered, and where the flags of Shapes::find_breaks() for them start.
+  std::array<int, 2> shape = {};
+  std::size_t first_break = 0;
+
+  auto key() const { return std::tuple(matrix.rows, matrix.row_starts, matrix.column_indices, shape); }
+};
+
+}  // namespace
 
 std::vector<int> agree_on_blocks(Device& device, const Factors& factors, const Mask& mask) {
-  struct Claim {
-    DeviceCsrView matrix;
-    int* height;
-    int* width;
-    std::size_t first_break = 0;
-  };
   std::vector<int> sizes(factors.size() + 1, 0);
   std::vector<Claim> claims;
   for (std::size_t i = 0; i < factors.size(); ++i) {
@@ -26,23 +38,31 @@ std::vector<int> agree_on_blocks(Device& device, const Factors& factors, const M
   std::erase_if(claims, [](const Claim& claim) { return *claim.height == 1 && *claim.width == 1; });
   if (claims.empty()) return sizes;
 
-  // The dimension that each flag speaks of, and the remainder at which it would break that dimension's blocks.
-  std::vector<std::pair<int*, int>> meanings;
+  // A matrix that comes twice, as a prolongator does, is searched once.
+  std::vector<Claim> searches;
+  std::size_t flags = 0;
   for (Claim& claim : claims) {
-    claim.first_break = meanings.size();
-    for (int* size : {claim.height, claim.width}) {
-      for (int remainder = 0; remainder < *size; ++remainder) meanings.emplace_back(size, remainder);
-    }
+    claim.shape = {*claim.height, *claim.width};
+    const auto same = std::ranges::find_if(searches, [&](const Claim& other) { return other.key() == claim.key(); });
+    claim.first_break = same == searches.end() ? flags : same->first_break;
+    if (same != searches.end()) continue;
+    searches.push_back(claim);
+    flags += std::size_t(claim.shape[0]) + claim.shape[1];
   }
-  const Array<Index> breaks(device, "sheaf::product::breaks", std::vector<Index>(meanings.size()));
-  for (const Claim& claim : claims) {
+  const Array<Index> breaks(device, "sheaf::product::breaks", std::vector<Index>(flags));
+  for (const Claim& claim : searches) {
     with_shapes(device, [&](auto shapes) {
-      shapes.find_breaks(device, claim.matrix, *claim.height, *claim.width, breaks.data() + claim.first_break);
+      shapes.find_breaks(device, claim.matrix, claim.shape[0], claim.shape[1], breaks.data() + claim.first_break);
     });
   }
-  for (std::size_t i = 0; const Index is_broken : breaks.to_host()) {
-    const auto [size, remainder] = meanings[i++];
-    if (is_broken != 0) *size = std::gcd(*size, remainder);
+  const std::vector<Index> found = breaks.to_host();
+  for (const Claim& claim : claims) {
+    const Index* is_broken = &found[claim.first_break];
+    for (const auto& [size, claimed] : {std::pair{claim.height, claim.shape[0]}, {claim.width, claim.shape[1]}}) {
+      for (int remainder = 0; remainder < claimed; ++remainder) {
+        if (*is_broken++ != 0) *size = std::gcd(*size, remainder);
+      }
+    }
   }
   for (int& size : sizes) {
     int divisor = max_block_size;

@@ -11,6 +11,22 @@ SHEAF_INLINE void note_break(Index* breaks, Index position, int size) {
   if (within != 0 && load_published(breaks + within) == 0) publish(breaks + within, 1);
 }
 
+/// Copies a block into its transpose, which is `height` by Width.
+struct TurnBlock {
+  const Scalar* from;
+  Offset from_stride;
+  Scalar* to;
+  Offset to_stride;
+  int height;
+
+  template <int Width>
+  SHEAF_INLINE void operator()() const {
+    for (int i = 0; i < height; ++i) {
+      for (int j = 0; j < Width; ++j) to[i * to_stride + j] = from[j * from_stride + i];
+    }
+  }
+};
+
 }  // namespace
 
 template <class Tag>
@@ -93,11 +109,8 @@ void Shapes<Tag>::transpose_values(Device& device, const Blocks& blocks, const T
         const Scalar* const from =
             given.values + given.first_value(column) + Offset{sources[k] - given.row_starts[column]} * given.width;
         Scalar* const to = into + turned.first_value(row) + Offset{k - turned.row_starts[row]} * turned.width;
-        const Offset from_stride = given.stride(column);
-        const Offset to_stride = turned.stride(row);
-        for (int i = 0; i < turned.height; ++i) {
-          for (int j = 0; j < turned.width; ++j) to[i * to_stride + j] = from[j * from_stride + i];
-        }
+        with_constant<1, max_block_size>(turned.width,
+                                         TurnBlock{from, given.stride(column), to, turned.stride(row), turned.height});
       });
 }
 

@@ -172,6 +172,20 @@ TEST(SparseProduct, AnyOneEntryMissingFromABlockIsNoticed) {
   }
 }
 
+TEST(SparseProduct, OneMatrixMayBeSeveralFactorsWithDifferentHints) {
+  std::mt19937 random(14);
+  const Csr matrix = with_blocks(sorted_matrix(6, 4, 3, random), 2, 3, random);
+  const DeviceCsr held = copy_to_device(matrix);
+  const Csr expected = ProductCase{{{matrix, true}, {matrix}, {matrix}}}.expected();
+  for (const auto& [height, width] : {std::pair{2, 3}, {6, 6}, {4, 3}}) {
+    const Factor factor{held, false, height, width};
+    for (const Factor& middle : {factor, Factor{held, false, 2, 6}}) {
+      const DeviceCsr product = multiply(device(), {transposed(factor), middle, factor});
+      EXPECT_TRUE(are_same_matrix(to_host(device(), product), expected)) << height << " by " << width;
+    }
+  }
+}
+
 struct ColumnRange {
   const char* name;
   Index columns;
