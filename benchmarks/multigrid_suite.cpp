@@ -24,9 +24,9 @@ Round time_round(MultigridContender& contender) {
 Round time_rounds(MultigridContender& contender, const Round& warm_up, const std::function<void()>& restore) {
   if (warm_up.total() > 1) return warm_up;
   std::vector<Round> rounds;
-  for (double total = 0; rounds.size() < 5 && total < 0.2; total += rounds.back().total()) {
+  for (double total = 0; rounds.size() < 5 && total < 0.2;) {
     restore();
-    rounds.push_back(time_round(contender));
+    total += rounds.emplace_back(time_round(contender)).total();
   }
   std::ranges::sort(rounds, {}, &Round::total);
   return rounds[(rounds.size() - 1) / 2];

@@ -104,9 +104,9 @@ double time_few(const std::function<void()>& work, const std::function<void()>& 
 double time_again(double first, const std::function<void()>& work, const std::function<void()>& restore) {
   if (first > 1) return first;
   std::vector<double> samples;
-  for (double total = 0; samples.size() < 5 && total < 0.2; total += samples.back()) {
+  for (double total = 0; samples.size() < 5 && total < 0.2;) {
     restore();
-    samples.push_back(time_once(work));
+    total += samples.emplace_back(time_once(work));
   }
   std::ranges::sort(samples);
   return samples[(samples.size() - 1) / 2];
