@@ -30,3 +30,6 @@ target_link_libraries(sheaf-plasma-example PRIVATE sheaf m)
 
 add_executable(sheaf-boundary-layer-example boundary_layer.c)
 target_link_libraries(sheaf-boundary-layer-example PRIVATE Sheaf::petsc m)
+
+add_executable(sheaf-multigrid-example multigrid.c)
+target_link_libraries(sheaf-multigrid-example PRIVATE Sheaf::petsc m)

@@ -9,6 +9,8 @@
 #include <petscdmda.h>
 #include <petscksp.h>
 
+#include "true_residual.h"
+
 static const char help[] =
     "Convection and diffusion on a wall-stretched grid.\n"
     "  -da_grid_x N, -da_grid_y N  nodes along the wall and away from it\n"
@@ -113,31 +115,6 @@ static PetscErrorCode Sources(KSP ksp, Vec sources, void* context) {
   PetscFunctionReturn(0);
 }
 
-static PetscErrorCode Report(KSP ksp, PetscBool* solved) {
-  Mat matrix;
-  Vec b, x, residual;
-  PetscInt iterations;
-  PetscReal b_norm, x_norm, residual_norm, rtol, atol;
-
-  PetscFunctionBeginUser;
-  PetscCall(KSPGetOperators(ksp, &matrix, NULL));
-  PetscCall(KSPGetRhs(ksp, &b));
-  PetscCall(KSPGetSolution(ksp, &x));
-  PetscCall(VecDuplicate(b, &residual));
-  PetscCall(MatResidual(matrix, b, x, residual));
-  PetscCall(VecNorm(residual, NORM_2, &residual_norm));
-  PetscCall(VecDestroy(&residual));
-  PetscCall(VecNorm(b, NORM_2, &b_norm));
-  PetscCall(VecNorm(x, NORM_2, &x_norm));
-  PetscCall(KSPGetIterationNumber(ksp, &iterations));
-  PetscCall(KSPGetTolerances(ksp, &rtol, &atol, NULL, NULL));
-  /* The KSP's own residual differs from this one by rounding. */
-  *solved = (PetscBool)(residual_norm <= 2 * PetscMax(rtol * b_norm, atol));
-  PetscCall(PetscPrintf(PETSC_COMM_WORLD, "%s after %" PetscInt_FMT " iterations: |b - Ax|/|b| = %.2e, |x| = %.6e\n",
-                        *solved ? "solved" : "NOT solved", iterations, residual_norm / b_norm, x_norm));
-  PetscFunctionReturn(0);
-}
-
 int main(int argc, char** argv) {
   Layer layer = {1e4, 1, 0, 0};
   PetscInt components = 5;
@@ -170,9 +147,7 @@ int main(int argc, char** argv) {
   PetscCall(KSPSetDM(ksp, dm));
   PetscCall(KSPSetComputeOperators(ksp, Operator, &layer));
   PetscCall(KSPSetComputeRHS(ksp, Sources, &layer));
-  /* So that every preconditioner is held to the true residual. */
-  PetscCall(KSPSetNormType(ksp, KSP_NORM_UNPRECONDITIONED));
-  PetscCall(KSPSetTolerances(ksp, 1e-8, PETSC_DEFAULT, PETSC_DEFAULT, PETSC_DEFAULT));
+  PetscCall(HoldToTrueResidual(ksp));
   PetscCall(KSPSetFromOptions(ksp));
   PetscCall(KSPSolve(ksp, NULL, NULL));
   PetscCall(Report(ksp, &solved));

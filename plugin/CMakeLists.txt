@@ -1,6 +1,9 @@
 add_library(sheaf SHARED
     aij_access.cpp
     aij_copy.cpp
+    amg_binding.cpp
+    amg_coarse_solver.cpp
+    amg_type.cpp
     batch_calls.cpp
     batch_conversion.cpp
     batch_entries.cpp

@@ -1,6 +1,7 @@
 #include "plugin/krylov_binding.hpp"
 
 #include "plugin/batch_type.hpp"
+#include "plugin/device_rows.hpp"
 #include "plugin/operands.hpp"
 #include "plugin/preconditioner.hpp"
 #include "plugin/runtime.hpp"
@@ -46,15 +47,7 @@ template <class Apply>
 LinearMap KrylovBinding::through_vectors(KSP ksp, Apply apply) {
   if (input_.get() == nullptr) check(MatCreateVecs(ksp->pc->mat, output_.out(), input_.out()));
   return [this, apply](const Scalar* from, Scalar* to) {
-    const std::size_t bytes = input_.get()->map->n * sizeof(Scalar);
-    {
-      Operands operands;
-      device().copy(operands.overwrite(input_.get()), from, bytes);
-      operands.commit();
-    }
-    check(apply(input_.get(), output_.get()));
-    Operands operands;
-    device().copy(to, operands.read(output_.get()), bytes);
+    apply_through_vectors(from, input_.get(), output_.get(), to, apply);
   };
 }
 
@@ -96,6 +89,15 @@ void KrylovBinding::update(KSP ksp, const SolverChoices& choices) {
   if (binding_if_any(ksp->pc) != nullptr) set_idle(ksp->pc, preconditions_in_kernel());
 }
 
+void KrylovBinding::set_device_rows(Mat matrix, const MatrixSource& source) {
+  DeviceRowBlockView rows;
+  ranks_.together([&] { rows = device_rows(matrix, device()); });
+  const PatternVersion pattern = version_of(matrix).pattern();
+  const bool is_same = !ranks_.any(pattern != std::exchange(device_pattern_, std::nullopt));
+  solver_->set_device_matrix(rows, is_same, source);
+  device_pattern_ = pattern;
+}
+
 void KrylovBinding::set_matrix(KSP ksp, const KernelPreconditioner& chosen, const SolverChoices& choices) {
   Mat matrix = ksp->pc->mat;
   const Preconditioner preconditioner = chosen.kind;
@@ -117,7 +119,11 @@ void KrylovBinding::set_matrix(KSP ksp, const KernelPreconditioner& chosen, cons
   if (Mat rows = rows_of(matrix)) {
     MatrixSource source;
     if (rows == matrix && is_sheaf_matrix(matrix)) source = [&] { return device_matrix(matrix, false); };
-    solver_->set_matrix(AijRows(rows).view(), preconditioner, source);
+    if (rows == matrix && preconditioner == Preconditioner::external && derives_from(ksp->pc, PCSHEAFAMG)) {
+      set_device_rows(matrix, source);
+    } else {
+      solver_->set_matrix(AijRows(rows).view(), preconditioner, source);
+    }
   } else if (batch) {
     solver_->set_matrix(*batch, preconditioner, transposed_);
   } else {
@@ -131,7 +137,9 @@ void KrylovBinding::look_for_coupling(KSP ksp) {
   PC pc = ksp->pc;
   if (preconditions_in_kernel() || !has_entries(pc->mat) || (counts().all <= 1 && !is_coupling_)) return;
   // Factors or sweeps of the operator itself keep its members apart.
-  if (binding_if_any(pc) != nullptr && pc->mat == pc->pmat && !pc->reusepreconditioner && !is_coupling_) return;
+  const PreconditionerBinding* own = binding_if_any(pc);
+  if (own != nullptr && own->keeps_members_apart() && pc->mat == pc->pmat && !pc->reusepreconditioner && !is_coupling_)
+    return;
   std::string identity = as_object(pc)->type_name;
   for (const std::int64_t number : {as_object(pc)->id, as_object(pc->mat)->id, as_object(pc->pmat)->id,
                                     pc->mat->nonzerostate, pc->pmat->nonzerostate}) {

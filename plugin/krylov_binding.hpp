@@ -53,6 +53,8 @@ class KrylovBinding {
  private:
   KernelPreconditioner choose_preconditioner(KSP ksp);
   void set_matrix(KSP ksp, const KernelPreconditioner& chosen, const SolverChoices& choices);
+  /// Gives the solver the copy of an AIJ matrix that sheafamg reads, which spares the host its passes over the matrix.
+  void set_device_rows(Mat matrix, const MatrixSource& source);
   /// Brings the copies up to date that the solver reads in place of the matrix.
   void convert(Mat matrix);
   SolveSummary solve_once(KSP ksp, const KrylovSettings& settings, const ExternalPreconditioner& precondition,
@@ -77,6 +79,8 @@ class KrylovBinding {
   /// What identified the operators and the preconditioner at the last look for coupling.
   std::string inspected_;
   Snapshot version_;
+  /// At the last set_device_rows().
+  std::optional<PatternVersion> device_pattern_;
   KernelPreconditioner preconditioner_;
   AijCopy converted_;
   Owned<Mat> transpose_;

@@ -54,6 +54,19 @@ void check_split(Vec vector, PetscLayout layout) {
          std::to_string(layout->n));
 }
 
+void apply_through_vectors(const Scalar* from, Vec input, Vec output, Scalar* to,
+                           const std::function<PetscErrorCode(Vec, Vec)>& apply) {
+  const std::size_t bytes = input->map->n * sizeof(Scalar);
+  {
+    Operands operands;
+    device().copy(operands.overwrite(input), from, bytes);
+    operands.commit();
+  }
+  check(apply(input, output));
+  Operands operands;
+  device().copy(to, operands.read(output), bytes);
+}
+
 void multiply_vectors(Mat matrix, bool transposed, Vec x, Vec addend, Vec y,
                       const std::function<void(const Product&)>& multiply) {
   check_split(x, transposed ? matrix->rmap : matrix->cmap);

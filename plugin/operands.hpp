@@ -47,6 +47,10 @@ class Operands {
 /// Throws Error unless the rank has as many entries of `vector` as of `layout`. PETSc often checks only the totals.
 void check_split(Vec vector, PetscLayout layout);
 
+/// Copies the device array `from` into `input`, calls `apply` on the two vectors, and copies `output` to `to`.
+void apply_through_vectors(const Scalar* from, Vec input, Vec output, Scalar* to,
+                           const std::function<PetscErrorCode(Vec, Vec)>& apply);
+
 /// y = op(matrix) x + addend, which may be null, by `multiply`; logged.
 void multiply_vectors(Mat matrix, bool transposed, Vec x, Vec addend, Vec y,
                       const std::function<void(const Product&)>& multiply);

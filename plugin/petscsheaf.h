@@ -16,6 +16,7 @@
 #define KSPSHEAFBCGS "sheafbcgs"
 #define KSPSHEAFGMRES "sheafgmres"
 #define KSPSHEAFIDR "sheafidr"
+#define PCSHEAFAMG "sheafamg"
 #define PCSHEAFILU "sheafilu"
 #define PCSHEAFLINE "sheafline"
 #define PCSHEAFLU "sheaflu"
@@ -192,7 +193,7 @@ typedef struct {
 } PCSheafLUMember;
 
 /* As KSPSheafGetMembers() and KSPSheafGetFailure(), for the last factorisation. They last until the next one. The
-   second takes any of Sheaf's PCs: it names a sheafline's first failed line, or a sheafsor's or sheafilu's row. */
+   second takes any of Sheaf's PCs: it names a sheafline's first failed line, or the others' row. */
 PETSC_EXTERN PetscErrorCode PCSheafLUGetMembers(PC pc, PetscInt* count, const PCSheafLUMember** members);
 PETSC_EXTERN PetscErrorCode PCSheafGetFailure(PC pc, const char** description);
 
@@ -245,5 +246,36 @@ PETSC_EXTERN PetscErrorCode PCSheafILUSetPoint(PC pc, PetscBool point);
    the index set. Collective, and sets the PC up if need be. */
 PETSC_EXTERN PetscErrorCode PCSheafSORGetColours(PC pc, IS* colours);
 PETSC_EXTERN PetscErrorCode PCSheafILUGetColours(PC pc, IS* colours);
+
+typedef enum {
+  PC_SHEAFAMG_CHEBYSHEV,
+  PC_SHEAFAMG_L1JACOBI,
+  PC_SHEAFAMG_SOR,
+  PC_SHEAFAMG_LINES,
+  PC_SHEAFAMG_ILU
+} PCSheafAMGSmoother;
+typedef enum { PC_SHEAFAMG_CYCLE_V, PC_SHEAFAMG_CYCLE_W } PCSheafAMGCycle;
+typedef enum { PC_SHEAFAMG_PRECISION_AUTO, PC_SHEAFAMG_PRECISION_DOUBLE } PCSheafAMGPrecision;
+
+/* The -pc_sheafamg_* options. Every setter is logically collective, counts from the next solve, and leaves a PC of
+   another type alone. MatSetNearNullSpace(), PCSetCoordinates() and MatSetBlockSize() describe the problem. */
+PETSC_EXTERN PetscErrorCode PCSheafAMGSetSmoother(PC pc, PCSheafAMGSmoother smoother);
+PETSC_EXTERN PetscErrorCode PCSheafAMGSetSteps(PC pc, PetscInt steps);
+PETSC_EXTERN PetscErrorCode PCSheafAMGSetCycle(PC pc, PCSheafAMGCycle cycle);
+PETSC_EXTERN PetscErrorCode PCSheafAMGSetPrecision(PC pc, PCSheafAMGPrecision precision);
+PETSC_EXTERN PetscErrorCode PCSheafAMGSetThreshold(PC pc, PetscReal threshold);
+PETSC_EXTERN PetscErrorCode PCSheafAMGSetCoarseRows(PC pc, PetscInt rows);
+PETSC_EXTERN PetscErrorCode PCSheafAMGSetMaxLevels(PC pc, PetscInt levels);
+PETSC_EXTERN PetscErrorCode PCSheafAMGSetRowsPerRank(PC pc, PetscInt rows);
+PETSC_EXTERN PetscErrorCode PCSheafAMGSetStaleShare(PC pc, PetscReal share);
+PETSC_EXTERN PetscErrorCode PCSheafAMGSetPoint(PC pc, PetscBool point);
+PETSC_EXTERN PetscErrorCode PCSheafAMGSetUseCoarseKSP(PC pc, PetscBool use);
+
+/* These two are collective, and set the PC up if need be. The first gives NULL unless a KSP solves the last level and
+   this rank has rows of it. The PC owns the KSP, which may be replaced at the next set-up. Any result of the second may
+   be NULL. */
+PETSC_EXTERN PetscErrorCode PCSheafAMGGetCoarseKSP(PC pc, KSP* ksp);
+PETSC_EXTERN PetscErrorCode PCSheafAMGGetLevels(PC pc, PetscInt* levels, PetscReal* operator_complexity,
+                                                PetscReal* grid_complexity);
 
 #endif

@@ -45,6 +45,8 @@ class PreconditionerBinding {
   virtual std::any solver_settings() const { return {}; }
   /// Whether it has been told to ignore the matrix's block size.
   virtual bool is_pointwise() const { return false; }
+  /// Whether, made from the operator itself, it is sure not to couple that matrix's members.
+  virtual bool keeps_members_apart() const { return true; }
 
   // These need factors.
   /// Collective.

@@ -36,6 +36,7 @@ PetscErrorCode SheafRegister() {
     register_line_type();
     register_sor_type();
     register_ilu_type();
+    register_amg_type();
   });
 }
 

@@ -38,6 +38,11 @@ PCRichardsonConvergedReason iterate(PC pc, Vec b, Vec x, Vec residual, const Tol
   }
 }
 
+bool can_smooth(PC pc) {
+  auto& binding = binding_of<RowsBinding>(pc);
+  return dynamic_cast<Smoother*>(&binding) != nullptr && binding.has_operator(pc);
+}
+
 void smooth(PC pc, Vec b, Vec x, Index iterations, bool x_is_zero) {
   auto& smoother = binding_of<Smoother>(pc);
   smoother.prepare_to_smooth(pc);
@@ -60,7 +65,7 @@ PetscErrorCode PCApplyRichardson_Smoother(PC pc, Vec b, Vec x, Vec work, PetscRe
     begin_application(pc, {b, x});
     // KSPSolve() comes here only if it tests nothing, but passes its tolerances all the same.
     const bool tests = stands_alone(pc) && (relative > 0 || absolute > 0);
-    if (!tests && limit > 0 && binding.has_operator(pc)) {
+    if (!tests && limit > 0 && can_smooth(pc)) {
       smooth(pc, b, x, limit, x_is_zero);
       *iterations = limit;
       *reason = PCRICHARDSON_CONVERGED_ITS;
@@ -86,7 +91,7 @@ PetscErrorCode PCPreSolve_Smoother(PC pc, KSP ksp, Vec b, Vec x) {
     check(PCPreSolve_Sheaf(pc, ksp, b, x));
     // Only its two further work vectors show -ksp_richardson_self_scale.
     const bool is_plain = ksp->normtype == KSP_NORM_NONE && ksp->nwork <= 2 && !ksp->transpose_solve;
-    const bool fuses = is_plain && binding_of<RowsBinding>(pc).has_operator(pc);
+    const bool fuses = is_plain && can_smooth(pc);
     pc->ops->applyrichardson = fuses ? PCApplyRichardson_Smoother : nullptr;
   });
 }

@@ -17,7 +17,7 @@ class Smoother {
   virtual void smooth(const Scalar* b, Scalar* x, int sweeps, bool x_is_zero) = 0;
 };
 
-/// For a new PC that has adopted such a binding.
+/// For a new PC that has adopted a RowsBinding. Unless that is a Smoother, each step takes a residual.
 void offer_richardson(PC pc);
 
 }  // namespace sheaf::plugin

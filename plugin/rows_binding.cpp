@@ -1,5 +1,7 @@
 #include "plugin/rows_binding.hpp"
 
+#include <limits>
+
 #include "plugin/runtime.hpp"
 
 namespace sheaf::plugin {
@@ -27,6 +29,10 @@ void RowsBinding::with_rows(Mat matrix, const std::function<void(const BlockRows
   std::optional<AijRows> rows;
   ranks_of(as_object(matrix)).together([&] { rows.emplace(converted_.get() != nullptr ? converted_.get() : matrix); });
   use({rows->view(), block_size_, sizes_.tile});
+}
+
+void RowsBinding::spoil(Scalar* x) const {
+  vector_kernels().fill(sizes_.rows, x, std::numeric_limits<Scalar>::quiet_NaN());
 }
 
 void RowsBinding::update(PC pc, bool keep_old_values) {

@@ -12,7 +12,7 @@ namespace sheaf::plugin {
 /// AIJ and BAIJ matrices are read in place, and others with entries through a copy.
 class RowsBinding : public PreconditionerBinding {
  public:
-  void update(PC pc, bool keep_old_values) final;
+  void update(PC pc, bool keep_old_values) override;
   bool has_factors() const final { return version_.has_value(); }
   bool fails_by_member() const final { return false; }
 
@@ -29,6 +29,11 @@ class RowsBinding : public PreconditionerBinding {
 
   /// Calls `use` with the rows of the matrix of the last update(), or of its copy. Collective.
   void with_rows(Mat matrix, const std::function<void(const BlockRows&)>& use) const;
+
+  /// Whether the solver had, at the last update(), the PC's matrix as it was then.
+  bool is_current() const { return is_current_; }
+  /// The result after a failure. Every KSP notices NaN, and then asks the PC for its reason.
+  void spoil(Scalar* x) const;
 
   int block_size_ = 1;
 

@@ -1,8 +1,6 @@
 // What sheafsor and sheafilu share. Their solvers take the same calls, and give no result at all after a failure.
 #pragma once
 
-#include <limits>
-
 #include "plugin/rows_binding.hpp"
 #include "plugin/runtime.hpp"
 
@@ -55,9 +53,6 @@ class TriangleBinding : public RowsBinding {
   /// `settings` as the solver is to have them. Throws Error if they do not go together.
   virtual Settings completed_settings() const = 0;
 
-  /// Every KSP notices NaN, and then asks the PC for its reason.
-  void spoil(Scalar* x) const { vector_kernels().fill(rows_, x, std::numeric_limits<Scalar>::quiet_NaN()); }
-
   /// A line for PCView(). Collective.
   std::string describe_solver() const {
     using std::to_string;
@@ -72,17 +67,15 @@ class TriangleBinding : public RowsBinding {
  private:
   bool has_new_request(PC) const final { return std::pair(settings, pointwise) != request_; }
 
-  void make_solver(const Communicator& ranks, PC pc) final {
+  void make_solver(const Communicator& ranks, PC) final {
     solver_.reset();
     request_ = {settings, pointwise};
     ranks_ = ranks;
-    rows_ = pc->pmat->rmap->n;
     solver_.emplace(device(), ranks, completed_settings());
   }
 
   std::pair<Settings, bool> request_;
   Communicator ranks_;
-  Index rows_ = 0;
 };
 
 }  // namespace sheaf::plugin

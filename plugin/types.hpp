@@ -14,6 +14,7 @@ void register_direct_types();
 void register_line_type();
 void register_sor_type();
 void register_ilu_type();
+void register_amg_type();
 
 /// Points a vector's arithmetic at the device.
 void set_vector_arithmetic(_VecOps& operations);

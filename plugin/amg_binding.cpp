@@ -1,0 +1,191 @@
+#include "plugin/amg_binding.hpp"
+
+#include <sstream>
+
+#include "plugin/device_rows.hpp"
+#include "plugin/operands.hpp"
+#include "plugin/runtime.hpp"
+
+namespace sheaf::plugin {
+namespace {
+
+auto fields_of(const AmgRequest& request) {
+  const AmgSettings& cycle = request.settings;
+  const amg::HierarchySettings& levels = cycle.hierarchy;
+  return std::tie(request.pointwise, request.has_coarse_ksp, cycle.smoother, cycle.smoothing_steps, cycle.cycle,
+                  cycle.precision, levels.strength_threshold, levels.coarsest_rows, levels.max_levels,
+                  levels.rows_per_rank, levels.stale_share);
+}
+
+int dimension_of(MatNullSpace space) { return space == nullptr ? 0 : space->n + (space->has_cnst ? 1 : 0); }
+
+MatNullSpace near_null_space_of(PC pc) {
+  return pc->pmat->nearnullsp != nullptr ? pc->pmat->nearnullsp : pc->mat->nearnullsp;
+}
+
+MatNullSpace null_space_of(PC pc) { return pc->pmat->nullsp != nullptr ? pc->pmat->nullsp : pc->mat->nullsp; }
+
+/// This rank's rows of one vector, then of the next.
+std::vector<Scalar> vectors_of(MatNullSpace space, PetscLayout rows) {
+  std::vector<Scalar> numbers;
+  numbers.reserve(std::size_t(rows->n) * dimension_of(space));
+  if (space->has_cnst) numbers.assign(rows->n, 1);
+  for (Vec vector : std::span(space->vecs, space->n)) {
+    check_split(vector, rows);
+    const Scalar* entries = nullptr;
+    check(VecGetArrayRead(vector, &entries));
+    numbers.insert(numbers.end(), entries, entries + rows->n);
+    check(VecRestoreArrayRead(vector, &entries));
+  }
+  return numbers;
+}
+
+}  // namespace
+
+void AmgBinding::set_coordinates(std::span<const Scalar> coordinates, int dimension) {
+  coordinates_.assign(coordinates.begin(), coordinates.end());
+  dimension_ = dimension;
+  ++coordinate_count_;
+}
+
+PreconditionerBinding* AmgBinding::emptied() const {
+  auto* fresh = new AmgBinding;
+  fresh->request = request;
+  return fresh;
+}
+
+void AmgBinding::update(PC pc, bool keep_old_values) {
+  pc_ = pc;
+  has_oversized_blocks_ = block_size_of(pc->pmat) > amg::max_candidates && dimension_of(near_null_space_of(pc)) == 0;
+  RowsBinding::update(pc, keep_old_values);
+}
+
+AmgBinding::Hint AmgBinding::hint_of(PC pc) const {
+  const Index block_size = is_pointwise() ? 1 : block_size_of(pc->pmat);
+  if (MatNullSpace near = near_null_space_of(pc); dimension_of(near) > 0) {
+    return {Hint::Source::near_null_space, as_object(near)->id};
+  }
+  if (block_size > 1 && dimension_ == block_size) return {Hint::Source::coordinates, coordinate_count_};
+  // Fewer vectors than the constants would make a poorer coarse space.
+  MatNullSpace null = null_space_of(pc);
+  if (null != nullptr && null->n > 0 && dimension_of(null) >= block_size && dimension_of(null) <= amg::max_candidates) {
+    return {Hint::Source::null_space, as_object(null)->id};
+  }
+  return {};
+}
+
+bool AmgBinding::has_new_request(PC pc) const {
+  return fields_of(request) != fields_of(given_) || (!pc->reusepreconditioner && hint_of(pc) != hint_);
+}
+
+void AmgBinding::make_solver(const Communicator& ranks, PC) {
+  solver_.reset();
+  coarse_.reset();
+  ranks_ = ranks;
+  given_ = request;
+  hint_ = {};
+  pattern_.reset();
+  AmgSettings settings = request.settings;
+  settings.hierarchy.gpu_aware_mpi = gpu_aware_mpi();
+  solver_.emplace(device(), ranks, settings);
+  if (!request.has_coarse_ksp) return;
+  coarse_.emplace();
+  solver_->set_coarsest_solve(
+      [this](const DeviceRowBlockView& rows, int block_size) { return coarse_->set_matrix(pc_, rows, block_size); });
+}
+
+void AmgBinding::give_hint() {
+  const Hint hint = hint_of(pc_);
+  if (!ranks_.any(hint != hint_)) return;
+  check_agreement(ranks_, {Offset(hint.source)}, "whether they give a near-null space or coordinates");
+  PetscLayout rows = pc_->pmat->rmap;
+  if (hint.source == Hint::Source::constants) {
+    solver_->set_near_null_space({}, 0);
+  } else if (hint.source == Hint::Source::coordinates) {
+    ranks_.together([&] {
+      if (std::ssize(coordinates_) == rows->n) return;
+      reject("PCSetCoordinates() gave " + std::to_string(coordinates_.size() / dimension_) +
+             " nodes on a rank that has " + std::to_string(rows->n / dimension_));
+    });
+    solver_->set_coordinates(coordinates_, dimension_);
+  } else {
+    MatNullSpace space = hint.source == Hint::Source::null_space ? null_space_of(pc_) : near_null_space_of(pc_);
+    std::vector<Scalar> vectors;
+    ranks_.together([&] { vectors = vectors_of(space, rows); });
+    solver_->set_near_null_space(vectors, dimension_of(space));
+  }
+  hint_ = hint;
+}
+
+// An AIJ matrix's one copy on the device also serves its products and Sheaf's KSPs, and PETSc knows when its pattern
+// has changed. For any other, the solver finds that out.
+void AmgBinding::give_matrix(const BlockRows& rows) {
+  Mat matrix = pc_->pmat;
+  const std::optional<PatternVersion> last = std::exchange(pattern_, std::nullopt);
+  if (!is_aij(matrix)) {
+    solver_->set_matrix(rows);
+    return;
+  }
+  DeviceRowBlockView on_device;
+  ranks_.together([&] { on_device = device_rows(matrix, device()); });
+  const PatternVersion pattern = version_of(matrix).pattern();
+  ranks_.any(pattern != last) ? solver_->set_matrix(on_device, block_size_) : solver_->set_values(on_device);
+  pattern_ = pattern;
+}
+
+std::string AmgBinding::factor(const BlockRows& rows) {
+  has_transpose_ = false;
+  give_hint();
+  try {
+    give_matrix(rows);
+  } catch (const Error& error) {
+    // Sizes and settings have been checked, so the fault lies in the numbers.
+    if (error.cause() != Error::Cause::bad_input) throw;
+    return error.what();
+  }
+  return {};
+}
+
+void AmgBinding::apply(const Columns& columns, bool transposed) {
+  if (!has_factors()) reject("the PC has not been set up");
+  // The transpose is made from the matrix itself, so a cycle that is being reused cannot get one once that has changed.
+  if (transposed && !has_transpose_ && !is_current()) {
+    update(pc_, false);
+    pc_->failedreason = failure_.empty() ? PC_NOERROR : failed_reason();
+  }
+  for (Offset column = 0; column < columns.count; ++column) {
+    Scalar* const x = columns.x + column * columns.x_leading;
+    failure_.empty() ? solver_->apply(columns.b + column * columns.b_leading, x, transposed) : spoil(x);
+  }
+  has_transpose_ |= transposed;
+}
+
+PreconditionerBinding::Bytes AmgBinding::bytes() const {
+  return {Offset(solver_->device_bytes() + (is_aij(pc_->pmat) ? device_rows_bytes(pc_->pmat) : 0))};
+}
+
+std::vector<std::string> AmgBinding::describe_settings() const {
+  const AmgSettings& settings = request.settings;
+  std::ostringstream cycle;
+  std::ostringstream levels;
+  cycle << "cycle " << amg_cycle_names[int(settings.cycle)] << ", smoother "
+        << amg_smoother_names[int(settings.smoother)] << ", precision " << amg_precision_names[int(settings.precision)]
+        << (is_pointwise() ? ", point form" : "");
+  levels << "threshold " << settings.hierarchy.strength_threshold << ", coarse rows "
+         << settings.hierarchy.coarsest_rows << ", at most " << settings.hierarchy.max_levels << " levels, stale share "
+         << settings.hierarchy.stale_share;
+  return {cycle.str(), levels.str()};
+}
+
+std::vector<std::string> AmgBinding::describe_factors() const {
+  if (!failure_.empty()) return {};
+  constexpr const char* sources[] = {"constants", "MatSetNearNullSpace()", "PCSetCoordinates()", "MatSetNullSpace()"};
+  std::vector<std::string> lines{std::string("near-null space: ") + sources[int(hint_.source)] +
+                                 ", analyses: " + std::to_string(solver_->analyses())};
+  std::istringstream table(describe(summary()));
+  for (std::string line; std::getline(table, line);) lines.push_back(line);
+  if (coarse_) lines.push_back(coarse_->describe());
+  return lines;
+}
+
+}  // namespace sheaf::plugin
