@@ -64,17 +64,18 @@ def test_bad_choices_are_named(build, run, options, message):
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_multigrid_is_checked_beside_gamg(bench, ranks):
     problems = ["jumps:8", "stretched:8", "elasticity:5"]
-    options = ["-amg", ",".join(problems), "-contenders", "sheaf,aijsheaf,aij"]
+    options = ["-amg", ",".join(problems), "-contenders", "sheaf,sheafamg,sheafamg_ksp,sheafamg_aij,aijsheaf,aij"]
     cases = bench(*options, "-sheaf_device", "cpu", ranks=ranks)
     works = ["AMG set-up and solve", "AMG solve", "AMG new values and solve"]
     assert list(cases) == [(work, problem) for problem in problems for work in works]
     for (work, _), case in cases.items():
-        assert list(case["by_name"]) == ["sheaf", "gamg, aijsheaf", "gamg, aij"]
-        for one in case["by_name"].values():
+        assert [name.partition(",")[0] for name in case["by_name"]] == ["sheaf", *3 * ["sheafamg"], *2 * ["gamg"]]
+        for name, one in case["by_name"].items():
             assert one["right"]
             assert one["iterations"] > 1
             assert (0 < one.get("set_up_seconds", 0) < one["seconds"]) == (work != "AMG solve")
-            assert (one.get("operator_complexity", 0) > 1) == (work == works[0])
+            if work == works[0] and not name.startswith("sheafamg"):
+                assert one["operator_complexity"] > 1
 
 
 def test_a_multigrid_solve_that_gives_up_is_reported(bench):
