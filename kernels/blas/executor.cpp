@@ -273,7 +273,11 @@ void Executor::solve(const Form& form, Operands operands, const DenseLayout& den
   const bool is_turned = operands.x_steps.row != 1 || operands.y_steps.row != 1;
   Operands inner = operands;
   if (is_turned) {
-    inner.y = reserve_workspace(store_.device(), workspace_, Offset{recipe.rows} * operands.columns * parts);
+    if (const std::size_t size = std::size_t(recipe.rows) * operands.columns * parts; workspace_.size() < size) {
+      workspace_ = {};
+      workspace_ = {store_.device(), "sheaf::blas::workspace", size};
+    }
+    inner.y = workspace_.data();
     inner.y_steps = {1, recipe.rows};
   }
   if (is_turned || parts == 2 || !equals(operands.alpha, 1)) {
