@@ -75,10 +75,27 @@ struct SliceColumns {
     return !crew.any(differs);
   }
 
+  /// Whether each row is the one before it moved by a column, as inside a grid. For one thread with all the lanes.
+  SHEAF_TEAM_INLINE bool is_shifted_row() const {
+    const Index first = lanes[0].first;
+    const Index length = lanes[0].end - first;
+    Index differences = 0;
+    for (int own = 0; own < own_lanes; ++own) differences |= lanes[own].end - first - (own + 1) * length;
+    if (differences != 0) return false;
+    for (Index k = first + 1; k < first + length; ++k) differences |= Index{columns[k] <= columns[k - 1]};
+    for (Index k = first + length; k < first + own_lanes * length; ++k)
+      differences |= columns[k] - columns[k - length] - 1;
+    return differences == 0;
+  }
+
   /// Calls visit(step, offset) for each diagonal that the rows have an entry in, ascending. Returns their number, or
   /// 0 if there are over `limit` or a row's columns do not ascend.
   template <class Visit>
   SHEAF_TEAM_INLINE Index merge_diagonals(Index limit, const Visit& visit) const {
+    if (own_lanes > 1 && is_shifted_row()) {
+      for (Index step = 0; step < lanes[0].count(); ++step) visit(step, columns[lanes[0].first + step] - lanes[0].row);
+      return lanes[0].count();
+    }
     Index next[own_lanes] = {};
     Index heads[own_lanes];
     const auto load = [&](int own) {

@@ -119,8 +119,8 @@ SHEAF_INLINE Index list_blocks(const DeviceCsrView& pattern, int size, Index lim
 }
 
 struct ListBlocks {
-  static constexpr Index samples = 128;
   DeviceCsrView pattern;
+  Index samples;
   Index limit;
   /// 0 samples every size that is a bit of `sizes`, and adds its numbers and its entries to a pair of `starts`.
   int size;
@@ -235,15 +235,16 @@ class Inspector {
     }
     if (sizes == 0 || pattern_.entries == 0) return;
     const Array<Index> sums = filled(device_, 2 * (max_block_size + 1), 0);
-    ListBlocks list{pattern_, rule_.longest_in_lanes, 0, sizes, sums.data(), nullptr};
+    ListBlocks list{pattern_, std::clamp(pattern_.rows / 128, 12, 128), rule_.longest_in_lanes, 0, sizes, sums.data(),
+                    nullptr};
     const auto run_list = [&](Index count) { backend::for_each_task(device_, "sheaf::spmv::blocks", count, list); };
-    run_list((max_block_size + 1) * ListBlocks::samples);
+    run_list((max_block_size + 1) * list.samples);
     const std::vector<Index> sampled = sums.to_host();
     for (int size = max_block_size; size > 1; --size) {
       if ((sizes >> size & 1) == 0 || sampled[2 * size] > (most_fill + 0.05) * sampled[2 * size + 1]) continue;
       const Index rows = pattern_.rows / size;
       Array<Index> starts = indices(device_, "sheaf::spmv::block_starts", Offset{rows} + 1);
-      list = {pattern_, list.limit, size, sizes, starts.data(), nullptr};
+      list = {pattern_, 0, list.limit, size, sizes, starts.data(), nullptr};
       run_list(rows);
       if (largest_key(Backend{}, device_, starts.data(), rows) > list.limit) continue;
       const Index blocks = count_to_starts(Backend{}, device_, starts.data(), rows, "blocks");

@@ -107,8 +107,36 @@ struct PackSlice {
     }
   }
 
+  /// For one thread with all the lanes: packs a slice step by step if it has no padding.
+  SHEAF_TEAM_INLINE bool try_whole_steps(const Slice& slice, Index index) const {
+    if (Offset{index + 1} * height > layout.lane_rows) return false;
+    Index firsts[Crew::own_lanes];
+    Scalar row_factors[Crew::own_lanes];
+    for (int lane = 0; lane < Crew::own_lanes; ++lane) {
+      const Index row = layout.row_at(index * height + lane);
+      if (!takes(row) || rows.row_starts[row + 1] - rows.row_starts[row] != slice.steps) return false;
+      firsts[lane] = rows.row_starts[row] - rows.first_entry;
+      row_factors[lane] = factor(scales.rows, row);
+    }
+    for (Index step = 0; step < slice.steps; ++step) {
+      Scalar numbers[Crew::own_lanes];
+      SHEAF_UNROLL
+      for (int lane = 0; lane < Crew::own_lanes; ++lane) {
+        const Index k = firsts[lane] + step;
+        numbers[lane] = rows.values[k];
+        if (!Plain)
+          numbers[lane] *= row_factors[lane] * (scales.columns != nullptr ? scales.columns[rows.column_indices[k]] : 1);
+      }
+      SHEAF_UNROLL
+      for (int lane = 0; lane < Crew::own_lanes; ++lane)
+        store((Offset{slice.first_value} + step) * height + lane, numbers[lane]);
+    }
+    return true;
+  }
+
   SHEAF_TEAM_INLINE void operator()(const Crew& crew, Index index) const {
     const Slice slice = layout.slices[index];
+    if (Block == 1 && Crew::own_lanes > 1 && try_whole_steps(slice, index)) return;
     for (int own = 0; own < Crew::own_lanes; ++own) {
       const int lane = crew.lane(own);
       const Offset place = Offset{slice.first_value} * value_unit + lane;
