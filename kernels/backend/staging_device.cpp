@@ -10,12 +10,10 @@
 #include <utility>
 #include <vector>
 
-#include "kernels/backend/host_memory_device.hpp"
-
 namespace sheaf {
 namespace {
 
-constexpr std::size_t buffer_bytes = std::size_t{16} << 20;
+constexpr std::size_t buffer_bytes = std::size_t{8} << 20;
 
 }  // namespace
 
@@ -49,7 +47,7 @@ class CopyThreads {
   }
 
  private:
-  static constexpr std::size_t piece_bytes = std::size_t{256} << 10;
+  static constexpr std::size_t piece_bytes = std::size_t{32} << 10;
   static constexpr int stopping = -1;
 
   void copy_pieces() {
@@ -105,7 +103,7 @@ void StagingDevice::copy(void* to, const void* from, std::size_t bytes) {
   if (bytes == 0 || to == from) return;
   const Route way = bytes >= least_staged_bytes && thread_count_ > 1 ? route(to, from) : Route::direct;
   // Pinning takes longer than staging saves on this much, so a program that copies less never pays for it.
-  constexpr std::size_t worth_pinning = 3 * buffer_bytes;
+  constexpr std::size_t worth_pinning = 6 * buffer_bytes;
   if (way != Route::direct && buffers_ == nullptr) unstaged_bytes_ += bytes;
   if (unstaged_bytes_ >= worth_pinning) {
     unstaged_bytes_ = 0;
@@ -116,7 +114,6 @@ void StagingDevice::copy(void* to, const void* from, std::size_t bytes) {
   // Nothing overlaps the first step and the last, so there are at least a few.
   const std::size_t step = std::clamp(round_up(bytes / 4, least_staged_bytes), least_staged_bytes, buffer_bytes);
   if (way == Route::from_pageable) return upload(static_cast<char*>(to), static_cast<const char*>(from), bytes, step);
-  advise_huge_pages(to, bytes);
   download(static_cast<char*>(to), static_cast<const char*>(from), bytes, step);
 }
 
