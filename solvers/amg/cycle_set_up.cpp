@@ -13,9 +13,11 @@ AmgCoarsest choose_coarsest(const Hierarchy& hierarchy, bool has_callers) {
   return hierarchy.ends_small() ? AmgCoarsest::direct : AmgCoarsest::smoothing;
 }
 
-int steps_for(const AmgSettings& settings) {
+/// A further step where it costs little keeps the iterations from growing with the levels.
+int steps_for(const AmgSettings& settings, const Level& level, const Level& first) {
   if (settings.smoothing_steps > 0) return settings.smoothing_steps;
-  return is_polynomial(settings.smoother) ? 2 : 1;
+  if (!is_polynomial(settings.smoother)) return 1;
+  return 8 * level.global_entries > first.global_entries ? 2 : 3;
 }
 
 }  // namespace
@@ -147,7 +149,7 @@ void Cycle::assign_transfers(int level) {
 void Cycle::set_smoother(int level) {
   const Level& given = hierarchy_.levels()[level];
   Stage& stage = stages_[level];
-  const int steps = steps_for(settings_);
+  const int steps = steps_for(settings_, given, hierarchy_.levels().front());
   if (settings_.smoother == AmgSmoother::chebyshev) {
     Scalar own = 0;
     ranks_.together([&] {
