@@ -26,18 +26,17 @@ MatNullSpace near_null_space_of(PC pc) {
 MatNullSpace null_space_of(PC pc) { return pc->pmat->nullsp != nullptr ? pc->pmat->nullsp : pc->mat->nullsp; }
 
 /// This rank's rows of one vector, then of the next.
-std::vector<Scalar> vectors_of(MatNullSpace space, PetscLayout rows) {
-  std::vector<Scalar> numbers;
-  numbers.reserve(std::size_t(rows->n) * dimension_of(space));
-  if (space->has_cnst) numbers.assign(rows->n, 1);
+Array<Scalar> upload(MatNullSpace space, PetscLayout layout) {
+  const std::size_t rows = layout->n;
+  Array<Scalar> vectors(device(), "sheaf::amg::candidates", rows * dimension_of(space));
+  Scalar* next = vectors.data();
+  if (space->has_cnst) vector_kernels().fill(layout->n, std::exchange(next, next + rows), 1);
   for (Vec vector : std::span(space->vecs, space->n)) {
-    check_split(vector, rows);
-    const Scalar* entries = nullptr;
-    check(VecGetArrayRead(vector, &entries));
-    numbers.insert(numbers.end(), entries, entries + rows->n);
-    check(VecRestoreArrayRead(vector, &entries));
+    check_split(vector, layout);
+    Operands operands;
+    device().transfer(std::exchange(next, next + rows), operands.read(vector), rows * sizeof(Scalar));
   }
-  return numbers;
+  return vectors;
 }
 
 }  // namespace
@@ -110,26 +109,26 @@ void AmgBinding::give_hint() {
     solver_->set_coordinates(coordinates_, dimension_);
   } else {
     MatNullSpace space = hint.source == Hint::Source::null_space ? null_space_of(pc_) : near_null_space_of(pc_);
-    std::vector<Scalar> vectors;
-    ranks_.together([&] { vectors = vectors_of(space, rows); });
-    solver_->set_near_null_space(vectors, dimension_of(space));
+    Array<Scalar> vectors;
+    ranks_.together([&] { vectors = upload(space, rows); });
+    solver_->adopt_near_null_space(std::move(vectors), dimension_of(space));
   }
   hint_ = hint;
 }
 
-// An AIJ matrix's one copy on the device also serves its products and Sheaf's KSPs, and PETSc knows when its pattern
-// has changed. For any other, the solver finds that out.
+// An AIJ matrix's one copy on the device also serves its products and Sheaf's KSPs. Only of AIJ and BAIJ does PETSc
+// know when the pattern has changed; for the rest the solver finds that out.
 void AmgBinding::give_matrix(const BlockRows& rows) {
   Mat matrix = pc_->pmat;
-  const std::optional<PatternVersion> last = std::exchange(pattern_, std::nullopt);
-  if (!is_aij(matrix)) {
-    solver_->set_matrix(rows);
-    return;
-  }
-  DeviceRowBlockView on_device;
-  ranks_.together([&] { on_device = device_rows(matrix, device()); });
   const PatternVersion pattern = version_of(matrix).pattern();
-  ranks_.any(pattern != last) ? solver_->set_matrix(on_device, block_size_) : solver_->set_values(on_device);
+  const bool is_same = !ranks_.any(pattern != std::exchange(pattern_, std::nullopt));
+  if (is_aij(matrix)) {
+    DeviceRowBlockView on_device;
+    ranks_.together([&] { on_device = device_rows(matrix, device()); });
+    is_same ? solver_->set_values(on_device) : solver_->set_matrix(on_device, block_size_);
+  } else {
+    is_same&& is_baij(matrix) ? solver_->set_values(rows) : solver_->set_matrix(rows);
+  }
   pattern_ = pattern;
 }
 

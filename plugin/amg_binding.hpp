@@ -62,7 +62,7 @@ class AmgBinding : public RowsBinding {
 
   std::optional<AmgCoarseSolver> coarse_;
   std::optional<AmgSolver> solver_;
-  /// What the solver has been given. The pattern is empty unless the matrix came from device_rows().
+  /// What the solver has been given.
   AmgRequest given_;
   Hint hint_;
   std::optional<PatternVersion> pattern_;

@@ -6,6 +6,7 @@
 #include "plugin/preconditioner.hpp"
 #include "plugin/runtime.hpp"
 #include "plugin/types.hpp"
+#include "solvers/amg/kept_matrix.hpp"
 
 namespace sheaf::plugin {
 namespace {
@@ -31,6 +32,11 @@ bool gains_from_fused_product(Mat matrix) {
   Scalar surplus = info.nz_used - least * matrix->rmap->n;
   ranks_of(as_object(matrix)).sum(std::span(&surplus, 1));
   return surplus >= 0;
+}
+
+MatrixSource source_of(Mat matrix) {
+  if (!is_sheaf_matrix(matrix)) return {};
+  return [matrix] { return device_matrix(matrix, false); };
 }
 
 }  // namespace
@@ -89,12 +95,19 @@ void KrylovBinding::update(KSP ksp, const SolverChoices& choices) {
   if (binding_if_any(ksp->pc) != nullptr) set_idle(ksp->pc, preconditions_in_kernel());
 }
 
-void KrylovBinding::set_device_rows(Mat matrix, const MatrixSource& source) {
+void KrylovBinding::set_device_rows(Mat matrix) {
+  converted_.reset();
+  std::optional<AijRows> host;
+  amg::KeptMatrix expanded;
   DeviceRowBlockView rows;
-  ranks_.together([&] { rows = device_rows(matrix, device()); });
+  ranks_.together([&] {
+    host.emplace(matrix);
+    if (is_baij(matrix)) expanded.assign(device(), {host->view(), tile_of(matrix), tile_of(matrix)});
+    rows = is_baij(matrix) ? expanded.view() : device_rows(matrix, device());
+  });
   const PatternVersion pattern = version_of(matrix).pattern();
   const bool is_same = !ranks_.any(pattern != std::exchange(device_pattern_, std::nullopt));
-  solver_->set_device_matrix(rows, is_same, source);
+  solver_->set_device_matrix(rows, is_same, source_of(matrix), is_baij(matrix) ? nullptr : &host->view());
   device_pattern_ = pattern;
 }
 
@@ -115,15 +128,13 @@ void KrylovBinding::set_matrix(KSP ksp, const KernelPreconditioner& chosen, cons
   });
   input_.reset();
   output_.reset();
-  convert(matrix);
-  if (Mat rows = rows_of(matrix)) {
-    MatrixSource source;
-    if (rows == matrix && is_sheaf_matrix(matrix)) source = [&] { return device_matrix(matrix, false); };
-    if (rows == matrix && preconditioner == Preconditioner::external && derives_from(ksp->pc, PCSHEAFAMG)) {
-      set_device_rows(matrix, source);
-    } else {
-      solver_->set_matrix(AijRows(rows).view(), preconditioner, source);
-    }
+  const bool is_for_multigrid = preconditioner == Preconditioner::external && derives_from(ksp->pc, PCSHEAFAMG) &&
+                                !transposed_ && (is_aij(matrix) || is_baij(matrix));
+  if (!is_for_multigrid) convert(matrix);
+  if (is_for_multigrid) {
+    set_device_rows(matrix);
+  } else if (Mat rows = rows_of(matrix)) {
+    solver_->set_matrix(AijRows(rows).view(), preconditioner, rows == matrix ? source_of(matrix) : MatrixSource());
   } else if (batch) {
     solver_->set_matrix(*batch, preconditioner, transposed_);
   } else {
@@ -227,7 +238,11 @@ SolveSummary KrylovBinding::solve_once(KSP ksp, const KrylovSettings& settings,
 Offset KrylovBinding::first_impossible_row(KSP ksp, const Scalar* b) const {
   Mat matrix = ksp->pc->mat;
   if (!has_entries(matrix)) return -1;
-  return is_batch(matrix) ? first_empty_batch_row(matrix, transposed_, b) : first_empty_row(ranks_, rows_of(matrix), b);
+  if (is_batch(matrix)) return first_empty_batch_row(matrix, transposed_, b);
+  if (Mat rows = rows_of(matrix)) return first_empty_row(ranks_, rows, b);
+  Owned<Mat> copy;
+  copy_as_aij(matrix, copy.out());
+  return first_empty_row(ranks_, copy.get(), b);
 }
 
 }  // namespace sheaf::plugin

@@ -53,13 +53,14 @@ class KrylovBinding {
  private:
   KernelPreconditioner choose_preconditioner(KSP ksp);
   void set_matrix(KSP ksp, const KernelPreconditioner& chosen, const SolverChoices& choices);
-  /// Gives the solver the copy of an AIJ matrix that sheafamg reads, which spares the host its passes over the matrix.
-  void set_device_rows(Mat matrix, const MatrixSource& source);
+  /// Under sheafamg, whose solves are too short for the host to pass over the matrix. For AIJ, whose copy on the device
+  /// the PC reads too, and BAIJ.
+  void set_device_rows(Mat matrix);
   /// Brings the copies up to date that the solver reads in place of the matrix.
   void convert(Mat matrix);
   SolveSummary solve_once(KSP ksp, const KrylovSettings& settings, const ExternalPreconditioner& precondition,
                           const Observer& observer);
-  /// The matrix as AIJ, or null if it is a sheafbatch or known only by its product.
+  /// The matrix as AIJ, or null if it is a sheafbatch, known only by its product, or a BAIJ under sheafamg.
   Mat rows_of(Mat matrix) const;
   template <class Apply>
   LinearMap through_vectors(KSP ksp, Apply apply);

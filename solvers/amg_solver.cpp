@@ -34,7 +34,7 @@ std::string format(const char* pattern, Values... values) {
 
 /// The near-null space or the coordinates, as they were given.
 struct Hints {
-  std::vector<Scalar> numbers;
+  Array<Scalar> numbers;
   int vectors = 0;
   int dimension = 0;
 };
@@ -85,21 +85,29 @@ struct AmgSolver::State {
   }
 
   std::size_t device_bytes() const {
-    return kept.device_bytes() + (hierarchy ? hierarchy->device_bytes() : 0) + (cycle ? cycle->device_bytes() : 0);
+    return kept.device_bytes() + hints.numbers.bytes() + (hierarchy ? hierarchy->device_bytes() : 0) +
+           (cycle ? cycle->device_bytes() : 0);
   }
 
-  Array<Scalar> upload_candidates(int& count) const {
+  Array<Scalar> upload_hints(std::span<const Scalar> numbers) const {
+    Array<Scalar> uploaded;
+    ranks.together([&] { uploaded = {*device, "sheaf::amg::candidates", numbers}; });
+    return uploaded;
+  }
+
+  /// `modes` takes those that have to be made.
+  amg::Candidates find_candidates(Array<Scalar>& modes) const {
     const std::size_t rows = matrix.owned.rows;
     const bool has_modes = hints.dimension == block_size;
-    count = has_modes ? amg::rigid_body_mode_count(block_size) : hints.vectors;
+    const int count = has_modes ? amg::rigid_body_mode_count(block_size) : hints.vectors;
     if (count == 0) return {};
     if (const std::size_t wanted = has_modes ? rows : rows * count; hints.numbers.size() != wanted) {
       reject(std::string(has_modes ? "the coordinates have " : "the near-null space has ") +
              std::to_string(hints.numbers.size()) + " numbers on a rank whose rows need " + std::to_string(wanted));
     }
-    Array<Scalar> given(*device, "sheaf::amg::candidates", hints.numbers);
-    if (!has_modes) return given;
-    return amg::rigid_body_modes(*device, given.data(), matrix.owned.rows / block_size, block_size);
+    if (!has_modes) return {hints.numbers.data(), count};
+    modes = amg::rigid_body_modes(*device, hints.numbers.data(), matrix.owned.rows / block_size, block_size);
+    return {modes.data(), count};
   }
 
   void coarsen() {
@@ -107,10 +115,10 @@ struct AmgSolver::State {
     amg::HierarchySettings chosen = settings.hierarchy;
     if (!make_coarsest) chosen.coarsest_rows = std::min(chosen.coarsest_rows, amg::max_inverted_rows);
     hierarchy.emplace(*device, ranks, chosen);
-    Array<Scalar> candidates;
-    int count = 0;
-    ranks.together([&] { candidates = upload_candidates(count); });
-    hierarchy->build(matrix, block_size, {candidates.data(), count});
+    Array<Scalar> modes;
+    amg::Candidates candidates;
+    ranks.together([&] { candidates = find_candidates(modes); });
+    hierarchy->build(matrix, block_size, candidates);
     must_coarsen = false;
   }
 
@@ -161,19 +169,23 @@ AmgSolver::AmgSolver(Device& device, Communicator ranks, AmgSettings settings)
 AmgSolver::~AmgSolver() = default;
 
 void AmgSolver::set_near_null_space(std::span<const Scalar> vectors, int count) {
+  adopt_near_null_space(state_->upload_hints(vectors), count);
+}
+
+void AmgSolver::adopt_near_null_space(Array<Scalar> vectors, int count) {
   check_agreement(state_->ranks, {count}, "their numbers of near-null vectors");
   if (count < 0 || count > amg::max_candidates) {
     reject("multigrid takes from 0 to " + std::to_string(amg::max_candidates) + " near-null vectors, not " +
            std::to_string(count));
   }
-  state_->hints = {.numbers = {vectors.begin(), vectors.end()}, .vectors = count};
+  state_->hints = {.numbers = std::move(vectors), .vectors = count};
   state_->must_coarsen = true;
 }
 
 void AmgSolver::set_coordinates(std::span<const Scalar> coordinates, int dimension) {
   check_agreement(state_->ranks, {dimension}, "the dimension of their coordinates");
   if (dimension < 1 || dimension > 3) reject("coordinates have 1 to 3 dimensions, not " + std::to_string(dimension));
-  state_->hints = {.numbers = {coordinates.begin(), coordinates.end()}, .dimension = dimension};
+  state_->hints = {.numbers = state_->upload_hints(coordinates), .dimension = dimension};
   state_->must_coarsen = true;
 }
 

@@ -92,10 +92,12 @@ class AmgSolver {
   AmgSolver(Device& device, Communicator ranks, AmgSettings settings = {});
   ~AmgSolver();
 
-  /// These three count from the next set_matrix(), which then coarsens anew. The first takes this rank's rows of one
+  /// These four count from the next set_matrix(), which then coarsens anew. The first takes this rank's rows of one
   /// vector, then of the next, in host memory; a count of 0 restores the default, a constant in each component.
   void set_near_null_space(std::span<const Scalar> vectors, int count);
-  /// In its place, the rigid-body modes of these nodes, given one after another. They are ignored for a matrix whose
+  /// The same for vectors that are on the device.
+  void adopt_near_null_space(Array<Scalar> vectors, int count);
+  /// In their place, the rigid-body modes of these nodes, given one after another. They are ignored for a matrix whose
   /// block size is not `dimension`.
   void set_coordinates(std::span<const Scalar> coordinates, int dimension);
   /// An empty function restores the direct solve.

@@ -187,7 +187,8 @@ void KrylovSolver::set_matrix(const RowBlockView& block, Preconditioner precondi
   ready_ = true;
 }
 
-void KrylovSolver::set_device_matrix(const DeviceRowBlockView& block, bool same_pattern, const MatrixSource& source) {
+void KrylovSolver::set_device_matrix(const DeviceRowBlockView& block, bool same_pattern, const MatrixSource& source,
+                                     const RowBlockView* on_host) {
   const Index rows = block.owned.rows;
   ranks_.together([&] {
     check_options(options_);
@@ -199,8 +200,10 @@ void KrylovSolver::set_device_matrix(const DeviceRowBlockView& block, bool same_
   if (all_rows <= options_.fallback_rows || options_.equilibrate ||
       (!is_known && !is_lone_member(*device_, ranks_, block))) {
     RowBlock host;
-    ranks_.together([&] { host = to_host(*device_, block); });
-    return set_matrix(host, Preconditioner::external, source);
+    ranks_.together([&] {
+      if (on_host == nullptr) host = to_host(*device_, block);
+    });
+    return set_matrix(on_host != nullptr ? *on_host : RowBlockView(host), Preconditioner::external, source);
   }
   begin_matrix();
   if (!is_known) forget_pattern();

@@ -1,5 +1,6 @@
 """Fixtures that find the build and run its programs."""
 
+import lzma
 import os
 import subprocess
 from pathlib import Path
@@ -60,3 +61,13 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("needs the reference data in ../shared/data")
     return folder
+
+
+@pytest.fixture
+def unpacked(shared_data, tmp_path):
+    def unpack(name):
+        path = tmp_path / "A.mtx"
+        path.write_bytes(lzma.decompress((shared_data / f"matrices/{name}.mtx.xz").read_bytes()))
+        return path
+
+    return unpack

@@ -64,6 +64,12 @@ def test_sor_and_ilu(run_tests, ranks):
 
 @pytest.mark.device
 @pytest.mark.parametrize("ranks", [1, 4])
+def test_multigrid(run_tests, ranks):
+    run_tests("PcAmg.*", "-sheaf_poison", ranks=ranks)
+
+
+@pytest.mark.device
+@pytest.mark.parametrize("ranks", [1, 4])
 def test_colouring(run_tests, ranks):
     run_tests("Colouring*", "-sheaf_poison", ranks=ranks)
 

@@ -1,6 +1,5 @@
 """PCs sheafsor and sheafilu on published matrices, against SciPy and PETSc's own types."""
 
-import lzma
 import re
 
 import numpy as np
@@ -20,16 +19,6 @@ def solve(build, run, tmp_path):
         return read_vector(tmp_path / "x.mtx"), int(re.search(r"after (\d+)", line(result, "stopped")).group(1))
 
     return solve_with
-
-
-@pytest.fixture
-def unpacked(shared_data, tmp_path):
-    def unpack(name):
-        path = tmp_path / "A.mtx"
-        path.write_bytes(lzma.decompress((shared_data / f"matrices/{name}.mtx.xz").read_bytes()))
-        return path
-
-    return unpack
 
 
 @pytest.mark.parametrize(

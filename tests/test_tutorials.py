@@ -51,6 +51,12 @@ def iteration_counts(output):
     return re.findall(r"solve (converged|did not converge) due to \w+ iterations (\d+)", output)
 
 
+def most_iterations(output):
+    counts = iteration_counts(output)
+    assert {verdict for verdict, _ in counts} == {"converged"}
+    return max(int(iterations) for _, iterations in counts)
+
+
 def event_count(output, event):
     return sum(int(count) for count in re.findall(rf"^{event} +(\d+) ", output, re.MULTILINE))
 
@@ -154,10 +160,35 @@ def test_relaxation(tutorial, name, options, ranks, most):
     reports = ["-ksp_converged_reason", "-snes_converged_reason", "-log_view"]
     types = ["-dm_mat_type", "aijsheaf", "-dm_vec_type", "sheaf"]
     output = tutorial(name, *types, *options.split(), *reports, "-sheaf_poison", ranks=ranks).stdout
-    counts = iteration_counts(output)
-    assert {verdict for verdict, _ in counts} == {"converged"}
-    assert max(int(iterations) for _, iterations in counts) <= most
+    assert most_iterations(output) <= most
     assert event_count(output, "SheafPCApply") > 0
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "ranks", "most"),
+    [
+        ("ksp-ex45", "-ksp_type sheafgmres", 4, 8),
+        ("ksp-ex45", " ".join(TYPES) + " -pc_sheafamg_smoother sor -pc_sheafamg_rows_per_rank 10", 3, 8),
+        ("ksp-ex56", "-two_solves", 1, 14),
+        ("ksp-ex56", "-use_mat_nearnullspace -ksp_type sheafcg -mat_type aijsheaf", 2, 14),
+        ("snes-ex19", "-dm_mat_type baij -ksp_type sheafbcgs", 2, 14),
+    ],
+)
+def test_sheafamg(tutorial, name, options, ranks, most):
+    reports = ["-ksp_converged_reason", "-log_view", "-sheaf_poison"]
+    output = tutorial(name, "-pc_type", "sheafamg", *options.split(), *reports, ranks=ranks).stdout
+    assert most_iterations(output) <= most
+    assert event_count(output, "SheafPCApply") > event_count(output, "SheafPCSetUp") > 0
+
+
+def test_hypre_solves_a_last_level_on_some_of_the_ranks(tutorial):
+    options = "-pc_type sheafamg -pc_sheafamg_max_levels 2 -pc_sheafamg_coarse_rows 10 -pc_sheafamg_rows_per_rank 25"
+    options += " -sheafamg_coarse_pc_type hypre -sheafamg_coarse_ksp_view -ksp_converged_reason"
+    result = tutorial("ksp-ex45", *options.split(), ranks=4, check=False)
+    if "Unable to find requested PC type hypre" in result.stderr:
+        pytest.skip("this PETSc has no hypre")
+    assert most_iterations(result.stdout) <= 8
+    assert re.search(r"PC Object: \(sheafamg_coarse_\) [23] MPI processes\s+type: hypre", result.stdout)
 
 
 @pytest.mark.parametrize(
@@ -166,6 +197,10 @@ def test_relaxation(tutorial, name, options, ranks, most):
         ("Line", "length periodic direction relaxation sweeps omega part_length"),
         ("SOR", "sweep omega sweeps point"),
         ("ILU", "levels ordering diagonal point"),
+        (
+            "AMG",
+            "smoother steps cycle precision threshold coarse_rows max_levels rows_per_rank stale_share point coarse_ksp",
+        ),
     ],
 )
 def test_help_lists_the_options_of_a_pc(tutorial, name, options):

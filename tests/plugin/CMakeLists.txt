@@ -1,6 +1,7 @@
 find_package(GTest REQUIRED)
 
 add_executable(sheaf-plugin-tests
+    amg_test.cpp
     batch_matrix_solve_test.cpp
     batch_matrix_support.cpp
     batch_matrix_test.cpp

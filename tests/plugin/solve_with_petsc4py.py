@@ -37,6 +37,10 @@ assert solver.getConvergedReason() > 0
 np.testing.assert_allclose(x.getArray(readonly=True), expected[first:end], atol=1e-10)
 assert (matrix * x - b).norm() < 1e-10
 
+solver.getPC().setType("sheafamg")
+solver.solve(b, x)
+np.testing.assert_allclose(x.getArray(readonly=True), expected[first:end], atol=1e-10)
+
 # Arrays that come and go with an expression, and one that a program keeps.
 x.array[:] = 1
 x.scale(2)
