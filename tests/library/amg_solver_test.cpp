@@ -229,8 +229,12 @@ TEST(DistributedAmg, RowsMayBeScaled) {
   }
   EXPECT_LT(energy(mixed, error), 0.1 * energy(mixed, units));
 
-  const auto uneven = [](Index i, Index /*j*/, Scalar value) { return value * (1 + 2 * problems::uniform(i)); };
-  EXPECT_LE(Multigrid(changed(matrix, uneven)).iterations(Method::gmres), 2 * plain);
+  const auto uneven = [](Index i, Index /*j*/, Scalar value) { return value * std::pow(100, problems::uniform(i)); };
+  const auto graded = [](Index i, Index /*j*/, Scalar value) { return value * std::pow(1.005, i); };
+  const auto half_negated = [&](Index i, Index /*j*/, Scalar value) { return i < matrix.rows() / 2 ? -value : value; };
+  for (const Csr& scaled : {changed(matrix, uneven), changed(matrix, graded), changed(matrix, half_negated)}) {
+    EXPECT_LE(Multigrid(scaled).iterations(Method::gmres), 2 * plain);
+  }
 }
 
 TEST(DistributedAmg, TakesDoublePrecisionWhereSingleIsNotEnough) {
