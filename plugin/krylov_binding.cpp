@@ -107,7 +107,7 @@ void KrylovBinding::set_device_rows(Mat matrix) {
   });
   const PatternVersion pattern = version_of(matrix).pattern();
   const bool is_same = !ranks_.any(pattern != std::exchange(device_pattern_, std::nullopt));
-  solver_->set_device_matrix(rows, is_same, source_of(matrix), is_baij(matrix) ? nullptr : &host->view());
+  solver_->set_device_matrix(rows, is_same, source_of(matrix), is_baij(matrix) ? nullptr : &host->view(), true);
   device_pattern_ = pattern;
 }
 

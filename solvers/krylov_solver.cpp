@@ -157,6 +157,8 @@ void KrylovSolver::set_matrix(const RowBlockView& block, Preconditioner precondi
     set_members(find_members(ranks_, block));
     fingerprint_ = fingerprint;
   }
+  if (preconditioner == Preconditioner::external_coupling && counts_.all == 1)
+    preconditioner = Preconditioner::external;
   const Plan plan = plan_for(preconditioner);
   const Scheme& scheme = plan.scheme;
   if (ranks_.any(plan != plan_)) {
@@ -188,7 +190,7 @@ void KrylovSolver::set_matrix(const RowBlockView& block, Preconditioner precondi
 }
 
 void KrylovSolver::set_device_matrix(const DeviceRowBlockView& block, bool same_pattern, const MatrixSource& source,
-                                     const RowBlockView* on_host) {
+                                     const RowBlockView* on_host, bool keeps_members_apart) {
   const Index rows = block.owned.rows;
   ranks_.together([&] {
     check_options(options_);
@@ -203,7 +205,8 @@ void KrylovSolver::set_device_matrix(const DeviceRowBlockView& block, bool same_
     ranks_.together([&] {
       if (on_host == nullptr) host = to_host(*device_, block);
     });
-    return set_matrix(on_host != nullptr ? *on_host : RowBlockView(host), Preconditioner::external, source);
+    return set_matrix(on_host != nullptr ? *on_host : RowBlockView(host),
+                      keeps_members_apart ? Preconditioner::external : Preconditioner::external_coupling, source);
   }
   begin_matrix();
   if (!is_known) forget_pattern();

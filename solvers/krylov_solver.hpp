@@ -44,11 +44,12 @@ class KrylovSolver {
 
   /// Copies what it needs of a square matrix. Members and layouts are found again only for a new pattern.
   void set_matrix(const RowBlockView& block, Preconditioner preconditioner, const MatrixSource& source = {});
-  /// The same for Preconditioner::external and a matrix in device memory, such as AmgSolver::matrix(). A single large
+  /// The same for an external preconditioner and a matrix in device memory, such as AmgSolver::matrix(). A single large
   /// member never reaches the host. `same_pattern`, on which the ranks must agree, promises the last matrix's pattern.
-  /// Any other matrix is downloaded, unless the caller has it `on_host` too.
+  /// Any other matrix is downloaded, unless the caller has it `on_host` too. Several members iterate as one, unless the
+  /// preconditioner is said to keep them apart.
   void set_device_matrix(const DeviceRowBlockView& block, bool same_pattern = false, const MatrixSource& source = {},
-                         const RowBlockView* on_host = nullptr);
+                         const RowBlockView* on_host = nullptr, bool keeps_members_apart = false);
   /// For a batch, or its transpose, whose members are the declared ones. Its values must stay in place and
   /// unchanged through the solves, since large members read them there. Only those members' values reach the host, and
   /// only for SOR, ILU, block Jacobi or equilibration.

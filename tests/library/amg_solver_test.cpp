@@ -198,6 +198,26 @@ TEST(DistributedAmg, ElasticityTakesRigidBodyModes) {
   EXPECT_LT(posed(clamped, 1, 3)->iterations(), posed(clamped, 1, 2)->iterations());
 }
 
+TEST(DistributedAmg, NodesMayJoinRowsOfDifferentMembers) {
+  // Rollers: on one face of the cube, each node's first unknown is cut off from all others.
+  const int nodes = is_slow() ? 4 : 8;
+  const Csr clamped = problems::elasticity(nodes, 1);
+  const auto is_held = [&](Index row) { return row % (3 * nodes) == 0; };
+  Csr matrix;
+  matrix.columns = clamped.columns;
+  for (Index row = 0; row < clamped.rows(); ++row) {
+    for (Index k = clamped.row_starts[row]; k < clamped.row_starts[row + 1]; ++k) {
+      const Index column = clamped.column_indices[k];
+      if (column == row || !(is_held(row) || is_held(column))) matrix.add(column, clamped.values[k]);
+    }
+    matrix.end_row();
+  }
+  Multigrid multigrid(matrix.rows(), {.block_size = 3});
+  multigrid.solver.set_coordinates(multigrid.own_part(problems::cube_coordinates(nodes)), 3);
+  multigrid.set_matrix(matrix);
+  EXPECT_LE(multigrid.iterations(), 25);
+}
+
 TEST(DistributedAmg, AFactorOnTheMatrixDoesNotMatter) {
   const Csr matrix = problems::grid(side(), 7);
   const Values b = random_vector(matrix.rows(), 1);
