@@ -190,6 +190,7 @@ PetscErrorCode MatConvert_Sheaf_AIJ(Mat source, MatType /*type*/, MatReuse reuse
     operations.transpose = Of.inherited.transpose;
     operations.setoption = Of.inherited.setoption;
     operations.convertfrom = Of.inherited.convertfrom;
+    operations.createsubmatrix = Of.inherited.createsubmatrix;
     operations.mult = Of.inherited.mult;
     operations.residual = Of.inherited.residual;
     operations.multtranspose = Of.inherited.multtranspose;
@@ -214,6 +215,14 @@ PetscErrorCode MatConvert_Any_Sheaf(Mat source, MatType type, MatReuse reuse, Ma
   });
 }
 
+/// The parent makes a plain matrix when the rows and columns stay on their ranks, as on some of GAMG's coarse levels.
+PetscErrorCode MatCreateSubMatrix_Sheaf(Mat matrix, IS rows, IS columns, MatReuse reuse, Mat* part) {
+  return guarded(__func__, [&] {
+    check(parallel.inherited.createsubmatrix(matrix, rows, columns, reuse, part));
+    if (reuse == MAT_INITIAL_MATRIX) check(MatSetType(*part, MATMPIAIJSHEAF));
+  });
+}
+
 template <Family& Of>
 PetscErrorCode MatConvert_AIJ_Sheaf(Mat source, MatType /*type*/, MatReuse reuse, Mat* target) {
   return guarded(__func__, [&] {
@@ -228,6 +237,7 @@ PetscErrorCode MatConvert_AIJ_Sheaf(Mat source, MatType /*type*/, MatReuse reuse
     operations.transpose = MatTranspose_Sheaf<Of>;
     operations.setoption = MatSetOption_Sheaf<Of>;
     operations.convertfrom = MatConvert_Any_Sheaf;
+    if (&Of == &parallel) operations.createsubmatrix = MatCreateSubMatrix_Sheaf;
     operations.mult = MatMult_Sheaf;
     operations.residual = MatResidual_Sheaf;
     operations.multtranspose = [](Mat a, Vec x, Vec y) { return multiply_add<true>(a, x, nullptr, y); };

@@ -120,7 +120,7 @@ TEST(MatrixConversion, DuplicatesAreIndependent) {
 }
 
 /// Compares what `derive` makes of an aijsheaf matrix with what it makes of an aij one, before and after new values.
-void expect_same_derived(const std::function<void(Mat, MatReuse, Mat*)>& derive, bool stays_sheaf = true) {
+void expect_same_derived(const std::function<void(Mat, MatReuse, Mat*)>& derive) {
   const Sparse entries = grid(6, 5, 0.5);
   const Held<Mat> ours = make_matrix(MATAIJSHEAF, entries);
   const Held<Mat> stock = make_matrix(MATAIJ, entries);
@@ -129,11 +129,7 @@ void expect_same_derived(const std::function<void(Mat, MatReuse, Mat*)>& derive,
   for (const MatReuse reuse : {MAT_INITIAL_MATRIX, MAT_REUSE_MATRIX}) {
     derive(ours, reuse, actual.address());
     derive(stock, reuse, expected.address());
-    if (stays_sheaf) {
-      expect_sheaf_products(actual, entries_of(expected));
-    } else {
-      EXPECT_TRUE(acts_as(actual, entries_of(expected)));
-    }
+    expect_sheaf_products(actual, entries_of(expected));
     ok(MatShift(ours, 1));
     ok(MatShift(stock, 1));
   }
@@ -153,12 +149,10 @@ TEST(MatrixConversion, Transpose) {
 }
 
 TEST(MatrixConversion, Submatrix) {
-  expect_same_derived(
-      [](Mat a, MatReuse reuse, Mat* result) {
-        const Held<IS> rows = every_other_row(a);
-        ok(MatCreateSubMatrix(a, rows, rows, reuse, result));
-      },
-      false);
+  expect_same_derived([](Mat a, MatReuse reuse, Mat* result) {
+    const Held<IS> rows = every_other_row(a);
+    ok(MatCreateSubMatrix(a, rows, rows, reuse, result));
+  });
 }
 
 TEST(MatrixConversion, ConvertingASequentialPartLeavesOtherMatricesAlone) {
