@@ -85,7 +85,9 @@ def test_same_iterations_as_aij(tutorial, name, preconditioner, ranks):
         ("ksp-ex45", "gamg", "", 4),
         ("ksp-ex56", "gamg", "-use_mat_nearnullspace -two_solves -mg_coarse_pc_type hypre", 2),
         ("ksp-ex45", "mg-galerkin", "-pc_mg_levels 3", 4),
-        pytest.param("snes-ex19", "mg-galerkin", "-pc_mg_levels 2 -mg_coarse_pc_type hypre", 1, marks=pytest.mark.device),
+        pytest.param(
+            "snes-ex19", "mg-galerkin", "-pc_mg_levels 2 -mg_coarse_pc_type hypre", 1, marks=pytest.mark.device
+        ),
     ],
 )
 def test_multigrid_option_files(tutorial, name, config, options, ranks):
