@@ -32,7 +32,7 @@ template <auto Operation, class... Vectors>
 PetscErrorCode MatMult_SheafMAIJ(Mat maij, Vectors... vectors) {
   return guarded(__func__, [&] {
     Mat expansion = expansion_of(maij);
-    check((expansion->ops->*Operation)(expansion, vectors...));
+    check((expansion->ops[0].*Operation)(expansion, vectors...));
   });
 }
 
