@@ -158,17 +158,29 @@ class Border {
 #ifdef SHEAF_FOR_GPU
 bool take_in_order(const Auction& /*auction*/) { return false; }
 #else
+/// Gives `won` up to `most` of a node's strong neighbours that are free and not ghosts.
+void take_free(const Auction& auction, Index node, Key won, Index most) {
+  auction.for_each_lot(node, Crew{}, [&](Key* key) {
+    if (*key != untouched || key >= auction.keys + auction.graph.weights.owned.rows) return true;
+    *key = won;
+    return --most > 0;
+  });
+}
+
 /// Lets each node in turn become a root, unless it would take a ghost; only those stay eligible. That is one pass, and
 /// on a grid it gives regular aggregates, which take fewer iterations. Returns whether this back end does so.
 bool take_in_order(const Auction& auction) {
   const Index nodes = auction.graph.weights.owned.rows;
+  const bool has_short_rows = auction.graph.weights.owned.entries < 10 * Offset{nodes};
   for (Index node = 0; node < nodes; ++node) {
     auction.is_eligible[node] = false;
     if (auction.keys[node] != untouched) continue;
+    std::array<Index, 6> first_lots{};
     Index lots = 0;
     bool has_ghosts = false;
     bool is_free = true;
     auction.for_each_lot(node, Crew{}, [&](const Key* key) {
+      if (lots < std::ssize(first_lots)) first_lots[lots] = static_cast<Index>(key - auction.keys);
       ++lots;
       has_ghosts |= key >= auction.keys + nodes;
       return is_free = *key == untouched;
@@ -176,19 +188,14 @@ bool take_in_order(const Auction& auction) {
     auction.is_eligible[node] = is_free && has_ghosts;
     if (!is_free || lots == 0 || has_ghosts) continue;
     const Key won = auction.keys[node] = claim(auction.first_node + node, in_order_round);
-    Index last = node;
-    auction.for_each_lot(node, Crew{}, [&](Key* key) {
-      *key = won;
-      last = static_cast<Index>(key - auction.keys);
-      return true;
-    });
-    if (lots > 2) continue;
-    // Along lines, aggregates of three would make the coarse levels larger than the fine one.
-    auction.for_each_lot(last, Crew{}, [&](Key* key) {
-      const bool is_taken = *key == untouched && key < auction.keys + nodes;
-      if (is_taken) *key = won;
-      return !is_taken;
-    });
+    take_free(auction, node, won, lots);
+    // Small aggregates make coarse levels that cost more than they save, so these take neighbours' neighbours: one
+    // along a line, and all in a 5- or 7-point stencil.
+    if (lots <= 2) {
+      take_free(auction, first_lots[lots - 1], won, 1);
+    } else if (has_short_rows && lots > 3 && lots <= std::ssize(first_lots)) {
+      for (const Index lot : std::span(first_lots).first(lots)) take_free(auction, lot, won, nodes);
+    }
   }
   return true;
 }

@@ -51,6 +51,8 @@ struct Pieces {
   int height;
   const Index* groups;
   Index count;
+  /// If it has rows, those that are isolated are skipped.
+  SplitRows matrix = {};
 };
 
 enum class Pass { first, last, only };
@@ -73,6 +75,8 @@ void rotate_groups(Device& device, const Pieces& pieces, Scalar* triangles, Inde
         for (int i = 0; i < area; ++i) triangle[i] = pass == Pass::last ? triangles[group * area + i] : 0;
         for (Index member = starts[group]; member < starts[group + 1]; ++member) {
           for (int i = 0; i < pieces.height; ++i) {
+            if (pieces.matrix.owned.rows > 0 && is_isolated(pieces.matrix, members[member] * pieces.height + i))
+              continue;
             for (int c = 0; c < count; ++c)
               row[c] = pieces.blocks[(Offset{members[member]} * pieces.height + i) * count + c];
             rotate_in(triangle, count, row);
@@ -128,8 +132,8 @@ void CandidateKernels<Tag>::store(Device& device, CandidateRows candidates, Inde
 }
 
 template <class Tag>
-Array<Scalar> CandidateKernels<Tag>::factor(Device& device, CandidateRows candidates, Index nodes, int block_size,
-                                            const Index* aggregates, const Ghosts& coarse) {
+Array<Scalar> CandidateKernels<Tag>::factor(Device& device, const SplitRows& matrix, int block_size,
+                                            CandidateRows candidates, const Index* aggregates, const Ghosts& coarse) {
   const Communicator& ranks = coarse.ranks();
   const int count = candidates.count;
   const int area = count * count;
@@ -137,8 +141,8 @@ Array<Scalar> CandidateKernels<Tag>::factor(Device& device, CandidateRows candid
   Array<Scalar> triangles;
   ranks.together([&] {
     triangles = {device, "sheaf::amg::triangles", std::size_t(with_ghosts) * area};
-    rotate_groups(device, {candidates.values, block_size, aggregates, nodes}, triangles.data(), with_ghosts, count,
-                  ranks.size() > 1 ? Pass::first : Pass::only);
+    rotate_groups(device, {candidates.values, block_size, aggregates, matrix.owned.rows / block_size, matrix},
+                  triangles.data(), with_ghosts, count, ranks.size() > 1 ? Pass::first : Pass::only);
   });
   if (ranks.size() == 1) return triangles;
 

@@ -16,8 +16,9 @@ struct CandidateKernels {
   static void store(Device& device, CandidateRows candidates, Index rows, Scalar* vectors);
 
   /// Collective. For each of `coarse`, with ghosts, the triangle R, row by row, of its nodes' candidates B = Q R. Its
-  /// row is 0 for a candidate that depends on those before. The triangles are the next level's candidates.
-  static Array<Scalar> factor(Device& device, CandidateRows candidates, Index nodes, int block_size,
+  /// row is 0 for a candidate that depends on those before. Isolated rows are left out. The
+  /// triangles are the next level's candidates.
+  static Array<Scalar> factor(Device& device, const SplitRows& matrix, int block_size, CandidateRows candidates,
                               const Index* aggregates, const Ghosts& coarse);
 };
 

@@ -159,5 +159,13 @@ SHEAF_INLINE void walk(const SplitRows& matrix, Index row, const Crew& crew, con
   walk_while(matrix, row, crew, ToTheEnd<Visit>{visit});
 }
 
+/// Whether the row has nothing but its diagonal, as a fixed unknown's has.
+SHEAF_TEAM_INLINE bool is_isolated(const SplitRows& matrix, Index row) {
+  bool result = true;
+  walk_while(matrix, row, Alone{},
+             [&](const Entry& entry) { return result = entry.value == 0 || entry.column == row; });
+  return result;
+}
+
 }  // namespace amg
 }  // namespace sheaf

@@ -39,7 +39,7 @@ struct Level {
   /// On the first level, the caller's arrays.
   DeviceRowBlockView matrix;
   /// From the next level to this one, and its transpose. Empty on the last level. A row that is isolated, or whose
-  /// diagonal dominates by far, is empty in the prolongator.
+  /// diagonal dominates by far, is empty in the prolongator; an isolated row of a larger node holds zeros.
   DeviceRowBlockView prolongator;
   DeviceRowBlockView restrictor;
   /// Rows of each node. The prolongator's blocks are as high as this level's and as wide as the next one's.

@@ -170,6 +170,10 @@ void smooth_candidates(Device& device, const Smoothing& smoothing, const Slots& 
         const Slots::Row place = slots.open(row);
         if (place.count == 0) return;
         const int height = smoothing.block_size;
+        if (is_isolated(smoothing.matrix, row)) {
+          for (int i = 0; i < place.count * Chunk; ++i) slots.values(place, i / Chunk)[first + i % Chunk] = 0;
+          return;
+        }
         const Index own = smoothing.aggregates[row / height];
         Index columns[max_parents];
         int own_slot = 0;

@@ -103,7 +103,7 @@ bool Transfer::structure(LevelMatrix& fine, const StrengthGraph& graph) {
   const Ghosts coarse(device, ranks, aggregates.owned, aggregates.ghosts, context_->settings.gpu_aware_mpi);
   if (!fine.is_plain()) {
     triangles_ = with_stage<CandidateKernels>(*context_, [&](auto stage) {
-      return stage.factor(device, fine.candidates(), fine.nodes().owned(), height, aggregates.of_node.data(), coarse);
+      return stage.factor(device, fine.rows(), height, fine.candidates(), aggregates.of_node.data(), coarse);
     });
   }
   // Irregular graphs can fill in so much that the coarse level has more blocks than the fine one.

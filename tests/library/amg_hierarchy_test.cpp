@@ -313,6 +313,24 @@ TEST(DistributedHierarchy, IsolatedAndDominantRowsAreLeftOut) {
   expect_galerkin(hierarchy);
 }
 
+TEST(DistributedHierarchy, FixedComponentsGetNoCorrection) {
+  Problem problem = truss(10);
+  Csr& matrix = problem.matrix;
+  const auto is_fixed = [](Index row) { return row < 60 && row % 2 == 1; };
+  for (Index row = 0; row < matrix.rows(); ++row) {
+    for (Index k = matrix.row_starts[row]; k < matrix.row_starts[row + 1]; ++k) {
+      const Index column = matrix.column_indices[k];
+      if (column != row && (is_fixed(row) || is_fixed(column))) matrix.values[k] = 0;
+    }
+  }
+  const OwnPart own(problem, 16);
+  const Hierarchy hierarchy = own.build();
+  expect_galerkin(hierarchy);
+  const Csr prolongator = whole(hierarchy.levels()[0].prolongator);
+  const Values correction = reference_product(prolongator, random_vector(prolongator.columns, 1));
+  for (Index row = 0; row < matrix.rows(); ++row) EXPECT_EQ(correction[row] == 0, is_fixed(row)) << row;
+}
+
 TEST(DistributedHierarchy, TinyMatricesAndOneHugeRow) {
   for (const Index rows : {0, 1, 3}) {
     const OwnPart own({banded(rows, 1, [](Index row, Index column) { return row == column ? 2 : -1; })}, 9);
