@@ -90,7 +90,8 @@ bool transpose_matrix(Mat matrix, MatReuse reuse, Mat* result) {
   if (matrix->structure_only) return false;
   const Communicator& ranks = ranks_of(as_object(matrix));
   Device* where = nullptr;
-  ranks.together([&] { where = &device_for(entries_of(matrix)); });
+  // The host does little for each entry of a transpose, so a GPU needs twice as many to gain.
+  ranks.together([&] { where = &device_for(entries_of(matrix) / 2); });
   if (!ranks.any(!where->shares_host_memory())) return false;
   if (reuse == MAT_REUSE_MATRIX &&
       ranks.any(!(*result)->assembled || origin_of(*result).patterns != patterns_of(matrix, *result))) {

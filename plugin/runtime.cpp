@@ -129,7 +129,7 @@ Device& device() {
 }
 
 Device& device_for(Offset entries) {
-  constexpr Offset least_for_gpu = 50'000;
+  constexpr Offset least_for_gpu = 100'000;
   Device& chosen = device();
   if (!chosen.is_gpu() || chosen.properties().poison || entries >= least_for_gpu) return chosen;
   Runtime& state = runtime();
