@@ -1,7 +1,7 @@
 // Nodes whose strong neighbours are all free bid for them in rounds, and one that outbids all rivals becomes their
 // root. So the roots are nearly a distance-2 maximal independent set. The remaining nodes then join the aggregate that
 // they are most strongly connected to. The number of rounds is fixed, so the host does not wait for them. On GPUs the
-// aggregates do not depend on the ranks. A CPU first takes its roots in order, and bids only at the ranks' borders.
+// roots do not depend on the ranks. A CPU first takes its roots in order, and bids only at the ranks' borders.
 #include "solvers/amg/aggregation.hpp"
 
 #include <algorithm>

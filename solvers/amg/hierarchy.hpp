@@ -23,7 +23,7 @@ constexpr int rigid_body_mode_count(int dimension) { return dimension * (dimensi
 struct HierarchySettings {
   /// A connection is strong if it is more than this share of the strongest in its row. From 0 to below 1. Stretched
   /// finite elements have weak ones of 0.25.
-  Scalar strength_threshold = 0.35;
+  Scalar strength_threshold = 0.3;
   /// Coarsening ends at a level with no more rows than this.
   Offset coarsest_rows = 400;
   int max_levels = 20;

@@ -126,8 +126,9 @@ std::vector<Values> rigid_body_modes(const Values& coordinates, int dimension) {
 /// its blocks are not full. Where `is_layered`, bars along y are so stiff that aggregates are lines.
 Problem truss(Index side, bool is_layered = false) {
   Values coordinates;
-  for (Index node = 0; node < side * side; ++node)
-    coordinates.insert(coordinates.end(), {1000.0 + node % side, Scalar(node / side)});
+  for (Index y = 0; y < side; ++y) {
+    for (Index x = 0; x < side; ++x) coordinates.insert(coordinates.end(), {1000.0 + x, Scalar(y)});
+  }
   const auto bar = [&](Index a, Index b, int i, int j) {
     const std::array<Index, 2> step{a % side - b % side, a / side - b / side};
     if (b < 0 || b >= side * side || std::abs(step[0]) > 1 || std::abs(step[1]) > 1) return 0.0;
