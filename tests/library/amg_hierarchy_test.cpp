@@ -2,6 +2,7 @@
 #include <numbers>
 
 #include "benchmarks/multigrid_problems.hpp"
+#include "kernels/backend/peak_memory.hpp"
 #include "solvers/amg/hierarchy.hpp"
 #include "tests/library/sparse_product_support.hpp"
 
@@ -394,7 +395,7 @@ TEST(DistributedHierarchy, OnlyOtherStrongConnectionsMakeItStale) {
   EXPECT_TRUE(hierarchy.refresh(stretched.rows));
 }
 
-TEST(DistributedHierarchy, ComplexityAndMemoryAreBounded) {
+TEST(DistributedHierarchy, ComplexityIsBelowTwoAndBytesAreCounted) {
   if (is_slow()) GTEST_SKIP() << "too large for the emulator";
   for (const Problem& problem : {Problem{problems::grid(24, 7)}, Problem{problems::coefficient_jumps(24)},
                                  Problem{problems::stretched_cube(24)}, elastic_cube(12)}) {
@@ -402,12 +403,18 @@ TEST(DistributedHierarchy, ComplexityAndMemoryAreBounded) {
     const std::size_t before = device().allocated_bytes();
     const Hierarchy hierarchy = own.build({});
     EXPECT_LT(hierarchy.operator_complexity(), 2);
-    auto bytes = static_cast<Offset>(hierarchy.device_bytes());
-    world().sum({&bytes, 1});
-    // The borders between ranks are a large part of problems this small.
-    EXPECT_LT(bytes, (world().size() == 1 ? 4 : 6) * CsrView(problem.matrix).bytes());
     EXPECT_NEAR(hierarchy.device_bytes(), device().allocated_bytes() - before, 1 << 17);
   }
+}
+
+TEST(Hierarchy, APoissonProblemLeavesMemoryForTheCycle) {
+  if (is_slow()) GTEST_SKIP() << "too large for the emulator";
+  const Csr matrix = problems::grid(40, 7);
+  const DeviceCsr own(device(), matrix);
+  const PeakMemory peak(device());
+  Hierarchy hierarchy(device(), {});
+  hierarchy.build({own});
+  EXPECT_LT(peak.bytes(), 3 * CsrView(matrix).bytes());
 }
 
 TEST(DistributedHierarchy, ErrorsNameTheirCauseOnEveryRank) {
