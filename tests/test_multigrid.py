@@ -36,13 +36,13 @@ def test_the_example_with_its_option_files(build, run, tmp_path, problem, side, 
 @pytest.mark.parametrize(
     ("name", "options", "ranks", "most"),
     [
-        ("1138_bus", "", 1, 1000),
-        ("ani4", "", 2, 1000),
-        ("Dubcova1", "", 1, 1000),
-        ("tucker21935", "", 3, 1000),
-        ("bcsstk14", "-mat_block_size 6", 1, 1000),
-        ("bcsstk16", "-mat_block_size 3", 1, 1000),
-        ("beam_tet_2475", "-mat_block_size 3", 1, 1000),
+        ("1138_bus", "", 1, 12),
+        ("ani4", "", 2, 36),
+        ("Dubcova1", "", 1, 45),
+        ("tucker21935", "", 3, 45),
+        ("bcsstk14", "-mat_block_size 6", 1, 130),
+        ("bcsstk16", "-mat_block_size 3", 1, 40),
+        ("beam_tet_2475", "-mat_block_size 3", 1, 65),
     ],
 )
 def test_positive_definite_matrices(build, run, unpacked, tmp_path, name, options, ranks, most):

@@ -184,7 +184,7 @@ def test_sheafamg(tutorial, name, options, ranks, most):
 
 
 def test_hypre_solves_a_last_level_on_some_of_the_ranks(tutorial):
-    options = "-pc_type sheafamg -pc_sheafamg_max_levels 2 -pc_sheafamg_coarse_rows 10 -pc_sheafamg_rows_per_rank 25"
+    options = "-pc_type sheafamg -pc_sheafamg_max_levels 2 -pc_sheafamg_coarse_rows 10 -pc_sheafamg_rows_per_rank 15"
     options += " -sheafamg_coarse_pc_type hypre -sheafamg_coarse_ksp_view -ksp_converged_reason"
     result = tutorial("ksp-ex45", *options.split(), ranks=4, check=False)
     if "Unable to find requested PC type hypre" in result.stderr:

@@ -275,8 +275,19 @@ TEST(PcAmg, AnyKspCanSolveTheLastLevel) {
   EXPECT_TRUE(contains(view_of(solvers[1]), "KSP preonly, PC svd"));
 }
 
-TEST(PcAmg, AnErrorOfTheLastLevelsKspReachesAllRanks) {
+TEST(PcAmg, TheLastLevelsKspMayHaveSeveralRanks) {
+  const std::string options = "-pc_sheafamg_max_levels 2 -pc_sheafamg_rows_per_rank 10 -pc_sheafamg_coarse_ksp";
+  const Held<KSP> solver = make_solver(make_matrix(MATAIJ, diffusion(16)), cg + options);
+  EXPECT_LE(iterations_of(solver, diffusion(16)), 14);
+  EXPECT_TRUE(contains(view_of(solver), ranks() > 1 ? "PC redundant" : "PC lu"));
+}
+
+TEST(PcAmg, AFailureOrAnErrorOfTheLastLevelsKspReachesAllRanks) {
   const Held<Mat> matrix = make_matrix(MATAIJ, diffusion(8));
+  const Held<KSP> solver =
+      make_solver(matrix, cg + "-sheafamg_coarse_pc_type lu -sheafamg_coarse_pc_factor_zeropivot 1e9");
+  EXPECT_EQ(solve(solver, random_values(64, 1)).reason, KSP_DIVERGED_PC_FAILED);
+  EXPECT_TRUE(contains(factor_failure(solver), "last level"));
   EXPECT_NE(line_set_up_error(matrix, amg + "-sheafamg_coarse_pc_type abacus").code, 0);
 }
 
