@@ -34,6 +34,15 @@ bool gains_from_fused_product(Mat matrix) {
   return surplus >= 0;
 }
 
+/// Whether the vectors that go through the PC meet only Sheaf's code, and none of the program's vectors.
+bool stays_on_device(PC pc) {
+  const auto is_constant = [](MatNullSpace space) {
+    return space == nullptr || (space->n == 0 && space->remove == nullptr);
+  };
+  return binding_if_any(pc) != nullptr && has_entries(pc->mat) && is_constant(pc->mat->nullsp) &&
+         is_constant(pc->mat->transnullsp);
+}
+
 MatrixSource source_of(Mat matrix) {
   if (!is_sheaf_matrix(matrix)) return {};
   return [matrix] { return device_matrix(matrix, false); };
@@ -51,7 +60,13 @@ KrylovBinding::KrylovBinding(KSP ksp, Method method, bool transposed)
 
 template <class Apply>
 LinearMap KrylovBinding::through_vectors(KSP ksp, Apply apply) {
-  if (input_.get() == nullptr) check(MatCreateVecs(ksp->pc->mat, output_.out(), input_.out()));
+  const bool stays = stays_on_device(ksp->pc);
+  if (std::exchange(has_own_vectors_, stays) != stays || input_.get() == nullptr) {
+    check(MatCreateVecs(ksp->pc->mat, output_.out(), input_.out()));
+    for (Vec vector : {input_.get(), output_.get()}) {
+      if (stays) check(VecSetType(vector, VECSHEAF));
+    }
+  }
   return [this, apply](const Scalar* from, Scalar* to) {
     apply_through_vectors(from, input_.get(), output_.get(), to, apply);
   };

@@ -87,6 +87,8 @@ class KrylovBinding {
   Owned<Mat> transpose_;
   Owned<Vec> input_;
   Owned<Vec> output_;
+  /// Whether those two are sheaf vectors whatever the matrix's are.
+  bool has_own_vectors_ = false;
 };
 
 }  // namespace sheaf::plugin

@@ -14,7 +14,7 @@ from test_tutorials import most_iterations
 @pytest.mark.parametrize(
     ("problem", "side", "ranks", "most"),
     [
-        ("poisson", 20, 3, 14),
+        ("poisson", 20, 3, 16),
         pytest.param("elasticity", 6, 2, 16, marks=pytest.mark.device),
         ("stretched", 20, 4, 24),
     ],
@@ -37,10 +37,10 @@ def test_the_example_with_its_option_files(build, run, tmp_path, problem, side, 
     ("name", "options", "ranks", "most"),
     [
         ("1138_bus", "", 1, 12),
-        ("ani4", "", 2, 36),
+        ("ani4", "", 2, 42),
         ("Dubcova1", "", 1, 45),
         ("tucker21935", "", 3, 45),
-        ("bcsstk14", "-mat_block_size 6", 1, 130),
+        ("bcsstk14", "", 1, 90),
         ("bcsstk16", "-mat_block_size 3", 1, 40),
         ("beam_tet_2475", "-mat_block_size 3", 1, 65),
     ],

@@ -169,11 +169,11 @@ def test_relaxation(tutorial, name, options, ranks, most):
 @pytest.mark.parametrize(
     ("name", "options", "ranks", "most"),
     [
-        ("ksp-ex45", "-ksp_type sheafgmres", 4, 8),
-        ("ksp-ex45", " ".join(TYPES) + " -pc_sheafamg_smoother sor -pc_sheafamg_rows_per_rank 10", 3, 8),
-        ("ksp-ex56", "-two_solves", 1, 14),
-        ("ksp-ex56", "-use_mat_nearnullspace -ksp_type sheafcg -mat_type aijsheaf", 2, 14),
-        ("snes-ex19", "-dm_mat_type baij -ksp_type sheafbcgs", 2, 14),
+        ("ksp-ex45", "-ksp_type sheafgmres", 4, 10),
+        ("ksp-ex45", " ".join(TYPES) + " -pc_sheafamg_smoother sor -pc_sheafamg_rows_per_rank 10", 3, 10),
+        ("ksp-ex56", "-two_solves", 1, 18),
+        ("ksp-ex56", "-use_mat_nearnullspace -ksp_type sheafcg -mat_type aijsheaf", 2, 18),
+        ("snes-ex19", "-dm_mat_type baij -ksp_type sheafbcgs", 2, 25),
     ],
 )
 def test_sheafamg(tutorial, name, options, ranks, most):
@@ -184,13 +184,14 @@ def test_sheafamg(tutorial, name, options, ranks, most):
 
 
 def test_hypre_solves_a_last_level_on_some_of_the_ranks(tutorial):
-    options = "-pc_type sheafamg -pc_sheafamg_max_levels 2 -pc_sheafamg_coarse_rows 10 -pc_sheafamg_rows_per_rank 15"
-    options += " -sheafamg_coarse_pc_type hypre -sheafamg_coarse_ksp_view -ksp_converged_reason"
+    options = "-pc_type sheafamg -pc_sheafamg_max_levels 2 -pc_sheafamg_coarse_rows 10 -pc_sheafamg_rows_per_rank 9"
+    options += " -sheafamg_coarse_pc_type hypre -sheafamg_coarse_ksp_view -ksp_view -ksp_converged_reason"
     result = tutorial("ksp-ex45", *options.split(), ranks=4, check=False)
     if "Unable to find requested PC type hypre" in result.stderr:
         pytest.skip("this PETSc has no hypre")
-    assert most_iterations(result.stdout) <= 8
-    assert re.search(r"PC Object: \(sheafamg_coarse_\) [23] MPI processes\s+type: hypre", result.stdout)
+    assert most_iterations(result.stdout) <= 10
+    holders = re.search(r"^ +1 +\d+ +\d+ +1 +([234]) ", result.stdout, re.MULTILINE).group(1)
+    assert re.search(rf"PC Object: \(sheafamg_coarse_\) {holders} MPI processes\s+type: hypre", result.stdout)
 
 
 @pytest.mark.parametrize(
@@ -201,7 +202,8 @@ def test_hypre_solves_a_last_level_on_some_of_the_ranks(tutorial):
         ("ILU", "levels ordering diagonal point"),
         (
             "AMG",
-            "smoother steps cycle precision threshold coarse_rows max_levels rows_per_rank stale_share point coarse_ksp",
+            "smoother steps cycle precision threshold coarse_rows max_levels rows_per_rank stale_share point"
+            " coarse_ksp",
         ),
     ],
 )

@@ -211,7 +211,11 @@ TEST(PcAmg, ConvergesWithANullSpace) {
                           space.address()));
     ok(MatSetNullSpace(matrix, space));
     for (const std::string method : {"cg", "sheafcg"}) {
+      const int transfers = vector_transfers();
       EXPECT_LE(iterations_of(make_solver(matrix, cg + "-ksp_type " + method), entries), 16) << method << is_scaled;
+      if (method == "sheafcg" && !is_scaled) {
+        EXPECT_LE(vector_transfers() - transfers, 2);
+      }
     }
   }
 }
