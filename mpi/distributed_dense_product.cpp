@@ -4,6 +4,7 @@
 
 #include "kernels/backend/error.hpp"
 #include "kernels/sparse/transpose_plan.hpp"
+#include "mpi/deferred_error.hpp"
 
 namespace sheaf {
 
@@ -96,14 +97,9 @@ void DistributedDenseProduct::multiply(const DenseProduct& product) {
   if (columns == 0) return;
 
   const bool transposed = state.options.transposed;
-  // A rank that has no room for its workspace still takes part in the exchange.
-  std::exception_ptr failure;
+  DeferredError error;
   const auto attempt = [&](const DeviceCsrView& matrix, const StridedProduct& operands) {
-    try {
-      if (!failure) state.multiplier.multiply_strided(matrix, operands);
-    } catch (const Error&) {
-      failure = std::current_exception();
-    }
+    error.attempt([&] { state.multiplier.multiply_strided(matrix, operands); });
   };
   attempt(transposed ? state.remote : state.exports.view(), {whole.x, {state.halo.outgoing(), columns, 1}, columns});
   state.halo.exchange([&] { attempt(state.owned, whole); });
@@ -111,9 +107,7 @@ void DistributedDenseProduct::multiply(const DenseProduct& product) {
     attempt(transposed ? state.exports.view() : state.remote,
             {{state.halo.received(), columns, 1}, whole.y, columns, whole.alpha, 1});
   }
-  state.ranks.together([&] {
-    if (failure) std::rethrow_exception(failure);
-  });
+  error.raise(state.ranks);
 }
 
 std::size_t DistributedDenseProduct::device_bytes() const {

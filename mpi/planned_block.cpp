@@ -41,18 +41,4 @@ void PlannedBlock::check_values(const DeviceRowBlockView& block) const {
   }
 }
 
-void DeferredError::attempt(const std::function<void()>& work) noexcept {
-  try {
-    if (!error_) work();
-  } catch (...) {
-    error_ = std::current_exception();
-  }
-}
-
-void DeferredError::raise(const Communicator& ranks) const {
-  ranks.together([&] {
-    if (error_) std::rethrow_exception(error_);
-  });
-}
-
 }  // namespace sheaf

@@ -1,11 +1,10 @@
-// What the distributed product and transpose share: the checks of an operand, and errors that wait their turn.
+// What the distributed product and transpose share: the checks of an operand.
 #pragma once
 
 #include <array>
-#include <exception>
 
 #include "kernels/product/boundary.hpp"
-#include "mpi/communicator.hpp"
+#include "mpi/deferred_error.hpp"
 #include "mpi/device_row_block.hpp"
 
 namespace sheaf {
@@ -27,18 +26,6 @@ class PlannedBlock {
   product::Share rows_;
   product::Share columns_;
   std::array<Index, 6> sizes_{};
-};
-
-/// Lets a rank whose own work has failed still take part in the messages that its neighbours wait for.
-class DeferredError {
- public:
-  /// Runs `work`, unless earlier work has thrown.
-  void attempt(const std::function<void()>& work) noexcept;
-  /// Collective. As Communicator::together().
-  void raise(const Communicator& ranks) const;
-
- private:
-  std::exception_ptr error_;
 };
 
 }  // namespace sheaf

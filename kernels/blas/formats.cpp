@@ -1,5 +1,6 @@
 #include "kernels/blas/formats.hpp"
 
+#include "kernels/backend/array_loops.hpp"
 #include "kernels/blas/kernel_support.hpp"
 #include "kernels/sparse/device_blocks.hpp"
 
@@ -75,14 +76,6 @@ void write_indices(Device& device, const Index* from, Offset count, int base, Mu
       });
 }
 
-Array<Index> rows_of_entries(Device& device, const DeviceCsrView& matrix) {
-  Array<Index> result = indices(device, matrix.entries);
-  Index* const rows = result.data();
-  for_each_entry(
-      device, "sheaf::blas::name_rows", matrix, SHEAF_LAMBDA(Index row, Index k) { rows[k] = row; });
-  return result;
-}
-
 /// Where number (i, j) of block k is.
 SHEAF_INLINE Offset place_in_blocks(Index k, int i, int j, int size, bool is_row_major) {
   return (Offset{k} * size + (is_row_major ? i : j)) * size + (is_row_major ? j : i);
@@ -145,8 +138,7 @@ KeyGroups sort_entries(Device& device, const Coordinates& given, Index row_count
   const KeyGroups by_column = group_by_key(Gpu{}, device, columns, count, column_count);
   const Index* const first = by_column.items.data();
   Index* const keys = sorted_columns;
-  for_each_task(
-      device, "sheaf::blas::row_keys", count, SHEAF_LAMBDA(Offset k) { keys[k] = rows[first[k]]; });
+  gpu::gather(device, "sheaf::blas::row_keys", count, keys, rows, first);
   KeyGroups sorted = group_by_key(Gpu{}, device, keys, count, row_count);
   Index* const items = sorted.items.data();
   for_each_task(
@@ -197,9 +189,7 @@ Mapped assemble(Device& device, const Coordinates& given, Index row_count, Index
         if (k < count) merged[places[k]] = columns[k];
         runs[places[k]] = Index(k);
       });
-  for_each_task(
-      device, "sheaf::blas::merge_starts", row_count + 1,
-      SHEAF_LAMBDA(Offset row) { starts[row] = places[starts[row]]; });
+  backend::gather(device, "sheaf::blas::merge_starts", row_count + 1, starts, places, starts);
   return {{column_count, std::move(sorted.starts), std::move(column_indices)},
           {0, std::move(sorted.items), std::move(run_starts)}};
 }
@@ -232,7 +222,7 @@ class Kernels final : public Formats {
           (diagonal == 0 || first_without_diagonal(device_, view) < 0)) {
         return {{width, std::move(starts), std::move(given.columns)}, {count, {}, {}}};
       }
-      given.rows = rows_of_entries(device_, view);
+      given.rows = rows_of_entries(Backend{}, device_, view);
       if (!by_row) std::swap(given.rows, given.columns);
     }
     if (size > 1 || diagonal > 0) {
@@ -273,7 +263,8 @@ class Kernels final : public Formats {
       if (layout.format != Format::coo) {
         write_indices(device_, pattern.row_starts, pattern.rows + 1, layout.base, major);
       } else if (major.data != nullptr) {
-        write_indices(device_, rows_of_entries(device_, pattern).data(), pattern.entries, layout.base, major);
+        write_indices(device_, rows_of_entries(Backend{}, device_, pattern).data(), pattern.entries, layout.base,
+                      major);
       }
       write_indices(device_, pattern.column_indices, pattern.entries, layout.base, minor);
     };
@@ -294,9 +285,8 @@ class Kernels final : public Formats {
     const int size = layout.block_size;
     const bool is_row_major = layout.block_order == Order::row_major;
     const Numbers numbers = numbers_;
-    for_each_task(
-        device_, "sheaf::blas::clear_blocks", Offset{blocks.entries} * size * size * numbers.parts,
-        SHEAF_LAMBDA(Offset k) { values[k] = 0; });
+    backend::fill(device_, "sheaf::blas::clear_blocks", Offset{blocks.entries} * size * size * numbers.parts, values,
+                  0);
     for_each_entry(
         device_, "sheaf::blas::write_blocks", matrix, SHEAF_LAMBDA(Index row, Index k) {
           const Index column = matrix.column_indices[k];

@@ -4,6 +4,7 @@
 
 #include "kernels/backend/atomics.hpp"
 #include "kernels/backend/error.hpp"
+#include "kernels/sparse/subset.hpp"
 
 namespace sheaf::blas {
 namespace {
@@ -164,18 +165,12 @@ struct LongRows {
 Array<Index> list_long_rows(Device& device, DeviceCsrView pattern) {
   const Index longest = longest_for_lanes(pattern);
   if (pattern.entries <= longest) return {};
-  const Array<Index> marks(device, "sheaf::blas::long_rows", std::size_t(pattern.rows) + 1);
-  Index* const places = marks.data();
+  const Array<Flag> flags = make_flags(Gpu{}, device, pattern.rows);
+  Flag* const is_long = flags.data();
   gpu::for_each(
       device, "sheaf::blas::mark_long_rows", pattern.rows,
-      SHEAF_LAMBDA(Offset row) { places[row] = pattern.length(Index(row)) > longest; });
-  Array<Index> list(device, "sheaf::blas::long_rows", count_to_starts(Gpu{}, device, places, pattern.rows, "rows"));
-  Index* const rows = list.data();
-  gpu::for_each(
-      device, "sheaf::blas::list_long_rows", list.size() > 0 ? pattern.rows : 0, SHEAF_LAMBDA(Offset row) {
-        if (places[row] < places[row + 1]) rows[places[row]] = Index(row);
-      });
-  return list;
+      SHEAF_LAMBDA(Offset row) { is_long[row] = pattern.length(Index(row)) > longest; });
+  return members(Gpu{}, device, flagged(Gpu{}, device, flags));
 }
 
 template <class Product>

@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <cstring>
 
+#include "kernels/backend/array_loops.hpp"
 #include "kernels/backend/error.hpp"
 #include "kernels/sparse/entry_loop.hpp"
-#include "kernels/sparse/entry_runs.hpp"
 
 namespace sheaf::product {
 namespace {
@@ -433,8 +433,7 @@ void Boundary<Tag>::name(Device& device, const Index* columns, Index count, cons
 
 template <class Tag>
 void Boundary<Tag>::renumber(Device& device, const Index* columns, Index count, const Index* numbers, Index* into) {
-  backend::for_each_task(
-      device, "sheaf::boundary::renumber", count, SHEAF_LAMBDA(Offset k) { into[k] = numbers[columns[k]]; });
+  backend::gather(device, "sheaf::boundary::renumber", count, into, numbers, columns);
 }
 
 template <class Tag>

@@ -6,7 +6,7 @@
 namespace sheaf::product {
 namespace {
 
-SHEAF_INLINE Word word_of(Index column) { return Word::of(column); }
+SHEAF_INLINE Word word_of(Index column) { return {column >> 5, 1U << (column & 31)}; }
 SHEAF_INLINE Word word_of(Word word) { return word; }
 
 /// Sets the items' bits, and lists the words that had none from `listed` on. Returns the list's new end.
@@ -14,10 +14,10 @@ template <class Item, class Table>
 SHEAF_INLINE Index* insert(const Item* item, const Item* end, Table& table, std::uint32_t* bits, Index* listed) {
   for (; item != end; ++item) {
     const Word word = word_of(*item);
-    std::uint32_t& place = bits[table.claim(word.number)];
+    std::uint32_t& place = bits[table.claim(word.index)];
     const std::uint32_t before = place;
     place = before | word.bits;
-    *listed = word.number;
+    *listed = word.index;
     listed += before == 0;
   }
   return listed;
@@ -133,7 +133,7 @@ Index ColumnSet::take_sorted(Word* words) {
 }
 
 const Word* list_columns(const Word* words, Index* columns, const Index* end) {
-  for (; columns != end; ++words) columns = list_bits(words->bits, words->number * Word::size, columns);
+  for (; columns != end; ++words) columns = list_bits(words->bits, words->index * Word::size, columns);
   return words;
 }
 

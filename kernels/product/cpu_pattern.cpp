@@ -39,7 +39,7 @@ PatternSearch::PatternSearch(const Schedule& schedule, Chain factors, bool is_ma
     if (!is_masked) shape.result = {last.columns, static_cast<Index>(std::min<Offset>(bound, last.entries)), thrift};
     return shape;
   };
-  crew_ = schedule.hire<Worker>(shape_for, 0);
+  workers_ = schedule.hire<Worker>(shape_for, 0);
 
   const auto spare = [&] { return (schedule.workspace - bytes()) / 2; };
   repeats_ = {schedule.device, factors, spare()};
@@ -53,7 +53,7 @@ PatternSearch::PatternSearch(const Schedule& schedule, Chain factors, bool is_ma
 }
 
 void PatternSearch::look_for_short_rows(Chain factors) {
-  const std::span workers = crew_.workers();
+  const std::span workers = workers_.all();
   const std::size_t allowance = (schedule_.workspace - bytes()) / 4 * 3;
   if (!ShortRows::can_plan(schedule_, factors, workers.size(), allowance)) return;
   const int count = std::clamp(factors[0].rows / 32, 1, 64);
@@ -132,12 +132,12 @@ MiddleRows PatternSearch::count(Chain factors, Index* lengths) {
   if (lengths != nullptr)
     kept_.emplace(schedule_.device, pieces.count(),
                   short_rows_ ? 256 : 2 * std::size_t(pieces.rows) / schedule_.threads, spare);
-  crew_.run("sheaf::product::count", pieces, [&](Worker& worker, const Piece& piece) {
+  workers_.run("sheaf::product::count", pieces, [&](Worker& worker, const Piece& piece) {
     middles.kept ? count_three(factors, worker, piece, *middles.kept, lengths)
                  : count_two(factors, worker, piece, lengths);
   });
   middles.bounds.limit = factors[1].columns;
-  for (const Worker& worker : crew_.workers()) {
+  for (const Worker& worker : workers_.all()) {
     middles.bounds.count = std::max(middles.bounds.count, worker.middle.longest());
     middles.bounds.span = std::max(middles.bounds.span, worker.middle.widest());
   }
@@ -154,7 +154,7 @@ const Word* PatternSearch::sorted_row(Chain factors, Worker& worker, Index row) 
 }
 
 void PatternSearch::structure(Chain factors, const Index* row_starts, Index* columns) {
-  crew_.run("sheaf::product::structure", schedule_.pieces, [&](Worker& worker, const Piece& piece) {
+  workers_.run("sheaf::product::structure", schedule_.pieces, [&](Worker& worker, const Piece& piece) {
     const Word* kept = (*kept_)[piece].data();
     for (Index row = piece.first; row < piece.end;) {
       const auto [copies, end] = run_from(piece, row);
@@ -173,7 +173,7 @@ void PatternSearch::structure(Chain factors, const Index* row_starts, Index* col
 }
 
 std::size_t PatternSearch::bytes() const {
-  return crew_.bytes() + repeats_.bytes() + words_[0].bytes() + words_[1].bytes() +
+  return workers_.bytes() + repeats_.bytes() + words_[0].bytes() + words_[1].bytes() +
          (short_rows_ ? short_rows_->bytes() : 0) + (kept_ ? kept_->bytes() : 0);
 }
 

@@ -89,7 +89,7 @@ class PatternSearch {
   const Word* sorted_row(Chain factors, Worker& worker, Index row);
 
   const Schedule& schedule_;
-  Crew<Worker> crew_;
+  Workers<Worker> workers_;
   Repeats repeats_;
   /// Of the second factor and the third, where it pays.
   std::array<CompressedRows<Word>, 2> words_;

@@ -68,7 +68,7 @@ void RowProduct::compress_dense_factors(Chain factors) {
   for (std::size_t i = 0; i + 1 < factors.size(); ++i) {
     const RowSample& sample = schedule_->samples[i];
     const double saved = schedule_->rows_read[i] * (sample.entries - (2.5 + spread_cost) * sample.octets);
-    if (crew_.workers()[0].scalars[i].takes_octets() && factors[i + 1].columns <= Octet::most_columns &&
+    if (workers_.all()[0].scalars[i].takes_octets() && factors[i + 1].columns <= Octet::most_columns &&
         saved > factors[i + 1].entries) {
       octets_[i] = {device_, factors[i + 1], workspace_bytes_ - bytes()};
     }
@@ -88,7 +88,7 @@ void RowProduct::prepare_values(Chain factors, const Blocks& result, bool is_mas
     middles_.kept.reset();
     short_rows_.reset();
   }
-  crew_ = schedule_->hire<Worker>(shape_for, bytes());
+  workers_ = schedule_->hire<Worker>(shape_for, bytes());
   if (!has_blocks_ && !short_rows_) compress_dense_factors(factors);
 }
 
@@ -128,7 +128,7 @@ void RowProduct::multiply_blocks(Worker& worker, Chain factors, Index row, std::
 }
 
 void RowProduct::multiply(Chain factors, const Blocks& result, const Pieces& pieces, Scalar* values) {
-  crew_.run("sheaf::product::values", pieces, [&](Worker& worker, const Piece& piece) {
+  workers_.run("sheaf::product::values", pieces, [&](Worker& worker, const Piece& piece) {
     if (factors.size() == 2 && !has_blocks_) return multiply_two(worker, factors, piece, result, values);
     const Index* kept = middles_.kept ? (*middles_.kept)[piece].data() : nullptr;
     for (Index row = piece.first; row < piece.end; ++row) {
@@ -157,7 +157,7 @@ void RowProduct::values(Chain factors, const Blocks& result, Index first, Index 
 }
 
 std::size_t RowProduct::bytes() const {
-  return (search_ ? search_->bytes() : 0) + middles_.bytes() + crew_.bytes() +
+  return (search_ ? search_->bytes() : 0) + middles_.bytes() + workers_.bytes() +
          (short_rows_ ? short_rows_->bytes() : 0) + octets_[0].bytes() + octets_[1].bytes();
 }
 

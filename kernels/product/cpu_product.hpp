@@ -56,7 +56,7 @@ class RowProduct final : public Engine {
   bool is_regular_ = false;
   MiddleRows middles_;
   bool has_blocks_ = false;
-  Crew<Worker> crew_;
+  Workers<Worker> workers_;
   std::unique_ptr<ShortRows> short_rows_;
   std::array<CompressedRows<Octet>, 2> octets_;
 };

@@ -23,7 +23,7 @@ class Schedule {
   auto fit(const ShapeFor& shape_for, std::size_t bytes) const {
     const auto with = [&](Thrift given) {
       const auto shape = shape_for(given);
-      const std::size_t count = bytes / std::max<std::size_t>(1, Crew<Worker>::bytes_of_each(shape));
+      const std::size_t count = bytes / std::max<std::size_t>(1, Workers<Worker>::bytes_of_each(shape));
       return std::pair(shape, static_cast<int>(std::min<std::size_t>(threads, count)));
     };
     const auto ample = with(thrift);
@@ -34,9 +34,9 @@ class Schedule {
 
   /// Throws Error if not even one worker fits beside the bytes that are held.
   template <class Worker, class ShapeFor>
-  Crew<Worker> hire(const ShapeFor& shape_for, std::size_t held) const {
+  Workers<Worker> hire(const ShapeFor& shape_for, std::size_t held) const {
     const auto [shape, count] = fit<Worker>(shape_for, workspace - held);
-    require_workspace(held + Crew<Worker>::bytes_of_each(shape), workspace);
+    require_workspace(held + Workers<Worker>::bytes_of_each(shape), workspace);
     return {device, count, shape};
   }
 

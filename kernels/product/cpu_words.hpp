@@ -2,20 +2,12 @@
 #pragma once
 
 #include "kernels/backend/host_threads.hpp"
+#include "kernels/product/word.hpp"
 #include "kernels/sparse/device_csr.hpp"
 
 namespace sheaf::product {
 
-/// The columns size * number + b, for each bit b that is set.
-struct Word {
-  static constexpr int size = 32;
-  Index number;
-  std::uint32_t bits;
-
-  static Word of(Index column) { return {column >> 5, 1U << (column & 31)}; }
-};
-
-/// The same for the columns whose sums share a cache line.
+/// As a Word, for the columns whose sums share a cache line.
 struct Octet {
   static constexpr int size = 8;
   static constexpr Index most_columns = size << 24;

@@ -59,11 +59,11 @@ struct Pieces {
 
 /// Workers, each with scratch of its own, that share out pieces as they become free.
 template <class Worker>
-class Crew {
+class Workers {
  public:
-  Crew() = default;
+  Workers() = default;
   template <class Shape>
-  Crew(Device& device, int count, const Shape& shape)
+  Workers(Device& device, int count, const Shape& shape)
       : memory_(device, "sheaf::product::scratch", count * bytes_of_each(shape)) {
     Carver carver(memory_.data());
     workers_.reserve(count);
@@ -87,13 +87,16 @@ class Crew {
     });
   }
 
-  std::span<Worker> workers() { return workers_; }
+  std::span<Worker> all() { return workers_; }
   std::size_t bytes() const { return memory_.bytes(); }
 
  private:
   Array<std::byte> memory_;
   std::vector<Worker> workers_;
 };
+
+/// A device is for one thread at a time, and workers may grow several KeptPieces at once.
+inline std::mutex growth_of_kept_pieces;
 
 /// A run of items for each piece, whose length is not known beforehand. Pieces are kept while the allowance lasts.
 template <class T>
@@ -139,7 +142,7 @@ class KeptPieces {
   [[gnu::noinline]] bool grow(Cursor& cursor, Offset count) {
     const Cursor old = std::exchange(cursor, {});
     if (is_full_) return false;
-    const std::scoped_lock lock(mutex_);
+    const std::scoped_lock lock(growth_of_kept_pieces);
     const std::size_t needed = old.next - old.start + count + 1;
     const std::size_t size =
         std::min(std::max({2 * needed, least_chunk_, bytes_ / sizeof(T) / 4}), (allowance_ - bytes_) / sizeof(T));
@@ -164,7 +167,6 @@ class KeptPieces {
   std::size_t allowance_;
   std::size_t bytes_ = 0;
   std::atomic<bool> is_full_ = false;
-  std::mutex mutex_;
   Array<Run> runs_;
   std::vector<Array<T>> chunks_;
 };

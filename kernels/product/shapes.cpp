@@ -1,5 +1,6 @@
 #include "kernels/product/shapes.hpp"
 
+#include "kernels/backend/array_loops.hpp"
 #include "kernels/product/cpu_full_blocks.hpp"
 #include "kernels/sparse/entry_loop.hpp"
 
@@ -120,8 +121,7 @@ Offset Shapes<Tag>::sum(Device& device, const Index* counts, Index count) {
   constexpr Offset chunk = 64;
   const Array<Total> answer(device, "sheaf::product::total", 1);
   Total* const total = answer.data();
-  backend::for_each(
-      device, "sheaf::product::start_sum", 1, SHEAF_LAMBDA(Offset i) { total[i] = 0; });
+  backend::fill(device, "sheaf::product::start_sum", 1, total, 0);
   backend::for_each_task(
       device, "sheaf::product::sum", divide_up<Offset>(count, chunk), SHEAF_LAMBDA(Offset task) {
         Total part = 0;
@@ -140,8 +140,7 @@ void Shapes<Tag>::shift(Device& device, const Index* from, Offset count, Index f
 template <class Tag>
 void Shapes<Tag>::clear(Device& device, Scalar* values, Offset lines, Offset length, Offset leading) {
   if (length == leading) {
-    backend::for_each(
-        device, "sheaf::product::clear", lines * length, SHEAF_LAMBDA(Offset i) { values[i] = 0; });
+    backend::fill(device, "sheaf::product::clear", lines * length, values, 0);
   } else {
     backend::for_each_task(
         device, "sheaf::product::clear_lines", lines * length,

@@ -6,7 +6,7 @@
 #include "kernels/backend/bits.hpp"
 #include "kernels/backend/dispatch.hpp"
 #include "kernels/backend/error.hpp"
-#include "kernels/sparse/entry_runs.hpp"
+#include "kernels/sparse/entry_loop.hpp"
 
 namespace sheaf {
 namespace {

@@ -2,14 +2,9 @@
 #pragma once
 
 #include "kernels/product/team_workspace.hpp"
+#include "kernels/product/word.hpp"
 
 namespace sheaf::product {
-
-/// Which of the 32 columns from 32 `index` on a row has.
-struct alignas(8) Word {
-  Index index;
-  unsigned bits;
-};
 
 struct WordsView {
   Index rows;

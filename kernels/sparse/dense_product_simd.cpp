@@ -34,7 +34,7 @@ template <int Width, bool Adjacent>
     if (packs <= 2 && stop - k >= 12) {
       // More sums hide the latency of each addition.
       std::array<std::array<Lanes, packs>, 3> others{};
-      for (; k + 3 < stop; k += 4) {
+      for (; k < stop - 3; k += 4) {
         add(sums, k);
         SHEAF_UNROLL
         for (int set = 0; set < 3; ++set) add(others[set], k + 1 + set);

@@ -1,23 +1,26 @@
 #include <numeric>
 
+#include "kernels/backend/array_loops.hpp"
 #include "kernels/sparse/entry_loop.hpp"
 #include "kernels/sparse/transpose_plan.hpp"
 
 namespace sheaf {
 
+Array<Index> rows_of_entries(Backend /*tag*/, Device& device, const DeviceCsrView& matrix) {
+  Array<Index> result(device, "sheaf::csr::rows", matrix.entries);
+  Index* const rows = result.data();
+  backend::for_each_entry(
+      device, "sheaf::csr::name_rows", matrix, SHEAF_LAMBDA(Index row, Index k) { rows[k] = row; });
+  return result;
+}
+
 #ifdef SHEAF_FOR_GPU
 DeviceCsr transpose_pattern(Gpu tag, Device& device, const DeviceCsrView& matrix, Array<Index>& sources) {
   KeyGroups groups = group_by_key(tag, device, matrix.column_indices, matrix.entries, matrix.columns);
   sources = std::move(groups.items);
-  const Array<Index> row_of_entry(device, "sheaf::csr::rows", matrix.entries);
+  const Array<Index> rows = rows_of_entries(tag, device, matrix);
   Array<Index> column_indices(device, "sheaf::csr::columns", matrix.entries);
-  Index* const rows = row_of_entry.data();
-  Index* const columns = column_indices.data();
-  const Index* const from = sources.data();
-  gpu::for_each_entry(
-      device, "sheaf::csr::name_rows", matrix, SHEAF_LAMBDA(Index row, Index k) { rows[k] = row; });
-  gpu::for_each(
-      device, "sheaf::csr::transpose", matrix.entries, SHEAF_LAMBDA(Offset k) { columns[k] = rows[from[k]]; });
+  gpu::gather(device, "sheaf::csr::transpose", matrix.entries, column_indices.data(), rows.data(), sources.data());
   return {matrix.rows, std::move(groups.starts), std::move(column_indices)};
 }
 #else
@@ -44,9 +47,7 @@ DeviceCsr transpose_pattern(Cpu /*tag*/, Device& device, const DeviceCsrView& ma
 #endif
 
 void gather_entries(Backend /*tag*/, Device& device, const Array<Index>& sources, const Scalar* values, Scalar* into) {
-  const Index* const from = sources.data();
-  backend::for_each_task(
-      device, "sheaf::csr::gather", Offset(sources.size()), SHEAF_LAMBDA(Offset k) { into[k] = values[from[k]]; });
+  backend::gather(device, "sheaf::csr::gather", Offset(sources.size()), into, values, sources.data());
 }
 
 DeviceCsr transpose(Backend /*tag*/, Device& device, const DeviceCsrView& matrix) {

@@ -75,6 +75,11 @@ struct LaneEntries {
   /// A power of two.
   int stride;
 
+  /// Of the entries from `first` to `end`, those of one lane. No sum exceeds `end`, which may be the largest Index.
+  SHEAF_INLINE static LaneEntries among(Index row, Index first, Index end, int lane, int lanes) {
+    return {row, first + std::min(lane, end - first), end, lanes};
+  }
+
   SHEAF_INLINE Index count() const { return first < end ? ((end - first - 1) >> lowest_bit(unsigned(stride))) + 1 : 0; }
 };
 
@@ -84,14 +89,15 @@ SHEAF_INLINE LaneEntries entries_of_lane(const SliceView& layout, const Index* r
     const int spread = Height == cpu_slice_height ? 1 : 1 << layout.spread_bits;
     const Index row = layout.row_in_lane(Offset{slice} * Height + lane);
     if (row < 0) return {row, 0, 0, spread};
-    return {row, row_starts[row] + (lane & (spread - 1)), row_starts[row + 1], spread};
+    return LaneEntries::among(row, row_starts[row], row_starts[row + 1], lane & (spread - 1), spread);
   }
   const Index piece = slice - layout.lane_slices;
   const bool is_split = piece < layout.piece_count;
   const Index place = is_split ? layout.piece_owners[piece] : layout.split_rows + piece - layout.piece_count;
   const Index row = layout.row_at(layout.lane_rows + place);
   const Index first = row_starts[row] + (is_split ? (piece - layout.piece_starts[place]) * layout.piece_length : 0);
-  return {row, first + lane, first + std::min(row_starts[row + 1] - first, layout.piece_length), Height};
+  return LaneEntries::among(row, first, first + std::min(row_starts[row + 1] - first, layout.piece_length), lane,
+                            Height);
 }
 
 /// Merges the rows of a block row, whose entries are counted from `first_entry`. For each block that has any, calls

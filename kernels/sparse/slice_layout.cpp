@@ -1,6 +1,7 @@
 #include <bit>
 #include <numeric>
 
+#include "kernels/backend/array_loops.hpp"
 #include "kernels/backend/error.hpp"
 #include "kernels/sparse/slice_indices.hpp"
 
@@ -14,9 +15,7 @@ Array<Index> indices(Device& device, const char* label, Offset count) { return {
 
 Array<Index> filled(Device& device, Offset count, Index value) {
   Array<Index> array = indices(device, "sheaf::spmv::inspection", count);
-  Index* const data = array.data();
-  backend::for_each(
-      device, "sheaf::spmv::fill", count, SHEAF_LAMBDA(Offset k) { data[k] = value; });
+  backend::fill(device, "sheaf::spmv::fill", count, array.data(), value);
   return array;
 }
 
@@ -161,11 +160,10 @@ struct ListPieces {
   }
 };
 
-/// to[k] = from[places[k]], or from[k * stride] without places.
-void gather(Device& device, Index count, Index* to, const Index* from, const Index* places, Offset stride = 0) {
+void take_every(Device& device, Offset stride, const Index* from, const Array<Index>& taken) {
+  Index* const to = taken.data();
   backend::for_each(
-      device, "sheaf::spmv::gather", count,
-      SHEAF_LAMBDA(Offset k) { to[k] = from[places != nullptr ? places[k] : k * stride]; });
+      device, "sheaf::spmv::sizes", Offset(taken.size()), SHEAF_LAMBDA(Offset k) { to[k] = from[k * stride]; });
 }
 
 class Inspector {
@@ -281,7 +279,8 @@ class Inspector {
         KeyRows{pattern_, rule_, options_.row_order, window, most_steps, key_count - RowRule::places, keys.data()});
     Array<Index>& rows = result_.rows;
     rows = group_by_key(Backend{}, device_, keys.data(), pattern_.rows, key_count).items;
-    if (options_.row_order != nullptr) gather(device_, kept_rows_, rows.data(), options_.row_order, rows.data());
+    if (options_.row_order != nullptr)
+      backend::gather(device_, "sheaf::spmv::order", kept_rows_, rows.data(), options_.row_order, rows.data());
     if (kept_rows_ < pattern_.rows) {
       Array<Index> kept = indices(device_, "sheaf::spmv::rows", kept_rows_);
       device_.copy(kept.data(), rows.data(), kept.bytes());
@@ -324,7 +323,7 @@ class Inspector {
     backend::for_each_task(device_, "sheaf::spmv::share", Offset(hashes_.size()), backend::ShareDiagonals{draft_});
     const Array<Index> ends = indices(device_, "sheaf::spmv::inspection", backend::slice_arrays);
     count_to_starts(Backend{}, device_, shares_.data(), share_count, "units of a padded matrix");
-    gather(device_, backend::slice_arrays, ends.data(), shares_.data() + count, nullptr, count);
+    take_every(device_, count, shares_.data() + count, ends);
     sizes_ = ends.to_host();
     std::adjacent_difference(sizes_.begin(), sizes_.end(), sizes_.begin());
   }

@@ -3,6 +3,7 @@
 
 #include <cstring>
 
+#include "kernels/backend/array_loops.hpp"
 #include "kernels/backend/atomics.hpp"
 #include "kernels/backend/sorting.hpp"
 
@@ -16,12 +17,8 @@ static_assert(std::endian::native == std::endian::little);
 
 Array<Flag> make_flags(Backend /*tag*/, Device& device, Index bound) {
   Array<Flag> flags(device, "sheaf::subset::flags", std::size_t(bound / word_bits + 1) * word_bits);
-  Flag* const all = flags.data();
-  backend::for_each(
-      device, "sheaf::subset::clear", Offset(flags.size() / 8), SHEAF_LAMBDA(Offset i) {
-        const std::uint64_t none = 0;
-        std::memcpy(__builtin_assume_aligned(all + 8 * i, 8), &none, 8);
-      });
+  backend::fill(device, "sheaf::subset::clear", Offset(flags.size() / 8),
+                reinterpret_cast<std::uint64_t*>(flags.data()), 0);
   return flags;
 }
 

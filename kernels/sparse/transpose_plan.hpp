@@ -35,6 +35,8 @@ class TransposePlan {
 // What it is made of, for each back end.
 DeviceCsr transpose_pattern(Cpu, Device& device, const DeviceCsrView& matrix, Array<Index>& sources);
 DeviceCsr transpose_pattern(Gpu, Device& device, const DeviceCsrView& matrix, Array<Index>& sources);
+Array<Index> rows_of_entries(Cpu, Device& device, const DeviceCsrView& matrix);
+Array<Index> rows_of_entries(Gpu, Device& device, const DeviceCsrView& matrix);
 void gather_entries(Cpu, Device& device, const Array<Index>& sources, const Scalar* values, Scalar* into);
 void gather_entries(Gpu, Device& device, const Array<Index>& sources, const Scalar* values, Scalar* into);
 

@@ -1,8 +1,10 @@
 // Products that reach the shortcuts of the CPU's engine: rows that repeat, short rows, and bands of a triple product.
 #include <limits>
+#include <thread>
 
 #include "kernels/backend/host_threads.hpp"
 #include "kernels/backend/peak_memory.hpp"
+#include "kernels/product/cpu_workspace.hpp"
 #include "tests/library/sparse_product_support.hpp"
 
 namespace sheaf::test {
@@ -125,6 +127,42 @@ TEST_F(SparseProductShortcuts, PlansThatOutgrowTheWorkspaceChangeNoBit) {
     EXPECT_LE(peak.bytes(), budget + CsrView(ample).bytes() + sizeof(Offset));
     EXPECT_TRUE(tight.column_indices == ample.column_indices && tight.values == ample.values) << budget;
   }
+}
+
+/// Notes whether two threads were ever in it at once.
+class SlowDevice final : public Device {
+ public:
+  SlowDevice() : Device({}) {}
+  ~SlowDevice() override { close(); }
+  void copy(void* to, const void* from, std::size_t bytes) override { std::memcpy(to, from, bytes); }
+  void fence() override {}
+
+  std::atomic<bool> was_shared = false;
+
+ private:
+  void* obtain(const char* /*label*/, std::size_t bytes, Memory /*memory*/) override {
+    if (callers_++ > 0) was_shared = true;
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    --callers_;
+    return ::operator new(bytes);
+  }
+  void give_back(void* pointer, Memory /*memory*/) noexcept override { ::operator delete(pointer); }
+
+  std::atomic<int> callers_ = 0;
+};
+
+TEST_F(SparseProductShortcuts, ThreadsThatKeepDifferentRowsAllocateInTurn) {
+  const auto slow = std::make_shared<SlowDevice>();
+  product::KeptPieces<Index> columns(*slow, 1, 1, 1 << 20);
+  product::KeptPieces<std::uint8_t> masks(*slow, 1, 1, 1 << 20);
+  const auto grow = []<class Kept>(Kept& kept) {
+    typename Kept::Cursor cursor;
+    for (Offset count = 1; count < 10000; count *= 8) EXPECT_TRUE(kept.has_room(cursor, count));
+  };
+  std::thread other([&] { grow(masks); });
+  grow(columns);
+  other.join();
+  EXPECT_FALSE(slow->was_shared);
 }
 
 }  // namespace
