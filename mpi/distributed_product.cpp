@@ -113,13 +113,16 @@ struct DistributedProduct::State {
     return *plan;
   }
 
-  std::unique_ptr<Plan> make_plan(const DistributedFactors& factors) const {
+  std::unique_ptr<Plan> make_plan(const DistributedFactors& factors) {
     std::unique_ptr<Plan> next;
     ranks.together([&] {
       next = std::make_unique<Plan>(*device, settings);
       next->form = form_of(factors);
       check_splits(factors);
+      for (std::size_t i = 0; plan && i < factors.size(); ++i)
+        product::check_not_result(factors[i].matrix.owned, plan->result.owned, name_of(i));
     });
+    plan.reset();
     std::array forms{next->form, -next->form};
     ranks.maximum(forms);
     if (forms[0] != -forms[1]) reject("the ranks differ in a product's number of factors, or in which are transposed");
@@ -161,7 +164,6 @@ DeviceRowBlockView DistributedProduct::structure(const DistributedFactors& facto
     state_->alone.count(owned_parts(factors));
     return {state_->alone.structure(owned_parts(factors))};
   }
-  state_->plan.reset();
   state_->plan = state_->make_plan(factors);
   return result();
 }

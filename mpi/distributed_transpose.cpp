@@ -3,6 +3,7 @@
 #include "mpi/distributed_transpose.hpp"
 
 #include "kernels/backend/error.hpp"
+#include "kernels/product/factors.hpp"
 #include "kernels/sparse/transpose_plan.hpp"
 #include "mpi/planned_block.hpp"
 #include "mpi/row_shipment.hpp"
@@ -41,9 +42,13 @@ DistributedTranspose::~DistributedTranspose() = default;
 DeviceRowBlockView DistributedTranspose::structure(const DeviceRowBlockView& matrix) {
   Device& device = *state_->device;
   const Communicator& ranks = state_->ranks;
-  state_->plan.reset();
+  const char* const name = "the matrix to transpose";
   Plan plan;
-  plan.matrix = {ranks, matrix, "the matrix to transpose"};
+  plan.matrix = {ranks, matrix, name};
+  ranks.together([&] {
+    if (state_->plan) product::check_not_result(matrix.owned, state_->plan->owned.view(), name);
+  });
+  state_->plan.reset();
   ranks.together([&] {
     plan.owned = {device, matrix.owned};
     if (!matrix.ghosts.empty()) plan.leaving = {device, matrix.remote};

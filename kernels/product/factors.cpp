@@ -56,6 +56,11 @@ void check_values(const Factors& factors) {
   }
 }
 
+void check_not_result(const DeviceCsrView& given, const DeviceCsrView& result, const std::string& name) {
+  if (result.row_starts != nullptr && given.row_starts == result.row_starts)
+    reject(name + " is the last result of the same object; release() that first");
+}
+
 bool has_empty_factor(const Factors& factors) {
   return std::ranges::any_of(factors, [](const Factor& factor) { return factor.matrix.entries == 0; });
 }

@@ -20,6 +20,8 @@ void check_arrays(const DeviceCsrView& matrix, const std::string& name);
 void check_shapes(const Factors& factors, const Mask& mask);
 void check_unchanged(const Factors& factors, const Factors& counted);
 void check_values(const Factors& factors);
+/// For a call that is about to free `result`.
+void check_not_result(const DeviceCsrView& given, const DeviceCsrView& result, const std::string& name);
 
 bool has_empty_factor(const Factors& factors);
 /// The bytes that the settings allow.

@@ -77,6 +77,9 @@ SparseProduct::~SparseProduct() = default;
 Offset SparseProduct::count(const Factors& factors, const Mask& mask) {
   Device& device = *state_->device;
   check_shapes(factors, mask);
+  for (std::size_t i = 0; i < factors.size(); ++i)
+    check_not_result(factors[i].matrix, state_->progress.result, name_of(i));
+  if (mask) check_not_result(*mask, state_->progress.result, "a product's mask");
   state_->progress = {};
   Progress next;
   next.counted = factors;
@@ -132,6 +135,10 @@ void SparseProduct::values(const Factors& factors, Scalar* into) {
   check_unchanged(factors, progress.counted);
   check_values(factors);
   if (progress.entries > 0 && into == nullptr) reject("a product was given no array for its values");
+  for (std::size_t i = 0; progress.engine && i < factors.size(); ++i) {
+    if (into == factors[i].matrix.values)
+      reject("the values of " + name_of(i) + " cannot be overwritten by the product");
+  }
   if (!progress.engine)
     return with_shapes(device, [&](auto shapes) { shapes.clear(device, into, 1, progress.entries, progress.entries); });
 

@@ -6,6 +6,7 @@
 #include "kernels/backend/bits.hpp"
 #include "kernels/backend/dispatch.hpp"
 #include "kernels/backend/error.hpp"
+#include "kernels/product/factors.hpp"
 #include "kernels/sparse/entry_loop.hpp"
 
 namespace sheaf {
@@ -158,8 +159,12 @@ void merge_values(Gpu, Device& device, const SparseSum::Plan& plan, Scalar alpha
 
 Index SparseSum::count(const DeviceCsrView& a, const DeviceCsrView& b) {
   if (a.rows != b.rows || a.columns != b.columns) {
-    reject("a matrix of " + std::to_string(b.rows) + " by " + std::to_string(b.columns) +
-           " cannot be added to one of " + std::to_string(a.rows) + " by " + std::to_string(a.columns));
+    reject("a matrix of " + product::shape_of(b.rows, b.columns) + " cannot be added to one of " +
+           product::shape_of(a.rows, a.columns));
+  }
+  for (const DeviceCsrView& term : {a, b}) {
+    product::check_arrays(term, "a term of a sum");
+    product::check_not_result(term, result_, "a term of a sum");
   }
   result_ = {};
   plan_ = {};

@@ -287,6 +287,24 @@ TEST(DistributedProduct, TooManyEntriesOnOneRankAreRefusedOnAll) {
   EXPECT_NE(error_of([&] { product.structure(given.factors); }).find("2500400016 entries"), std::string::npos);
 }
 
+TEST(DistributedProduct, ItsOwnResultIsRefusedAsAFactorAndSurvives) {
+  std::mt19937 random(9);
+  const Csr whole = sorted_matrix(20, 20, 4, random);
+  const Range own = even_range(20);
+  const DeviceRowBlock a = own_rows(whole, own, own);
+  DistributedProduct product(device(), world());
+  const DeviceRowBlockView square = product.multiply({{a}, {a}});
+  const DistributedFactors again{{a}, {square}};
+  EXPECT_TRUE(error_of([&] {
+                product.multiply(again);
+              }).ends_with("factor 2 of a product is the last result of the same object; release() that first"));
+  expect_rows(square, naive_product(whole, whole), own, own);
+  DistributedTranspose plan(device(), world());
+  const DeviceRowBlockView turned = plan.transpose(a);
+  EXPECT_TRUE(error_of([&] { plan.transpose(turned); }).ends_with("release() that first"));
+  expect_rows(turned, transpose(whole), own, own);
+}
+
 TEST(DistributedTranspose, MatchesTheWholeMatrixUnderAnySplit) {
   std::mt19937 random(8);
   for (std::uint32_t trial = 0; trial < (is_slow() ? 6U : 30U); ++trial) {

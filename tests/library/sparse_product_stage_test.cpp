@@ -147,6 +147,21 @@ TEST(SparseProductStages, MisuseIsNamedAndHarmsNothing) {
   expect_error("no array for its values", [&] { multiply(device(), {a, b}, {nullptr, 5}); });
 }
 
+TEST(SparseProductStages, NoInputIsFreedOrOverwritten) {
+  std::mt19937 random(6);
+  const Csr host = arrow_matrix(5, random);
+  DeviceCsr a = copy_to_device(naive_product(host, host));
+  SparseProduct product(device());
+  const DeviceCsrView square = product.multiply({{a}, {a}});
+  EXPECT_TRUE(error_of([&] {
+                product.multiply({{a}, {a}}, square);
+              }).starts_with("a product's mask is the last result"));
+  EXPECT_EQ(error_of([&] {
+              product.values({{a}, {a}}, a.mutable_values());
+            }),
+            "the values of factor 1 of a product cannot be overwritten by the product");
+}
+
 TEST(SparseProductMemory, ItKeepsToTheWorkspaceOrNamesTheBytes) {
   const Index rows = is_slow() ? 150 : 1000;
   ProductCase masked = square_case(3, rows, 12);

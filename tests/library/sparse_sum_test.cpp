@@ -85,6 +85,8 @@ TEST(SparseSum, AddsPatternsAndNamesMisuse) {
   EXPECT_EQ(sum.result().values, nullptr);
   EXPECT_EQ(error_of([&] { sum.values(1, a, 1, pattern); }), "a term of a sum has no values");
   EXPECT_EQ(error_of([&] { sum.values(1, a, 1, wider); }), "a term of a sum has another pattern than count() saw");
+  EXPECT_TRUE(error_of([&] { sum.add(1, sum.result(), 1, a); }).ends_with("release() that first"));
+  EXPECT_EQ(to_host(device(), sum.result()).column_indices, host.column_indices);
 }
 
 }  // namespace
