@@ -31,15 +31,9 @@ RowBlockSum::Term RowBlockSum::renumbered(Device& device, const DeviceRowBlockVi
   return term;
 }
 
-DeviceRowBlockView RowBlockSum::structure() {
-  DeviceRowBlockView sum{.owned = owned_.structure(a_.owned, b_.owned), .ghosts = ghosts_};
-  if (!ghosts_.empty()) sum.remote = remote_.structure(a_.remote, b_.remote);
-  return sum;
-}
-
-void RowBlockSum::values(Scalar alpha, Scalar beta, Scalar* owned, Scalar* remote) {
-  owned_.values(alpha, a_.owned, beta, b_.owned, owned);
-  if (!ghosts_.empty()) remote_.values(alpha, a_.remote, beta, b_.remote, remote);
+void RowBlockSum::values(Scalar* owned, Scalar* remote) {
+  owned_.values(1, a_.owned, 1, b_.owned, owned);
+  if (!ghosts_.empty()) remote_.values(1, a_.remote, 1, b_.remote, remote);
 }
 
 }  // namespace sheaf

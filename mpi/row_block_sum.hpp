@@ -16,9 +16,8 @@ class RowBlockSum {
   Offset missing_from_a() const { return entries_ - a_.entries(); }
   Offset missing_from_b() const { return entries_ - b_.entries(); }
 
-  DeviceRowBlockView structure();
-  /// Queues alpha A + beta B into device arrays for the two parts, which may be A's if it lacks nothing.
-  void values(Scalar alpha, Scalar beta, Scalar* owned, Scalar* remote);
+  /// Queues A + B into device arrays for the two parts, which may be A's if it lacks nothing.
+  void values(Scalar* owned, Scalar* remote);
 
  private:
   struct Term {

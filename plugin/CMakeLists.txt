@@ -31,12 +31,12 @@ add_library(sheaf SHARED
     krylov_view.cpp
     line_binding.cpp
     line_type.cpp
-    matrix_arithmetic.cpp
     matrix_dense_product.cpp
     matrix_maij.cpp
     matrix_products.cpp
     matrix_sor.cpp
     matrix_sparse_product.cpp
+    matrix_transpose.cpp
     matrix_type.cpp
     operands.cpp
     preconditioner.cpp

@@ -205,12 +205,12 @@ void set_rows(Mat matrix, Device& where, const DeviceRowBlockView& pattern, cons
   fill ? fill_and_assemble(matrix, where, fill) : assemble_in_place(matrix);
 }
 
-void excuse_new_state(Mat matrix, Device& where, int pending) {
+void excuse_next_state(Mat matrix, Device& where) {
   Cache& cache = cache_of(matrix, where);
   if (where.shares_host_memory() || !cache.values) return;
-  as_object(matrix)->state += pending;
+  ++as_object(matrix)->state;
   cache.values = version_of(matrix);
-  as_object(matrix)->state -= pending;
+  --as_object(matrix)->state;
 }
 
 FillValues copy_of(Device& where, const DeviceRowBlockView& rows) {

@@ -28,9 +28,8 @@ void set_values(Mat matrix, Device& where, const FillValues& fill);
 /// For an AIJ matrix that has its sizes. Without `fill` the values are zeros. New entries may be inserted afterwards.
 void set_rows(Mat matrix, Device& where, const DeviceRowBlockView& pattern, const FillValues& fill);
 
-/// Keeps what those have just left current, though PETSc has since raised the matrix's state, or is sure to raise it
-/// `pending` times before anything can change the matrix.
-void excuse_new_state(Mat matrix, Device& where, int pending);
+/// Keeps what those have just left current, though PETSc is about to raise the matrix's state once more.
+void excuse_next_state(Mat matrix, Device& where);
 
 /// Fills with the values of `rows`.
 FillValues copy_of(Device& where, const DeviceRowBlockView& rows);

@@ -123,7 +123,7 @@ class Plan {
     if (!is_assembled || ranks_.any(sum->missing_from_a() > 0)) {
       set_rows(result, *where_, product, copy_of(*where_, product));
     } else {
-      set_values(result, *where_, [&](Scalar* owned, Scalar* remote) { sum->values(1, 1, owned, remote); });
+      set_values(result, *where_, [&](Scalar* owned, Scalar* remote) { sum->values(owned, remote); });
       if (sum->missing_from_b() > 0) return;
     }
     result_pattern_ = version_of(result).pattern();
@@ -155,7 +155,7 @@ PetscErrorCode MatProductNumeric_SheafCounted(Mat result) {
   return guarded(__func__, [&] {
     const Mat_Product& product = *result->product;
     check(MatProductNumeric_Sheaf(product.A, product.B, result));
-    excuse_new_state(result, static_cast<Plan*>(product.data)->where(), 1);
+    excuse_next_state(result, static_cast<Plan*>(product.data)->where());
   });
 }
 

@@ -7,8 +7,8 @@
 #include "plugin/batch_type.hpp"
 #include "plugin/device_rows.hpp"
 #include "plugin/handles.hpp"
-#include "plugin/matrix_arithmetic.hpp"
 #include "plugin/matrix_sor.hpp"
+#include "plugin/matrix_transpose.hpp"
 #include "plugin/operands.hpp"
 #include "plugin/runtime.hpp"
 #include "plugin/types.hpp"
@@ -102,14 +102,6 @@ template <Family& Of>
 PetscErrorCode MatDestroy_Sheaf(Mat matrix);
 
 template <Family& Of>
-PetscErrorCode MatAXPY_Sheaf(Mat y, PetscScalar alpha, Mat x, MatStructure structure) {
-  return guarded(__func__, [&] {
-    if (y->ops->destroy == MatDestroy_Sheaf<Of> && add_matrix(y, alpha, x, structure)) return;
-    check(Of.inherited.axpy(y, alpha, x, structure));
-  });
-}
-
-template <Family& Of>
 PetscErrorCode MatTranspose_Sheaf(Mat matrix, MatReuse reuse, Mat* result) {
   return guarded(__func__, [&] {
     if (matrix->ops->destroy == MatDestroy_Sheaf<Of> && transpose_matrix(matrix, reuse, result)) return;
@@ -186,7 +178,6 @@ PetscErrorCode MatConvert_Sheaf_AIJ(Mat source, MatType /*type*/, MatReuse reuse
     if (operations.destroy == MatDestroy_Sheaf<Of>) operations.destroy = Of.inherited.destroy;
     operations.getdiagonal = Of.inherited.getdiagonal;
     operations.sor = Of.inherited.sor;
-    operations.axpy = Of.inherited.axpy;
     operations.transpose = Of.inherited.transpose;
     operations.setoption = Of.inherited.setoption;
     operations.convertfrom = Of.inherited.convertfrom;
@@ -231,9 +222,9 @@ PetscErrorCode MatConvert_AIJ_Sheaf(Mat source, MatType /*type*/, MatReuse reuse
     _MatOps& operations = *matrix->ops;
     // The results of MatCreateSubMatrices() have a destructor of their own, and must keep it.
     if (operations.destroy == Of.inherited.destroy) operations.destroy = MatDestroy_Sheaf<Of>;
+    // axpy, copy and equal stay the parent's: PETSc is many times slower when they differ from the other operand's.
     operations.getdiagonal = MatGetDiagonal_Sheaf<Of>;
     operations.sor = MatSOR_Sheaf<Of>;
-    operations.axpy = MatAXPY_Sheaf<Of>;
     operations.transpose = MatTranspose_Sheaf<Of>;
     operations.setoption = MatSetOption_Sheaf<Of>;
     operations.convertfrom = MatConvert_Any_Sheaf;

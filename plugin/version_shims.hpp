@@ -57,7 +57,7 @@ void keep_with_product(Mat_Product& product, T* data) {
   };
 }
 
-/// Whether a matrix keeps the objects composed with it when MatAXPY() or MatTranspose() rebuilds it.
+/// Whether a matrix keeps the objects composed with it when MatTranspose() rebuilds it.
 inline constexpr bool merging_keeps_attachments = PETSC_VERSION_GE(3, 19, 0);
 
 /// Sets the operation that 3.20 added, where it exists.

@@ -4,57 +4,15 @@
 namespace sheaf::test {
 namespace {
 
-/// Large enough for Sheaf's own sum.
-const Sparse large = grid(45, 40, 0.5);
 const Sparse tall = random_sparse(20, 7, 2, 1);
 
-void expect_same_sum(const Sparse& y, const Sparse& x, MatStructure structure, Layout layout = {}) {
-  Held<Mat> sums[2];
-  for (const int k : {0, 1}) {
-    const MatType type = k == 0 ? MATAIJSHEAF : MATAIJ;
-    sums[k] = make_matrix(type, y, layout);
-    ok(MatAXPY(sums[k], -0.5, make_matrix(type, x, layout), structure));
-  }
-  EXPECT_TRUE(is_sheaf(sums[0]));
-  expect_same_matrix(sums[0], sums[1]);
-}
-
-TEST(MatrixSum, OfOtherPatterns) {
-  expect_same_sum(large, random_sparse(large.rows, large.rows, 1, 2), DIFFERENT_NONZERO_PATTERN);
-  expect_same_sum(tall, random_sparse(20, 7, 3, 2), UNKNOWN_NONZERO_PATTERN);
-  expect_same_sum(blocked(tall, 2), blocked(random_sparse(20, 7, 1, 2), 2), DIFFERENT_NONZERO_PATTERN,
-                  {.block_size = 2});
-}
-
-TEST(MatrixSum, OfASubset) {
-  expect_same_sum(large, identity(large.rows), SUBSET_NONZERO_PATTERN);
-  expect_same_sum(tall, {20, 7, {tall.entries.begin(), tall.entries.begin() + 9}}, SUBSET_NONZERO_PATTERN);
-  // The promise is false, and the matrix allows new entries.
-  expect_same_sum(tall, random_sparse(20, 7, 3, 2), SUBSET_NONZERO_PATTERN);
-}
-
-TEST(MatrixSum, WithNoEntriesOrEmptyRanks) {
-  expect_same_sum({20, 7}, tall, DIFFERENT_NONZERO_PATTERN);
-  expect_same_sum(tall, {20, 7}, DIFFERENT_NONZERO_PATTERN, all_on(0, tall));
-}
-
-TEST(MatrixSum, KeepsNamesAndForgetsSymmetryAsAijDoes) {
-  for (const MatType type : {MATAIJSHEAF, MATAIJ}) {
-    const Held<Mat> y = make_matrix(type, identity(large.rows));
-    ok(PetscObjectSetName(reinterpret_cast<PetscObject>(Mat(y)), "named"));
-    ok(MatSetOptionsPrefix(y, "prefixed_"));
-    ok(MatSetOption(y, MAT_SYMMETRIC, PETSC_TRUE));
-    ok(MatSetOption(y, MAT_SYMMETRY_ETERNAL, PETSC_TRUE));
-    ok(MatAXPY(y, 1, make_matrix(type, large), DIFFERENT_NONZERO_PATTERN));
-    const char* text = nullptr;
-    ok(PetscObjectGetName(reinterpret_cast<PetscObject>(Mat(y)), &text));
-    EXPECT_STREQ(text, "named");
-    ok(MatGetOptionsPrefix(y, &text));
-    EXPECT_STREQ(text, "prefixed_");
-    PetscBool is_known = PETSC_TRUE;
-    PetscBool is_symmetric = PETSC_TRUE;
-    ok(MatIsSymmetricKnown(y, &is_known, &is_symmetric));
-    EXPECT_FALSE(is_known);
+/// Otherwise PETSc takes a mixed pair row by row.
+TEST(MatrixSum, SharesItsOperationWithAij) {
+  const Held<Mat> matrices[] = {make_matrix(MATAIJSHEAF, tall), make_matrix(MATAIJ, tall)};
+  for (const MatOperation operation : {MATOP_AXPY, MATOP_COPY, MATOP_EQUAL}) {
+    void (*functions[2])() = {};
+    for (const int k : {0, 1}) ok(MatGetOperation(matrices[k], operation, &functions[k]));
+    EXPECT_EQ(functions[0], functions[1]);
   }
 }
 

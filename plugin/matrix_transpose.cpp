@@ -1,7 +1,6 @@
-#include "plugin/matrix_arithmetic.hpp"
+#include "plugin/matrix_transpose.hpp"
 
 #include "mpi/distributed_transpose.hpp"
-#include "mpi/row_block_sum.hpp"
 #include "plugin/device_rows.hpp"
 #include "plugin/handles.hpp"
 #include "plugin/matrix_sor.hpp"
@@ -9,9 +8,6 @@
 
 namespace sheaf::plugin {
 namespace {
-
-/// Below this many entries on each rank, PETSc's own sum is as quick.
-constexpr Offset least_for_sum = 2000;
 
 /// Of the same type, without sizes.
 void create_like(Mat matrix, Mat* made) {
@@ -53,38 +49,6 @@ std::array<PatternVersion, 2> patterns_of(Mat matrix, Mat transpose) {
 }
 
 }  // namespace
-
-bool add_matrix(Mat y, Scalar alpha, Mat x, MatStructure structure) {
-  if (structure == SAME_NONZERO_PATTERN || y->structure_only || x->structure_only) return false;
-  const Communicator& ranks = ranks_of(as_object(y));
-  const Offset entries = entries_of(y) + entries_of(x);
-  // PETSc then compares the patterns, and adds in place if they are equal.
-  if (structure == UNKNOWN_NONZERO_PATTERN && derives_from(y, MATSEQAIJ) && entries == 2 * entries_of(y)) return false;
-  if (!ranks.any(entries >= least_for_sum || device().properties().poison)) return false;
-
-  Device* where = nullptr;
-  std::optional<RowBlockSum> sum;
-  DeviceRowBlockView pattern;
-  ranks.together([&] {
-    where = &device_for(entries);
-    sum.emplace(*where, device_rows(y, *where), device_rows(x, *where));
-    if (structure != SUBSET_NONZERO_PATTERN) pattern = sum->structure();
-  });
-  const FillValues fill = [&](Scalar* owned, Scalar* remote) { sum->values(1, alpha, owned, remote); };
-  if (structure == SUBSET_NONZERO_PATTERN) {
-    // Whether new entries are an error is for the matrix's options to say.
-    if (ranks.any(sum->missing_from_a() > 0)) return false;
-    set_values(y, *where, fill);
-  } else {
-    rebuild(y, [&](Mat made) {
-      check(MatSetLayouts(made, y->rmap, y->cmap));
-      set_rows(made, *where, pattern, fill);
-    });
-    excuse_new_state(y, *where, 0);
-  }
-  check(PetscLogFlops(2 * PetscLogDouble(entries_of(x))));
-  return true;
-}
 
 bool transpose_matrix(Mat matrix, MatReuse reuse, Mat* result) {
   if (matrix->structure_only) return false;
