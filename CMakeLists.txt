@@ -223,6 +223,7 @@ if(NOT sheaf_gpu STREQUAL "none")
       kernels/lines/team_factor.cpp
       kernels/lines/team_solve.cpp
       kernels/product/team_bins.cpp
+      kernels/product/team_dense_rows.cpp
       kernels/product/team_pattern.cpp
       kernels/product/team_values.cpp
       kernels/product/team_words.cpp

@@ -40,7 +40,7 @@ struct Graph {
 
 class CudaDevice final : public CudaStagingDevice {
  public:
-  CudaDevice(int ordinal, DeviceProperties properties, int copy_threads)
+  CudaDevice(int ordinal, DeviceProperties properties, int copy_threads, std::uint64_t kept_bytes)
       : CudaStagingDevice(std::move(properties), copy_threads), ordinal_(ordinal) {
     // A blocking stream, so that it is ordered with what the application puts on the default one.
     check_cuda(cudaStreamCreate(&stream_), "creating a stream");
@@ -48,7 +48,6 @@ class CudaDevice final : public CudaStagingDevice {
     pool.allocType = cudaMemAllocationTypePinned;
     pool.location = {cudaMemLocationTypeDevice, ordinal};
     check_cuda(cudaMemPoolCreate(&pool_, &pool), "creating a memory pool");
-    std::uint64_t kept_bytes = std::uint64_t{1} << 30;
     check_cuda(cudaMemPoolSetAttribute(pool_, cudaMemPoolAttrReleaseThreshold, &kept_bytes), "sizing the memory pool");
     check_cuda(cudaMallocHost(&turn_, sizeof *turn_), "pinning a flag");
     turn_->store(devices_turn);
@@ -183,11 +182,13 @@ std::shared_ptr<Device> open_gpu(const DeviceRequest& request, std::string& why_
   start_kokkos(request);  // Plans are packed on its host threads.
   cudaDeviceProp card;
   gpu::check_cuda(cudaGetDeviceProperties(&card, ordinal), "describing the GPU");
+  // Freed memory is kept up to this, since mapping it again costs about as much as a product that fills it.
+  const std::uint64_t kept_bytes = card.totalGlobalMem / 16 / divide_up(request.node_ranks, count);
   return std::make_shared<gpu::CudaDevice>(
       ordinal,
       DeviceProperties{DeviceKind::gpu, card.name + std::string(" (CUDA)"), gpu::lanes, card.multiProcessorCount,
                        request.poison, card.name, card.sharedMemPerBlockOptin},
-      copy_thread_count(request));
+      copy_thread_count(request), kept_bytes);
 }
 
 }  // namespace sheaf

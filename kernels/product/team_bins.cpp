@@ -28,7 +28,7 @@ SHEAF_INLINE Classed classify(const RowSizes& sizes, Offset row) {
   const Index result = sizes.result[row + 1] - sizes.result[row];
   const Index inner = sizes.inner != nullptr ? sizes.inner[row + 1] - sizes.inner[row] : 0;
   const Index longer = larger(result, inner);
-  if (longer > sizes.stretch()) return {0, {divide_up(longer, sizes.stretch()), left, -result, -inner}};
+  if (longer > sizes.stretch) return {0, {divide_up(longer, sizes.stretch), left, -result, -inner}};
   // A long walk needs a wide crew, even if it has few sums.
   const Index work = larger(longer * sizes.area, left / 4);
   int number = 1;
@@ -90,7 +90,7 @@ struct ListRows {
       const Index before = crew.scan(count, total);
       const Index first = crew.from(0, crew.lane == 0 ? add_atomically(listed + bin, total) : 0);
       for (Index i = 0; i < count; ++i)
-        stretches[bin_starts[bin] + first + before + i] = {Index(row), i * sizes.stretch()};
+        stretches[bin_starts[bin] + first + before + i] = {Index(row), i * sizes.stretch};
     }
   }
 };
@@ -125,7 +125,7 @@ RowBins::RowBins(const Workspace& workspace, const RowSizes& sizes) {
   Index total = 0;
   for (const Tally& tally : merged) {
     list.bin_starts[list.bins++] = std::exchange(total, total + tally.count);
-    bins_.push_back({tally.count, tally.left_entries, std::min(-tally.longest_result, sizes.stretch()),
+    bins_.push_back({tally.count, tally.left_entries, std::min(-tally.longest_result, sizes.stretch),
                      -tally.longest_inner, bins_.empty() && tallies[0].count > 0});
   }
   if (bins_.size() == 1 && !bins_[0].is_cut) return;

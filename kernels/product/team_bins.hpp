@@ -17,10 +17,8 @@ struct RowSizes {
   const Index* inner = nullptr;
   /// The scalars in a block of the result.
   int area = 1;
-  int block_sums = most_sums;
-
   /// The most entries of the result in a stretch.
-  SHEAF_INLINE Index stretch() const { return (area > 1 ? block_sums : most_sums) / area; }
+  Index stretch = most_sums;
 };
 
 struct alignas(8) Stretch {

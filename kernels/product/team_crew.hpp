@@ -179,9 +179,9 @@ SHEAF_TEAM_INLINE Index for_each_bit(const Crew& crew, Index word, unsigned bits
 
 /// Teams for some crews: as large as their scratch allows, unless that would leave processors idle.
 inline gpu::TeamShape teams_for(const Device& device, Offset crews, int lanes, std::size_t bytes_each) {
-  constexpr std::size_t usual_scratch = 40 << 10;
+  constexpr std::size_t usual_scratch = 20 << 10;
   int threads = 256;
-  while (threads > gpu::lanes && (threads / lanes * bytes_each > usual_scratch / 2 ||
+  while (threads > gpu::lanes && (threads / lanes * bytes_each > usual_scratch ||
                                   crews * lanes < Offset{threads} * device.properties().processors))
     threads /= 2;
   return {divide_up<Offset>(crews, threads / lanes), threads, threads / lanes * bytes_each};

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "kernels/backend/error.hpp"
-#include "kernels/product/knob.hpp"
 #include "kernels/product/shapes.hpp"
 #include "kernels/product/team_pattern.hpp"
 #include "kernels/product/team_values.hpp"
@@ -17,8 +16,12 @@ Blocks rows_of(Blocks matrix, Index first, Index rows) {
   return matrix;
 }
 
-RowSizes sizes_of(const Blocks& left, const Blocks& result, const Index* inner_starts = nullptr) {
-  return {left.rows, left.row_starts, result.row_starts, inner_starts, result.height * result.width, knob("bs", 768)};
+/// A small result has shorter stretches, so that they still fill the device.
+RowBins bin_rows(const Workspace& workspace, const Blocks& left, const Blocks& result) {
+  const int area = result.height * result.width;
+  const Offset wanted = Offset{workspace.device.properties().processors} * 128;
+  const auto sums = std::clamp<Offset>(Offset{result.entries} * area / wanted, 128, most_sums);
+  return {workspace, {left.rows, left.row_starts, result.row_starts, nullptr, area, static_cast<Index>(sums / area)}};
 }
 
 class TeamEngine final : public Engine {
@@ -27,17 +30,18 @@ class TeamEngine final : public Engine {
 
   void count(Chain factors, Index* lengths) override {
     const Workspace workspace = open();
-    if (factors.size() == 3) plan_pieces(workspace, factors);
     last_words_ = {workspace, factors.back()};
+    if (factors.size() == 3) plan_pieces(workspace, factors);
     for_each_left(workspace, factors, [&](Index first, const DeviceCsrView& left) {
-      find_pattern(workspace, left, last_words_.view(), {.lengths = lengths + first});
+      find_pattern(workspace, left, last_words_.view(factors.back()), {.lengths = lengths + first});
     });
   }
 
   void structure(Chain factors, const Index* row_starts, Index* columns) override {
     const Workspace workspace = open();
     for_each_left(workspace, factors, [&](Index first, const DeviceCsrView& left) {
-      find_pattern(workspace, left, last_words_.view(), {.row_starts = row_starts + first, .columns = columns});
+      find_pattern(workspace, left, last_words_.view(factors.back()),
+                   {.row_starts = row_starts + first, .columns = columns});
     });
     last_words_ = {};
   }
@@ -46,7 +50,7 @@ class TeamEngine final : public Engine {
     const Workspace workspace = open();
     is_masked_ = is_masked;
     if (factors.size() == 2) {
-      bins_ = {workspace, sizes_of(factors[0], result)};
+      bins_ = bin_rows(workspace, factors[0], result);
       return;
     }
     if (is_masked) plan_pieces(workspace, factors);
@@ -105,13 +109,12 @@ class TeamEngine final : public Engine {
     const Index rows = factors[0].rows;
     middle_words_ = {workspace, factors[1]};
     inner_lengths_ = workspace.array<Index>("sheaf::product::inner_lengths", rows);
-    find_pattern(workspace, factors[0], middle_words_.view(), {.lengths = inner_lengths_.data()});
+    find_pattern(workspace, factors[0], middle_words_.view(factors[1]), {.lengths = inner_lengths_.data()});
     const std::size_t entries = Shapes<Gpu>::sum(device_, inner_lengths_.data(), rows);
 
-    // Lists and bins, the last factor's words at their most, and what finding patterns takes.
+    // For lists and bins.
     constexpr std::size_t row_bytes = 2 * sizeof(Index) + 2 * sizeof(Stretch);
-    const std::size_t spare =
-        pattern_workspace(0) + factors[2].entries * (sizeof(Word) + 1) + factors[2].rows * sizeof(Index) + 4096;
+    const std::size_t spare = pattern_workspace(0) + 4096;
     const std::size_t room = workspace.room() - std::min(workspace.room(), spare);
     const std::size_t value_bytes = sizeof(Scalar) * factors[0].height * factors[1].width + 1;
     const std::size_t kept_bytes = entries * (sizeof(Index) + 1) + rows * row_bytes;
@@ -151,7 +154,7 @@ class TeamEngine final : public Engine {
     const Index entries = count_to_starts(Gpu{}, device_, starts.data(), piece.rows, "entries");
     narrow(Offset{entries} * factors[0].height * factors[1].width, "entries in one row of an inner product");
     auto columns = workspace.array<Index>("sheaf::product::inner_columns", entries);
-    find_pattern(workspace, rows_of(factors[0], piece.first, piece.rows), middle_words_.view(),
+    find_pattern(workspace, rows_of(factors[0], piece.first, piece.rows), middle_words_.view(factors[1]),
                  {.row_starts = starts.data(), .columns = columns.data()});
     piece.inner = {factors[1].columns, std::move(starts), std::move(columns)};
   }
@@ -161,16 +164,16 @@ class TeamEngine final : public Engine {
     const Blocks left = rows_of(factors[0], piece.first, piece.rows);
     const Blocks own = rows_of(result, piece.first, piece.rows);
     const Blocks inner = inner_of(factors, piece);
-    if (knob("fuse", 1) && !is_masked_ &&
+    if (!is_masked_ &&
         std::ranges::all_of(factors, [](const Blocks& factor) { return factor.height * factor.width == 1; }) &&
         inner.entries <= Offset{inner.rows} * most_sums) {
-      piece.bins = {workspace, sizes_of(left, own, inner.row_starts)};
+      piece.bins = {workspace, {left.rows, left.row_starts, own.row_starts, inner.row_starts}};
       piece.is_fused = !piece.bins.bins().front().is_cut;
       if (piece.is_fused) return 0;
       piece.bins = {};
     }
-    piece.inner_bins = {workspace, sizes_of(left, inner)};
-    piece.bins = {workspace, sizes_of(inner, own)};
+    piece.inner_bins = bin_rows(workspace, left, inner);
+    piece.bins = bin_rows(workspace, inner, own);
     return std::size_t(inner.entries) * inner.height * inner.width;
   }
 

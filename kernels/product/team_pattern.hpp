@@ -12,8 +12,8 @@ struct PatternOutput {
   Index* columns = nullptr;
 };
 
-/// A crew merges a row's words in a small hash table. Rows that overflow it pass to a large table, and then to a team
-/// with a bit for each column. The row starts of `left` need not begin at 0.
+/// A thread merges a row, or a crew does in a small hash table. Rows that are too long for that pass to a large table,
+/// and then to a team with a bit for each column. The row starts of `left` need not begin at 0.
 void find_pattern(const Workspace& workspace, const DeviceCsrView& left, const WordsView& right,
                   const PatternOutput& output);
 

@@ -2,7 +2,6 @@
 // sums of its own, so nothing is added atomically and the results repeat.
 #include "kernels/product/team_values.hpp"
 
-#include "kernels/product/knob.hpp"
 #include "kernels/product/team_crew.hpp"
 
 namespace sheaf::product {
@@ -45,6 +44,7 @@ class Sums {
     SHEAF_UNROLL_BY(1)
     for (int i = crew.lane & (strand_lanes - 1); i < scalars; i += strand_lanes) own(crew, i) = 0;
     crew.team.lane_barrier();
+    if (entries > 0) middle_ = columns(crew, entries / 2);
   }
 
   SHEAF_TEAM_INLINE Scalar total(int i) const {
@@ -78,9 +78,9 @@ class Sums {
   template <int Count>
   SHEAF_TEAM_INLINE void locate(const Index (&wanted)[Count], InScratch<Index> (&found)[Count]) const {
     SHEAF_UNROLL
-    for (InScratch<Index>& place : found) place = columns;
+    for (int i = 0; i < Count; ++i) found[i] = middle_ <= wanted[i] ? columns.after(entries / 2) : columns;
     SHEAF_UNROLL_BY(1)
-    for (auto left = static_cast<unsigned>(entries); left > 1; left -= left / 2) {
+    for (auto left = static_cast<unsigned>(entries - entries / 2); left > 1; left -= left / 2) {
       Index middles[Count];
       SHEAF_UNROLL
       for (int i = 0; i < Count; ++i) middles[i] = found[i](crew, int(left / 2));
@@ -96,6 +96,10 @@ class Sums {
   const Index entries;
   /// This lane's strand's values.
   const InScratch<Scalar> own;
+
+ private:
+  /// The column that every search tries first.
+  Index middle_ = 0;
 };
 
 struct alignas(16) ScalarLead {
@@ -161,6 +165,9 @@ SHEAF_TEAM_INLINE void add_blocks(const Sums& sums, const LeftRow& left, int hei
     const Index row = left.columns[k];
     const auto range = sums.reach(row, stage.is_cut);
     const auto first_value = Index(right.first_value(row)) + (range.start - right.row_starts[row]) * right.width;
+    if (range.length > 0) {
+      for (int i = 0; i < height; ++i) gpu::prefetch(left.values + (i * left.entries + k) * right.height);
+    }
     return BlockLead{range.start, range.length * right.width, first_value, Index(right.stride(row)), k};
   };
   const Index entries = sums.entries > 0 ? left.entries : 0;
@@ -177,18 +184,25 @@ SHEAF_TEAM_INLINE void add_blocks(const Sums& sums, const LeftRow& left, int hei
         Scalar values[Depth];
         SHEAF_UNROLL
         for (int k = 0; k < Depth; ++k) values[k] = right.values[lead.first_value + k * lead.stride + offset];
+        const Scalar* factors = left.values + lead.left_entry * Depth;
+        Scalar terms[max_block_size] = {};
+        with_constant<1, 2>(divide_up(height, 3), [&]<int Thirds>() {
+          // Rows past the last repeat it, so that no branch comes between the loads.
+          SHEAF_UNROLL
+          for (int i = 0; i < 3 * Thirds; ++i) {
+            SHEAF_UNROLL
+            for (int k = 0; k < Depth; ++k) terms[i] += factors[k] * values[k];
+            factors += i + 1 < height ? left_stride : 0;
+          }
+        });
         InScratch<Index> places[1];
         sums.locate(columns, places);
         if (stage.is_masked && places[0](crew) != columns[0]) return;
         const int place = (places[0].byte - sums.columns.byte) >> 2;
         InScratch<Scalar> sum = sums.own.after((place - block) * right.width + offset);
-        const Scalar* factors = left.values + lead.left_entry * Depth;
-        SHEAF_UNROLL_BY(3)
-        for (int i = 0; i < height; ++i, factors += left_stride, sum = sum.after(sum_stride)) {
-          Scalar term = 0;
-          SHEAF_UNROLL
-          for (int k = 0; k < Depth; ++k) term += factors[k] * values[k];
-          sum(crew) += term;
+        SHEAF_UNROLL
+        for (int i = 0; i < max_block_size; ++i) {
+          if (i < height) sum(crew, i * sum_stride) += terms[i];
         }
       });
     }
@@ -297,8 +311,9 @@ struct SumFusedProducts {
 
 /// The strands are as wide as the right factor's rows, or wider if their sums would take too much scratch.
 Stage stage_for(const Blocks& right, int scalars) {
-  const int needed = static_cast<int>(std::bit_ceil(unsigned(divide_up(scalars * gpu::lanes, knob("sums", 1024)))));
-  const int suited = strand_lanes_for(0.1 * knob("ng", 10) * right.entries * right.width / right.rows);
+  constexpr int most_strand_sums = 1024;  // For all the strands of one group of lanes.
+  const int needed = static_cast<int>(std::bit_ceil(unsigned(divide_up(scalars * gpu::lanes, most_strand_sums))));
+  const int suited = strand_lanes_for(1.0 * right.entries * right.width / right.rows);
   const int strand_lanes = std::min(std::max(needed, suited), gpu::lanes);
   return {right, {std::max(4, strand_lanes), strand_lanes}, scalars | 1};
 }
@@ -325,21 +340,18 @@ void sum_products(Device& device, const RowBins& bins, const Blocks& left, const
                   const ValueOutput& output) {
   for (const Bin& bin : bins.bins()) {
     Stage stage = stage_for(right, bin.longest_result * left.height * right.width);
-    const int lanes = stage.shape.lanes = lanes_for(device, bin, stage.shape, knob("walk", 24));
+    const int lanes = stage.shape.lanes = lanes_for(device, bin, stage.shape, 24);
     stage.is_masked = output.is_masked;
     stage.is_cut = bin.is_cut;
     const Rows rows{bin.count, bin.stretches, left, output};
     const Index longest = bin.longest_result;
     if (left.height * right.height * right.width > 1) {
-      launch<4>(device, "sheaf::product::sum_blocks", SumProducts<Form::blocks>{rows, stage, longest}, lanes);
+      launch<3>(device, "sheaf::product::sum_blocks", SumProducts<Form::blocks>{rows, stage, longest}, lanes);
     } else if (stage.is_masked || stage.is_cut) {
       launch<4>(device, "sheaf::product::sum_filtered", SumProducts<Form::filtered_scalars>{rows, stage, longest},
                 lanes);
     } else {
-      if (knob("five", 0))
-        launch<5>(device, "sheaf::product::sum_scalars", SumProducts<Form::scalars>{rows, stage, longest}, lanes);
-      else
-        launch<4>(device, "sheaf::product::sum_scalars", SumProducts<Form::scalars>{rows, stage, longest}, lanes);
+      launch<4>(device, "sheaf::product::sum_scalars", SumProducts<Form::scalars>{rows, stage, longest}, lanes);
     }
   }
 }
@@ -349,13 +361,10 @@ void sum_fused_products(Device& device, const RowBins& bins, const Blocks& left,
   for (const Bin& bin : bins.bins()) {
     Stage first = stage_for(middle, bin.longest_inner);
     Stage second = stage_for(right, bin.longest_result);
-    const int lanes = std::max(lanes_for(device, bin, first.shape, knob("fwalk", 8)), second.shape.lanes);
+    const int lanes = std::max(lanes_for(device, bin, first.shape, 8), second.shape.lanes);
     first.shape.lanes = second.shape.lanes = lanes;
     const SumFusedProducts kernel{{bin.count, bin.stretches, left, output}, inner, first, second};
-    if (knob("five", 0))
-      launch<5>(device, "sheaf::product::sum_fused", kernel, lanes);
-    else
-      launch<4>(device, "sheaf::product::sum_fused", kernel, lanes);
+    launch<4>(device, "sheaf::product::sum_fused", kernel, lanes);
   }
 }
 

@@ -78,13 +78,17 @@ struct Pack {
 
 }  // namespace
 
-WordRows::WordRows(const Workspace& workspace, const DeviceCsrView& matrix) : columns_(matrix.columns) {
+WordRows::WordRows(const Workspace& workspace, const DeviceCsrView& matrix) {
   Device& device = workspace.device;
   const Index groups = matrix.entries / 32 + 1;
+  constexpr Offset short_row = 8;
+  const std::size_t budget = workspace.room() / 3;
+  if (matrix.entries <= short_row * matrix.rows || groups * 8UL > budget) return;
   const auto marks = workspace.array<Index>("sheaf::product::firsts", 2 * std::size_t(groups) + 1);
   const Firsts firsts{reinterpret_cast<unsigned*>(marks.data()), marks.data() + groups};
   find_firsts(device, matrix, firsts, groups);
   const Index count = count_to_starts(Gpu{}, device, firsts.before, groups, "words") - 1;
+  if (count * sizeof(Word) + matrix.rows * sizeof(Index) > budget) return;
   row_starts_ = workspace.array<Index>("sheaf::product::word_starts", std::size_t(matrix.rows) + 1);
   words_ = workspace.array<Word>("sheaf::product::words", count);
   gpu::for_each(device, "sheaf::product::pack_words", std::max<Offset>(matrix.entries, Offset{matrix.rows} + 1),

@@ -1,0 +1,45 @@
+// What the kernels that find a product's pattern share.
+#pragma once
+
+#include "kernels/backend/atomics.hpp"
+#include "kernels/product/team_crew.hpp"
+#include "kernels/product/team_pattern.hpp"
+
+namespace sheaf::product {
+
+/// Rows that wait for the next tier.
+struct RowList {
+  Index* count = nullptr;
+  Index* rows = nullptr;
+
+  SHEAF_INLINE void add(Index row) const { rows[add_atomically(count, 1)] = row; }
+};
+
+struct alignas(8) WordRun {
+  Index start;
+  Index length;
+};
+
+struct PatternTask {
+  DeviceCsrView left;
+  WordsView right;
+  PatternOutput output;
+
+  SHEAF_INLINE WordRun run_of(Index entry) const {
+    const Index row = left.column_indices[entry];
+    const Index start = right.row_starts[row];
+    return {start, right.row_starts[row + 1] - start};
+  }
+};
+
+/// Each lane gives a word, in ascending order. Returns how many columns they have.
+SHEAF_TEAM_INLINE Index write_columns(const Crew& crew, Word word, Index* columns) {
+  return for_each_bit(crew, word.index, word.bits, [&](bool is_live, Index place, Index column) {
+    if (is_live) columns[place] = column;
+  });
+}
+
+/// The last tier, which takes any row. `tickets` is a counter at 0.
+void run_dense_rows(const Workspace& workspace, const PatternTask& task, RowList list, Index* tickets);
+
+}  // namespace sheaf::product
