@@ -1,5 +1,6 @@
 #include "kernels/product/team_bins.hpp"
 
+#include "kernels/backend/array_loops.hpp"
 #include "kernels/backend/atomics.hpp"
 #include "kernels/product/team_crew.hpp"
 
@@ -100,7 +101,7 @@ struct ListRows {
 RowBins::RowBins(const Workspace& workspace, const RowSizes& sizes) {
   Device& device = workspace.device;
   const auto counters = workspace.array<Index>("sheaf::product::tallies", tally_words + classes);
-  clear_counters(device, counters.data(), tally_words + classes);
+  gpu::fill(device, "sheaf::product::clear", tally_words + classes, counters.data(), 0);
   gpu::launch_teams<gpu::loop_threads>(
       device, "sheaf::product::tally_rows",
       {gpu::loop_teams(device, divide_up(sizes.rows, 2)), gpu::loop_threads, classes * sizeof(Tally)},

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "kernels/backend/bits.hpp"
-#include "kernels/backend/loops.hpp"
+#include "kernels/backend/team.hpp"
 
 namespace sheaf::product {
 
@@ -185,15 +185,6 @@ inline gpu::TeamShape teams_for(const Device& device, Offset crews, int lanes, s
                                   crews * lanes < Offset{threads} * device.properties().processors))
     threads /= 2;
   return {divide_up<Offset>(crews, threads / lanes), threads, threads / lanes * bytes_each};
-}
-
-struct ClearCounter {
-  Index* counters;
-  SHEAF_TEAM_INLINE void operator()(Offset i) const { counters[i] = 0; }
-};
-
-inline void clear_counters(Device& device, Index* counters, Index count) {
-  gpu::for_each(device, "sheaf::product::clear_counters", count, ClearCounter{counters});
 }
 
 }  // namespace sheaf::product

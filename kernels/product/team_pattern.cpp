@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "kernels/backend/array_loops.hpp"
 #include "kernels/product/team_tiers.hpp"
 
 namespace sheaf::product {
@@ -268,7 +269,7 @@ Sample sample_rows(const Workspace& workspace, HashedRows sampler) {
 bool run_first_tier(const Workspace& workspace, const HashedRows& large, RowList overflow) {
   const PatternTask& task = large.task;
   const Sample usual = sample_rows(workspace, large);
-  if (task.right.words == nullptr && usual.entries <= MergedRows::most_entries && usual.words <= MergedRows::batch) {
+  if (task.right.words == nullptr && usual.entries <= MergedRows::most_entries) {
     MergedRows{task, overflow}.launch(workspace.device);
     return true;
   }
@@ -293,7 +294,7 @@ void find_pattern(const Workspace& workspace, const DeviceCsrView& left, const W
                   const PatternOutput& output) {
   Device& device = workspace.device;
   const auto lists = workspace.array<Index>("sheaf::product::overflow", counters + 2 * std::size_t(left.rows));
-  clear_counters(device, lists.data(), counters);
+  gpu::fill(device, "sheaf::product::clear", counters, lists.data(), 0);
   const RowList for_large{lists.data(), lists.data() + counters};
   const RowList for_dense{lists.data() + 1, for_large.rows + left.rows};
   const PatternTask task{left, right, output};

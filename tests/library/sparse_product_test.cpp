@@ -108,6 +108,18 @@ TEST(SparseProduct, GridsAndTheirGalerkinProducts) {
   }
 }
 
+// A GPU chooses its first method from a sample, if there are many rows. A few here do not suit that method.
+TEST(SparseProduct, ManyRowsOfOneKindWithSomeOfOthers) {
+  std::mt19937 random(11);
+  const Index rows = is_slow() ? 600 : 20'000;
+  const Length right_length = [](Index row) { return row % 211 == 0 ? 400 : row % 53 == 0 ? 45 : row % 4; };
+  const Csr right = sorted_matrix(rows, 30'000, right_length, random);
+  for (const Index usual : {1, 8, 14}) {
+    const Length left_length = [=](Index row) { return row % 97 == 0 ? 70 : row % (usual + 1); };
+    EXPECT_TRUE(multiplies_rightly({{{sorted_matrix(rows, rows, left_length, random)}, {right}}})) << usual;
+  }
+}
+
 TEST(SparseProduct, EveryBlockShapeOfTwoFactors) {
   std::mt19937 random(3);
   for (int shape = 0; shape < 216; shape += is_slow() ? 7 : 1) {
