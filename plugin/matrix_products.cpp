@@ -114,6 +114,14 @@ PetscErrorCode MatProductSetFromOptions_Sheaf(Mat result) {
   });
 }
 
+/// PETSc resolves virtual transposes itself, except in a product of three matrices.
+Operand first_of_three(Mat matrix) {
+  if (!derives_from(matrix, MATTRANSPOSEVIRTUAL)) return {matrix};
+  check(require_plain_transpose(matrix));
+  check(MatTransposeGetMat(matrix, &matrix));
+  return {matrix, true};
+}
+
 bool splits_agree(PetscLayout first, PetscLayout second) {
   PetscBool agree = PETSC_FALSE;
   check(PetscLayoutCompare(first, second, &agree));
@@ -135,7 +143,7 @@ std::vector<Operand> operands_of(MatProductType type, Mat a, Mat b, Mat c) {
     case MATPRODUCT_RARt:
       return {{b}, {a}, {b, true}};
     case MATPRODUCT_ABC:
-      return {{a}, {b}, {c}};
+      return {first_of_three(a), {b}, {c}};
     default:
       reject("the product has no type");
   }
@@ -166,6 +174,13 @@ void offer_matrix_products(Mat matrix) {
   Step& parent = derives_from(matrix, MATSEQAIJ) ? sequential_choice : parallel_choice;
   parent = std::exchange(matrix->ops->productsetfromoptions, MatProductSetFromOptions_Sheaf);
   check(PetscObjectComposeFunction(as_object(matrix), any_type_name, MatProductSetFromOptions_Sheaf));
+  // A virtual transpose would be asked before that, and refuse three factors.
+  const std::string plain = derives_from(matrix, MATSEQAIJ) ? "_" MATSEQAIJ : "_" MATMPIAIJ;
+  const std::string ours = plain + "sheaf";
+  for (const std::string& others : {ours + ours, ours + plain, plain + ours}) {
+    const std::string name = "MatProductSetFromOptions_" MATTRANSPOSEVIRTUAL + others + "_C";
+    check(PetscObjectComposeFunction(as_object(matrix), name.c_str(), MatProductSetFromOptions_Sheaf));
+  }
 }
 
 void withdraw_matrix_products(Mat matrix) {

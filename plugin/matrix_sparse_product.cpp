@@ -76,6 +76,7 @@ class Plan {
       for (const Operand& operand : operands) {
         if (operand.matrix->structure_only) reject("a factor of the product has no values");
         Mat matrix = rows_of(operand);
+        if (!is_aij(matrix)) reject("a factor of the product is no longer an AIJ matrix");
         factors.push_back({device_rows(matrix, *where_), operand.transposed, std::max(1, matrix->rmap->bs),
                            std::max(1, matrix->cmap->bs)});
       }
@@ -159,12 +160,23 @@ PetscErrorCode MatProductNumeric_SheafCounted(Mat result) {
   });
 }
 
+/// When MAT_REUSE_MATRIX brings a virtual transpose, PETSc folds it into the product's type a second time.
+void check_type_is_kept(Mat result) {
+  const Mat_Product& product = *result->product;
+  if (!product.api_user) return;
+  auto& first = attached<std::optional<MatProductType>>(as_object(result), "SheafProductType");
+  if (!first) first = product.type;
+  if (first == product.type) return;
+  throw Error(Error::Cause::unsupported,
+              "MAT_REUSE_MATRIX cannot take a virtual transpose; call MatProductNumeric() on the result instead");
+}
+
 }  // namespace
 
 bool start_sparse_product(Mat result) {
   Mat_Product& product = *result->product;
   const std::vector<Operand> operands = operands_of(product.type, product.A, product.B, product.C);
-  const bool is_parallel = derives_from(product.A, MATMPIAIJ);
+  const bool is_parallel = derives_from(operands.front().matrix, MATMPIAIJ);
   const auto is_readable = [&](const Operand& operand) {
     Mat matrix = operand.matrix;
     return matrix->assembled &&
@@ -172,6 +184,7 @@ bool start_sparse_product(Mat result) {
   };
   if (result->force_diagonals || !std::ranges::all_of(operands, is_readable)) return false;
 
+  check_type_is_kept(result);
   check_splits(operands);
   set_sizes(result, operands.front().rows(), operands.back().columns());
   set_result_type(result, is_parallel ? MATMPIAIJSHEAF : MATSEQAIJSHEAF);

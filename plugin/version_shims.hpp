@@ -60,6 +60,20 @@ void keep_with_product(Mat_Product& product, T* data) {
 /// Whether a matrix keeps the objects composed with it when MatTranspose() rebuilds it.
 inline constexpr bool merging_keeps_attachments = PETSC_VERSION_GE(3, 19, 0);
 
+/// Fails for a virtual transpose that has been scaled or shifted, as newer PETScs allow.
+inline PetscErrorCode require_plain_transpose([[maybe_unused]] Mat matrix) {
+#ifdef MAT_SHELL_NOT_ALLOWED
+  void* none = MAT_SHELL_NOT_ALLOWED;
+  auto* scalar = static_cast<PetscScalar*>(none);
+  auto* vector = static_cast<Vec*>(none);
+  auto* indices = static_cast<IS*>(none);
+  return MatShellGetScalingShifts(matrix, scalar, scalar, vector, vector, vector, static_cast<Mat*>(none), indices,
+                                  indices);
+#else
+  return PETSC_SUCCESS;
+#endif
+}
+
 /// Sets the operation that 3.20 added, where it exists.
 template <class Operations, class Function>
 void set_maxpby([[maybe_unused]] Operations& operations, [[maybe_unused]] Function function) {

@@ -135,6 +135,35 @@ TEST(MatrixProduct, WithImplicitTransposes) {
   expect_same_matrix(product(MatMatMult, a, transposes[0]), stock_product(MatMatMult, square, square.transposed()));
 }
 
+TEST(MatrixProduct, OfThreeWithAnImplicitTranspose) {
+  const Held<Mat> p = make_matrix(MATAIJSHEAF, tall);
+  Held<Mat> r;
+  ok(MatCreateTranspose(p, r.address()));
+  for (const MatType type : {MATAIJSHEAF, MATAIJ}) {
+    const Held<Mat> a = make_matrix(type, square);
+    Held<Mat> result;
+    ok(MatMatMatMult(r, a, p, MAT_INITIAL_MATRIX, PETSC_DEFAULT, result.address()));
+    ok(MatScale(a, 2));
+    ok(MatMatMatMult(r, a, p, MAT_REUSE_MATRIX, PETSC_DEFAULT, result.address()));
+    expect_same_matrix(result, stock_product(MatPtAP, Sparse{}.append(square, 2), tall));
+  }
+}
+
+TEST(MatrixProduct, ReuseWithAnImplicitTransposeIsRightOrAnError) {
+  const Held<Mat> a = make_matrix(MATAIJSHEAF, square);
+  Held<Mat> transpose;
+  ok(MatCreateTranspose(a, transpose.address()));
+  Held<Mat> result = product(MatMatMult, transpose, a);
+  ok(MatScale(a, 2));
+  ok(MatProductNumeric(result));
+  const Held<Mat> expected = stock_product(MatTransposeMatMult, Sparse{}.append(square, 4), square);
+  expect_same_matrix(result, expected);
+  const Raised raised =
+      error_of([&] { return MatMatMult(transpose, a, MAT_REUSE_MATRIX, PETSC_DEFAULT, result.address()); });
+  EXPECT_TRUE(raised.code == 0 || contains(raised.message, "virtual transpose"));
+  expect_same_matrix(result, expected);
+}
+
 TEST(MatrixProduct, WithMaij) {
   const Sparse fine = blocked(square, 2);
   const Held<Mat> a[] = {make_matrix(MATAIJSHEAF, fine, {.block_size = 2}),
