@@ -69,10 +69,28 @@ void PatternSearch::look_for_short_rows(Chain factors) {
 
 std::pair<bool, Index> PatternSearch::run_from(const Piece& piece, Index row) const {
   if (repeats_.share() == 0) return {false, piece.end};
-  const auto is_copied = [&](Index at) { return repeats_.has(at) && at - repeats_.period() >= piece.first; };
-  const bool copies = is_copied(row);
-  while (++row < piece.end && is_copied(row) == copies) continue;
-  return {copies, row};
+  const Index first_with_model = piece.first + std::min(repeats_.period(), piece.end - piece.first);
+  const bool copies = row >= first_with_model && repeats_.has(row);
+  return {copies, repeats_.end_of_run(std::max(row, first_with_model), piece.end, copies)};
+}
+
+void PatternSearch::fetch_rows(Chain factors, const Piece& piece) const {
+  constexpr Index most_entries = 16384;
+  const DeviceCsrView left = factors[0];
+  const DeviceCsrView right = factors[1];
+  if (repeats_.share() < 0.5 || right.entries < 16 * most_entries ||
+      left.row_starts[piece.end] - left.row_starts[piece.first] > most_entries)
+    return;
+  const auto for_each_entry = [&](Index stride, const auto& visit) {
+    for (Index row = piece.first; row < piece.end;) {
+      const auto [copies, end] = run_from(piece, row);
+      for (Offset k = left.row_starts[row]; !copies && k < left.row_starts[end]; k += stride)
+        visit(left.column_indices + k);
+      row = end;
+    }
+  };
+  for_each_entry(8, [](const Index* column) { __builtin_prefetch(column); });
+  for_each_entry(1, [&](const Index* column) { __builtin_prefetch(right.column_indices + right.row_starts[*column]); });
 }
 
 Index PatternSearch::count_row(Chain factors, Worker& worker, std::span<const Index> rows) {
@@ -84,6 +102,7 @@ Index PatternSearch::count_row(Chain factors, Worker& worker, std::span<const In
 
 void PatternSearch::count_two(Chain factors, Worker& worker, const Piece& piece, Index* lengths) {
   const Index period = repeats_.period();
+  fetch_rows(factors, piece);
   for (Index row = piece.first; row < piece.end;) {
     const auto [copies, end] = run_from(piece, row);
     if (copies && short_rows_) short_rows_->repeat(row, end, period);
@@ -156,6 +175,7 @@ const Word* PatternSearch::sorted_row(Chain factors, Worker& worker, Index row) 
 void PatternSearch::structure(Chain factors, const Index* row_starts, Index* columns) {
   workers_.run("sheaf::product::structure", schedule_.pieces, [&](Worker& worker, const Piece& piece) {
     const Word* kept = (*kept_)[piece].data();
+    if (short_rows_) fetch_rows(factors, piece);
     for (Index row = piece.first; row < piece.end;) {
       const auto [copies, end] = run_from(piece, row);
       if (copies) repeats_.copy_columns(row_starts, std::exchange(row, end), end, columns);

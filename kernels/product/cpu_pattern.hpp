@@ -83,6 +83,8 @@ class PatternSearch {
   void look_for_short_rows(Chain factors);
   /// Whether a row is made from an earlier one of its piece, and the first row after it for which that differs.
   std::pair<bool, Index> run_from(const Piece& piece, Index row) const;
+  /// The few rows that do not repeat lie too far apart for the processor to fetch what they read ahead of time.
+  void fetch_rows(Chain factors, const Piece& piece) const;
   Index count_row(Chain factors, Worker& worker, std::span<const Index> rows);
   void count_two(Chain factors, Worker& worker, const Piece& piece, Index* lengths);
   void count_three(Chain factors, Worker& worker, const Piece& piece, KeptPieces<Index>& middles, Index* lengths);

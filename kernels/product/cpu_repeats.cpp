@@ -1,5 +1,6 @@
 #include "kernels/product/cpu_repeats.hpp"
 
+#include "kernels/product/cpu_ranks.hpp"
 #include "kernels/product/cpu_words.hpp"
 
 namespace sheaf::product {
@@ -7,14 +8,49 @@ namespace {
 
 constexpr int samples = 24;
 
-/// Whether a row is the one `step` before it plus `shift`, and picks only rows that `picked`, if given, marks.
-SHEAF_INLINE bool follows(const DeviceCsrView& matrix, Index row, Index step, Index shift, const bool* picked) {
-  if (row < step || matrix.length(row) != matrix.length(row - step)) return false;
-  const Index* model = matrix.column_indices + matrix.row_starts[row - step];
-  for (const Index column : columns_of(matrix, row)) {
-    if (column - *model++ != shift || (picked != nullptr && !picked[column])) return false;
+/// The first entry from `k` to `end` whose column is not that of the entry `back` before it plus `shift`, or is one
+/// that `picked`, if given, does not mark; or `end`.
+SHEAF_INLINE Offset first_stray(const Index* columns, Offset k, Offset end, Offset back, Index shift,
+                                const bool* picked) {
+  for (; k + key_lanes <= end; k += key_lanes) {
+    __builtin_prefetch(columns + k + 512);
+    const auto load = [&](Offset at) { return Keys(columns + at, std::experimental::element_aligned); };
+    if (any_of(load(k) - load(k - back) != shift)) break;
+    if (picked == nullptr) continue;
+    unsigned all = 1;
+    SHEAF_UNROLL
+    for (Index lane = 0; lane < key_lanes; ++lane) all &= unsigned{picked[columns[k + lane]]};
+    if (all == 0) break;
   }
-  return true;
+  while (k < end && columns[k] - columns[k - back] == shift && (picked == nullptr || picked[columns[k]])) ++k;
+  return k;
+}
+
+/// Whether a row is the one `step` before it plus `shift`.
+bool follows(const DeviceCsrView& matrix, Index row, Index step, Index shift) {
+  if (row < step || matrix.length(row) != matrix.length(row - step)) return false;
+  const Index* const starts = matrix.row_starts + row;
+  return first_stray(matrix.column_indices, starts[0], starts[1], starts[0] - starts[-step], shift, nullptr) ==
+         starts[1];
+}
+
+/// Marks the rows that follow and pick only rows that `picked`, if given, marks. Consecutive rows that are as long as
+/// their models are compared as one.
+void mark_followers(const DeviceCsrView matrix, Index row, Index end, Index step, Index shift, const bool* picked,
+                    bool* marks) {
+  const Index* const starts = matrix.row_starts;
+  std::fill(marks + row, marks + end, false);
+  for (row = std::max(row, step); row < end;) {
+    const Index back = starts[row] - starts[row - step];
+    Index stop = row;
+    while (stop < end && starts[stop + 1] - starts[stop + 1 - step] == back) ++stop;
+    while (row < stop) {
+      const Offset stray = first_stray(matrix.column_indices, starts[row], starts[stop], back, shift, picked);
+      while (row < stop && starts[row + 1] <= stray) marks[row++] = true;
+      if (row < stop) ++row;
+    }
+    if (row < end) ++row;
+  }
 }
 
 struct Symmetry {
@@ -32,7 +68,7 @@ Symmetry find_symmetry(const DeviceCsrView& matrix, Index step) {
     const Index row = pick(i, matrix.rows);
     if (row < step || matrix.length(row) == 0 || matrix.length(row - step) == 0) continue;
     const Index shift = columns_of(matrix, row)[0] - columns_of(matrix, row - step)[0];
-    if (shift >= 0 && follows(matrix, row, step, shift, nullptr)) *end++ = shift;
+    if (shift >= 0 && follows(matrix, row, step, shift)) *end++ = shift;
   }
   Symmetry best;
   for (const Index shift : std::span(shifts.begin(), end)) {
@@ -47,9 +83,9 @@ double share_of_products(Chain factors, std::span<const Index> steps) {
   int repeats = 0;
   for (int i = 0; i < samples; ++i) {
     const Index row = pick(i, factors[0].rows);
-    repeats += follows(factors[0], row, steps[0], steps[1], nullptr) &&
+    repeats += follows(factors[0], row, steps[0], steps[1]) &&
                std::ranges::all_of(columns_of(factors[0], row),
-                                   [&](Index k) { return follows(factors[1], k, steps[1], steps[2], nullptr); });
+                                   [&](Index k) { return follows(factors[1], k, steps[1], steps[2]); });
   }
   return static_cast<double>(repeats) / samples;
 }
@@ -82,13 +118,7 @@ Repeats::Repeats(Device& device, Chain factors, std::size_t allowance) {
     if (steps_[i] == 0) continue;
     Array<bool> flags(device, "sheaf::product::repeats", factors[i].rows);
     for_each_range("sheaf::product::find_repeats", factors[i].rows, 2048, [&](Offset begin, Offset end) {
-      const DeviceCsrView matrix = factors[i];
-      const Index step = steps_[i];
-      const Index shift = steps_[i + 1];
-      const bool* const picked = flags_.data();
-      bool* const marks = flags.data();
-      for (auto row = static_cast<Index>(begin); row < end; ++row)
-        marks[row] = follows(matrix, row, step, shift, picked);
+      mark_followers(factors[i], Index(begin), Index(end), steps_[i], steps_[i + 1], flags_.data(), flags.data());
     });
     flags_ = std::move(flags);
   }

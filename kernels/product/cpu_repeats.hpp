@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <cstring>
 
 #include "kernels/product/engine.hpp"
 
@@ -16,6 +17,11 @@ class Repeats {
 
   /// Whether the row's products are those of the row period() before it, with their columns shifted. Needs a share().
   bool has(Index row) const { return flags_.data()[row]; }
+  /// The first row from `row` to `end` for which has() is not `repeats`, or `end`.
+  Index end_of_run(Index row, Index end, bool repeats) const {
+    const void* const found = std::memchr(flags_.data() + row, repeats ? 0 : 1, end - row);
+    return found == nullptr ? end : static_cast<Index>(static_cast<const bool*>(found) - flags_.data());
+  }
   Index period() const { return steps_[0]; }
   /// Of the columns of a factor.
   Index shift(std::size_t factor) const { return steps_[factor + 1]; }

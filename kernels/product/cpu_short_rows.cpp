@@ -188,18 +188,26 @@ Index ShortRows::spread(Chain factors, const Index* row_starts, Index first, Ind
     for (const Index stop = std::min(end, piece.end); row < stop; ++row) {
       if (starts[row] < 0) return row;
       const Index length = row_starts[row + 1] - row_starts[row];
+      if constexpr (std::is_same_v<Item, Scalar>) {
+        const Offset ahead = Offset{left.row_starts[row]} + 256;
+        __builtin_prefetch(left.column_indices + ahead);
+        __builtin_prefetch(left.values + ahead);
+      }
       with_constant<1, most_registers>(
           registers_for(length), [&]<int Count>() __attribute__((always_inline)) {
             std::array<Spread, Count> registers;
             const std::uint8_t* masks = of_piece + starts[row];
+            const Item* items = from;
             for (Offset p = left.row_starts[row], last = left.row_starts[row + 1]; p < last; ++p) {
-              const Item* items = from + right_starts[left.column_indices[p]];
+              items = from + right_starts[left.column_indices[p]];
               SHEAF_UNROLL
               for (Spread& lanes : registers) {
                 add(lanes, *masks, p, items);
                 items += std::popcount(*masks++);
               }
             }
+            // In a banded product, what follows the last row that was picked is new.
+            __builtin_prefetch(items + 128);
             SHEAF_UNROLL
             for (int i = 0; i < Count; ++i)
               registers[i].store(into + row_starts[row] + i * spread_lanes,

@@ -23,6 +23,10 @@ DeviceCsr transpose_pattern(Gpu tag, Device& device, const DeviceCsrView& matrix
   gpu::gather(device, "sheaf::csr::transpose", matrix.entries, column_indices.data(), rows.data(), sources.data());
   return {matrix.rows, std::move(groups.starts), std::move(column_indices)};
 }
+
+void gather_entries(Gpu /*tag*/, Device& device, const Array<Index>& sources, const Scalar* values, Scalar* into) {
+  gpu::gather(device, "sheaf::csr::gather", Offset(sources.size()), into, values, sources.data());
+}
 #else
 DeviceCsr transpose_pattern(Cpu /*tag*/, Device& device, const DeviceCsrView& matrix, Array<Index>& sources) {
   Array<Index> row_starts(device, "sheaf::csr::starts", std::size_t(matrix.columns) + 1);
@@ -38,17 +42,28 @@ DeviceCsr transpose_pattern(Cpu /*tag*/, Device& device, const DeviceCsrView& ma
   for (Index row = 0, k = 0; row < matrix.rows; ++row) {
     for (const Index end = matrix.row_starts[row + 1]; k < end; ++k) {
       const Index place = next[matrix.column_indices[k]]++;
+      // More rows are being filled than the processor follows.
+      __builtin_prefetch(columns + place + 16, 1);
+      __builtin_prefetch(from + place + 16, 1);
       columns[place] = row;
       from[place] = k;
     }
   }
   return {matrix.rows, std::move(row_starts), std::move(column_indices)};
 }
-#endif
 
-void gather_entries(Backend /*tag*/, Device& device, const Array<Index>& sources, const Scalar* values, Scalar* into) {
-  backend::gather(device, "sheaf::csr::gather", Offset(sources.size()), into, values, sources.data());
+void gather_entries(Cpu /*tag*/, Device& /*device*/, const Array<Index>& sources, const Scalar* values, Scalar* into) {
+  constexpr Offset ahead = 128;
+  for_each_range("sheaf::csr::gather", Offset(sources.size()), 1 << 14, [&](Offset k, Offset end) {
+    const Index* const from = sources.data();
+    for (; k + ahead < end; ++k) {
+      __builtin_prefetch(values + from[k + ahead]);
+      into[k] = values[from[k]];
+    }
+    for (; k < end; ++k) into[k] = values[from[k]];
+  });
 }
+#endif
 
 DeviceCsr transpose(Backend /*tag*/, Device& device, const DeviceCsrView& matrix) {
   TransposePlan plan(device, matrix);
