@@ -46,7 +46,8 @@ def test_on_the_default_device(run_tests, build_setting, group, ranks, poison):
             pytest.skip("too slow for the emulated GPU, where two ranks stand for several")
         if (ranks, poison) == (1, True):
             pytest.skip("a GPU has its own copies anyway, so poison adds only NaN, which two ranks test")
-        excluded.append(REPEATED)
+        # The last counts billions of entries.
+        excluded += [REPEATED, "*TooManyEntries*"]
     run_tests(f"{GROUPS[group]}-{':'.join(excluded)}", "-sheaf_poison", int(poison), ranks=ranks)
 
 
