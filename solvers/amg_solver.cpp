@@ -128,14 +128,18 @@ struct AmgSolver::State {
            settings.cycle == AmgCycle::v && !make_coarsest;
   }
 
-  void make_cycle(bool is_single) { cycle.emplace(*device, ranks, settings, *hierarchy, make_coarsest, is_single); }
+  void make_cycle(bool is_single) {
+    cycle.reset();
+    hierarchy->restore();
+    cycle.emplace(*device, ranks, settings, *hierarchy, make_coarsest, is_single);
+  }
 
   /// After a failure nothing is kept, so the next matrix starts afresh.
   const AmgSummary& set_up(bool is_same_pattern) {
     try {
       const bool refreshes = is_same_pattern && cycle && !must_coarsen;
       if (!is_same_pattern) ++patterns;
-      if (!refreshes) coarsen();
+      refreshes ? cycle->make_room() : coarsen();
       if (!refreshes || !hierarchy->refresh(matrix)) {
         ++analyses;
         make_cycle(may_be_single());

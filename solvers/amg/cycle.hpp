@@ -3,6 +3,9 @@
 // With a polynomial smoother each level works on |S| A S, where the diagonal matrix S makes its diagonal 1. That brings
 // every entry within the range of single precision, and makes each step one product with no pass of its own. Only the
 // first level's b and x are ever scaled, since the transfers have S in them.
+//
+// Where the hierarchy is large beside the matrix, the two take turns to hold the large levels: it releases each part
+// that the cycle has copied, and the cycle drops those stages before new values are made.
 #pragma once
 
 #include <optional>
@@ -19,10 +22,12 @@ namespace sheaf::amg {
 /// collective.
 class Cycle {
  public:
-  Cycle(Device& device, Communicator ranks, const AmgSettings& settings, const Hierarchy& hierarchy,
+  Cycle(Device& device, Communicator ranks, const AmgSettings& settings, Hierarchy& hierarchy,
         MakeCoarsestSolve make_coarsest, bool is_single);
 
-  /// Takes the hierarchy's values. Returns false if single precision is not enough for them.
+  /// Comes before the hierarchy's refresh(). Only set_values() may follow.
+  void make_room();
+  /// Takes the values of a hierarchy that has released none. Returns false if single precision is not enough for them.
   bool set_values();
   void apply(const Scalar* b, Scalar* x, bool transposed);
 
@@ -59,6 +64,8 @@ class Cycle {
   bool is_scaled(int level) const {
     return is_polynomial(settings_.smoother) && (level < last() || coarsest_ != AmgCoarsest::callers);
   }
+  bool takes_turns(int level) const;
+  void release(int level, LevelPart part);
   /// What Stage::matrix is made from.
   DeviceRowBlockView operator_of(int level) const;
   void map(RowMap how, const Stage& stage, Scalar* result, const Scalar* x = nullptr, const Scalar* y = nullptr) const;
@@ -68,6 +75,7 @@ class Cycle {
   DistributedOptions options(bool is_single) const;
   Scalar norm(const Stage& stage, const Scalar* x) const;
 
+  void make_stage(int level);
   void find_scales(int level);
   void assign_transfers(int level);
   void assign_operator(int level, const DeviceRowBlockView& matrix, std::optional<ScaledMatrix>& into);
@@ -89,9 +97,10 @@ class Cycle {
   Device& device_;
   Communicator ranks_;
   AmgSettings settings_;
-  const Hierarchy& hierarchy_;
+  Hierarchy& hierarchy_;
   MakeCoarsestSolve make_coarsest_;
   bool is_single_;
+  bool saves_memory_;
   AmgCoarsest coarsest_;
   std::unique_ptr<VectorKernels> vectors_;
   std::vector<Stage> stages_;

@@ -13,16 +13,19 @@ AmgCoarsest choose_coarsest(const Hierarchy& hierarchy, bool has_callers) {
   return hierarchy.ends_small() ? AmgCoarsest::direct : AmgCoarsest::smoothing;
 }
 
+/// Of Hierarchy::relative_bytes(). A cycle and a Krylov solver add about 2.5 for short rows, and the limit in all is 4.
+constexpr Scalar most_bytes_to_keep = 1.45;
+
 /// A further step where it costs little keeps the iterations from growing with the levels.
 int steps_for(const AmgSettings& settings, const Level& level, const Level& first) {
   if (settings.smoothing_steps > 0) return settings.smoothing_steps;
   if (!is_polynomial(settings.smoother)) return 1;
-  return 8 * level.global_entries > first.global_entries ? 2 : 3;
+  return is_large(level, first) ? 2 : 3;
 }
 
 }  // namespace
 
-Cycle::Cycle(Device& device, Communicator ranks, const AmgSettings& settings, const Hierarchy& hierarchy,
+Cycle::Cycle(Device& device, Communicator ranks, const AmgSettings& settings, Hierarchy& hierarchy,
              MakeCoarsestSolve make_coarsest, bool is_single)
     : device_(device),
       ranks_(std::move(ranks)),
@@ -30,26 +33,42 @@ Cycle::Cycle(Device& device, Communicator ranks, const AmgSettings& settings, co
       hierarchy_(hierarchy),
       make_coarsest_(std::move(make_coarsest)),
       is_single_(is_single),
+      saves_memory_(is_polynomial(settings.smoother) && hierarchy.relative_bytes() > most_bytes_to_keep),
       coarsest_(choose_coarsest(hierarchy, static_cast<bool>(make_coarsest_))),
       vectors_(make_vector_kernels(device)),
-      stages_(hierarchy.levels().size()) {
+      stages_(hierarchy.levels().size()) {}
+
+void Cycle::make_stage(int level) {
+  const Level& given = hierarchy_.levels()[level];
+  Stage& stage = stages_[level];
+  stage.rows = given.matrix.owned.rows;
+  const bool has_sweeps = !is_polynomial(settings_.smoother) && !is_solved(level);
+  ranks_.together([&] {
+    const auto vector = [&] { return Array<Scalar>(device_, "sheaf::amg::vectors", std::size_t(stage.rows) + 1); };
+    stage.scales = vector();
+    stage.b = vector();
+    stage.spare = vector();
+    if (level > 0) stage.x = vector();
+    if (has_sweeps) stage.correction = vector();
+  });
+  if (has_sweeps) stage.sweeps = make_sweeps(device_, ranks_, settings_);
+  if (level == last()) return;
+  stage.prolongator.emplace(device_, ranks_, given.prolongator, options(is_single_));
+  stage.restrictor.emplace(device_, ranks_, given.restrictor, options(is_single_));
+}
+
+bool Cycle::takes_turns(int level) const {
+  return saves_memory_ && level < last() && is_large(hierarchy_.levels()[level], hierarchy_.levels().front());
+}
+
+void Cycle::release(int level, LevelPart part) {
+  if (takes_turns(level)) hierarchy_.release(level, part);
+}
+
+void Cycle::make_room() {
+  recording_.reset();
   for (int level = 0; level <= last(); ++level) {
-    const Level& given = hierarchy.levels()[level];
-    Stage& stage = stages_[level];
-    stage.rows = given.matrix.owned.rows;
-    const bool has_sweeps = !is_polynomial(settings.smoother) && !is_solved(level);
-    ranks_.together([&] {
-      const auto vector = [&] { return Array<Scalar>(device, "sheaf::amg::vectors", std::size_t(stage.rows) + 1); };
-      stage.scales = vector();
-      stage.b = vector();
-      stage.spare = vector();
-      if (level > 0) stage.x = vector();
-      if (has_sweeps) stage.correction = vector();
-    });
-    if (has_sweeps) stage.sweeps = make_sweeps(device, ranks_, settings);
-    if (level == last()) break;
-    stage.prolongator.emplace(device, ranks_, given.prolongator, options(is_single));
-    stage.restrictor.emplace(device, ranks_, given.restrictor, options(is_single));
+    if (takes_turns(level)) stages_[level] = {};
   }
 }
 
@@ -78,7 +97,10 @@ bool Cycle::set_values() {
   recording_.reset();
   applications_ = 0;
   has_transpose_ = false;
-  for (int level = 0; level <= last(); ++level) find_scales(level);
+  for (int level = 0; level <= last(); ++level) {
+    if (stages_[level].scales.size() == 0) make_stage(level);
+    find_scales(level);
+  }
   const Level& coarsest = hierarchy_.levels().back();
   if (coarsest_ == AmgCoarsest::direct) {
     inverse_ = invert(device_, ranks_, coarsest.matrix, stages_.back().scales.data());
@@ -87,12 +109,15 @@ bool Cycle::set_values() {
     if (ranks_.any(!callers_.plain)) reject("the caller gave no coarsest solve");
   }
   bool is_recordable = coarsest_ != AmgCoarsest::callers || callers_.plain.is_recordable;
-  for (int level = 0; level <= last(); ++level) {
-    if (is_solved(level) && coarsest_ == AmgCoarsest::callers) break;
+  for (int k = 0; k <= last(); ++k) {
+    // The first level's matrix is the one copy that frees nothing.
+    const int level = saves_memory_ ? last() - k : k;
+    if (is_solved(level) && coarsest_ == AmgCoarsest::callers) continue;
     Stage& stage = stages_[level];
-    assign_operator(level, operator_of(level), stage.matrix);
     if (level < last()) assign_transfers(level);
+    assign_operator(level, operator_of(level), stage.matrix);
     if (!is_solved(level)) set_smoother(level);
+    release(level, LevelPart::matrix);
     for (const auto* matrix : {&stage.matrix, &stage.prolongator, &stage.restrictor}) {
       is_recordable &= !*matrix || (*matrix)->is_recordable();
     }
@@ -141,9 +166,11 @@ void Cycle::assign_operator(int level, const DeviceRowBlockView& matrix, std::op
 void Cycle::assign_transfers(int level) {
   const Level& given = hierarchy_.levels()[level];
   Stage& stage = stages_[level];
-  stage.prolongator->assign(given.prolongator, mapped_scales(level, RowMap::reciprocal, stage.b), scales_of(level + 1));
   stage.restrictor->assign(given.restrictor, mapped_scales(level + 1, RowMap::magnitude, stages_[level + 1].b),
                            mapped_scales(level, RowMap::reciprocal_magnitude, stage.spare));
+  release(level, LevelPart::restrictor);
+  stage.prolongator->assign(given.prolongator, mapped_scales(level, RowMap::reciprocal, stage.b), scales_of(level + 1));
+  release(level, LevelPart::prolongator);
 }
 
 void Cycle::set_smoother(int level) {
@@ -201,9 +228,14 @@ void Cycle::prepare_transpose() {
   if (coarsest_ == AmgCoarsest::callers && ranks_.any(!callers_.transposed)) {
     throw Error(Error::Cause::unsupported, "the cycle has no transpose, since the coarsest solve has none");
   }
+  hierarchy_.restore();
+  for (int level = 0; level <= last(); ++level) {
+    for (const LevelPart part : {LevelPart::prolongator, LevelPart::restrictor}) release(level, part);
+  }
   for (int level = 0; level <= last() && stages_[level].matrix; ++level) {
     DistributedTranspose plan(device_, ranks_, settings_.hierarchy.gpu_aware_mpi);
     assign_operator(level, plan.transpose(operator_of(level)), stages_[level].transpose);
+    release(level, LevelPart::matrix);
   }
   has_transpose_ = true;
 }

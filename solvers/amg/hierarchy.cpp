@@ -68,6 +68,7 @@ struct Hierarchy::State {
   /// Of the first level's nodes.
   Array<Signature> signatures = {};
   Array<Scalar> coarsest_candidates = {};
+  bool has_released = false;
 
   bool is_small(const LevelMatrix& matrix) const {
     return matrix.level().global_rows <= context.settings.coarsest_rows;
@@ -87,6 +88,7 @@ struct Hierarchy::State {
   template <class Work>
   void renew(const Work& work) {
     levels.clear();
+    has_released = false;
     try {
       work();
     } catch (...) {
@@ -127,6 +129,30 @@ struct Hierarchy::State {
     return !is_small(matrices[level]) && std::cmp_less(level + 1, context.settings.max_levels);
   }
 
+  std::size_t device_bytes() const {
+    std::size_t bytes = signatures.bytes() + coarsest_candidates.bytes();
+    for (const LevelMatrix& matrix : matrices) bytes += matrix.device_bytes();
+    for (const Transfer& transfer : transfers) bytes += transfer.device_bytes();
+    return bytes;
+  }
+
+  Scalar relative_bytes() const {
+    const Level& first = matrices.front().level();
+    auto bytes = static_cast<Offset>(device_bytes());
+    context.ranks.sum({&bytes, 1});
+    return Scalar(bytes) / (Scalar(first.global_entries) * (sizeof(Scalar) + sizeof(Index)) +
+                            Scalar(first.global_rows + 1) * sizeof(Index));
+  }
+
+  /// New values need all of the hierarchy at once, beside a Krylov solver and the cycle's vectors.
+  void limit_plans() {
+    constexpr Scalar most_bytes = 2.2;
+    for (std::size_t i = 0; i < transfers.size() && is_large(matrices[i].level(), matrices[0].level()); ++i) {
+      if (relative_bytes() <= most_bytes) return;
+      transfers[i].keep_no_plan();
+    }
+  }
+
   /// From a first level that is complete.
   void coarsen() {
     while (may_coarsen(transfers.size()) && add_transfer()) {
@@ -136,6 +162,7 @@ struct Hierarchy::State {
       LevelMatrix& coarse = matrices.emplace_back(context, matrix, count, static_cast<int>(transfers.size()));
       set_values(coarse, matrix);
       if (!fine.is_plain()) coarse.copy_candidates({transfers.back().coarse_candidates(), count});
+      limit_plans();
     }
     const LevelMatrix& last = matrices.back();
     const Index rows = last.rows().owned.rows;
@@ -218,6 +245,35 @@ bool Hierarchy::refresh(const DeviceRowBlockView& matrix) {
   return is_kept;
 }
 
+void Hierarchy::release(int level, LevelPart part) {
+  State& state = *state_;
+  const bool is_matrix = part == LevelPart::matrix;
+  if (level < (is_matrix ? 1 : 0) || std::cmp_greater_equal(level, state.transfers.size())) return;
+  state.transfers[is_matrix ? level - 1 : level].release(part);
+  LevelMatrix& matrix = state.matrices[level];
+  if (is_matrix) {
+    DeviceRowBlockView pattern = matrix.level().matrix;
+    pattern.owned.values = pattern.remote.values = nullptr;
+    matrix.point_at(pattern);
+  } else {
+    (part == LevelPart::prolongator ? matrix.level().prolongator : matrix.level().restrictor) = {};
+  }
+  state.levels[level] = matrix.level();
+  state.has_released = true;
+}
+
+void Hierarchy::restore() {
+  State& state = *state_;
+  if (!state.has_released) return;
+  for (std::size_t i = 0; i < state.transfers.size(); ++i) {
+    state.matrices[i + 1].point_at(state.transfers[i].values(state.matrices[i]));
+    for (const std::size_t level : {i, i + 1}) state.levels[level] = state.matrices[level].level();
+  }
+  state.has_released = false;
+}
+
+Scalar Hierarchy::relative_bytes() { return state_->levels.empty() ? 0 : state_->relative_bytes(); }
+
 std::span<const Level> Hierarchy::levels() const { return state_->levels; }
 
 bool Hierarchy::ends_small() const { return !state_->levels.empty() && state_->is_small(state_->matrices.back()); }
@@ -230,11 +286,6 @@ Candidates Hierarchy::coarsest_candidates() const {
 Scalar Hierarchy::operator_complexity() const { return state_->complexity(&Level::global_entries); }
 Scalar Hierarchy::grid_complexity() const { return state_->complexity(&Level::global_rows); }
 
-std::size_t Hierarchy::device_bytes() const {
-  std::size_t bytes = state_->signatures.bytes() + state_->coarsest_candidates.bytes();
-  for (const LevelMatrix& matrix : state_->matrices) bytes += matrix.device_bytes();
-  for (const Transfer& transfer : state_->transfers) bytes += transfer.device_bytes();
-  return bytes;
-}
+std::size_t Hierarchy::device_bytes() const { return state_->device_bytes(); }
 
 }  // namespace sheaf::amg

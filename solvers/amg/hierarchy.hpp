@@ -54,6 +54,10 @@ struct Level {
   int ranks_with_rows = 1;
 };
 
+inline bool is_large(const Level& level, const Level& first) { return 8 * level.global_entries > first.global_entries; }
+
+enum class LevelPart { matrix, prolongator, restrictor };
+
 /// Everything but the const calls is collective, and so are the errors. Results repeat to the bit.
 class Hierarchy {
  public:
@@ -68,6 +72,13 @@ class Hierarchy {
   /// For new values in the pattern that build() saw, which may have moved in memory. Returns true if it has kept the
   /// aggregates, so that only values have changed in levels(), and false if they were stale and it has built anew.
   bool refresh(const DeviceRowBlockView& matrix);
+
+  /// Frees a part's values, which leaves a transfer empty in levels(). The first and last matrices stay.
+  void release(int level, LevelPart part);
+  /// Brings back all that was released, to the bit, from the first level's matrix. refresh() does so too.
+  void restore();
+  /// The bytes that all ranks hold, over those of the matrix in compressed rows.
+  Scalar relative_bytes();
 
   /// From the finest. Empty before build().
   std::span<const Level> levels() const;

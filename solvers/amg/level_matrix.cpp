@@ -41,12 +41,15 @@ LevelMatrix::LevelMatrix(Context& context, const DeviceRowBlockView& matrix, int
   level_.inverse_diagonal = inverse_diagonal_.data();
 }
 
-void LevelMatrix::set_values(const DeviceRowBlockView& matrix) {
+void LevelMatrix::point_at(const DeviceRowBlockView& matrix) {
   level_.matrix = matrix;
   rows_ = {matrix.owned, matrix.remote};
   rows_.remote.columns = nodes_.count() * level_.block_size;
   if (remote_columns_.size() > 0) rows_.remote.column_indices = remote_columns_.data();
+}
 
+void LevelMatrix::set_values(const DeviceRowBlockView& matrix) {
+  point_at(matrix);
   DiagonalReport report;
   context_->ranks.together([&] {
     report = with_stage<Spectrum>(*context_, [&](auto stage) {

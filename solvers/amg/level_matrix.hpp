@@ -32,6 +32,8 @@ class LevelMatrix {
   /// Takes values, checks them, and inverts the diagonal. level() then has Gershgorin's bound for a spectral radius.
   void set_values(const DeviceRowBlockView& matrix);
   void estimate_radius();
+  /// Not collective. For values that are those last taken, but have moved or are null.
+  void point_at(const DeviceRowBlockView& matrix);
 
   /// The first level's, which are checked.
   void load_candidates(const Candidates& given);

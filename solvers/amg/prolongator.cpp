@@ -80,7 +80,7 @@ DeviceCsr expand_part(Device& device, ParentLists lists, Index* starts, const In
         }
       });
   return {narrow(Offset{parent_count} * width, "rows of a coarse level"), std::move(row_start_array),
-          std::move(column_array), Array<Scalar>(device, "sheaf::amg::prolongator", entries)};
+          std::move(column_array)};
 }
 
 /// The prolongator's arrays. A row's slots are its blocks in the owned part, and then in the remote one.
@@ -253,12 +253,10 @@ DeviceRowBlock Prolongator<Tag>::structure(Device& device, const StrengthGraph& 
 }
 
 template <class Tag>
-void Prolongator<Tag>::values(Device& device, const Smoothing& smoothing, DeviceRowBlock& prolongator) {
+void Prolongator<Tag>::values(Device& device, const Smoothing& smoothing, const DeviceRowBlock& pattern, Scalar* owned,
+                              Scalar* remote) {
   const int count = smoothing.candidates.count;
-  const Slots slots{{prolongator.owned, prolongator.remote},
-                    prolongator.owned.mutable_values(),
-                    prolongator.remote.mutable_values(),
-                    count};
+  const Slots slots{{pattern.owned, pattern.remote}, owned, remote, count};
   // A rank without rows has no candidates either.
   if (smoothing.candidates.values == nullptr) return smooth_ones(device, smoothing, slots);
   constexpr int chunk = std::is_same_v<Tag, Gpu> ? 3 : 6;

@@ -27,11 +27,12 @@ struct Smoothing {
 
 template <class Tag>
 struct Prolongator {
-  /// In full blocks of `height` by `width`, with room for values. The ghosts are left to the caller.
+  /// The pattern, in full blocks of `height` by `width`. The ghosts are left to the caller.
   static DeviceRowBlock structure(Device& device, const StrengthGraph& graph, const Aggregates& aggregates,
                                   int most_parents, int height, int width);
-  /// Queues the values.
-  static void values(Device& device, const Smoothing& smoothing, DeviceRowBlock& prolongator);
+  /// Queues the values of its two parts.
+  static void values(Device& device, const Smoothing& smoothing, const DeviceRowBlock& pattern, Scalar* owned,
+                     Scalar* remote);
 };
 
 }  // namespace sheaf::amg

@@ -34,6 +34,17 @@ int parents_for(const LevelMatrix& fine, Offset aggregates) {
 
 }  // namespace
 
+void Transfer::Values::allocate(Device& device, const char* label, const DeviceRowBlockView& pattern) {
+  if (owned.size() == 0) owned = {device, label, std::size_t(pattern.owned.entries)};
+  if (remote.size() == 0) remote = {device, label, std::size_t(pattern.remote.entries)};
+}
+
+DeviceRowBlockView Transfer::Values::in(DeviceRowBlockView pattern) const {
+  pattern.owned.values = owned.data();
+  pattern.remote.values = remote.data();
+  return pattern;
+}
+
 Transfer::Transfer(Context& context)
     : context_(&context),
       restrictor_(*context.device, context.ranks, context.settings.gpu_aware_mpi),
@@ -80,7 +91,7 @@ void Transfer::gather(Aggregates& aggregates, const LevelMatrix& fine, Offset gl
 DistributedFactors Transfer::factors(const LevelMatrix& fine) const {
   const int height = fine.level().block_size;
   const int width = fine.candidates().count;
-  const DistributedFactor prolongator{prolongator_, false, height, width};
+  const DistributedFactor prolongator{prolongator_values_.in(prolongator_), false, height, width};
   // With a transposed factor each rank multiplies its own fine rows, instead of sending them to the few.
   return {is_gathered_ ? transposed(prolongator) : DistributedFactor{restrictor_.result(), false, width, height},
           {fine.level().matrix, false, height, height},
@@ -120,11 +131,6 @@ bool Transfer::structure(LevelMatrix& fine, const StrengthGraph& graph) {
     if (parents == 1 || entries * height * height <= fine.level().global_entries * width * width) break;
   }
   aggregates_ = std::move(aggregates.of_node);
-  const DeviceRowBlockView pattern = product_.result();
-  ranks.together([&] {
-    owned_values_ = {device, "sheaf::amg::coarse_values", std::size_t(pattern.owned.entries)};
-    remote_values_ = {device, "sheaf::amg::coarse_values", std::size_t(pattern.remote.entries)};
-  });
   return true;
 }
 
@@ -134,23 +140,43 @@ DeviceRowBlockView Transfer::values(LevelMatrix& fine) {
   const Smoothing smoothing{
       fine.rows(),        level.block_size,  level.inverse_diagonal, damping / level.spectral_radius,
       aggregates_.data(), fine.candidates(), triangles_.data()};
-  with_stage<Prolongator>(*context_, [&](auto stage) { stage.values(device, smoothing, prolongator_); });
-  level.prolongator = prolongator_;
-  level.restrictor = restrictor_.values(prolongator_);
-  product_.values(factors(fine), owned_values_.data(), remote_values_.data());
-  DeviceRowBlockView coarse = product_.result();
-  coarse.owned.values = owned_values_.data();
-  coarse.remote.values = remote_values_.data();
+  if (is_restrictor_released_) restrictor_.structure(prolongator_);
+  is_restrictor_released_ = false;
+  const DeviceRowBlockView pattern = coarse_pattern_ ? coarse_pattern_->view() : product_.result();
+  context_->ranks.together([&] {
+    prolongator_values_.allocate(device, "sheaf::amg::prolongator", prolongator_);
+    coarse_values_.allocate(device, "sheaf::amg::coarse_values", pattern);
+  });
+  with_stage<Prolongator>(*context_, [&](auto stage) {
+    stage.values(device, smoothing, prolongator_, prolongator_values_.owned.data(), prolongator_values_.remote.data());
+  });
+  level.prolongator = prolongator_values_.in(prolongator_);
+  level.restrictor = restrictor_.values(level.prolongator);
+  if (coarse_pattern_) product_.structure(factors(fine));
+  product_.values(factors(fine), coarse_values_.owned.data(), coarse_values_.remote.data());
+  if (coarse_pattern_) product_.release();
+  const DeviceRowBlockView coarse = coarse_values_.in(pattern);
   with_stage<Spectrum>(*context_, [&](auto stage) {
-    stage.mend_diagonal(device, coarse.owned, owned_values_.data(), fine.candidates().count, level.restrictor.owned,
-                        level.inverse_diagonal);
+    stage.mend_diagonal(device, coarse.owned, coarse_values_.owned.data(), fine.candidates().count,
+                        level.restrictor.owned, level.inverse_diagonal);
   });
   return coarse;
 }
 
+void Transfer::release(LevelPart part) {
+  if (part == LevelPart::matrix) coarse_values_ = {};
+  if (part == LevelPart::prolongator) prolongator_values_ = {};
+  if (part == LevelPart::restrictor && !std::exchange(is_restrictor_released_, true)) restrictor_.release();
+}
+
+void Transfer::keep_no_plan() {
+  if (!coarse_pattern_) coarse_pattern_ = product_.release();
+}
+
 std::size_t Transfer::device_bytes() const {
   return aggregates_.bytes() + triangles_.bytes() + prolongator_.device_bytes() + restrictor_.device_bytes() +
-         product_.device_bytes() + owned_values_.bytes() + remote_values_.bytes();
+         product_.device_bytes() + prolongator_values_.bytes() + coarse_values_.bytes() +
+         (coarse_pattern_ ? coarse_pattern_->device_bytes() : 0);
 }
 
 }  // namespace sheaf::amg

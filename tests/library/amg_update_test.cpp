@@ -1,4 +1,6 @@
 // What the multigrid solver keeps from one matrix to the next, what it takes from its caller, and its errors.
+#include "benchmarks/multigrid_problems.hpp"
+#include "kernels/backend/peak_memory.hpp"
 #include "solvers/direct_solver.hpp"
 #include "tests/library/amg_support.hpp"
 
@@ -97,6 +99,43 @@ TEST(DistributedAmgUpdates, MemoryStaysFlatWithAKrylovSolver) {
     if (update <= 1) bytes = device().allocated_bytes();
     EXPECT_EQ(device().allocated_bytes(), bytes);
   }
+  EXPECT_EQ(multigrid.solver.analyses(), 1);
+}
+
+TEST(AmgUpdates, ThePeakIsUnderFourTimesTheMatrix) {
+  if (!device().is_gpu() && device().properties().processors > 1) GTEST_SKIP() << "each thread adds a workspace";
+  const int side = is_slow() ? 16 : 64;
+  for (const Csr& matrix :
+       {problems::grid(side, 7), problems::coefficient_jumps(side), problems::stretched_cube(side)}) {
+    const DeviceRowBlock rows = to_device(device(), {matrix});
+    const Array<Scalar> b = on_device(random_vector(matrix.rows(), 1));
+    const Array<Scalar> x = on_device(Values(matrix.rows()));
+    const PeakMemory peak(device());
+    // The inverse of a larger last level would count on so small a grid.
+    AmgSolver multigrid(device(), {}, {.hierarchy = {.coarsest_rows = 30}});
+    KrylovSolver krylov(device(), {}, Method::cg);
+    krylov.set_options({.fallback_rows = 0});
+    for (const bool is_known : {false, true}) {
+      is_known ? multigrid.set_values(rows) : multigrid.set_matrix(rows);
+      krylov.set_device_matrix(rows, is_known);
+      krylov.solve({.max_iterations = 1, .fall_back = false}, b.data(), x.data(), multigrid.as_preconditioner());
+    }
+    EXPECT_LT(peak.bytes(), 4 * CsrView(matrix).bytes());
+  }
+}
+
+TEST(DistributedAmgUpdates, WhatWasFreedIsMadeAgainToTheBit) {
+  const Csr matrix = with_convection(problems::stretched_cube(is_slow() ? 7 : 14), 0.5);
+  const Values b = random_vector(matrix.rows(), 1);
+  const Values c = random_vector(matrix.rows(), 2);
+  Multigrid multigrid(matrix, {{.hierarchy = {.coarsest_rows = 12, .rows_per_rank = 8}}});
+  const Values x = multigrid.apply(b);
+  const Values y = multigrid.apply(c, true);
+  EXPECT_NEAR(dot(c, x), dot(y, b), 1e-5 * std::sqrt(dot(c, c) * dot(x, x)));
+  EXPECT_EQ(multigrid.apply(b), x);
+  multigrid.set_matrix(matrix, true);
+  EXPECT_EQ(multigrid.apply(c, true), y);
+  EXPECT_EQ(multigrid.apply(b), x);
   EXPECT_EQ(multigrid.solver.analyses(), 1);
 }
 
