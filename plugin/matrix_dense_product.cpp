@@ -68,7 +68,7 @@ PetscErrorCode MatProductNumeric_SheafDense(Mat a, Mat b, Mat result) {
 
 }  // namespace
 
-bool start_dense_product(Mat result) {
+bool start_dense_product(Mat result, bool however_small) {
   const Mat_Product& product = *result->product;
   const MatProductType type = product.type;
   const bool is_sparse_left = is_sheaf_matrix(product.A);
@@ -82,7 +82,7 @@ bool start_dense_product(Mat result) {
   }
   const Offset work = entries_of(sparse) * (is_sparse_left ? dense->cmap->N : dense->rmap->N);
   const bool pays = device().properties().poison || work >= (device().is_gpu() ? least_on_gpu : least_on_cpu);
-  if (!ranks_of(as_object(result)).any(pays)) return false;
+  if (!however_small && !ranks_of(as_object(result)).any(pays)) return false;
 
   const std::vector<Operand> operands = operands_of(type, product.A, product.B, nullptr);
   check_splits(operands);

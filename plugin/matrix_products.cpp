@@ -90,10 +90,18 @@ PetscErrorCode MatProductSymbolic_Sheaf(Mat result) {
   return guarded(__func__, [&] {
     const Mat_Product& product = *result->product;
     const auto is_dense = [](Mat matrix) { return derives_from(matrix, MATSEQDENSE, MATMPIDENSE); };
-    if (is_dense(product.A) || is_dense(product.B) ? start_dense_product(result) : start_sparse_product(result)) return;
+    const bool has_dense = is_dense(product.A) || is_dense(product.B);
+    // PETSc makes a dense PtAP or RARt in two steps, and starts only the second again, with the first one's operands.
+    if (has_dense && product.Dwork != nullptr) {
+      throw Error(Error::Cause::unsupported,
+                  "a dense triple product cannot be reused with a virtual transpose or operands of other types");
+    }
+    if (has_dense ? start_dense_product(result) : start_sparse_product(result)) return;
     result->ops->productsymbolic = nullptr;
     choose_as_for_aij(result);
     if (result->ops->productsymbolic == nullptr) {
+      result->ops->productsymbolic = MatProductSymbolic_Sheaf;
+      if (has_dense && start_dense_product(result, true)) return;
       throw Error(Error::Cause::unsupported, std::string("the product ") + MatProductTypes[product.type] +
                                                  " needs assembled operands, and cannot force diagonal entries");
     }

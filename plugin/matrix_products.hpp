@@ -36,6 +36,6 @@ void set_numeric_phase(Mat result) {
 
 // The symbolic phases. They are collective, and return false on all ranks if the product is not theirs.
 bool start_sparse_product(Mat result);
-bool start_dense_product(Mat result);
+bool start_dense_product(Mat result, bool however_small = false);
 
 }  // namespace sheaf::plugin

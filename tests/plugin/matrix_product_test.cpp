@@ -149,6 +149,22 @@ TEST(MatrixProduct, OfThreeWithAnImplicitTranspose) {
   }
 }
 
+TEST(MatrixProduct, ReuseOfADenseTripleProductWithAnImplicitTransposeIsRightOrAnError) {
+  if (ranks() > 1) GTEST_SKIP() << "PETSc has this product on one rank only";
+  const Held<Mat> r = make_matrix(MATAIJSHEAF, square);
+  Held<Mat> a;
+  Held<Mat> p;
+  Held<Mat> first;
+  ok(MatConvert(r, MATDENSE, MAT_INITIAL_MATRIX, a.address()));
+  ok(MatCreateTranspose(r, p.address()));
+  Held<Mat> result = product(MatPtAP, a, p);
+  ok(MatDuplicate(result, MAT_COPY_VALUES, first.address()));
+  if (error_of([&] { return MatPtAP(a, p, MAT_REUSE_MATRIX, PETSC_DEFAULT, result.address()); }).code != 0) return;
+  PetscBool is_equal = PETSC_FALSE;
+  ok(MatEqual(result, first, &is_equal));
+  EXPECT_TRUE(is_equal);
+}
+
 TEST(MatrixProduct, ReuseWithAnImplicitTransposeIsRightOrAnError) {
   const Held<Mat> a = make_matrix(MATAIJSHEAF, square);
   Held<Mat> transpose;
