@@ -182,17 +182,13 @@ Index ShortRows::spread(Chain factors, const Index* row_starts, Index first, Ind
   const DeviceCsrView left = factors[0];
   const Index* const right_starts = factors[1].row_starts;
   const Index* const starts = starts_.data();
+  const Item* reached = from;
   for (Index row = first; row < end;) {
     const Piece piece = pieces_[row / pieces_.rows_in_each];
     const std::uint8_t* const of_piece = masks_[piece].data();
     for (const Index stop = std::min(end, piece.end); row < stop; ++row) {
       if (starts[row] < 0) return row;
       const Index length = row_starts[row + 1] - row_starts[row];
-      if constexpr (std::is_same_v<Item, Scalar>) {
-        const Offset ahead = Offset{left.row_starts[row]} + 256;
-        __builtin_prefetch(left.column_indices + ahead);
-        __builtin_prefetch(left.values + ahead);
-      }
       with_constant<1, most_registers>(
           registers_for(length), [&]<int Count>() __attribute__((always_inline)) {
             std::array<Spread, Count> registers;
@@ -206,8 +202,8 @@ Index ShortRows::spread(Chain factors, const Index* row_starts, Index first, Ind
                 items += std::popcount(*masks++);
               }
             }
-            // In a banded product, what follows the last row that was picked is new.
-            __builtin_prefetch(items + 128);
+            // In a banded product, each row ends near where the one before did, and what follows is new.
+            if (std::abs(items - std::exchange(reached, items)) < 1 << 16) __builtin_prefetch(items + 128);
             SHEAF_UNROLL
             for (int i = 0; i < Count; ++i)
               registers[i].store(into + row_starts[row] + i * spread_lanes,
