@@ -202,6 +202,7 @@ void AmgSolver::set_coarsest_solve(MakeCoarsestSolve make) {
 const AmgSummary& AmgSolver::set_matrix(const BlockRows& matrix) {
   State& state = *state_;
   state.summary.reset();
+  state.is_callers = false;
   const int last_block_size = std::exchange(state.block_size, 0);
   bool is_same = false;
   state.ranks.together([&] {
@@ -210,7 +211,6 @@ const AmgSummary& AmgSolver::set_matrix(const BlockRows& matrix) {
   });
   check_agreement(state.ranks, {matrix.block_size}, "their block sizes");
   state.matrix = state.kept.view();
-  state.is_callers = false;
   state.block_size = matrix.block_size;
   return state.set_up(!state.ranks.any(!is_same || matrix.block_size != last_block_size));
 }
@@ -233,7 +233,7 @@ const AmgSummary& AmgSolver::set_matrix(const DeviceRowBlockView& matrix, int bl
   state.is_callers = false;
   state.ranks.together([&] { check_shape({{{matrix.owned.rows, matrix.owned.columns}}, block_size}, purpose); });
   check_agreement(state.ranks, {block_size}, "their block sizes");
-  state.kept = {};
+  state.kept.clear_unless_in(matrix);
   state.matrix = matrix;
   state.is_callers = true;
   state.block_size = block_size;

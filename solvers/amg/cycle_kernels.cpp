@@ -75,6 +75,32 @@ Scalar skewness(Backend /*tag*/, Device& device, const DeviceCsrView& matrix, co
   return std::max(2 * sum / samples * matrix.entries / matrix.rows, 4 * largest);
 }
 
+void flag_signs(Backend /*tag*/, Device& device, const Scalar* numbers, Index count, Index* flags) {
+  backend::for_each_task(
+      device, "sheaf::amg::flag_signs", count, SHEAF_LAMBDA(Offset i) {
+        if (i == 0 || (numbers[i] > 0) != (numbers[i - 1] > 0)) publish(flags + (numbers[i] > 0 ? 1 : 0), 1);
+      });
+}
+
+bool is_lopsided(Backend /*tag*/, Device& device, const DeviceCsrView& matrix, const Scalar* inverse_diagonal) {
+  constexpr Scalar much = 0.1;
+  const Array<Index> answer(device, "sheaf::amg::lopsided", std::vector<Index>{0});
+  Index* const found = answer.data();
+  const DeviceCsrView given = matrix;
+  backend::for_each_task(
+      device, "sheaf::amg::lopsided", matrix.rows, SHEAF_LAMBDA(Offset item) {
+        const auto row = static_cast<Index>(item);
+        for (Index k = given.row_starts[row]; k < given.row_starts[row + 1]; ++k) {
+          const Index column = given.column_indices[k];
+          const Index mirror = given.find(column, row);
+          if (mirror < 0 || given.values[k] == 0 || given.values[mirror] == 0) continue;
+          const Scalar gap = given.values[k] - given.values[mirror];
+          if (std::fabs(gap * inverse_diagonal[row] * gap * inverse_diagonal[column]) > much * much) publish(found, 1);
+        }
+      });
+  return answer.to_host()[0] != 0;
+}
+
 bool are_equal(Backend /*tag*/, Device& device, const Index* some, const Index* others, Index count) {
   const Array<Index> answer(device, "sheaf::amg::compare", std::vector<Index>{0});
   Index* const differs = answer.data();

@@ -1,4 +1,5 @@
-// What the cycle needs besides products, for each back end. All arrays are in device memory.
+// What the cycle, and the checks of its levels, need besides products, for each back end. All arrays are in device
+// memory.
 #pragma once
 
 #include "kernels/sparse/device_csr.hpp"
@@ -35,6 +36,14 @@ void add_magnitudes(Gpu, Device& device, const DeviceCsrView& matrix, const Scal
 /// sign, and does not change if the matrix's rows are scaled. Waits.
 Scalar skewness(Cpu, Device& device, const DeviceCsrView& matrix, const Scalar* scales);
 Scalar skewness(Gpu, Device& device, const DeviceCsrView& matrix, const Scalar* scales);
+
+/// Queues flags[0] = 1 if some number is negative, and flags[1] = 1 if some is positive.
+void flag_signs(Cpu, Device& device, const Scalar* numbers, Index count, Index* flags);
+void flag_signs(Gpu, Device& device, const Scalar* numbers, Index count, Index* flags);
+
+/// Whether some entry and its mirror image, both nonzero, differ by much beside their diagonal entries. Waits.
+bool is_lopsided(Cpu, Device& device, const DeviceCsrView& matrix, const Scalar* inverse_diagonal);
+bool is_lopsided(Gpu, Device& device, const DeviceCsrView& matrix, const Scalar* inverse_diagonal);
 
 /// Waits.
 bool are_equal(Cpu, Device& device, const Index* some, const Index* others, Index count);

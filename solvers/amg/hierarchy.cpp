@@ -4,6 +4,7 @@
 
 #include "kernels/backend/error.hpp"
 #include "solvers/amg/candidates.hpp"
+#include "solvers/amg/cycle_kernels.hpp"
 #include "solvers/amg/transfer.hpp"
 
 namespace sheaf::amg {
@@ -82,6 +83,7 @@ struct Hierarchy::State {
     matrices.clear();
     signatures = {};
     coarsest_candidates = {};
+    context.is_smoothed = true;
   }
 
   /// Runs `work`, and then lists the levels. None are left if it throws.
@@ -174,6 +176,51 @@ struct Hierarchy::State {
     });
   }
 
+  /// In the diagonals of these levels, leaving out a small one.
+  bool has_both_signs(std::size_t first, std::size_t end) const {
+    Device& device = *context.device;
+    std::array<Offset, 2> signs{};
+    context.ranks.together([&] {
+      const Array<Index> flags(device, "sheaf::amg::signs", std::vector<Index>(2));
+      for (std::size_t i = first; i < end && !is_small(matrices[i]); ++i) {
+        const Level& level = matrices[i].level();
+        on_backend(device, [&](auto tag) {
+          flag_signs(tag, device, level.inverse_diagonal, level.matrix.owned.rows, flags.data());
+        });
+      }
+      std::ranges::copy(flags.to_host(), signs.begin());
+    });
+    context.ranks.maximum(signs);
+    return signs[0] != 0 && signs[1] != 0;
+  }
+
+  bool is_far_from_symmetric() const {
+    Device& device = *context.device;
+    const Level& first = matrices.front().level();
+    bool is_found = false;
+    context.ranks.together([&] {
+      is_found = on_backend(
+          device, [&](auto tag) { return is_lopsided(tag, device, first.matrix.owned, first.inverse_diagonal); });
+    });
+    return context.ranks.any(is_found);
+  }
+
+  /// No smoother converges on a level whose diagonal has lost its sign, which unsmoothed aggregation keeps for a matrix
+  /// that is diagonally dominant by rows or by columns.
+  bool is_spoilt_by_smoothing() const {
+    return context.is_smoothed && has_both_signs(1, matrices.size()) && !has_both_signs(0, 1) &&
+           is_far_from_symmetric();
+  }
+
+  void coarsen_anew(bool is_smoothed) {
+    transfers.clear();
+    while (matrices.size() > 1) matrices.pop_back();
+    LevelMatrix& first = matrices.front();
+    first.level().prolongator = first.level().restrictor = {};
+    context.is_smoothed = is_smoothed;
+    coarsen();
+  }
+
   bool is_stale() {
     if (!may_coarsen(0)) return false;
     LevelMatrix& first = matrices.front();
@@ -216,6 +263,7 @@ void Hierarchy::build(const DeviceRowBlockView& matrix, int block_size, const Ca
     state.set_values(first, matrix);
     first.load_candidates(candidates);
     state.coarsen();
+    if (state.is_spoilt_by_smoothing()) state.coarsen_anew(false);
   });
 }
 
@@ -231,16 +279,16 @@ bool Hierarchy::refresh(const DeviceRowBlockView& matrix) {
         reject("multigrid's new values have another pattern than build() saw");
     });
     state.set_values(first, matrix);
-    is_kept = !state.is_stale();
+    is_kept = !state.is_stale() && (state.context.is_smoothed || state.is_far_from_symmetric());
     if (is_kept) {
       for (std::size_t i = 0; i < state.transfers.size(); ++i)
         state.set_values(state.matrices[i + 1], state.transfers[i].values(state.matrices[i]));
-      return;
+    } else {
+      state.coarsen_anew(true);
     }
-    state.transfers.clear();
-    while (state.matrices.size() > 1) state.matrices.pop_back();
-    first.level().prolongator = first.level().restrictor = {};
-    state.coarsen();
+    if (!state.is_spoilt_by_smoothing()) return;
+    is_kept = false;
+    state.coarsen_anew(false);
   });
   return is_kept;
 }

@@ -78,6 +78,11 @@ bool KeptMatrix::assign(Device& device, const BlockRows& matrix) {
   return is_same;
 }
 
+void KeptMatrix::clear_unless_in(const DeviceRowBlockView& matrix) {
+  sizes_.clear();
+  if (matrix.owned.row_starts != block_.owned.view().row_starts) block_ = {};
+}
+
 bool KeptMatrix::assign_values(Device& device, const BlockRows& matrix) {
   if (sizes_of(matrix) != sizes_) return false;
   check_has_values(matrix.stored);

@@ -16,6 +16,8 @@ class KeptMatrix {
   /// Not collective. For the last matrix's pattern, which is taken on trust if the sizes agree. Returns whether they
   /// do.
   bool assign_values(Device& device, const BlockRows& matrix);
+  /// Forgets the pattern, and frees the arrays unless `matrix` is a view of them.
+  void clear_unless_in(const DeviceRowBlockView& matrix);
 
   DeviceRowBlockView view() const { return block_; }
   std::size_t device_bytes() const { return block_.device_bytes(); }

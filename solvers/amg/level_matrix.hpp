@@ -14,6 +14,8 @@ struct Context {
   HierarchySettings settings;
   /// For Spectrum::estimate_radius().
   std::shared_ptr<void> workspace = {};
+  /// Whether the prolongators are.
+  bool is_smoothed = true;
 };
 
 /// Calls function(stage), with the compilation of a stage's kernels that serves the device.

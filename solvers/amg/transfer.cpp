@@ -118,7 +118,7 @@ bool Transfer::structure(LevelMatrix& fine, const StrengthGraph& graph) {
     });
   }
   // Irregular graphs can fill in so much that the coarse level has more blocks than the fine one.
-  for (int parents = parents_for(fine, count);; --parents) {
+  for (int parents = context_->is_smoothed ? parents_for(fine, count) : 1;; --parents) {
     ranks.together([&] {
       prolongator_ = with_stage<Prolongator>(
           *context_, [&](auto stage) { return stage.structure(device, graph, aggregates, parents, height, width); });
@@ -137,9 +137,13 @@ bool Transfer::structure(LevelMatrix& fine, const StrengthGraph& graph) {
 DeviceRowBlockView Transfer::values(LevelMatrix& fine) {
   Device& device = *context_->device;
   Level& level = fine.level();
-  const Smoothing smoothing{
-      fine.rows(),        level.block_size,  level.inverse_diagonal, damping / level.spectral_radius,
-      aggregates_.data(), fine.candidates(), triangles_.data()};
+  const Smoothing smoothing{fine.rows(),
+                            level.block_size,
+                            level.inverse_diagonal,
+                            context_->is_smoothed ? damping / level.spectral_radius : 0,
+                            aggregates_.data(),
+                            fine.candidates(),
+                            triangles_.data()};
   if (is_restrictor_released_) restrictor_.structure(prolongator_);
   is_restrictor_released_ = false;
   const DeviceRowBlockView pattern = coarse_pattern_ ? coarse_pattern_->view() : product_.result();

@@ -53,6 +53,31 @@ TEST(DistributedAmgUpdates, StaleAggregatesAndNewPatternsAreNotKept) {
   }
 }
 
+TEST(DistributedAmgUpdates, ProlongatorsAreNotSmoothedWhileThatTurnsCoarseDiagonals) {
+  const Csr matrix = problems::grid(is_slow() ? 8 : 14, 7);
+  const Values b = random_vector(matrix.rows(), 1);
+  const Csr lopsided = changed(matrix, [&](Index i, Index, Scalar value) { return i % 29 == 0 ? 1e4 * value : value; });
+  const AmgCase deep{.settings = {.hierarchy = {.coarsest_rows = 12}}, .split_seed = 0};
+  Multigrid multigrid(matrix, deep);
+  const Values expected = multigrid.apply(b);
+  multigrid.set_matrix(lopsided);
+  EXPECT_EQ(multigrid.solver.analyses(), 2);
+  EXPECT_LT(multigrid.iterations(Method::gmres), 60);
+  EXPECT_EQ(multigrid.apply(b), Multigrid(lopsided, deep).apply(b));
+  multigrid.set_matrix(matrix);
+  EXPECT_EQ(multigrid.apply(b), expected);
+}
+
+TEST(DistributedAmgUpdates, TakesItsOwnMatrix) {
+  const Csr matrix = problems::grid(4, 7, 2);
+  const Values b = random_vector(matrix.rows(), 1);
+  Multigrid multigrid(matrix, {.block_size = 2, .tile = 2});
+  const Values expected = multigrid.apply(b);
+  multigrid.solver.set_matrix(multigrid.solver.matrix(), 2);
+  EXPECT_EQ(multigrid.apply(b), expected);
+  EXPECT_PRED_FORMAT2(IsSubstring, "last given on the host", error_of([&] { multigrid.set_matrix(matrix, true); }));
+}
+
 TEST(DistributedAmgUpdates, TakesRowsInAnyOrderAndMatricesOnTheDevice) {
   const Csr matrix = small_grid();
   const Values b = random_vector(matrix.rows(), 1);
