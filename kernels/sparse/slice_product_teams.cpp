@@ -24,8 +24,13 @@ SHEAF_TEAM_INLINE void add_pieces(const gpu::Team& team, const SlicedMatrix& mat
   if (lane == 0) finish_row<false>(matrix, product, matrix.row_at(matrix.lane_rows + index), sum, unused);
 }
 
-/// Each costs registers, so a kernel has at most one.
-enum class Extra { none, dots, adding_pieces };
+/// Each costs registers, so a kernel has at most one. A bare kernel also lacks the weights, and rows spread over lanes.
+enum class Extra { bare, none, dots, adding_pieces };
+
+bool is_bare(const SlicedMatrix& matrix, const Product& product) {
+  return matrix.spread_bits == 0 && product.alpha == 1 && product.addend == nullptr && product.second == nullptr &&
+         product.scale == nullptr;
+}
 
 template <class Value, int Block, Extra With>
 struct MultiplySlices {
@@ -124,7 +129,7 @@ struct MultiplySlices {
     const int lane = team.rank() % lanes;
     const Slice slice = matrix.slices[index];
     const bool is_one_row = Block == 1 && slice.kind >= SliceKind::whole_row;
-    const int spread = Block == 1 ? 1 << matrix.spread_bits : 1;
+    const int spread = Block == 1 && With != Extra::bare ? 1 << matrix.spread_bits : 1;
     Index row = (lane & (spread - 1)) == 0 ? matrix.row_in_lane(Offset{index} * lanes + lane) : -1;
     if (is_one_row) row = lane == 0 && slice.kind == SliceKind::whole_row ? slice.base : -1;
     prefetch(slice, lane);
@@ -144,7 +149,7 @@ struct MultiplySlices {
     }
     if (row < 0) return;
     SHEAF_UNROLL
-    for (int i = 0; i < Block; ++i) {
+    for (int i = 0; i < Block && With != Extra::bare; ++i) {
       if (!loads_terms_first) terms = terms_of_row(product, Offset{row} * Block + i);
       sums[i] = terms.result(matrix, product, sums[i]);
     }
@@ -207,6 +212,10 @@ void launch_full(Device& device, const SlicedMatrix& matrix, const Product& prod
   }
   const bool has_many_waves = matrix.slice_count > 1024 * device.properties().processors;
   const int threads = matrix.ordered_columns > 0 && matrix.split_rows > 0 && has_many_waves ? large_team : small_team;
+  if (Block == 1 && is_bare(matrix, product)) {
+    return gpu::launch_teams<1024>(device, label, group_for_each_slice(matrix, threads),
+                                   MultiplySlices<Scalar, 1, Extra::bare>{matrix, matrix.values.full, product});
+  }
   gpu::launch_teams<large_team>(device, label, group_for_each_slice(matrix, threads),
                                 MultiplySlices<Scalar, Block, Extra::none>{matrix, matrix.values.full, product});
 }
