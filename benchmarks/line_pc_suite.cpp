@@ -1,5 +1,6 @@
 // PC sheafline: on block-tridiagonal matrices, and as a relaxation on a stretched grid.
 #include <cmath>
+#include <valarray>
 
 #include "benchmarks/lines/stretched_grid.hpp"
 #include "benchmarks/lines/system.hpp"
@@ -13,14 +14,15 @@ namespace {
 void set_lines(PC preconditioner, const Lines& lines) {
   std::vector<Owned<IS>> owners;
   std::vector<IS> sets;
-  std::vector<PetscBool> periodic;
+  // Not a vector, since PetscBool is bool in later versions.
+  std::valarray<PetscBool> periodic(lines.count());
   for (Offset line = 0; line < lines.count(); ++line) {
     const std::vector<PetscInt> rows(lines[line].begin(), lines[line].end());
     must(ISCreateGeneral(PETSC_COMM_SELF, PetscInt(rows.size()), rows.data(), PETSC_COPY_VALUES, &sets.emplace_back()));
     owners.emplace_back(sets.back());
-    periodic.push_back(lines.periodic[line] ? PETSC_TRUE : PETSC_FALSE);
+    periodic[line] = lines.periodic[line] ? PETSC_TRUE : PETSC_FALSE;
   }
-  must(PCSheafLineSetLines(preconditioner, PetscInt(sets.size()), sets.data(), periodic.data()));
+  must(PCSheafLineSetLines(preconditioner, PetscInt(sets.size()), sets.data(), std::begin(periodic)));
 }
 
 Owned<PC> make_preconditioner(Mat matrix, PCType type) {
