@@ -28,10 +28,10 @@ SHEAF_INLINE Classed classify(const RowSizes& sizes, Offset row) {
   const Index left = sizes.left[row + 1] - sizes.left[row];
   const Index result = sizes.result[row + 1] - sizes.result[row];
   const Index inner = sizes.inner != nullptr ? sizes.inner[row + 1] - sizes.inner[row] : 0;
-  const Index longer = larger(result, inner);
+  const Index longer = greater(result, inner);
   if (longer > sizes.stretch) return {0, {divide_up(longer, sizes.stretch), left, -result, -inner}};
   // A long walk needs a wide crew, even if it has few sums.
-  const Index work = larger(longer * sizes.area, left / 4);
+  const Index work = greater(longer * sizes.area, left / 4);
   int number = 1;
   while (number < classes - 1 && work <= 1024 >> number) ++number;
   return {number, {1, left, -result, -inner}};
@@ -46,8 +46,8 @@ SHEAF_INLINE void add_to(Tally& sum, const Tally& part) {
 }
 
 SHEAF_INLINE Tally joined(const Tally& a, const Tally& b) {
-  return {a.count + b.count, a.left_entries + b.left_entries, -larger(-a.longest_result, -b.longest_result),
-          -larger(-a.longest_inner, -b.longest_inner)};
+  return {a.count + b.count, a.left_entries + b.left_entries, -greater(-a.longest_result, -b.longest_result),
+          -greater(-a.longest_inner, -b.longest_inner)};
 }
 
 struct TallyRows {

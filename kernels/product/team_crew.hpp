@@ -5,8 +5,12 @@
 
 #include "kernels/backend/bits.hpp"
 #include "kernels/backend/team.hpp"
+#include "kernels/dense/member/workers.hpp"
 
 namespace sheaf::product {
+
+using dense::greater;
+using dense::lesser;
 
 /// Both are powers of two, from 2 to the lanes. A crew has a row of the left factor. Each of its strands takes one
 /// entry of that at a time, and spreads over the row of the right factor that the entry leads to.
@@ -89,9 +93,6 @@ struct InScratch {
   }
 };
 
-SHEAF_INLINE int smaller(int a, int b) { return a < b ? a : b; }
-SHEAF_INLINE int larger(int a, int b) { return a > b ? a : b; }
-
 /// One lane's share of a step: an item of the row that `lead` stands for.
 template <class Lead>
 struct Step {
@@ -127,7 +128,7 @@ SHEAF_TEAM_INLINE void walk_products(const Crew& crew, int strand_lanes, Index e
     if (crew.lane == 0) leads(crew, count) = {};
     crew.team.lane_barrier();
     const int end = leads.byte + count * size;
-    int next = smaller(leads.byte + (crew.lane >> lowest_bit(unsigned(strand_lanes))) * size, end);
+    int next = lesser(leads.byte + (crew.lane >> lowest_bit(unsigned(strand_lanes))) * size, end);
     Index passed = 0;
     while (crew.team.any_lane(next < end)) {
       Step<Lead> steps[Steps];
@@ -136,7 +137,7 @@ SHEAF_TEAM_INLINE void walk_products(const Crew& crew, int strand_lanes, Index e
         step = {InScratch<Lead>{next}(crew), passed + within};
         passed += strand_lanes;
         if (passed >= step.lead.length) {
-          next = smaller(next + skip, end);
+          next = lesser(next + skip, end);
           passed = 0;
         }
       }

@@ -114,7 +114,7 @@ class TeamEngine final : public Engine {
 
     // For lists and bins.
     constexpr std::size_t row_bytes = 2 * sizeof(Index) + 2 * sizeof(Stretch);
-    const std::size_t spare = pattern_workspace(0) + 4096;
+    const std::size_t spare = pattern_workspace() + 4096;
     const std::size_t room = workspace.room() - std::min(workspace.room(), spare);
     const std::size_t value_bytes = sizeof(Scalar) * factors[0].height * factors[1].width + 1;
     const std::size_t kept_bytes = entries * (sizeof(Index) + 1) + rows * row_bytes;

@@ -33,7 +33,7 @@ struct MergedRows {
   SHEAF_TEAM_INLINE Index take_least(Cursor (&cursors)[most_entries]) const {
     Index least = ended;
     SHEAF_UNROLL
-    for (const Cursor& cursor : cursors) least = smaller(least, cursor.column);
+    for (const Cursor& cursor : cursors) least = lesser(least, cursor.column);
     if (least == ended) return ended;
     SHEAF_UNROLL
     for (Cursor& cursor : cursors) {
@@ -286,9 +286,7 @@ constexpr Index counters = 3;
 
 }  // namespace
 
-std::size_t pattern_workspace(Index rows) {
-  return (counters + 2 * std::size_t(rows)) * sizeof(Index) + 2 * least_samples * sizeof(Sample);
-}
+std::size_t pattern_workspace() { return counters * sizeof(Index) + 2 * least_samples * sizeof(Sample); }
 
 void find_pattern(const Workspace& workspace, const DeviceCsrView& left, const WordsView& right,
                   const PatternOutput& output) {

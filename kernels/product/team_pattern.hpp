@@ -17,7 +17,7 @@ struct PatternOutput {
 void find_pattern(const Workspace& workspace, const DeviceCsrView& left, const WordsView& right,
                   const PatternOutput& output);
 
-/// What find_pattern() needs at least.
-std::size_t pattern_workspace(Index rows);
+/// What find_pattern() needs at least, beside two indices for each row.
+std::size_t pattern_workspace();
 
 }  // namespace sheaf::product
