@@ -349,12 +349,7 @@ TEST(PcAmg, ANewPatternIsCoarsenedAnewUnlessThePcIsReused) {
     add_entries(matrix, {0, 0, {{0, 0, 1}, {0, 62, -1}, {62, 0, -1}, {62, 62, 1}}});
     EXPECT_EQ(solve(solver, b).x, fresh(entries_of(matrix), options));
 
-    PetscInt64 bytes = 0;
-    ok(PCSheafGetDeviceBytes(pc_of(solver), &bytes));
-    EXPECT_GT(bytes, 0);
-    ok(KSPReset(solver));
-    ok(PCSheafGetDeviceBytes(pc_of(solver), &bytes));
-    EXPECT_EQ(bytes, 0);
+    expect_reset_to_free_the_pc(solver);
     const Held<Mat> smaller = make_matrix(MATAIJ, grid(3, 1));
     ok(KSPSetOperators(solver, smaller, smaller));
     EXPECT_LT(relative_residual(grid(3, 1), solve(solver, {1, 2, 3}).x, {1, 2, 3}), 1e-8);

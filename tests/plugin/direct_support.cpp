@@ -10,6 +10,15 @@ PC pc_of(KSP solver) {
   return preconditioner;
 }
 
+void expect_reset_to_free_the_pc(KSP solver) {
+  PetscInt64 bytes = 0;
+  ok(PCSheafGetDeviceBytes(pc_of(solver), &bytes));
+  EXPECT_GT(bytes, 0);
+  ok(KSPReset(solver));
+  ok(PCSheafGetDeviceBytes(pc_of(solver), &bytes));
+  EXPECT_EQ(bytes, 0);
+}
+
 std::vector<PCSheafLUMember> factored_members(KSP solver) {
   PetscInt count = 0;
   const PCSheafLUMember* members = nullptr;

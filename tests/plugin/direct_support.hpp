@@ -8,6 +8,8 @@ namespace sheaf::test {
 inline const std::string direct = "-ksp_type preonly -pc_type sheaflu ";
 
 PC pc_of(KSP solver);
+/// Resets a solver whose PC holds device memory.
+void expect_reset_to_free_the_pc(KSP solver);
 std::vector<PCSheafLUMember> factored_members(KSP solver);
 std::string factor_failure(KSP solver);
 /// What KSPView() prints, on the first rank.

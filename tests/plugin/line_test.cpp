@@ -236,12 +236,7 @@ TEST(LineChange, SizesAndSettingsMayChange) {
   ok(PCSheafLineSetPeriodic(pc_of(solver), PETSC_TRUE));
   EXPECT_TRUE(inverts(solver, on_lines(entries, consecutive(2 * points, 3, true), 2)));
 
-  PetscInt64 bytes = 0;
-  ok(PCSheafGetDeviceBytes(pc_of(solver), &bytes));
-  EXPECT_GT(bytes, 0);
-  ok(KSPReset(solver));
-  ok(PCSheafGetDeviceBytes(pc_of(solver), &bytes));
-  EXPECT_EQ(bytes, 0);
+  expect_reset_to_free_the_pc(solver);
   const Held<Mat> smaller = make_matrix(MATAIJ, grid(2, 4));
   ok(KSPSetOperators(solver, smaller, smaller));
   EXPECT_TRUE(inverts(solver, on_lines(grid(2, 4), consecutive(8, 3, true))));

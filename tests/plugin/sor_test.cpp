@@ -209,12 +209,7 @@ TEST(PcSmoothers, ANewPatternWithAsManyEntriesIsInspected) {
     ok(KSPSetReusePreconditioner(solver, PETSC_FALSE));
     EXPECT_TRUE(acts_afresh(solver, options, second));
 
-    PetscInt64 bytes = 0;
-    ok(PCSheafGetDeviceBytes(pc_of(solver), &bytes));
-    EXPECT_GT(bytes, 0);
-    ok(KSPReset(solver));
-    ok(PCSheafGetDeviceBytes(pc_of(solver), &bytes));
-    EXPECT_EQ(bytes, 0);
+    expect_reset_to_free_the_pc(solver);
     const Held<Mat> smaller = make_matrix(MATAIJ, grid(3, 1, 1));
     ok(KSPSetOperators(solver, smaller, smaller));
     EXPECT_TRUE(acts_afresh(solver, options, grid(3, 1, 1)));
