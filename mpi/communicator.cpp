@@ -1,9 +1,11 @@
 #include "mpi/communicator.hpp"
 
+#include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
+#include <cstdio>
 #include <numeric>
-#include <optional>
 
 #include "kernels/backend/error.hpp"
 
@@ -14,17 +16,55 @@
 namespace sheaf {
 namespace {
 
-void free_communicator(MPI_Comm* communicator) {
-  int finalised = 0;
-  MPI_Finalized(&finalised);
-  if (finalised == 0) MPI_Comm_free(communicator);
-  delete communicator;
-}
+struct Owner {
+  Owner() = default;
+  Owner(const Owner&) = delete;
+  Owner& operator=(const Owner&) = delete;
+  ~Owner() {
+    int finalised = 0;
+    MPI_Finalized(&finalised);
+    if (finalised == 0 && communicator != MPI_COMM_NULL) MPI_Comm_free(&communicator);
+  }
+
+  MPI_Comm communicator = MPI_COMM_NULL;
+};
 
 template <class T>
 void reduce_in_place(const Communicator& ranks, std::span<T> values, MPI_Datatype type, MPI_Op operation) {
   if (ranks.size() == 1) return;
   MPI_Allreduce(MPI_IN_PLACE, values.data(), narrow(values.size(), "reduced values"), type, operation, ranks.get());
+}
+
+/// The reduction that every agree() makes, so that a failing rank need not know which collective it joins. The first
+/// word counts the lowest such rank from the end, and the others carry a short maximum() for nothing.
+using Roll = std::array<Offset, 8>;
+
+/// Of a fixed size, since the ranks may have no memory for it.
+struct Report {
+  Report() = default;
+  Report(Error::Cause why, const char* message) : cause(why) { std::snprintf(text.data(), text.size(), "%s", message); }
+
+  Error::Cause cause{};
+  std::array<char, 2048> text{};
+};
+
+/// An error that all the ranks of a communicator are throwing.
+struct SharedError : Error {
+  SharedError(const Error& error, MPI_Comm ranks) : Error(error), among(ranks) {}
+  MPI_Comm among;
+};
+
+/// Copying it allocates nothing.
+const Error host_exhausted(Error::Cause::out_of_memory, "the host is out of memory");
+
+[[noreturn]] void throw_report(const Communicator& ranks, const Roll& roll, Report report) {
+  const int root = ranks.size() - static_cast<int>(roll[0]);
+  MPI_Bcast(&report, sizeof report, MPI_BYTE, root, ranks.get());
+  try {
+    throw SharedError({report.cause, "rank " + std::to_string(root) + ": " + report.text.data()}, ranks.get());
+  } catch (const std::bad_alloc&) {
+    throw SharedError(host_exhausted, ranks.get());
+  }
 }
 
 }  // namespace
@@ -41,7 +81,17 @@ Communicator::Communicator(MPI_Comm communicator) {
   MPI_Group_free(&group);
   if (status != MPI_SUCCESS) throw Error(Error::Cause::device, "MPI cannot create another communicator");
   MPI_Comm_set_errhandler(copy, MPI_ERRORS_ARE_FATAL);
-  handle_ = {new MPI_Comm(copy), free_communicator};
+  // Until the handle has memory of its own it points here, and does not own the copy.
+  handle_ = {std::shared_ptr<void>(), &copy};
+  std::shared_ptr<Owner> owner;
+  try {
+    together([&] { owner = std::make_shared<Owner>(); });
+  } catch (...) {
+    MPI_Comm_free(&copy);
+    throw;
+  }
+  owner->communicator = copy;
+  handle_ = {owner, &owner->communicator};
 }
 
 bool Communicator::any(bool condition) const {
@@ -51,10 +101,25 @@ bool Communicator::any(bool condition) const {
 }
 
 void Communicator::sum(std::span<Scalar> values) const { reduce_in_place(*this, values, MPI_DOUBLE, MPI_SUM); }
-void Communicator::sum(std::span<Offset> values) const { reduce_in_place(*this, values, MPI_INT64_T, MPI_SUM); }
-void Communicator::maximum(std::span<Offset> values) const { reduce_in_place(*this, values, MPI_INT64_T, MPI_MAX); }
+
+void Communicator::sum(std::span<Offset> values) const {
+  agree();
+  reduce_in_place(*this, values, MPI_INT64_T, MPI_SUM);
+}
+
+void Communicator::maximum(std::span<Offset> values) const {
+  if (size_ == 1) return;
+  Roll roll{};
+  const bool rides = values.size() < roll.size();
+  if (rides) std::ranges::copy(values, roll.begin() + 1);
+  reduce_in_place<Offset>(*this, roll, MPI_INT64_T, MPI_MAX);
+  if (roll[0] != 0) throw_report(*this, roll, {});
+  if (!rides) return reduce_in_place(*this, values, MPI_INT64_T, MPI_MAX);
+  std::copy_n(roll.begin() + 1, values.size(), values.begin());
+}
 
 Offset Communicator::sum_before(Offset value) const {
+  agree();
   Offset through = value;
   if (size_ > 1) MPI_Scan(&value, &through, 1, MPI_INT64_T, MPI_SUM, get());
   return through - value;
@@ -69,42 +134,47 @@ Scalar Communicator::largest_magnitude(Scalar value) const {
 
 std::vector<Offset> Communicator::gather(std::span<const Offset> values) const {
   if (size_ == 1) return {values.begin(), values.end()};
-  const int count = narrow(values.size(), "gathered values");
-  std::vector<int> counts(size_);
+  int count = 0;
+  std::vector<int> counts;
+  std::vector<int> starts;
+  together([&] {
+    count = narrow(values.size(), "gathered values");
+    counts.resize(size_);
+    starts.resize(size_);
+  });
   MPI_Allgather(&count, 1, MPI_INT, counts.data(), 1, MPI_INT, get());
-  std::vector<Offset> all(narrow(std::accumulate(counts.begin(), counts.end(), Offset{0}), "gathered values"));
-  std::vector<int> starts(size_);
+  const Index total = narrow(std::accumulate(counts.begin(), counts.end(), Offset{0}), "gathered values");
   std::exclusive_scan(counts.begin(), counts.end(), starts.begin(), 0);
+  std::vector<Offset> all;
+  together([&] { all.resize(total); });
   MPI_Allgatherv(values.data(), count, MPI_INT64_T, all.data(), counts.data(), starts.data(), MPI_INT64_T, get());
   return all;
 }
 
 std::string Communicator::broadcast(std::string text, int root) const {
   if (size_ == 1) return text;
-  int length = static_cast<int>(text.size());
-  MPI_Bcast(&length, 1, MPI_INT, root, get());
-  text.resize(length);
-  MPI_Bcast(text.data(), length, MPI_CHAR, root, get());
+  Offset length = rank_ == root ? std::ssize(text) : 0;
+  maximum({&length, 1});
+  together([&] { text.resize(length); });
+  MPI_Bcast(text.data(), narrow(length, "characters"), MPI_CHAR, root, get());
   return text;
 }
 
-void Communicator::together(const std::function<void()>& work) const {
-  std::optional<Error> error;
+void Communicator::share_current_exception() const {
+  Report own;
   try {
-    work();
-  } catch (const Error& thrown) {
-    error = thrown;
+    throw;
+  } catch (const Error& error) {
+    const auto* shared = dynamic_cast<const SharedError*>(&error);
+    if (size_ == 1 || (shared != nullptr && shared->among == get())) throw;
+    own = Report(error.cause(), error.what());
   } catch (const std::bad_alloc&) {
-    error = Error(Error::Cause::out_of_memory, "the host is out of memory");
+    if (size_ == 1) throw Error(host_exhausted);
+    own = Report(host_exhausted.cause(), host_exhausted.what());
   }
-  Offset from_last = error ? size_ - rank_ : 0;
-  maximum({&from_last, 1});
-  if (from_last == 0) return;
-  if (error && size_ == 1) throw Error(*error);
-  const int root = size_ - static_cast<int>(from_last);
-  const std::string report =
-      broadcast(error ? static_cast<char>(error->cause()) + std::string(error->what()) : "", root);
-  throw Error(static_cast<Error::Cause>(report[0]), "rank " + std::to_string(root) + ": " + report.substr(1));
+  Roll roll{size_ - rank_};
+  reduce_in_place<Offset>(*this, roll, MPI_INT64_T, MPI_MAX);
+  throw_report(*this, roll, own);
 }
 
 bool mpi_is_gpu_aware() {

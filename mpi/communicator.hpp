@@ -25,9 +25,13 @@ class Communicator {
   /// Null when size() is 1.
   MPI_Comm get() const { return handle_ ? *handle_ : MPI_COMM_NULL; }
 
-  // The rest are collective.
-  bool any(bool condition) const;
+  /// Collective, and for iterations: it does not agree(), so no rank may have failed since the last collective.
   void sum(std::span<Scalar> values) const;
+
+  // The rest are collective, and begin with agree().
+  /// Throws if another rank has left a together() by an error. Needed before messages that are not sent through here.
+  void agree() const { maximum({}); }
+  bool any(bool condition) const;
   void sum(std::span<Offset> values) const;
   /// The sum over lower ranks.
   Offset sum_before(Offset value) const;
@@ -39,10 +43,21 @@ class Communicator {
   /// `text` as it is on rank `root`.
   std::string broadcast(std::string text, int root) const;
 
-  /// Runs `work`, which must not communicate. If it throws on any rank, all throw the lowest such rank's Error.
-  void together(const std::function<void()>& work) const;
+  /// Runs `work`. If it throws an Error or runs out of memory on any rank, all throw the lowest such rank's Error: that
+  /// rank meets the others at their next agree(), or at the end. So `work` may use the collectives here, and may nest.
+  template <class Work>
+  void together(const Work& work) const {
+    try {
+      work();
+    } catch (...) {
+      share_current_exception();
+    }
+    agree();
+  }
 
  private:
+  [[noreturn]] void share_current_exception() const;
+
   std::shared_ptr<MPI_Comm> handle_;
   int rank_ = 0;
   int size_ = 1;

@@ -19,7 +19,16 @@ PetscErrorCode code_of(Error::Cause cause) {
   return PETSC_ERR_LIB;
 }
 
+struct PetscOutOfMemory : PetscFailure, std::bad_alloc {
+  PetscOutOfMemory() : PetscFailure{PETSC_ERR_MEM} {}
+};
+
 }  // namespace
+
+void throw_failure(PetscErrorCode code) {
+  if (code == PETSC_ERR_MEM) throw PetscOutOfMemory();
+  throw PetscFailure{code};
+}
 
 PetscErrorCode raise_current_exception(const char* function) noexcept {
   const auto raise = [&](PetscErrorCode code, PetscErrorType type, const char* message) {

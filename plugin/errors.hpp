@@ -10,8 +10,11 @@ struct PetscFailure {
   PetscErrorCode code;
 };
 
+/// Throws a PetscFailure. For want of memory it is also a std::bad_alloc, which Communicator::together() shares.
+[[noreturn]] void throw_failure(PetscErrorCode code);
+
 inline void check(PetscErrorCode code) {
-  if (code != PETSC_SUCCESS) throw PetscFailure{code};
+  if (code != PETSC_SUCCESS) throw_failure(code);
 }
 
 /// Raises the exception being handled as a PETSc error.

@@ -30,12 +30,17 @@ void* Device::allocate(const char* label, std::size_t bytes, Memory memory) {
                                                  properties_.name + ", where Sheaf already holds " +
                                                  std::to_string(allocated_bytes_));
   }
-  allocations_.emplace(pointer, Allocation{bytes, memory});
+  try {
+    if (properties_.poison) transfer(pointer, std::vector<unsigned char>(bytes, 0xff).data(), bytes);
+    allocations_.emplace(pointer, Allocation{bytes, memory});
+  } catch (...) {
+    give_back(pointer, memory);
+    throw;
+  }
   allocated_bytes_ += bytes;
   for (PeakMemory* watch : watches) {
     if (&watch->device_ == this) watch->peak_ = std::max(watch->peak_, allocated_bytes_);
   }
-  if (properties_.poison) transfer(pointer, std::vector<unsigned char>(bytes, 0xff).data(), bytes);
   return pointer;
 }
 
