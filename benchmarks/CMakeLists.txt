@@ -11,6 +11,10 @@ add_executable(sheaf-tune tune/search.cpp tune/sheaf_tune.cpp)
 target_link_libraries(sheaf-tune PRIVATE sheaf_dense_problems)
 target_compile_options(sheaf-tune PRIVATE -O1 ${sheaf_warnings})
 
+if(NOT petsc_is_plain)
+  return() # The rest needs real scalars and 32-bit indices.
+endif()
+
 find_package(nlohmann_json REQUIRED)
 add_executable(sheaf-bench
     blas_suite.cpp

@@ -1,8 +1,9 @@
 # Finds PETSc through PETSC_DIR and PETSC_ARCH, or else pkg-config, and the MPI that it was built with.
-# Defines the target Sheaf::petsc.
+# Defines the target Sheaf::petsc, petsc_is_complex, and petsc_is_plain for real scalars with 32-bit indices.
 set(PETSC_DIR "$ENV{PETSC_DIR}" CACHE PATH "PETSc's directory; empty asks pkg-config")
 set(PETSC_ARCH "$ENV{PETSC_ARCH}" CACHE STRING "PETSc's build within PETSC_DIR")
 find_package(PkgConfig REQUIRED)
+set(users_pkg_config_path "$ENV{PKG_CONFIG_PATH}")
 if(PETSC_DIR)
   set(petsc_pc_directory "${PETSC_DIR}/${PETSC_ARCH}/lib/pkgconfig")
   if(NOT EXISTS "${petsc_pc_directory}/petsc.pc")
@@ -14,6 +15,7 @@ pkg_check_modules(PETSC REQUIRED IMPORTED_TARGET petsc>=3.18)
 
 pkg_get_variable(petsc_prefix petsc prefix)
 pkg_get_variable(petsc_c_compiler petsc ccompiler)
+set(ENV{PKG_CONFIG_PATH} "${users_pkg_config_path}")
 find_program(MPI_C_COMPILER NAMES "${petsc_c_compiler}" mpicc HINTS "${petsc_prefix}/bin")
 get_filename_component(mpi_programs "${MPI_C_COMPILER}" DIRECTORY)
 find_program(MPIEXEC_EXECUTABLE mpiexec HINTS "${mpi_programs}")
@@ -24,5 +26,11 @@ target_link_libraries(sheaf_mpi INTERFACE MPI::MPI_C)
 target_compile_definitions(sheaf_mpi INTERFACE OMPI_SKIP_MPICXX=1 MPICH_SKIP_MPICXX=1)
 
 add_library(sheaf_petsc INTERFACE)
-target_link_libraries(sheaf_petsc INTERFACE PkgConfig::PETSC sheaf_mpi)
+target_link_libraries(sheaf_petsc INTERFACE $<BUILD_INTERFACE:PkgConfig::PETSC> sheaf_mpi)
 add_library(Sheaf::petsc ALIAS sheaf_petsc)
+
+find_file(petsc_settings_file petscconf.h PATHS ${PETSC_INCLUDE_DIRS} ${PETSC_INCLUDEDIR} NO_DEFAULT_PATH NO_CACHE REQUIRED)
+file(STRINGS "${petsc_settings_file}" petsc_settings REGEX "^#define PETSC_USE_(COMPLEX|64BIT_INDICES) ")
+string(COMPARE EQUAL "${petsc_settings}" "" petsc_is_plain)
+string(REGEX MATCH COMPLEX petsc_is_complex "${petsc_settings}")
+set(SHEAF_PETSC_IS_PLAIN ${petsc_is_plain} CACHE INTERNAL "For the tests")

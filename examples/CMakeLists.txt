@@ -1,9 +1,6 @@
 add_executable(sheaf-demo demo.c)
 target_link_libraries(sheaf-demo PRIVATE sheaf)
 
-add_executable(sheaf-device-batch-example device_batch.c)
-target_link_libraries(sheaf-device-batch-example PRIVATE sheaf)
-
 add_executable(sheaf-library-example library.cpp)
 target_link_libraries(sheaf-library-example PRIVATE sheaf_core)
 
@@ -20,6 +17,13 @@ target_link_libraries(sheaf-dense-example PRIVATE sheaf_core)
 add_executable(sheaf-kokkos-example kokkos_kernel.cpp)
 target_link_libraries(sheaf-kokkos-example PRIVATE sheaf_kokkos)
 target_include_directories(sheaf-kokkos-example PRIVATE ${PROJECT_SOURCE_DIR})
+
+if(NOT petsc_is_plain)
+  return() # The rest needs real scalars and 32-bit indices.
+endif()
+
+add_executable(sheaf-device-batch-example device_batch.c)
+target_link_libraries(sheaf-device-batch-example PRIVATE sheaf)
 
 # Linked to PETSc alone: -dll_append brings Sheaf.
 add_executable(sheaf-reactions-example reactions.c)

@@ -51,7 +51,7 @@ add_library(sheaf SHARED
     vector_ghosts.cpp
     vector_mirror.cpp
     vector_type.cpp)
-target_include_directories(sheaf INTERFACE ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR})
+target_include_directories(sheaf INTERFACE "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR};${PROJECT_SOURCE_DIR}>")
 target_link_libraries(sheaf PUBLIC Sheaf::petsc PRIVATE sheaf_core)
 target_compile_options(sheaf PRIVATE -O2 ${sheaf_warnings})
 # PetscFinalize() may unload the plugin while MPI still holds its callbacks.

@@ -8,19 +8,35 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
+BUILD = ROOT / os.environ.get("SHEAF_BUILD_DIR", "build")
+
+
+def cmake_cache(folder):
+    lines = (folder / "CMakeCache.txt").read_text().splitlines()
+    entries = (line.partition("=") for line in lines if not line.startswith(("#", "//")))
+    return {key.partition(":")[0]: value for key, _, value in entries}
+
+
+def pytest_collection_modifyitems(config, items):
+    plain = not (BUILD / "CMakeCache.txt").exists() or cmake_cache(BUILD).get("SHEAF_PETSC_IS_PLAIN") != "0"
+
+    def applies(item):
+        asked_for = "rebuild" in config.option.markexpr or not item.get_closest_marker("rebuild")
+        return asked_for and (plain or item.get_closest_marker("any_petsc"))
+
+    config.hook.pytest_deselected(items=[item for item in items if not applies(item)])
+    items[:] = filter(applies, items)
 
 
 @pytest.fixture(scope="session")
 def build():
-    return ROOT / os.environ.get("SHEAF_BUILD_DIR", "build")
+    return BUILD
 
 
 @pytest.fixture(scope="session")
 def build_setting(build):
     """Looks up a CMake cache entry of the build."""
-    lines = (build / "CMakeCache.txt").read_text().splitlines()
-    entries = (line.partition("=") for line in lines if not line.startswith(("#", "//")))
-    return {key.partition(":")[0]: value for key, _, value in entries}.get
+    return cmake_cache(build).get
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,9 @@
 find_package(GTest REQUIRED)
 
+if(NOT petsc_is_plain)
+  return() # The rest needs real scalars and 32-bit indices.
+endif()
+
 add_executable(sheaf-plugin-tests
     amg_test.cpp
     batch_matrix_solve_test.cpp

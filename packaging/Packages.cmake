@@ -1,0 +1,17 @@
+# What cpack builds: an archive of the prefix, or with -G DEB a Debian package.
+set(CPACK_GENERATOR TGZ)
+set(CPACK_PACKAGE_NAME sheaf)
+set(CPACK_PACKAGE_VENDOR "The Sheaf contributors")
+set(CPACK_PACKAGE_CONTACT "${CPACK_PACKAGE_VENDOR}" CACHE STRING "The maintainer of the packages that cpack builds")
+set(CPACK_PACKAGE_DESCRIPTION "A plugin for PETSc ${petsc_release}, a C++ library of the same kernels, and their tools.")
+set(CPACK_PACKAGE_FILE_NAME "sheaf-${PROJECT_VERSION}-petsc${petsc_release}-${CMAKE_SYSTEM_PROCESSOR}")
+set(CPACK_RESOURCE_FILE_LICENSE ${PROJECT_SOURCE_DIR}/LICENSE)
+set(CPACK_STRIP_FILES ON)
+set(CPACK_VERBATIM_VARIABLES ON)
+
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION math)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_SHEAF_PETSC_SETTINGS ${petsc_settings_file})
+set(CPACK_PROJECT_CONFIG_FILE ${CMAKE_CURRENT_LIST_DIR}/DebianPetsc.cmake)
+include(CPack)
