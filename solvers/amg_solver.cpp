@@ -122,10 +122,11 @@ struct AmgSolver::State {
     must_coarsen = false;
   }
 
-  /// A W cycle takes a residual after a coarse correction, where rounding counts for far more.
+  /// A W cycle takes a residual after a coarse correction, where rounding counts for far more. The two copies of
+  /// a number in a real form could round differently.
   bool may_be_single() const {
     return settings.precision == AmgPrecision::automatic && amg::is_polynomial(settings.smoother) &&
-           settings.cycle == AmgCycle::v && !make_coarsest;
+           settings.cycle == AmgCycle::v && !make_coarsest && !settings.is_real_form;
   }
 
   void make_cycle(bool is_single) {

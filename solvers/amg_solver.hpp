@@ -43,6 +43,9 @@ struct AmgSettings {
   int smoothing_steps = 0;
   AmgCycle cycle = AmgCycle::v;
   AmgPrecision precision = AmgPrecision::automatic;
+  /// Keeps the cycle complex-linear, in double precision, for a matrix as in real_form.hpp. Blocks must then hold whole
+  /// complex rows, and each near-null vector v be followed by i v.
+  bool is_real_form = false;
 };
 
 /// The caller's solve on the last level. Both maps are collective, and take device arrays.

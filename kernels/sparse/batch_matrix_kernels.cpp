@@ -1,6 +1,7 @@
 #include "kernels/sparse/batch_matrix_kernels.hpp"
 
 #include "kernels/sparse/batch_matrix_loop.hpp"
+#include "kernels/sparse/row_turn.hpp"
 
 namespace sheaf {
 namespace {
@@ -97,6 +98,11 @@ struct VisitRows {
           const Scalar value = values[row.place(k)];
           return value < 0 ? -value : value;
         });
+      } else if (operands.task == RowTask::turn || operands.task == RowTask::conjugate_and_turn) {
+        const RealFormRow entries{i, row, values, operands.task == RowTask::conjugate_and_turn};
+        const RowTurn turn = operands.turns != nullptr ? entries.straightening() : RowTurn{};
+        entries.write(turn, operands.result + strip.first_value);
+        if (operands.turns != nullptr) operands.turns[strip.first_row + i] = entries.part_of(turn);
       } else if (const Index place = row.place_of(i); operands.task == RowTask::take_diagonal) {
         operands.result[strip.first_row + i] = place >= 0 ? values[place] : 0;
       } else if (place >= 0) {

@@ -28,14 +28,19 @@ enum class RowTask {
   take_diagonal,    ///< 0 where it is outside the pattern
   take_magnitudes,  ///< the sum over each row
   shift_diagonal,
+  /// For the real form of a complex batch: see row_turn.hpp.
+  turn,
+  conjugate_and_turn,
 };
 
 struct RowOperands {
   RowTask task;
   const Scalar* values;
-  /// A vector; or, for a shift, the values again.
+  /// A vector; or, for a shift, the values again; or, for a turn, other values.
   Scalar* result;
   Scalar shift = 0;
+  /// A vector that receives the turns. Without it they are 1.
+  Scalar* turns = nullptr;
 };
 
 void multiply_batch(Cpu, Device& device, const BatchView& batch, const Scalar* values, const Product& product);
