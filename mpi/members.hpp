@@ -6,6 +6,8 @@
 
 namespace sheaf {
 
+class SpanningSums;
+
 struct Member {
   /// Its lowest global row.
   Offset first_row;
@@ -13,8 +15,8 @@ struct Member {
   Offset rows;
 };
 
-/// The members that concern one rank. Those that span ranks come first, and are listed alike on every rank, even one
-/// that has no rows of them. The rank's own follow. Each group is in order of first row.
+/// The members that have rows on one rank. Those that span ranks come first, and the rank's own follow. Each group is
+/// in order of first row. If only one member spans ranks, every rank lists it, even without rows of it.
 struct Members {
   std::vector<Member> list;
   Index spanning = 0;
@@ -25,6 +27,13 @@ struct Members {
   Offset first_row = 0;
   /// If they were found in a matrix: as Components::models there, among the rank's own members. Otherwise empty.
   std::vector<Index> models = {};
+  /// On all ranks or on none: it is set if several members span ranks.
+  std::shared_ptr<SpanningSums> sums = {};
+
+  /// On all ranks together.
+  Offset all_spanning() const;
+  /// Collective, as Communicator::sum(). Adds up a value for each spanning member over the ranks that list it.
+  void sum_spanning(const Communicator& ranks, std::span<Scalar> values) const;
 
   Index count() const { return static_cast<Index>(list.size()); }
   std::span<const Index> rows_of(Index member) const {

@@ -51,7 +51,7 @@ using StoppingRule = std::function<Verdict(const Member& member, const MemberPro
 using MemberLogger = std::function<void(const Member& member, const MemberProgress& progress)>;
 
 /// How the wide solver serves those two: it shows all members with news, and takes back their verdicts. It is called
-/// on all ranks together if any member spans them, and those members come first, alike on each.
+/// on all ranks together if any member spans them, and those members come first.
 struct MemberNews {
   /// The member's place among the results.
   Index result;
