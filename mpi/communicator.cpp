@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "kernels/backend/error.hpp"
+#include "mpi/without_agreement.hpp"
 
 #if __has_include(<mpi-ext.h>) && defined(OPEN_MPI)
 #include <mpi-ext.h>
@@ -56,6 +57,9 @@ struct SharedError : Error {
 
 /// Copying it allocates nothing.
 const Error host_exhausted(Error::Cause::out_of_memory, "the host is out of memory");
+
+/// The last exception to leave without_agreement().
+thread_local std::exception_ptr unshared;
 
 [[noreturn]] void throw_report(const Communicator& ranks, const Roll& roll, Report report) {
   const int root = ranks.size() - static_cast<int>(roll[0]);
@@ -109,6 +113,7 @@ void Communicator::sum(std::span<Offset> values) const {
 
 void Communicator::maximum(std::span<Offset> values) const {
   if (size_ == 1) return;
+  unshared = nullptr;
   Roll roll{};
   const bool rides = values.size() < roll.size();
   if (rides) std::ranges::copy(values, roll.begin() + 1);
@@ -160,7 +165,13 @@ std::string Communicator::broadcast(std::string text, int root) const {
   return text;
 }
 
+void rethrow_unshared() {
+  unshared = std::current_exception();
+  throw;
+}
+
 void Communicator::share_current_exception() const {
+  if (std::current_exception() == unshared) throw;
   Report own;
   try {
     throw;

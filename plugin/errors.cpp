@@ -19,8 +19,15 @@ PetscErrorCode code_of(Error::Cause cause) {
   return PETSC_ERR_LIB;
 }
 
-struct PetscOutOfMemory : PetscFailure, std::bad_alloc {
-  PetscOutOfMemory() : PetscFailure{PETSC_ERR_MEM} {}
+/// A template, since the types of PetscErrorMessage() have changed.
+template <class Code, class Text>
+const char* last_message(PetscErrorCode (*ask)(Code, const char**, Text*)) {
+  Text message = nullptr;
+  return ask(PETSC_ERR_MEM, nullptr, &message) == PETSC_SUCCESS ? message : "PETSc is out of memory";
+}
+
+struct PetscOutOfMemory : PetscFailure, Error {
+  PetscOutOfMemory() : PetscFailure{PETSC_ERR_MEM}, Error(Cause::out_of_memory, last_message(PetscErrorMessage)) {}
 };
 
 }  // namespace

@@ -99,7 +99,7 @@ void emulate_teams(const char* label, TeamShape shape, int max_threads, const st
 
 template <int MaxThreads, int MinTeams = 1, class Body>
 void launch_teams(Device& /*device*/, const char* label, TeamShape shape, const Body& body) {
-  emulate_teams(label, shape, MaxThreads, body);
+  emulate_teams(label, shape, MaxThreads, std::cref(body));
 }
 
 }  // namespace sheaf::gpu
