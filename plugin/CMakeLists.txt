@@ -11,6 +11,7 @@ add_library(sheaf SHARED
     batch_type.cpp
     colouring_type.cpp
     composite_matrix.cpp
+    converted_rows.cpp
     deferred_set_up.cpp
     device_rows.cpp
     direct_binding.cpp

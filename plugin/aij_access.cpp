@@ -4,17 +4,18 @@
 #include <string_view>
 
 #include "kernels/backend/error.hpp"
+#include "plugin/converted_rows.hpp"
 #include "plugin/handles.hpp"
 
 namespace sheaf::plugin {
 namespace {
 
 /// Of a sequential BAIJ matrix. PETSc has no call that borrows them only for reading.
-const Scalar* values_of_blocks(Mat part) {
+const PetscScalar* values_of_blocks(Mat part) {
   const PetscObjectState state = as_object(part)->state;
   PetscScalar* borrowed = nullptr;
   check(MatSeqBAIJGetArray(part, &borrowed));
-  const Scalar* values = borrowed;
+  const PetscScalar* values = borrowed;
   check(MatSeqBAIJRestoreArray(part, &borrowed));
   as_object(part)->state = state;
   return values;
@@ -64,7 +65,7 @@ bool is_triangle(Mat matrix) { return derives_from(matrix, MATSEQSBAIJ, MATMPISB
 Index block_size_of(Mat matrix) {
   PetscInt size = 1;
   check(MatGetBlockSize(matrix, &size));
-  return size;
+  return narrow(Offset{size} * scalar_width, "rows of a block");
 }
 
 int tile_of(Mat matrix) { return is_baij(matrix) ? block_size_of(matrix) : 1; }
@@ -77,7 +78,7 @@ std::int64_t hash_of_blocks(Mat matrix) {
     MatInfo info;
     check(MatGetInfo(part, MAT_LOCAL, &info));
     const std::string_view bytes(reinterpret_cast<const char*>(values_of_blocks(part)),
-                                 std::size_t(info.nz_used) * sizeof(Scalar));
+                                 std::size_t(info.nz_used) * sizeof(PetscScalar));
     hash = 31 * hash + std::hash<std::string_view>()(bytes);
   }
   return static_cast<std::int64_t>(hash);
@@ -92,13 +93,16 @@ MatrixVersion version_of(Mat matrix) {
 }
 
 Offset first_empty_row(const Communicator& ranks, Mat matrix, const Scalar* right_hand_side) {
-  const AijRows rows(matrix);
-  const auto is_empty = [](const CsrView& part, Index row) {
-    return row >= part.rows || std::ranges::all_of(part.values_of(row), [](Scalar value) { return value == 0; });
+  const AijRows rows(ranks, matrix, AijRows::Form::stored);
+  const auto are_zeros = [](const Scalar* values, Offset first, Offset end) {
+    return std::all_of(values + first * scalar_width, values + end * scalar_width, [](Scalar v) { return v == 0; });
+  };
+  const auto is_empty = [&](const CsrView& part, Index row) {
+    return row >= part.rows || are_zeros(part.values, part.row_starts[row], part.row_starts[row + 1]);
   };
   Offset from_end = 0;
   for (Index row = 0; row < rows.view().owned.rows && from_end == 0; ++row) {
-    if (right_hand_side != nullptr && right_hand_side[row] == 0) continue;
+    if (right_hand_side != nullptr && are_zeros(right_hand_side, row, row + 1)) continue;
     if (is_empty(rows.view().owned, row) && is_empty(rows.view().remote, row)) {
       from_end = matrix->rmap->N - (matrix->rmap->rstart + row);
     }
@@ -107,40 +111,52 @@ Offset first_empty_row(const Communicator& ranks, Mat matrix, const Scalar* righ
   return from_end > 0 ? matrix->rmap->N - from_end : -1;
 }
 
-AijRows::AijRows(Mat matrix) {
+AijRows::AijRows(Mat matrix, Form form) { borrow(matrix, form); }
+
+AijRows::AijRows(const Communicator& ranks, Mat matrix, Form form) {
+  ranks.together([&] { borrow(matrix, form); });
+}
+
+void AijRows::borrow(Mat matrix, Form form) {
   if (matrix->factortype != MAT_FACTOR_NONE) throw Error(Error::Cause::bad_input, "the matrix has been factored");
   const Parts parts = parts_of(matrix);
-  view_.owned = owned_.borrow(parts.owned);
+  view_.owned = owned_.borrow(parts.owned, form);
   if (parts.remote == nullptr) return;
-  view_.remote = remote_.borrow(parts.remote);
-  if (parts.ghosts != nullptr) ghosts_.assign(parts.ghosts, parts.ghosts + view_.remote.columns);
+  view_.remote = remote_.borrow(parts.remote, form);
+  if (parts.ghosts != nullptr) {
+    const int spread = form == Form::real && !is_baij(matrix) ? scalar_width : 1;
+    ghosts_.resize(view_.remote.columns);
+    for (Index k = 0; k < view_.remote.columns; ++k)
+      ghosts_[k] = Offset{parts.ghosts[k / spread]} * spread + k % spread;
+  }
   view_.remote.columns = static_cast<Index>(ghosts_.size());
   view_.ghosts = ghosts_;
 }
 
-CsrView AijRows::Block::borrow(Mat block) {
+CsrView AijRows::Block::borrow(Mat block, Form form) {
   count_retrievals(block);
   // Either way PETSc gives out its own arrays, and copies nothing.
   has_tiles_ = is_baij(block) ? PETSC_TRUE : PETSC_FALSE;
   PetscBool done = PETSC_FALSE;
-  check(MatGetRowIJ(block, 0, PETSC_FALSE, has_tiles_, &view_.rows, &view_.row_starts, &view_.column_indices, &done));
+  check(MatGetRowIJ(block, 0, PETSC_FALSE, has_tiles_, &rows_, &row_starts_, &columns_, &done));
   if (!done) throw Error(Error::Cause::unsupported, "the matrix does not give out its rows");
   block_ = block;
   if (has_tiles_) {
-    view_.values = values_of_blocks(block);
+    values_ = values_of_blocks(block);
   } else {
-    check(MatSeqAIJGetArrayRead(block, &view_.values));
+    check(MatSeqAIJGetArrayRead(block, &values_));
   }
-  view_.columns = block->cmap->n / tile_of(block);
-  return view_;
+  const int tile = has_tiles_ ? block_size_of(block) / scalar_width : 1;
+  const CsrView stored = stored_rows(block, {rows_, block->cmap->n / tile, row_starts_, columns_, values_});
+  if (!is_complex || form == Form::stored) return stored;
+  return has_tiles_ ? real_tiles(block, stored, tile) : real_rows(block, stored);
 }
 
 AijRows::Block::~Block() {
   if (block_ == nullptr) return;
   PetscBool done = PETSC_FALSE;
-  if (!has_tiles_) static_cast<void>(MatSeqAIJRestoreArrayRead(block_, &view_.values));
-  static_cast<void>(MatRestoreRowIJ(block_, 0, PETSC_FALSE, has_tiles_, &view_.rows, &view_.row_starts,
-                                    &view_.column_indices, &done));
+  if (!has_tiles_) static_cast<void>(MatSeqAIJRestoreArrayRead(block_, &values_));
+  static_cast<void>(MatRestoreRowIJ(block_, 0, PETSC_FALSE, has_tiles_, &rows_, &row_starts_, &columns_, &done));
 }
 
 }  // namespace sheaf::plugin

@@ -1,4 +1,5 @@
-// Reads the host arrays of any AIJ or BAIJ matrix, and tells when they have changed.
+// Reads the host arrays of any AIJ or BAIJ matrix, and tells when they have changed. Sizes and rows are those of the
+// real form (scalars.hpp), unless a comment says otherwise.
 #pragma once
 
 #include <array>
@@ -16,11 +17,13 @@ bool has_rows(Mat matrix);
 /// Whether it is SBAIJ, whose rows hold only the upper triangle.
 bool is_triangle(Mat matrix);
 
+/// Twice PETSc's, if that is complex.
 Index block_size_of(Mat matrix);
-/// The rows and columns of each stored entry: the block size of a BAIJ matrix, and 1 for any other.
+/// The rows and columns of each stored entry: block_size_of() a BAIJ matrix, and 1 for any other.
 int tile_of(Mat matrix);
 
-/// Calls visit(column, value) for a global row of this rank, in a matrix of any type that gives out its rows.
+/// Calls visit(column, value) for a global row of this rank, in a matrix of any type that gives out its rows. These
+/// are PETSc's own rows and numbers.
 template <class Visit>
 void for_each_in_row(Mat matrix, PetscInt row, const Visit& visit) {
   PetscInt count = 0;
@@ -61,15 +64,25 @@ void count_retrievals(Mat matrix);
 /// Of this rank's values in an assembled BAIJ matrix.
 std::int64_t hash_of_blocks(Mat matrix);
 
-/// The lowest global row of an AIJ matrix that has no nonzero, or -1. Given this rank's part of a right-hand side, in
-/// host memory, rows where that is zero are passed over. Collective.
+/// PETSc's number of the lowest row of an AIJ matrix that has no nonzero, or -1. Given this rank's part of a right-hand
+/// side, in host memory, rows where that is zero are passed over. Collective.
 Offset first_empty_row(const Communicator& ranks, Mat matrix, const Scalar* right_hand_side = nullptr);
 
 /// Borrows an assembled AIJ matrix's rows, and counts its retrievals. Of a BAIJ matrix, rows, columns and ghosts count
-/// blocks, and each entry is a column-major block.
+/// blocks, and each entry is a column-major block. Arrays that differ from PETSc's own are kept with the matrix, so
+/// either kind stays in place until its pattern changes. Values are current as of the last AijRows. Throws Error if the
+/// rows or entries exceed an Index.
 class AijRows {
  public:
-  explicit AijRows(Mat matrix);
+  enum class Form {
+    real,
+    /// PETSc's own rows and columns. Each number is scalar_width values.
+    stored,
+  };
+
+  explicit AijRows(Mat matrix, Form form = Form::real);
+  /// Collective, and errors are too.
+  AijRows(const Communicator& ranks, Mat matrix, Form form = Form::real);
   const RowBlockView& view() const { return view_; }
 
  private:
@@ -79,13 +92,18 @@ class AijRows {
     Block(const Block&) = delete;
     Block& operator=(const Block&) = delete;
     ~Block();
-    CsrView borrow(Mat block);
+    CsrView borrow(Mat block, Form form);
 
    private:
     Mat block_ = nullptr;
     PetscBool has_tiles_ = PETSC_FALSE;
-    CsrView view_;
+    PetscInt rows_ = 0;
+    const PetscInt* row_starts_ = nullptr;
+    const PetscInt* columns_ = nullptr;
+    const PetscScalar* values_ = nullptr;
   };
+
+  void borrow(Mat matrix, Form form);
 
   Block owned_;
   Block remote_;

@@ -12,8 +12,9 @@ void register_batch_type();
 
 bool is_batch(Mat matrix);
 
-/// This rank's members and their current device values, or nothing if the matrix is not a sheafbatch. The matrix's
-/// state moves when they change. Not collective; throws if it is not set up and assembled, or its values are lent out.
+/// This rank's members and their current device values, in their real form, or nothing if the matrix is not a
+/// sheafbatch. The matrix's state moves when they change. Not collective; throws if it is not set up and assembled, or
+/// its values are lent out.
 std::optional<BatchValues> batch_values(Mat matrix);
 
 /// As first_empty_row(), for a sheafbatch or its transpose. Only one number for each row reaches the host.

@@ -1,4 +1,4 @@
-// The columns of a dense matrix on the device, for one solve.
+// The columns of a dense matrix on the device, for one solve. Rows and leading dimensions count Scalars.
 #pragma once
 
 #include "kernels/backend/array.hpp"
@@ -14,8 +14,10 @@ class DenseColumns {
  public:
   /// An output has its old values only if it `keeps_values`.
   explicit DenseColumns(Mat matrix, bool keeps_values = false)
-      : matrix_(matrix), keeps_values_(keeps_values), rows_(matrix->rmap->n), count_(matrix->cmap->N) {
-    check(MatDenseGetLDA(matrix, &host_leading_));
+      : matrix_(matrix), keeps_values_(keeps_values), rows_(real_size(matrix->rmap)), count_(matrix->cmap->N) {
+    PetscInt leading = 0;
+    check(MatDenseGetLDA(matrix, &leading));
+    host_leading_ = Offset{leading} * scalar_width;
     if (!device().shares_host_memory()) copy_ = {device(), "sheaf::dense::columns", std::size_t(rows_) * count_};
     if constexpr (is_input) {
       check(MatDenseGetArrayRead(matrix, &host_));
@@ -33,15 +35,16 @@ class DenseColumns {
     }
   }
 
-  Value* data() const { return copy_.size() > 0 ? copy_.data() : host_; }
+  Value* data() const { return copy_.size() > 0 ? copy_.data() : host(); }
   Offset leading() const { return copy_.size() > 0 ? rows_ : host_leading_; }
   /// Null on a rank without rows.
-  Value* host_column(Offset column) const { return rows_ > 0 ? host_ + column * host_leading_ : nullptr; }
+  Value* host_column(Offset column) const { return rows_ > 0 ? host() + column * host_leading_ : nullptr; }
 
-  void upload() const { transfer(Event::vector_to_device, copy_.data(), rows_, host_, host_leading_); }
-  void download() const { transfer(Event::vector_to_host, host_, host_leading_, copy_.data(), rows_); }
+  void upload() const { transfer(Event::vector_to_device, copy_.data(), rows_, host(), host_leading_); }
+  void download() const { transfer(Event::vector_to_host, host(), host_leading_, copy_.data(), rows_); }
 
  private:
+  Value* host() const { return as_reals(host_); }
   void transfer(Event event, Scalar* to, Offset to_leading, const Scalar* from, Offset from_leading) const {
     if (copy_.size() == 0) return;
     const Logged logged(event);
@@ -56,8 +59,8 @@ class DenseColumns {
   bool keeps_values_;
   Offset rows_;
   Offset count_;
-  PetscInt host_leading_ = 0;
-  Value* host_ = nullptr;
+  Offset host_leading_ = 0;
+  std::conditional_t<is_input, const PetscScalar, PetscScalar>* host_ = nullptr;
   Array<Scalar> copy_;
 };
 

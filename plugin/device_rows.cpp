@@ -1,6 +1,7 @@
 #include "plugin/device_rows.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 #include "kernels/backend/error.hpp"
 #include "kernels/backend/host_memory_device.hpp"
@@ -24,19 +25,29 @@ Cache& cache_of(Mat matrix, const Device& where) {
 }
 
 struct HostArrays {
-  const Index* row_starts = nullptr;
-  Index* columns = nullptr;
-  Scalar* values = nullptr;
+  const PetscInt* row_starts = nullptr;
+  PetscInt* columns = nullptr;
+  PetscScalar* values = nullptr;
   std::size_t entries = 0;
 };
+
+/// For an array whose first bytes hold `count` of a type that may be narrower.
+template <class Narrow, class Wide>
+void widen_in_place(Wide* array, std::size_t count) {
+  for (std::size_t k = count; !std::is_same_v<Narrow, Wide> && k-- > 0;) {
+    Narrow value;
+    std::memcpy(&value, reinterpret_cast<const std::byte*>(array) + k * sizeof value, sizeof value);
+    array[k] = value;
+  }
+}
 
 /// Of a preallocated sequential matrix, or of none.
 HostArrays arrays_of(Mat part) {
   HostArrays arrays;
   if (part == nullptr) return arrays;
-  const Index* columns = nullptr;
+  const PetscInt* columns = nullptr;
   check(MatSeqAIJGetCSRAndMemType(part, &arrays.row_starts, &columns, nullptr, nullptr));
-  arrays.columns = const_cast<Index*>(columns);
+  arrays.columns = const_cast<PetscInt*>(columns);
   arrays.entries = arrays.row_starts[part->rmap->n];
   // This also tells PETSc that what it derived from the values is stale.
   PetscScalar* borrowed = nullptr;
@@ -46,10 +57,11 @@ HostArrays arrays_of(Mat part) {
   return arrays;
 }
 
-std::vector<Index> row_lengths(Device& where, const DeviceCsrView& part, Index rows) {
-  std::vector<Index> lengths(std::size_t(rows) + 1);
+std::vector<PetscInt> row_lengths(Device& where, const DeviceCsrView& part, Index rows) {
+  std::vector<PetscInt> lengths(std::size_t(rows) + 1);
   if (part.entries == 0) return lengths;
   where.transfer(lengths.data(), part.row_starts, lengths.size() * sizeof(Index));
+  widen_in_place<Index>(lengths.data(), lengths.size());
   for (Index row = 0; row < rows; ++row) lengths[row] = lengths[row + 1] - lengths[row];
   return lengths;
 }
@@ -58,17 +70,18 @@ std::vector<Index> row_lengths(Device& where, const DeviceCsrView& part, Index r
 void set_columns(Mat part, Device& where, const DeviceCsrView& pattern, std::span<const Offset> ghosts) {
   const HostArrays host = arrays_of(part);
   if (host.entries == 0) return;
-  advise_huge_pages(host.columns, host.entries * sizeof(Index));
-  advise_huge_pages(host.values, host.entries * sizeof(Scalar));
-  const Index* columns = pattern.column_indices;
-  if (!where.shares_host_memory() || !ghosts.empty()) {
+  advise_huge_pages(host.columns, host.entries * sizeof(PetscInt));
+  advise_huge_pages(host.values, host.entries * sizeof(PetscScalar));
+  const auto* columns = reinterpret_cast<const PetscInt*>(pattern.column_indices);
+  if (has_wide_indices || !where.shares_host_memory() || !ghosts.empty()) {
     where.transfer(host.columns, pattern.column_indices, host.entries * sizeof(Index));
+    widen_in_place<Index>(host.columns, host.entries);
     columns = host.columns;
   }
   if (!ghosts.empty()) {
-    for (Index& column : std::span(host.columns, host.entries)) column = Index(ghosts[column]);
+    for (PetscInt& column : std::span(host.columns, host.entries)) column = PetscInt(ghosts[column]);
   }
-  check(MatSeqAIJSetColumnIndices(part, const_cast<Index*>(columns)));
+  check(MatSeqAIJSetColumnIndices(part, const_cast<PetscInt*>(columns)));
 }
 
 /// With room for values.
@@ -87,7 +100,7 @@ void fill_and_assemble(Mat matrix, Device& where, const FillValues& fill) {
   const HostArrays owned = arrays_of(parts.owned);
   const HostArrays remote = arrays_of(parts.remote);
   if (where.shares_host_memory()) {
-    fill(owned.values, remote.values);
+    fill(as_reals(owned.values), as_reals(remote.values));
   } else {
     DeviceRowBlock& rows = cache_of(matrix, where).rows;
     fill(rows.owned.mutable_values(), rows.remote.mutable_values());
@@ -101,12 +114,13 @@ void fill_and_assemble(Mat matrix, Device& where, const FillValues& fill) {
     if (owned.entries > 0) where.transfer(owned.values, rows.owned.values, owned.entries * sizeof(Scalar));
     if (remote.entries > 0) where.transfer(remote.values, rows.remote.values, remote.entries * sizeof(Scalar));
   });
+  for (const HostArrays& host : {owned, remote}) widen_in_place<Scalar>(host.values, host.entries);
   assemble_in_place(matrix);
   if (where.shares_host_memory()) return;
 
   Cache& cache = cache_of(matrix, where);
   // PETSc keeps only the ghosts that have entries.
-  if (parts.remote != nullptr && parts.remote->cmap->n != std::ssize(cache.rows.ghosts)) {
+  if (is_complex || (parts.remote != nullptr && parts.remote->cmap->n != std::ssize(cache.rows.ghosts))) {
     cache = {};
     return;
   }
@@ -115,9 +129,9 @@ void fill_and_assemble(Mat matrix, Device& where, const FillValues& fill) {
 }
 
 void preallocate(Mat matrix, Device& where, const DeviceRowBlockView& pattern) {
-  const std::vector<Index> owned = row_lengths(where, pattern.owned, pattern.owned.rows);
+  const std::vector<PetscInt> owned = row_lengths(where, pattern.owned, pattern.owned.rows);
   if (!derives_from(matrix, MATMPIAIJ)) return check(MatSeqAIJSetPreallocation(matrix, 0, owned.data()));
-  const std::vector<Index> remote = row_lengths(where, pattern.remote, pattern.owned.rows);
+  const std::vector<PetscInt> remote = row_lengths(where, pattern.remote, pattern.owned.rows);
   // The matrix's count of patterns is the sum of its parts', which start again.
   const Parts old = parts_of(matrix);
   const PetscObjectState patterns = matrix->preallocated ? old.owned->nonzerostate + old.remote->nonzerostate : 0;

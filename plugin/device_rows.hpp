@@ -8,22 +8,24 @@
 
 namespace sheaf::plugin {
 
-/// This rank's rows of an assembled matrix, valid until it changes. Only what has changed is copied, and nothing if the
-/// device shares host memory. `where` is device() or a result of device_for(). Not collective.
+/// This rank's rows of an assembled matrix, in their real form, valid until it changes. Only what has changed is
+/// copied, and nothing if the device shares host memory. `where` is device() or a result of device_for(). Not
+/// collective.
 DeviceRowBlockView device_rows(Mat matrix, Device& where);
 /// Whether device() has its own copy of the matrix's present pattern.
 bool has_device_rows(Mat matrix);
 std::size_t device_rows_bytes(Mat matrix);
 void drop_device_rows(Mat matrix);
 
-/// The entries of this rank's rows.
+/// The entries of this rank's rows, as PETSc counts them.
 Offset entries_of(Mat matrix);
 
 /// Queues new values into device arrays for the owned and the remote part. Collective, and its errors are too.
 using FillValues = std::function<void(Scalar* owned, Scalar* remote)>;
 
-// These assemble the matrix, and leave its cache current. They are collective.
-/// Keeps the pattern. The arrays start with the present values if device_rows() has just been called.
+// These assemble the matrix, and leave its cache current. They are collective. In a complex PETSc the rows are no
+// real form: each value becomes an entry without an imaginary part.
+/// For a real PETSc. Keeps the pattern. The arrays start with the present values if device_rows() has just been called.
 void set_values(Mat matrix, Device& where, const FillValues& fill);
 /// For an AIJ matrix that has its sizes. Without `fill` the values are zeros. New entries may be inserted afterwards.
 void set_rows(Mat matrix, Device& where, const DeviceRowBlockView& pattern, const FillValues& fill);

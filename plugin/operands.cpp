@@ -13,12 +13,14 @@ Scalar* Operands::open(Vec vector, Access access) {
     if (access != Access::read) opened_.push_back({vector, access, mirror, nullptr, {}});
     return mirror->on_device(access == Access::overwrite);
   }
-  Scalar* host = nullptr;
-  check(access == Access::read ? VecGetArrayRead(vector, const_cast<const Scalar**>(&host))
-                               : VecGetArray(vector, &host));
-  Opened& foreign = opened_.emplace_back(Opened{vector, access, nullptr, host, {}});
+  const Index size = real_size(vector->map);
+  PetscScalar* borrowed = nullptr;
+  check(access == Access::read ? VecGetArrayRead(vector, const_cast<const PetscScalar**>(&borrowed))
+                               : VecGetArray(vector, &borrowed));
+  Opened& foreign = opened_.emplace_back(Opened{vector, access, nullptr, borrowed, {}});
+  Scalar* host = as_reals(borrowed);
   if (device().shares_host_memory()) return host;
-  foreign.copy = {device(), "sheaf::vector::foreign", std::size_t(vector->map->n)};
+  foreign.copy = {device(), "sheaf::vector::foreign", std::size_t(size)};
   if (access != Access::overwrite) {
     const Logged logged(Event::vector_to_device);
     foreign.copy.upload(host);
@@ -33,7 +35,7 @@ void Operands::commit() {
       operand.mirror->device_changed();
     } else if (operand.copy.size() > 0) {
       const Logged logged(Event::vector_to_host);
-      operand.copy.download(operand.host);
+      operand.copy.download(as_reals(operand.host));
     }
     check(PetscObjectStateIncrease(as_object(operand.vector)));
   }
@@ -43,7 +45,7 @@ Operands::~Operands() {
   for (Opened& operand : opened_) {
     if (operand.mirror != nullptr) continue;
     static_cast<void>(operand.access == Access::read
-                          ? VecRestoreArrayRead(operand.vector, const_cast<const Scalar**>(&operand.host))
+                          ? VecRestoreArrayRead(operand.vector, const_cast<const PetscScalar**>(&operand.host))
                           : VecRestoreArray(operand.vector, &operand.host));
   }
 }
@@ -56,7 +58,7 @@ void check_split(Vec vector, PetscLayout layout) {
 
 void apply_through_vectors(const Scalar* from, Vec input, Vec output, Scalar* to,
                            const std::function<PetscErrorCode(Vec, Vec)>& apply) {
-  const std::size_t bytes = input->map->n * sizeof(Scalar);
+  const std::size_t bytes = input->map->n * sizeof(PetscScalar);
   {
     Operands operands;
     device().copy(operands.overwrite(input), from, bytes);

@@ -1,4 +1,5 @@
 // Device pointers for the vectors of one operation, whatever their type. Other types than sheaf go through the host.
+// A complex vector has two Scalars for each entry.
 #pragma once
 
 #include <array>
@@ -34,7 +35,7 @@ class Operands {
     Vec vector;
     Access access;
     VectorMirror* mirror;
-    Scalar* host;
+    PetscScalar* host;
     Array<Scalar> copy;
   };
   Scalar* open(Vec vector, Access access);

@@ -20,6 +20,7 @@ struct Runtime {
   std::shared_ptr<Device> device;
   std::shared_ptr<Device> cpu_beside_gpu;
   std::unique_ptr<VectorKernels> vector_kernels;
+  std::unique_ptr<ComplexVectorKernels> complex_kernels;
 };
 
 // Never destroyed at exit: a program that skips PetscFinalize() may have lost its GPU context by then.
@@ -145,6 +146,12 @@ VectorKernels& vector_kernels() {
   Runtime& state = runtime();
   if (!state.vector_kernels) state.vector_kernels = make_vector_kernels(device());
   return *state.vector_kernels;
+}
+
+ComplexVectorKernels& complex_kernels() {
+  Runtime& state = runtime();
+  if (!state.complex_kernels) state.complex_kernels = make_complex_vector_kernels(device());
+  return *state.complex_kernels;
 }
 
 bool gpu_aware_mpi() {

@@ -1,7 +1,7 @@
 // What the plugin keeps from one PetscInitialize() to its PetscFinalize(): the device, options and log events.
 #pragma once
 
-#include "kernels/dense/vector_kernels.hpp"
+#include "kernels/dense/complex_vector_kernels.hpp"
 #include "mpi/communicator.hpp"
 #include "plugin/errors.hpp"
 
@@ -15,6 +15,7 @@ Device& device();
 /// For one pass over this many entries of matrices, whose result the host needs: the CPU if they are too few for a GPU.
 Device& device_for(Offset entries);
 VectorKernels& vector_kernels();
+ComplexVectorKernels& complex_kernels();
 bool gpu_aware_mpi();
 
 /// The library's copy of an object's communicator. Collective the first time for each.

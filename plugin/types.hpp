@@ -30,7 +30,8 @@ void offer_matrix_products(Mat matrix);
 void withdraw_matrix_products(Mat matrix);
 
 bool is_sheaf_matrix(Mat matrix);
-/// The device copy of an aijsheaf matrix, brought up to date. Collective.
+/// The device copy of an aijsheaf matrix, brought up to date. It multiplies as the real form does, whose transpose is
+/// the Hermitian one. Collective.
 std::shared_ptr<DistributedMatrix> device_matrix(Mat matrix, bool transposed);
 
 }  // namespace sheaf::plugin

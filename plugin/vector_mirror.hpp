@@ -1,4 +1,4 @@
-// The device copy of a sheaf vector, and which of its two copies is current.
+// The device copy of a sheaf vector, and which of its two copies is current. Arrays hold the real form.
 #pragma once
 
 #include "kernels/backend/array.hpp"
@@ -38,7 +38,7 @@ class VectorMirror {
   explicit VectorMirror(Vec vector) : vector_(vector) {}
   bool is_exposed() const { return loans > 0 || placed || subvectors > 0; }
   Scalar* host() const { return *static_cast<Scalar**>(vector_->data); }
-  Index size() const { return vector_->map->n; }
+  Index size() const { return real_size(vector_->map); }
   void poison_host() const;
 
   Vec vector_;

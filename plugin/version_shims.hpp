@@ -8,11 +8,13 @@
 
 #include <type_traits>
 
-#include "kernels/backend/types.hpp"
 #include "plugin/petscsheaf.h"
+#include "plugin/scalars.hpp"
 
-static_assert(std::is_same_v<PetscScalar, sheaf::Scalar> && std::is_same_v<PetscInt, sheaf::Index>,
-              "Sheaf needs a PETSc with real double-precision scalars and 32-bit indices");
+#if PetscDefined(USE_DEBUG)
+// An optimised PETSc has none, and must get as far as being refused.
+#pragma weak petscstack
+#endif
 
 #if PETSC_VERSION_LT(3, 19, 0)
 #define PETSC_SUCCESS 0
