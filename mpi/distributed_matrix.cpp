@@ -1,10 +1,31 @@
 #include "mpi/distributed_matrix.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "kernels/backend/error.hpp"
 
 namespace sheaf {
+namespace {
+
+/// Of rows with two values an entry.
+Csr hermitian_transpose(CsrView matrix) {
+  check_row_starts(matrix);
+  check_columns(matrix);
+  std::vector<Scalar> places(matrix.entries());
+  std::iota(places.begin(), places.end(), 0);
+  const Scalar* parts = std::exchange(matrix.values, places.data());
+  Csr result = transpose(matrix);
+  places = std::exchange(result.values, std::vector<Scalar>(2 * places.size()));
+  for (std::size_t k = 0; k < places.size(); ++k) {
+    const Scalar* number = parts + 2 * static_cast<Offset>(places[k]);
+    result.values[2 * k] = number[0];
+    result.values[2 * k + 1] = -number[1];
+  }
+  return result;
+}
+
+}  // namespace
 
 Csr select_exports(const HaloPattern& pattern, Index owned_columns) {
   Csr selection;
@@ -37,11 +58,20 @@ void DistributedMatrix::with_halo(Index owned_columns, std::span<const Offset> g
                                   const std::function<void()>& work) {
   if (!ranks_.any(owned_columns != halo_columns_ || !std::ranges::equal(ghosts, ghosts_))) return ranks_.together(work);
   halo_columns_ = -1;
-  HaloPattern pattern(ranks_, owned_columns, ghosts);
+  // The parts of a complex number travel as two entries.
+  const int width = values_per_entry(options_.precision);
+  std::vector<Offset> parts;
+  Index owned_parts = 0;
+  ranks_.together([&] {
+    owned_parts = narrow(Offset{owned_columns} * width, "columns");
+    parts.resize(ghosts.size() * width);
+    for (Offset k = 0; k < std::ssize(parts); ++k) parts[k] = ghosts[k / width] * width + k % width;
+  });
+  HaloPattern pattern(ranks_, owned_parts, parts);
   ranks_.together([&] {
     halo_ = {*device_, std::move(pattern), options_.gpu_aware_mpi,
              options_.transposed ? DeviceHalo::Direction::to_owners : DeviceHalo::Direction::to_ghosts};
-    if (options_.transposed) collect_.assign(transpose(select_exports(halo_.pattern(), owned_columns)));
+    if (options_.transposed) collect_.assign(transpose(select_exports(halo_.pattern(), owned_parts)));
     ghosts_.assign(ghosts.begin(), ghosts.end());
     halo_columns_ = owned_columns;
     work();
@@ -57,7 +87,10 @@ void DistributedMatrix::check_halo(Index owned_columns, std::span<const Offset> 
 void DistributedMatrix::assign_local(const RowBlockView& block) {
   check_halo(block.owned.columns, block.ghosts);
   check_sizes(block);
-  if (options_.transposed) {
+  if (options_.transposed && options_.precision == Precision::complex) {
+    owned_.assign(hermitian_transpose(block.owned));
+    remote_.assign(hermitian_transpose(block.remote));
+  } else if (options_.transposed) {
     const std::uint64_t fingerprint = pattern_fingerprint(block);
     assign_local(to_device(*device_, block).view(), fingerprint == fingerprint_);
     fingerprint_ = fingerprint;
@@ -72,6 +105,9 @@ void DistributedMatrix::assign_local(const DeviceRowBlockView& block, bool same_
   check_halo(block.owned.columns, block.ghosts);
   check_sizes(
       RowBlockView{{block.owned.rows, block.owned.columns}, {block.remote.rows, block.remote.columns}, block.ghosts});
+  if (options_.transposed && options_.precision == Precision::complex) {
+    throw Error(Error::Cause::unsupported, "complex rows to be transposed must come from the host");
+  }
   fingerprint_.reset();
   const auto assign_part = [&](SparseMatrix& target, const DeviceCsrView& part, const Scalar* column_scales) {
     if (!options_.transposed) return target.assign(part, same_pattern, {scales.rows, column_scales});
@@ -94,7 +130,7 @@ void DistributedMatrix::add_off_rank_product(const Scalar* x, Scalar* y) {
 
 void DistributedMatrix::add_off_rank(const Product& product, const std::function<void()>& meanwhile) {
   if (options_.transposed) {
-    remote_.multiply(product.x, halo_.outgoing());
+    remote_.multiply({.x = product.x, .y = halo_.outgoing(), .conjugated = product.conjugated});
     halo_.exchange(meanwhile);
   } else {
     halo_.fetch_ghosts(product.x, meanwhile);
@@ -106,7 +142,8 @@ void DistributedMatrix::add_off_rank(const Product& product, const std::function
                  .addend = product.y,
                  .skip = product.skip,
                  .alpha = product.alpha,
-                 .scale = product.scale});
+                 .scale = product.scale,
+                 .conjugated = product.conjugated});
 }
 
 std::size_t DistributedMatrix::device_bytes() const {

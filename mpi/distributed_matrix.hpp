@@ -8,7 +8,8 @@
 namespace sheaf {
 
 struct DistributedOptions {
-  /// Products are with the transpose of the rows given.
+  /// Products are with the transpose of the rows given, which is the Hermitian one if they are complex. Those must
+  /// then come from the host.
   bool transposed = false;
   /// MPI is handed device memory. Otherwise ghosts are staged through pinned host memory.
   bool gpu_aware_mpi = false;

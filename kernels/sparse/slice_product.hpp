@@ -28,6 +28,8 @@ struct Product {
   /// Promises that the last work queued was a kernel, and no part of assigning this matrix. A GPU may then start a
   /// product in single precision while that kernel ends.
   bool follows_product = false;
+  /// Takes the conjugate of a complex matrix.
+  bool conjugated = false;
 
   SHEAF_INLINE bool is_skipped() const { return skip != nullptr && *skip != 0; }
 };
@@ -46,11 +48,23 @@ struct SlicedMatrix : SliceView {
   Scalar* ordered_x = nullptr;
   /// As SparseMatrix::Use::accumulate.
   bool accumulates = false;
+  /// The layout has no blocks, and each of its values, rows and columns has a real and an imaginary part.
+  bool is_complex = false;
 };
+
+/// Where a part of a complex value is stored: a CPU loads whole numbers, and a GPU's lanes load one part together.
+SHEAF_INLINE constexpr Offset complex_place(Cpu /*tag*/, Offset place, int part) { return 2 * place + part; }
+SHEAF_INLINE constexpr Offset complex_place(Gpu /*tag*/, Offset place, int part) {
+  return place + (place & -value_unit) + Offset{part} * value_unit;
+}
+
+/// As pack_slices(), for rows with two values an entry.
+void pack_complex_slices(Cpu, Device& device, const SliceView& layout, const SourceRows& rows, Scalar* into);
+void pack_complex_slices(Gpu, Device& device, const SliceView& layout, const SourceRows& rows, Scalar* into);
 
 inline constexpr int max_single_block_size = 3;
 
-/// A matrix with split rows, or in single precision, gives no dots.
+/// A matrix with split rows, in single precision or with complex values gives no dots.
 void multiply_slices(Cpu, Device& device, const SlicedMatrix& matrix, Product product);
 void multiply_slices(Gpu, Device& device, const SlicedMatrix& matrix, Product product);
 
@@ -104,7 +118,13 @@ SHEAF_INLINE void finish_row(const SlicedMatrix& matrix, const Product& product,
 }
 
 SHEAF_INLINE void reorder_x(const SlicedMatrix& matrix, const Scalar* x, Offset column) {
-  matrix.ordered_x[column] = x[matrix.column_order[column]];
+  const Offset from = matrix.column_order[column];
+  if (matrix.is_complex) {
+    matrix.ordered_x[2 * column] = x[2 * from];
+    matrix.ordered_x[2 * column + 1] = x[2 * from + 1];
+  } else {
+    matrix.ordered_x[column] = x[from];
+  }
 }
 
 }  // namespace sheaf

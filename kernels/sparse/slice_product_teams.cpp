@@ -14,14 +14,18 @@ bool last_piece_adds(const SlicedMatrix& matrix) { return matrix.piece_count > 0
 
 /// For one group of lanes. The order of the sum is fixed.
 SHEAF_TEAM_INLINE void add_pieces(const gpu::Team& team, const SlicedMatrix& matrix, const Product& product,
-                                  Index index) {
+                                  Index index, Offset width) {
   const int lane = team.rank() % lanes;
   const Index end = matrix.piece_starts[index + 1];
-  Scalar sum = 0;
-  for (Index k = matrix.piece_starts[index] + lane; k < end; k += lanes) sum += gpu::load_fresh(matrix.piece_sums + k);
-  sum = team.sum_lanes<lanes>(sum);
-  std::array<Scalar, 2> unused{};
-  if (lane == 0) finish_row<false>(matrix, product, matrix.row_at(matrix.lane_rows + index), sum, unused);
+  for (int i = 0; i < width; ++i) {
+    Scalar sum = 0;
+    for (Index k = matrix.piece_starts[index] + lane; k < end; k += lanes) {
+      sum += gpu::load_fresh(matrix.piece_sums + k * width + i);
+    }
+    sum = team.sum_lanes<lanes>(sum);
+    std::array<Scalar, 2> unused{};
+    if (lane == 0) finish_row<false>(matrix, product, matrix.row_at(matrix.lane_rows + index) * width + i, sum, unused);
+  }
 }
 
 /// Each costs registers, so a kernel has at most one. A bare kernel also lacks the weights, and rows spread over lanes.
@@ -32,7 +36,7 @@ bool is_bare(const SlicedMatrix& matrix, const Product& product) {
          product.scale == nullptr;
 }
 
-template <class Value, int Block, Extra With>
+template <class Value, int Block, Extra With, bool Complex = false>
 struct MultiplySlices {
   SlicedMatrix matrix;
   const Value* all_values;
@@ -41,36 +45,47 @@ struct MultiplySlices {
   /// Single precision serves multigrid, whose products are chained, short and seldom plain.
   static constexpr bool is_single = std::is_same_v<Value, float>;
   /// Steps whose loads are all issued before any is used.
-  static constexpr int batch = Block == 1 ? 8 : Block == 2 || is_single ? 2 : 1;
-  using Sums = std::array<Scalar, Block>;
+  static constexpr int batch = Complex ? 4 : Block == 1 ? 8 : Block == 2 || is_single ? 2 : 1;
+  static constexpr int parts = Complex ? 2 : 1;
+  /// A lane's share of y, and of each step.
+  static constexpr int width = Block * parts;
+  static constexpr int step_values = Block * width;
+  using Sums = std::array<Scalar, width>;
+
+  SHEAF_TEAM_INLINE const Value* value_at(Offset place) const {
+    return all_values + (Complex ? complex_place(Gpu{}, place, 0) : place);
+  }
 
   template <class Column, class Decode = std::identity>
   SHEAF_TEAM_INLINE Sums sum_steps(const Value* values, int steps, const Column& column,
                                    const Decode& decode = {}) const {
     Sums sums{};
-    for (int first = 0; first < steps; first += batch, values += batch * Block * Block * lanes) {
+    for (int first = 0; first < steps; first += batch, values += batch * step_values * lanes) {
       Index columns[batch];
-      Value entries[batch][Block * Block];
-      Scalar x[batch][Block];
+      Value entries[batch][step_values];
+      Scalar x[batch][width];
       SHEAF_UNROLL
       for (int k = 0; k < batch; ++k) {
         const bool within = first + k < steps;
         columns[k] = within ? column(first + k) : 0;
         SHEAF_UNROLL
-        for (int e = 0; e < Block * Block; ++e) {
-          entries[k][e] = within ? gpu::load_once(values + (k * Block * Block + e) * lanes) : 0;
+        for (int e = 0; e < step_values; ++e) {
+          const int place = k * step_values * lanes + e * (Complex ? value_unit : lanes);
+          entries[k][e] = within ? gpu::load_once(values + place) : 0;
         }
       }
       SHEAF_UNROLL
       for (int k = 0; k < batch; ++k) {
         SHEAF_UNROLL
-        for (int j = 0; j < Block; ++j) x[k][j] = first + k < steps ? product.x[decode(columns[k]) * Block + j] : 0;
+        for (int j = 0; j < width; ++j) x[k][j] = first + k < steps ? product.x[decode(columns[k]) * width + j] : 0;
       }
       SHEAF_UNROLL
       for (int k = 0; k < batch; ++k) {
         SHEAF_UNROLL
-        for (int e = 0; e < Block * Block; ++e) {
-          sums[e / Block] += entries[k][e] * (entries[k][e] != 0 ? x[k][e % Block] : 0);
+        for (int e = 0; e < width * width; ++e) {
+          Value entry = entries[k][Complex ? (e == 1 || e == 2) : e];
+          if (Complex && e == (product.conjugated ? 2 : 1)) entry = -entry;
+          sums[e / width] += entry * (entry != 0 ? x[k][e % width] : 0);
         }
       }
     }
@@ -78,7 +93,7 @@ struct MultiplySlices {
   }
 
   SHEAF_TEAM_INLINE Sums multiply(const Slice& slice, int lane) const {
-    const Value* values = all_values + Offset{slice.first_value} * value_unit + lane;
+    const Value* values = value_at(Offset{slice.first_value} * value_unit + lane);
     if (Block == 1 && slice.kind == SliceKind::diagonals) {
       const Index* offsets = matrix.table + slice.first_index;
       return sum_steps(values, slice.steps, [&](int step) { return slice.base + lane + offsets[step]; });
@@ -105,24 +120,25 @@ struct MultiplySlices {
   /// scattered that it needs 32-bit columns, the cache is better spent on x.
   SHEAF_TEAM_INLINE void prefetch(const Slice& slice, int lane) const {
     if (Block > 1 || (slice.kind != SliceKind::short_columns && slice.kind != SliceKind::windows)) return;
-    const auto fetch = [&](const auto* data) {
+    const auto fetch = [&](const auto* data, int per_step) {
       constexpr int per_line = 128 / sizeof *data;
-      for (int k = batch * lanes + lane * per_line; k < slice.steps * lanes; k += lanes * per_line)
+      for (int k = batch * per_step + lane * per_line; k < slice.steps * per_step; k += lanes * per_line)
         gpu::prefetch(data + k);
     };
-    fetch(all_values + Offset{slice.first_value} * value_unit);
-    fetch(matrix.short_indices + slice.first_index);
+    fetch(value_at(Offset{slice.first_value} * value_unit), parts * lanes);
+    fetch(matrix.short_indices + slice.first_index, lanes);
   }
 
-  SHEAF_TEAM_INLINE void finish_piece(const gpu::Team& team, Index piece, Scalar sum) const {
+  SHEAF_TEAM_INLINE void finish_piece(const gpu::Team& team, Index piece, const Sums& sums) const {
     const bool leads = team.rank() % lanes == 0;
-    if (leads) matrix.piece_sums[piece] = sum;
+    SHEAF_UNROLL
+    for (int i = 0; i < parts && leads; ++i) matrix.piece_sums[piece * parts + i] = sums[i];
     if (With != Extra::adding_pieces) return;
     const Index owner = matrix.piece_owners[piece];
     const Index pieces = matrix.piece_starts[owner + 1] - matrix.piece_starts[owner];
     if (!team.any_lane(leads && gpu::arrives_last(matrix.arrivals + owner, pieces))) return;
     team.lane_barrier();
-    add_pieces(team, matrix, product, owner);
+    add_pieces(team, matrix, product, owner, parts);
   }
 
   SHEAF_TEAM_INLINE void run_slice(const gpu::Team& team, Index index, std::array<Scalar, 2>& dots) const {
@@ -143,18 +159,21 @@ struct MultiplySlices {
     Sums sums = multiply(slice, lane);
     if (is_one_row) {
       gpu::combine_lanes<lanes>(team, sums);
-      if (With != Extra::dots && slice.kind == SliceKind::row_piece) finish_piece(team, slice.base, sums[0]);
+      if (With != Extra::dots && slice.kind == SliceKind::row_piece) finish_piece(team, slice.base, sums);
     } else {
-      for (int distance = 1; distance < spread; distance *= 2) sums[0] += team.shuffle_xor(sums[0], distance);
+      for (int distance = 1; distance < spread; distance *= 2) {
+        SHEAF_UNROLL
+        for (int i = 0; i < parts; ++i) sums[i] += team.shuffle_xor(sums[i], distance);
+      }
     }
     if (row < 0) return;
     SHEAF_UNROLL
-    for (int i = 0; i < Block && With != Extra::bare; ++i) {
-      if (!loads_terms_first) terms = terms_of_row(product, Offset{row} * Block + i);
+    for (int i = 0; i < width && With != Extra::bare; ++i) {
+      if (!loads_terms_first) terms = terms_of_row(product, Offset{row} * width + i);
       sums[i] = terms.result(matrix, product, sums[i]);
     }
     SHEAF_UNROLL
-    for (int i = 0; i < Block; ++i) store_row<With == Extra::dots>(product, Offset{row} * Block + i, sums[i], dots);
+    for (int i = 0; i < width; ++i) store_row<With == Extra::dots>(product, Offset{row} * width + i, sums[i], dots);
   }
 
   /// A plain product balances best with a group for each slice; dots need few teams, to leave few partial sums.
@@ -220,6 +239,12 @@ void launch_full(Device& device, const SlicedMatrix& matrix, const Product& prod
                                 MultiplySlices<Scalar, Block, Extra::none>{matrix, matrix.values.full, product});
 }
 
+template <Extra With>
+void launch_complex(Device& device, const SlicedMatrix& matrix, const Product& product) {
+  gpu::launch_teams<small_team, 8>(device, label, group_for_each_slice(matrix),
+                                   MultiplySlices<Scalar, 1, With, true>{matrix, matrix.values.full, product});
+}
+
 }  // namespace
 
 void multiply_slices(Gpu /*tag*/, Device& device, const SlicedMatrix& matrix, Product product) {
@@ -227,7 +252,10 @@ void multiply_slices(Gpu /*tag*/, Device& device, const SlicedMatrix& matrix, Pr
       device, "sheaf::spmv::reorder", matrix.ordered_columns,
       SHEAF_LAMBDA(Offset column) { reorder_x(matrix, product.x, column); });
   if (matrix.ordered_columns > 0) product.x = matrix.ordered_x;
-  if (matrix.values.single != nullptr) {
+  if (matrix.is_complex) {
+    (last_piece_adds(matrix) ? launch_complex<Extra::adding_pieces> : launch_complex<Extra::none>)(device, matrix,
+                                                                                                   product);
+  } else if (matrix.values.single != nullptr) {
     with_constant<1, max_single_block_size>(matrix.block_size,
                                             [&]<int Block>() { launch_single<Block>(device, matrix, product); });
   } else {
@@ -239,7 +267,9 @@ void multiply_slices(Gpu /*tag*/, Device& device, const SlicedMatrix& matrix, Pr
       device, "sheaf::spmv::split_rows", {divide_up(matrix.split_rows, gpu::loop_groups), gpu::loop_threads},
       SHEAF_LAMBDA(const gpu::Team& team) {
         const Index index = team.index() * gpu::loop_groups + team.rank() / lanes;
-        if (index < matrix.split_rows && !product.is_skipped()) add_pieces(team, matrix, product, index);
+        if (index < matrix.split_rows && !product.is_skipped()) {
+          add_pieces(team, matrix, product, index, matrix.is_complex ? 2 : 1);
+        }
       });
 }
 

@@ -1,5 +1,6 @@
 // Moves a matrix's values into its slices. Each lane finds its entries from the row starts, so no map is kept.
 #include "kernels/sparse/slice_crew.hpp"
+#include "kernels/sparse/slice_product.hpp"
 
 namespace sheaf {
 namespace {
@@ -7,14 +8,16 @@ namespace {
 using Crew = backend::SliceCrew;
 constexpr int height = Crew::height;
 
-/// If Plain, there are no scales, and values keep their precision.
-template <int Block, bool Plain>
+/// If Plain, there are no scales, and values keep their precision. If Complex, it moves one part of each.
+template <int Block, bool Plain, bool Complex = false>
 struct PackSlice {
   SliceView layout;
   SourceRows rows;
   Scales scales;
   SliceValues into;
+  int part = 0;
 
+  SHEAF_TEAM_INLINE Scalar value(Offset k) const { return rows.values[Complex ? 2 * k + part : k]; }
   SHEAF_TEAM_INLINE bool takes(Index row) const { return row < 0 || (row >= rows.first_row && row < rows.end_row); }
 
   SHEAF_TEAM_INLINE static Scalar factor(const Scalar* factors, Index at) {
@@ -25,7 +28,7 @@ struct PackSlice {
     if (!Plain && into.single != nullptr) {
       into.single[place] = static_cast<float>(number);
     } else {
-      into.full[place] = number;
+      into.full[Complex ? complex_place(Backend{}, place, part) : place] = number;
     }
   }
 
@@ -47,7 +50,7 @@ struct PackSlice {
     if (row >= 0) {
       merge_block_row<Block>(
           rows.row_starts, rows.column_indices, rows.first_entry, row,
-          [&](int i, int j, Index k) { entries[i * Block + j] += rows.values[k]; }, store_block);
+          [&](int i, int j, Index k) { entries[i * Block + j] += value(k); }, store_block);
     }
     for (; place < end; place += height) store(place, 0);
   }
@@ -67,7 +70,7 @@ struct PackSlice {
       const auto copy = [&](const auto& factor_at) {
         SHEAF_UNROLL_BY(2)
         for (Offset step = 0, k = first; step < count; ++step, k += own.stride) {
-          store(place + step * height, Plain ? rows.values[k] : rows.values[k] * factor_at(k));
+          store(place + step * height, Plain ? value(k) : value(k) * factor_at(k));
         }
       };
       scales_columns ? copy([&](Offset k) { return row_factor * scales.columns[rows.column_indices[k]]; })
@@ -87,7 +90,7 @@ struct PackSlice {
         entries[k] = is_stored ? first + taken++ * own.stride : -1;
       }
       SHEAF_UNROLL
-      for (int k = 0; k < batch; ++k) numbers[k] = entries[k] >= 0 ? rows.values[entries[k]] : 0;
+      for (int k = 0; k < batch; ++k) numbers[k] = entries[k] >= 0 ? value(entries[k]) : 0;
       if (scales_columns) {
         SHEAF_UNROLL
         for (int k = 0; k < batch; ++k) {
@@ -123,7 +126,7 @@ struct PackSlice {
       SHEAF_UNROLL
       for (int lane = 0; lane < Crew::own_lanes; ++lane) {
         const Index k = firsts[lane] + step;
-        numbers[lane] = rows.values[k];
+        numbers[lane] = value(k);
         if (!Plain)
           numbers[lane] *= row_factors[lane] * (scales.columns != nullptr ? scales.columns[rows.column_indices[k]] : 1);
       }
@@ -149,6 +152,14 @@ struct PackSlice {
   }
 };
 
+struct PackBothParts {
+  PackSlice<1, true, true> one;
+
+  SHEAF_TEAM_INLINE void operator()(const Crew& crew, Index index) const {
+    for (auto each = one; each.part < 2; ++each.part) each(crew, index);
+  }
+};
+
 template <int Block, bool Plain>
 void pack(Device& device, const PackSlice<Block, Plain>& body) {
   backend::for_each_slice(device, "sheaf::spmv::pack", body.layout.slice_count, body);
@@ -164,6 +175,11 @@ void pack_slices(Backend /*tag*/, Device& device, const SliceView& layout, const
   with_constant<1, max_block_size>(layout.block_size, [&]<int Block>() {
     pack(device, PackSlice<Block, false>{layout, rows, scales, into});
   });
+}
+
+void pack_complex_slices(Backend /*tag*/, Device& device, const SliceView& layout, const SourceRows& rows,
+                         Scalar* into) {
+  backend::for_each_slice(device, "sheaf::spmv::pack", layout.slice_count, PackBothParts{{layout, rows, {}, {into}}});
 }
 
 }  // namespace sheaf

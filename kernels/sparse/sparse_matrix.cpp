@@ -51,6 +51,9 @@ void SparseMatrix::assign(const CsrView& matrix) {
 
 void SparseMatrix::assign(const DeviceCsrView& matrix, bool same_pattern, const Scales& scales) {
   if (matrix.entries > 0 && matrix.values == nullptr) reject("a matrix for products needs values");
+  if (precision_ == Precision::complex && (scales.rows != nullptr || scales.columns != nullptr)) {
+    reject("a complex matrix for products takes no scales");
+  }
   const std::array sizes{matrix.rows, matrix.columns, matrix.entries};
   if (same_pattern && sizes_ && sizes != sizes_) reject("a matrix that was to keep its pattern has other sizes");
   if (!same_pattern || !sizes_) {
@@ -70,6 +73,7 @@ void SparseMatrix::plan(const DeviceCsrView& pattern, const CsrView* host) {
   ++inspections_;
   const bool is_single = precision_ == Precision::single;
   SliceOptions options{use_ == Use::accumulate, is_single ? max_single_block_size : max_block_size};
+  if (precision_ == Precision::complex) options.largest_block = 1;
   SliceLayout& layout = storage_.layout;
   const auto lay_out = [&](const DeviceCsrView& given) {
     layout = on_backend(device, [&](auto tag) { return inspect(tag, device, given, options); });
@@ -95,18 +99,19 @@ void SparseMatrix::plan(const DeviceCsrView& pattern, const CsrView* host) {
   options.row_order = rows.data();
   lay_out(given);
   storage_.column_order = {device, "sheaf::spmv::column_order", order.columns};
-  storage_.ordered_x = {device, "sheaf::spmv::ordered_x", order.columns.size()};
+  storage_.ordered_x = {device, "sheaf::spmv::ordered_x", order.columns.size() * values_per_entry(precision_)};
 }
 
 void SparseMatrix::allocate_values() {
   Device& device = *device_;
   const SliceLayout& layout = storage_.layout;
+  const std::size_t width = values_per_entry(precision_);
   if (precision_ == Precision::single) {
     storage_.single_values = {device, "sheaf::spmv::values", std::size_t(layout.value_count)};
   } else {
-    storage_.values = {device, "sheaf::spmv::values", std::size_t(layout.value_count)};
+    storage_.values = {device, "sheaf::spmv::values", layout.value_count * width};
   }
-  storage_.piece_sums = {device, "sheaf::spmv::piece_sums", std::size_t(layout.view.piece_count)};
+  storage_.piece_sums = {device, "sheaf::spmv::piece_sums", layout.view.piece_count * width};
   storage_.arrivals = {device, "sheaf::spmv::arrivals", std::vector<Index>(layout.view.split_rows)};
   view_ = {layout.view,
            {storage_.values.data(), storage_.single_values.data()},
@@ -116,12 +121,16 @@ void SparseMatrix::allocate_values() {
            storage_.column_order.data(),
            static_cast<Index>(storage_.column_order.size()),
            storage_.ordered_x.data(),
-           use_ == Use::accumulate};
+           use_ == Use::accumulate,
+           precision_ == Precision::complex};
 }
 
 void SparseMatrix::pack(const SourceRows& rows, const Scales& scales) {
   if (storage_.layout.value_count == 0) return;
-  on_backend(*device_, [&](auto tag) { pack_slices(tag, *device_, view_, rows, scales, view_.values); });
+  on_backend(*device_, [&](auto tag) {
+    view_.is_complex ? pack_complex_slices(tag, *device_, view_, rows, view_.values.full)
+                     : pack_slices(tag, *device_, view_, rows, scales, view_.values);
+  });
 }
 
 /// Passes the rows through a buffer, a part at a time, so that the device never holds a second whole copy.
@@ -129,6 +138,7 @@ void SparseMatrix::upload_values(const CsrView& matrix, const Index* row_starts)
   Device& device = *device_;
   const Offset part = std::max<Offset>(matrix.entries() / 8, 16 * slice_concurrency(device) + 4096);
   const int block = view_.block_size;
+  const std::size_t width = values_per_entry(precision_);
   // Columns place the entries of blocks and diagonals; other entries go by position.
   const bool needs_columns = block > 1 || storage_.layout.table.size() > 0;
   Array<Index> columns;
@@ -138,13 +148,13 @@ void SparseMatrix::upload_values(const CsrView& matrix, const Index* row_starts)
     end = static_cast<Index>(std::lower_bound(starts + first, starts + matrix.rows, starts[first] + part) - starts);
     end = round_up(end, block);
     const std::size_t count = starts[end] - starts[first];
-    if (values.size() < count) {
+    if (values.size() < count * width) {
       const std::size_t room = end < matrix.rows ? count + count / 16 : count;
-      values = {device, "sheaf::spmv::arriving_values", room};
+      values = {device, "sheaf::spmv::arriving_values", room * width};
       columns = {device, "sheaf::spmv::arriving_columns", needs_columns ? room : 0};
     }
     if (needs_columns) device.copy(columns.data(), matrix.column_indices + starts[first], count * sizeof(Index));
-    device.copy(values.data(), matrix.values + starts[first], count * sizeof(Scalar));
+    device.copy(values.data(), matrix.values + starts[first] * width, count * width * sizeof(Scalar));
     pack({row_starts, first, end, starts[first], columns.data(), values.data()});
   }
   device.fence();

@@ -8,7 +8,14 @@
 namespace sheaf {
 
 /// In which a matrix's values are stored. Vectors and sums are always Scalars.
-enum class Precision { full, single };
+enum class Precision {
+  full,
+  single,
+  /// Each entry has two values, its real and imaginary parts, and so has each row of a vector. It takes no Scales.
+  complex,
+};
+
+constexpr int values_per_entry(Precision precision) { return precision == Precision::complex ? 2 : 1; }
 
 /// A stored zero contributes nothing to a product, even where x is not finite.
 class SparseMatrix {
