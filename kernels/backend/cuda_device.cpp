@@ -1,194 +1,29 @@
-#include "kernels/backend/cuda_device.hpp"
-
-#include <cuda.h>
-
-#include <atomic>
-#include <vector>
-
-#include "kernels/backend/cuda_staging_device.hpp"
-#include "kernels/backend/error.hpp"
+// The GPU of the direct CUDA launcher.
 #include "kernels/backend/open.hpp"
-#include "kernels/backend/team.hpp"
+#include "kernels/backend/stream_device.hpp"
 
 namespace sheaf {
-namespace gpu {
-
-void check_cuda(cudaError_t status, const char* what) {
-  if (status != cudaSuccess) throw Error(Error::Cause::device, std::string(what) + ": " + cudaGetErrorString(status));
-}
-
 namespace {
 
 __global__ void probe() {}
 
-/// Queues a write of, or a wait for, a word of pinned memory. The driver is found at run time, as a node may have none.
-void queue_word_operation(const char* name, cudaStream_t stream, void* word, std::uint32_t value, unsigned flags) {
-  decltype(&cuStreamWriteValue32) operation = nullptr;
-  void** address = reinterpret_cast<void**>(&operation);
-#if CUDART_VERSION >= 13000
-  check_cuda(cudaGetDriverEntryPointByVersion(name, address, 12000, cudaEnableDefault), name);
-#else
-  check_cuda(cudaGetDriverEntryPoint(name, address, cudaEnableDefault), name);
-#endif
-  check_cuda(static_cast<cudaError_t>(operation(stream, reinterpret_cast<CUdeviceptr>(word), value, flags)), name);
-}
-
-struct Graph {
-  std::shared_ptr<void> executable;
-  std::vector<std::function<void()>> relays;
-};
-
-class CudaDevice final : public CudaStagingDevice {
- public:
-  CudaDevice(int ordinal, DeviceProperties properties, int copy_threads, std::uint64_t kept_bytes)
-      : CudaStagingDevice(std::move(properties), copy_threads), ordinal_(ordinal) {
-    // A blocking stream, so that it is ordered with what the application puts on the default one.
-    check_cuda(cudaStreamCreate(&stream_), "creating a stream");
-    cudaMemPoolProps pool = {};
-    pool.allocType = cudaMemAllocationTypePinned;
-    pool.location = {cudaMemLocationTypeDevice, ordinal};
-    check_cuda(cudaMemPoolCreate(&pool_, &pool), "creating a memory pool");
-    check_cuda(cudaMemPoolSetAttribute(pool_, cudaMemPoolAttrReleaseThreshold, &kept_bytes), "sizing the memory pool");
-    check_cuda(cudaMallocHost(&turn_, sizeof *turn_), "pinning a flag");
-    turn_->store(devices_turn);
-  }
-  ~CudaDevice() override {
-    close();
-    free_buffers();
-    cudaStreamSynchronize(stream_);
-    cudaFreeHost(turn_);
-    cudaMemPoolDestroy(pool_);
-    cudaStreamDestroy(stream_);
-  }
-
-  cudaStream_t stream() const {
-    check_cuda(cudaSetDevice(ordinal_), "selecting the GPU");
-    return stream_;
-  }
-
-  void fence() override { check_cuda(cudaStreamSynchronize(stream_), "waiting for the GPU"); }
-
-  void replay(Recording& recording, const std::function<void()>& launches) override {
-    if (recording_) return launches();  // They become part of the recording that is being made.
-    if (!recording) recording = record(launches);
-    const Graph& graph = *static_cast<Graph*>(recording.get());
-    check_cuda(cudaGraphLaunch(static_cast<cudaGraphExec_t>(graph.executable.get()), stream()), "replaying launches");
-    for (const auto& relay : graph.relays) {
-      wait_for_turn();
-      relay();
-      turn_->store(devices_turn);
-    }
-  }
-
-  // Only a graph may wait for the host. Any other launch can block, to load its kernel, and would never return.
-  void relay(const std::function<void()>& start, const std::function<void()>& meanwhile,
-             const std::function<void()>& finish) override {
-    if (!recording_) return Device::relay(start, meanwhile, finish);
-    queue_word_operation("cuStreamWriteValue32", stream_, turn_, hosts_turn, CU_STREAM_WRITE_VALUE_DEFAULT);
-    meanwhile();
-    queue_word_operation("cuStreamWaitValue32", stream_, turn_, devices_turn, CU_STREAM_WAIT_VALUE_EQ);
-    recording_->relays.emplace_back([=] {
-      start();
-      finish();
-    });
-  }
-
- private:
-  enum Turn : std::uint32_t { devices_turn, hosts_turn };
-
-  Route route(const void* to, const void* from) const override {
-    return recording_ ? Route::direct : CudaStagingDevice::route(to, from);
-  }
-
-  void copy_directly(void* to, const void* from, std::size_t bytes) override {
-    check_cuda(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream()), "copying");
-  }
-
-  void wait_for_turn() const {
-    for (unsigned spins = 1; turn_->load() != hosts_turn; ++spins) {
-      const cudaError_t status = spins % (1 << 20) == 0 ? cudaStreamQuery(stream_) : cudaErrorNotReady;
-      if (status != cudaErrorNotReady) check_cuda(status, "waiting for the GPU");
-    }
-  }
-
-  Recording record(const std::function<void()>& launches) {
-    cudaGraph_t graph = nullptr;
-    check_cuda(cudaStreamBeginCapture(stream(), cudaStreamCaptureModeThreadLocal), "recording launches");
-    recording_ = std::make_shared<Graph>();
-    try {
-      launches();
-    } catch (...) {
-      recording_.reset();
-      if (cudaStreamEndCapture(stream_, &graph) == cudaSuccess) cudaGraphDestroy(graph);
-      throw;
-    }
-    const std::shared_ptr<Graph> recorded = std::move(recording_);
-    check_cuda(cudaStreamEndCapture(stream_, &graph), "recording launches");
-    const std::shared_ptr<void> owner(graph, cudaGraphDestroy);
-    cudaGraphExec_t executable = nullptr;
-    check_cuda(cudaGraphInstantiateWithFlags(&executable, graph, 0), "preparing recorded launches");
-    recorded->executable = {executable, cudaGraphExecDestroy};
-    return recorded;
-  }
-
-  void* obtain(const char* label, std::size_t bytes, Memory memory) override {
-    void* pointer = nullptr;
-    const cudaStream_t queue = stream();
-    const cudaError_t status = memory == Memory::device   ? cudaMallocFromPoolAsync(&pointer, bytes, pool_, queue)
-                               : memory == Memory::pinned ? cudaMallocHost(&pointer, bytes)
-                                                          : cudaMalloc(&pointer, bytes);
-    cudaGetLastError();  // A failed allocation must not be reported again by the next launch.
-    if (status == cudaErrorMemoryAllocation) return nullptr;
-    check_cuda(status, label);
-    return pointer;
-  }
-
-  void give_back(void* pointer, Memory memory) noexcept override {
-    if (memory == Memory::device) {
-      cudaFreeAsync(pointer, stream_);
-      return;
-    }
-    cudaStreamSynchronize(stream_);
-    memory == Memory::pinned ? cudaFreeHost(pointer) : cudaFree(pointer);
-  }
-
-  int ordinal_;
-  cudaStream_t stream_ = nullptr;
-  cudaMemPool_t pool_ = nullptr;
-  /// Set while launches are being recorded.
-  std::shared_ptr<Graph> recording_;
-  std::atomic<Turn>* turn_ = nullptr;
-};
-
 }  // namespace
-
-cudaStream_t cuda_stream(Device& device) { return static_cast<CudaDevice&>(device).stream(); }
-
-}  // namespace gpu
 
 std::shared_ptr<Device> open_gpu(const DeviceRequest& request, std::string& why_not) {
   int count = 0;
   cudaFuncAttributes attributes;
   cudaError_t status = cudaGetDeviceCount(&count);
-  const int ordinal = count > 0 ? request.node_rank % count : 0;
-  if (status == cudaSuccess) status = cudaSetDevice(ordinal);
+  if (status == cudaSuccess) status = cudaSetDevice(count > 0 ? request.node_rank % count : 0);
   // This fails on a GPU that the build has no code for.
-  if (status == cudaSuccess) status = cudaFuncGetAttributes(&attributes, gpu::probe);
+  if (status == cudaSuccess) status = cudaFuncGetAttributes(&attributes, probe);
   if (status != cudaSuccess) {
     why_not = std::string("CUDA reports: ") + cudaGetErrorString(status);
     cudaGetLastError();
     return nullptr;
   }
+  std::shared_ptr<Device> device = gpu::open_stream_device(request, "CUDA");
   start_kokkos(request);  // Plans are packed on its host threads.
-  cudaDeviceProp card;
-  gpu::check_cuda(cudaGetDeviceProperties(&card, ordinal), "describing the GPU");
-  // Freed memory is kept up to this, since mapping it again costs about as much as a product that fills it.
-  const std::uint64_t kept_bytes = card.totalGlobalMem / 16 / divide_up(request.node_ranks, count);
-  return std::make_shared<gpu::CudaDevice>(
-      ordinal,
-      DeviceProperties{DeviceKind::gpu, card.name + std::string(" (CUDA)"), gpu::lanes, card.multiProcessorCount,
-                       request.poison, card.name, card.sharedMemPerBlockOptin},
-      copy_thread_count(request), kept_bytes);
+  return device;
 }
 
 }  // namespace sheaf

@@ -9,14 +9,14 @@ namespace sheaf::gpu {
 
 /// Lets an early launch after this one start.
 SHEAF_TEAM_INLINE void admit_next_launch() {
-#if defined(SHEAF_GPU_CUDA) && __CUDA_ARCH__ >= 900
+#if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
 
 /// In an early launch a thread calls this before it writes, or reads what the chain writes. Some thread always must.
 SHEAF_TEAM_INLINE void await_earlier_launches() {
-#if defined(SHEAF_GPU_CUDA) && __CUDA_ARCH__ >= 900
+#if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 }
@@ -38,10 +38,14 @@ class LaunchChain {
   }
 
  private:
-#ifdef SHEAF_GPU_CUDA
+#ifndef SHEAF_GPU_EMULATED
   template <int MaxThreads, int MinTeams, class Body>
   bool launch_early(const char* label, TeamShape shape, const Body& body) {
+#ifdef SHEAF_GPU_KOKKOS
+    const auto kernel = TeamKernel<MaxThreads, MinTeams, Body>::function();
+#else
     const auto kernel = run_teams<MaxThreads, MinTeams, Body>;
+#endif
     // Code that was compiled for an older GPU does not wait, whatever it runs on. Graphs need CUDA 12.3 for it.
     static const bool waits = [&] {
       cudaFuncAttributes attributes{};
@@ -54,9 +58,13 @@ class LaunchChain {
     cudaLaunchAttribute early{};
     early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     early.val.programmaticStreamSerializationAllowed = 1;
+#ifdef SHEAF_GPU_KOKKOS
+    TeamKernel<MaxThreads, MinTeams, Body>::launch_by_cuda(device_, label, shape, body, {&early, 1});
+#else
     const cudaLaunchConfig_t configuration{
         dim3(shape.teams), dim3(shape.threads), shape.scratch_bytes, cuda_stream(device_), &early, 1};
     check_cuda(cudaLaunchKernelEx(&configuration, kernel, body), label);
+#endif
     return true;
   }
 #else

@@ -19,18 +19,11 @@ namespace {
 /// Calls algorithm(workspace, bytes, stream) once to learn the bytes, and once to run.
 template <class Algorithm>
 void run_cub(Device& device, const Algorithm& algorithm) {
-#ifdef SHEAF_GPU_CUDA
   const cudaStream_t stream = gpu::cuda_stream(device);
-#else
-  const cudaStream_t stream = Kokkos::Cuda().cuda_stream();
-#endif
-  const auto check = [](cudaError_t status) {
-    if (status != cudaSuccess) throw Error(Error::Cause::device, std::string("sorting: ") + cudaGetErrorString(status));
-  };
   std::size_t bytes = 0;
-  check(algorithm(nullptr, bytes, stream));
+  gpu::check_cuda(algorithm(nullptr, bytes, stream), "sorting");
   const Array<char> workspace(device, "sheaf::sorting::workspace", bytes + 1);
-  check(algorithm(workspace.data(), bytes, stream));
+  gpu::check_cuda(algorithm(workspace.data(), bytes, stream), "sorting");
 }
 
 }  // namespace
