@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "kernels/backend/error.hpp"
+#include "kernels/backend/shared_card.hpp"
 #include "kernels/backend/staging_device.hpp"
 
 namespace sheaf::gpu {
@@ -34,7 +35,7 @@ struct Graph {
   std::vector<std::function<void()>> relays;
 };
 
-class StreamDevice final : public StagingDevice {
+class StreamDevice final : public StagingDevice, public SharedCard {
  public:
   StreamDevice(int ordinal, cudaStream_t borrowed, DeviceProperties properties, int copy_threads,
                std::uint64_t kept_bytes)
@@ -49,6 +50,7 @@ class StreamDevice final : public StagingDevice {
     pool.location = {cudaMemLocationTypeDevice, ordinal};
     check_cuda(cudaMemPoolCreate(&pool_, &pool), "creating a memory pool");
     check_cuda(cudaMemPoolSetAttribute(pool_, cudaMemPoolAttrReleaseThreshold, &kept_bytes), "sizing the memory pool");
+    check_cuda(cudaEventCreateWithFlags(&event_, cudaEventDisableTiming), "creating an event");
     check_cuda(cudaMallocHost(&turn_, sizeof *turn_), "pinning a flag");
     turn_->store(devices_turn);
   }
@@ -57,6 +59,7 @@ class StreamDevice final : public StagingDevice {
     free_buffers();
     cudaStreamSynchronize(stream_);
     cudaFreeHost(turn_);
+    cudaEventDestroy(event_);
     cudaMemPoolDestroy(pool_);
     if (owns_stream_) cudaStreamDestroy(stream_);
   }
@@ -69,6 +72,10 @@ class StreamDevice final : public StagingDevice {
   }
 
   void fence() override { check_cuda(cudaStreamSynchronize(stream_), "waiting for the GPU"); }
+
+  int card() const override { return ordinal_; }
+  void follow(void* other) override { order(static_cast<cudaStream_t>(other), stream_); }
+  void precede(void* other) override { order(stream_, static_cast<cudaStream_t>(other)); }
 
   void replay(Recording& recording, const std::function<void()>& launches) override {
     if (recording_) return launches();  // They become part of the recording that is being made.
@@ -97,6 +104,13 @@ class StreamDevice final : public StagingDevice {
 
  private:
   enum Turn : std::uint32_t { devices_turn, hosts_turn };
+
+  /// The device's stream is a blocking one, so CUDA already orders it with the default stream.
+  void order(cudaStream_t first, cudaStream_t second) {
+    if (first == nullptr || second == nullptr) return;
+    check_cuda(cudaEventRecord(event_, first), "ordering two streams");
+    check_cuda(cudaStreamWaitEvent(second, event_), "ordering two streams");
+  }
 
   Route route(const void* to, const void* from) const override {
     if (recording_) return Route::direct;
@@ -169,6 +183,7 @@ class StreamDevice final : public StagingDevice {
   bool owns_stream_;
   cudaStream_t stream_;
   cudaMemPool_t pool_ = nullptr;
+  cudaEvent_t event_ = nullptr;
   /// Set while launches are being recorded.
   std::shared_ptr<Graph> recording_;
   std::atomic<Turn>* turn_ = nullptr;
