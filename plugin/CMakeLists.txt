@@ -40,6 +40,7 @@ add_library(sheaf SHARED
     matrix_transpose.cpp
     matrix_type.cpp
     operands.cpp
+    petsc_gpu.cpp
     preconditioner.cpp
     register.cpp
     richardson.cpp

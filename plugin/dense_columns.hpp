@@ -2,11 +2,13 @@
 #pragma once
 
 #include "kernels/backend/array.hpp"
+#include "plugin/petsc_gpu.hpp"
 #include "plugin/runtime.hpp"
 
 namespace sheaf::plugin {
 
-/// A const Value is only read. Nothing is copied until that is asked for, and never if the device shares host memory.
+/// A const Value is only read. Nothing is copied until that is asked for, and never if the device shares host memory
+/// or the matrix is on its GPU.
 template <class Value>
 class DenseColumns {
   static constexpr bool is_input = std::is_const_v<Value>;
@@ -18,6 +20,10 @@ class DenseColumns {
     PetscInt leading = 0;
     check(MatDenseGetLDA(matrix, &leading));
     host_leading_ = Offset{leading} * scalar_width;
+    if (GpuLoan::is_offered(matrix)) {
+      loan_.emplace(matrix, is_input ? Access::read : keeps_values ? Access::update : Access::overwrite);
+      return;
+    }
     if (!device().shares_host_memory()) copy_ = {device(), "sheaf::dense::columns", std::size_t(rows_) * count_};
     if constexpr (is_input) {
       check(MatDenseGetArrayRead(matrix, &host_));
@@ -28,6 +34,7 @@ class DenseColumns {
   DenseColumns(const DenseColumns&) = delete;
   DenseColumns& operator=(const DenseColumns&) = delete;
   ~DenseColumns() {
+    if (loan_ && host_ == nullptr) return;
     if constexpr (is_input) {
       static_cast<void>(MatDenseRestoreArrayRead(matrix_, &host_));
     } else {
@@ -35,10 +42,13 @@ class DenseColumns {
     }
   }
 
-  Value* data() const { return copy_.size() > 0 ? copy_.data() : host(); }
+  Value* data() const { return loan_ ? loan_->data() : copy_.size() > 0 ? copy_.data() : host(); }
   Offset leading() const { return copy_.size() > 0 ? rows_ : host_leading_; }
-  /// Null on a rank without rows.
-  Value* host_column(Offset column) const { return rows_ > 0 ? host() + column * host_leading_ : nullptr; }
+  /// Of an input. Null on a rank without rows.
+  Value* host_column(Offset column) {
+    if (loan_ && host_ == nullptr) check(MatDenseGetArrayRead(matrix_, &host_));
+    return rows_ > 0 ? host() + column * host_leading_ : nullptr;
+  }
 
   void upload() const { transfer(Event::vector_to_device, copy_.data(), rows_, host(), host_leading_); }
   void download() const { transfer(Event::vector_to_host, host(), host_leading_, copy_.data(), rows_); }
@@ -62,6 +72,7 @@ class DenseColumns {
   Offset host_leading_ = 0;
   std::conditional_t<is_input, const PetscScalar, PetscScalar>* host_ = nullptr;
   Array<Scalar> copy_;
+  std::optional<GpuLoan> loan_;
 };
 
 }  // namespace sheaf::plugin

@@ -4,6 +4,7 @@
 #include <limits>
 #include <unordered_map>
 
+#include "plugin/petsc_gpu.hpp"
 #include "plugin/runtime.hpp"
 
 namespace sheaf::plugin {
@@ -26,9 +27,13 @@ VectorMirror* VectorMirror::of(Vec vector) {
 
 void VectorMirror::attach(Vec vector) { mirrors().insert_or_assign(vector, VectorMirror(vector)); }
 
-void VectorMirror::detach(Vec vector) { mirrors().erase(vector); }
+void VectorMirror::detach(Vec vector) {
+  check_not_mistaken(vector);
+  mirrors().erase(vector);
+}
 
 Scalar* VectorMirror::on_host() {
+  check_not_mistaken(vector_);
   if (host_is_current_) return host();
   if (is_zero_) {
     std::fill_n(host(), size(), 0);
@@ -47,6 +52,7 @@ void VectorMirror::host_changed() {
 }
 
 Scalar* VectorMirror::on_device(bool overwriting) {
+  check_not_mistaken(vector_);
   if (device().shares_host_memory()) return host();
   if (std::ssize(device_copy_) != size()) device_copy_ = {device(), "sheaf::vector::values", std::size_t(size())};
   if (overwriting || device_is_current_) return device_copy_.data();

@@ -33,6 +33,7 @@ add_executable(sheaf-plugin-tests
     matrix_multiply_test.cpp
     matrix_product_test.cpp
     matrix_sor_test.cpp
+    petsc_gpu_test.cpp
     residency_test.cpp
     sor_test.cpp
     stale_data_test.cpp
