@@ -64,8 +64,8 @@ DistributedDenseProduct::~DistributedDenseProduct() = default;
 void DistributedDenseProduct::assign(const DeviceRowBlockView& block, bool same_pattern) {
   State& state = *state_;
   const bool keeps_plans = std::exchange(state.is_assigned, false) && same_pattern;
-  if (!keeps_plans) state.pattern = HaloPattern(state.ranks, block.owned.columns, block.ghosts);
   state.ranks.together([&] {
+    if (!keeps_plans) state.pattern = HaloPattern(state.ranks, block.owned.columns, block.ghosts);
     check_sizes(
         RowBlockView{{block.owned.rows, block.owned.columns}, {block.remote.rows, block.remote.columns}, block.ghosts});
     if (!keeps_plans) state.plan(block);
@@ -102,7 +102,8 @@ void DistributedDenseProduct::multiply(const DenseProduct& product) {
     error.attempt([&] { state.multiplier.multiply_strided(matrix, operands); });
   };
   attempt(transposed ? state.remote : state.exports.view(), {whole.x, {state.halo.outgoing(), columns, 1}, columns});
-  state.halo.exchange([&] { attempt(state.owned, whole); });
+  const auto multiply_owned = [&] { attempt(state.owned, whole); };
+  state.halo.exchange(std::cref(multiply_owned));
   if (state.halo.received() != nullptr) {
     attempt(transposed ? state.exports.view() : state.remote,
             {{state.halo.received(), columns, 1}, whole.y, columns, whole.alpha, 1});

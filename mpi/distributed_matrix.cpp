@@ -51,7 +51,8 @@ void DistributedMatrix::assign(const RowBlockView& block) {
 }
 
 void DistributedMatrix::assign(const DeviceRowBlockView& block, bool same_pattern, const Scales& scales) {
-  with_halo(block.owned.columns, block.ghosts, [&] { assign_local(block, same_pattern, scales); });
+  const auto work = [&] { assign_local(block, same_pattern, scales); };
+  with_halo(block.owned.columns, block.ghosts, std::cref(work));
 }
 
 void DistributedMatrix::with_halo(Index owned_columns, std::span<const Offset> ghosts,
@@ -60,16 +61,11 @@ void DistributedMatrix::with_halo(Index owned_columns, std::span<const Offset> g
   halo_columns_ = -1;
   // The parts of a complex number travel as two entries.
   const int width = values_per_entry(options_.precision);
-  std::vector<Offset> parts;
-  Index owned_parts = 0;
   ranks_.together([&] {
-    owned_parts = narrow(Offset{owned_columns} * width, "columns");
-    parts.resize(ghosts.size() * width);
+    const Index owned_parts = narrow(Offset{owned_columns} * width, "columns");
+    std::vector<Offset> parts(ghosts.size() * width);
     for (Offset k = 0; k < std::ssize(parts); ++k) parts[k] = ghosts[k / width] * width + k % width;
-  });
-  HaloPattern pattern(ranks_, owned_parts, parts);
-  ranks_.together([&] {
-    halo_ = {*device_, std::move(pattern), options_.gpu_aware_mpi,
+    halo_ = {*device_, HaloPattern(ranks_, owned_parts, parts), options_.gpu_aware_mpi,
              options_.transposed ? DeviceHalo::Direction::to_owners : DeviceHalo::Direction::to_ghosts};
     if (options_.transposed) collect_.assign(transpose(select_exports(halo_.pattern(), owned_parts)));
     ghosts_.assign(ghosts.begin(), ghosts.end());

@@ -62,8 +62,7 @@ struct Plan {
 
   void values(Device& device, const Communicator& ranks, const DistributedFactors& factors, bool is_own, Scalar* owned,
               Scalar* remote) {
-    DeferredError error;
-    error.attempt([&] {
+    ranks.together([&] {
       if (form_of(factors) != form) reject("a product has other factors than structure() saw");
       for (std::size_t i = 0; i < factors.size(); ++i) given[i].check_values(factors[i].matrix);
       if (is_own) {
@@ -74,15 +73,13 @@ struct Plan {
         reject("a product was given no array for its values");
     });
     for (std::size_t i = 0; i < transposes.size(); ++i) {
-      auto& transpose = transposes[i];
-      if (!transpose) continue;
-      error.raise(ranks);
-      transpose->values(factors[i].matrix);
+      if (auto& transpose = transposes[i]) transpose->values(factors[i].matrix);
     }
+    DeferredError error;
     DistributedFactors plain;
     error.attempt([&] { plain = with_transposes(factors); });
     DeviceCsrView own_terms;
-    boundary->values(plain, remote, error, [&] {
+    const auto multiply_bulk = [&] {
       own_terms = bulk.result();
       if (own_terms.entries < result.owned.view().entries) {
         own_terms = bulk.values(owned_parts(plain));
@@ -90,7 +87,8 @@ struct Plan {
         bulk.values(owned_parts(plain), owned);
         own_terms.values = owned;
       }
-    });
+    };
+    boundary->values(plain, remote, error, std::cref(multiply_bulk));
     error.attempt([&] { sum.values(1, own_terms, 1, boundary->terms().owned, owned); });
     error.raise(ranks);
   }
@@ -135,16 +133,12 @@ struct DistributedProduct::State {
       blocks[i] = {ranks, transpose.structure(factors[i].matrix), name_of(i)};
     }
     const DistributedFactors plain = next->with_transposes(factors);
-    ranks.together([&] {
-      next->bulk.count(owned_parts(plain));
-      next->bulk.structure(owned_parts(plain));
-    });
+    next->bulk.count(owned_parts(plain));
+    next->bulk.structure(owned_parts(plain));
     product::Assembly& terms = next->boundary.emplace(*device, ranks, plain, blocks, settings, gpu_aware_mpi).terms();
-    ranks.together([&] {
-      next->sum.count(next->bulk.result(), terms.owned);
-      next->sum.structure(next->bulk.result(), terms.owned);
-      next->result = {next->sum.release(), std::move(terms.remote), std::move(terms.ghosts)};
-    });
+    next->sum.count(next->bulk.result(), terms.owned);
+    next->sum.structure(next->bulk.result(), terms.owned);
+    next->result = {next->sum.release(), std::move(terms.remote), std::move(terms.ghosts)};
     return next;
   }
 };
@@ -164,7 +158,9 @@ DeviceRowBlockView DistributedProduct::structure(const DistributedFactors& facto
     state_->alone.count(owned_parts(factors));
     return {state_->alone.structure(owned_parts(factors))};
   }
-  state_->plan = state_->make_plan(factors);
+  std::unique_ptr<Plan> plan;
+  state_->ranks.together([&] { plan = state_->make_plan(factors); });
+  state_->plan = std::move(plan);
   return result();
 }
 

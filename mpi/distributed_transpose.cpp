@@ -44,28 +44,25 @@ DeviceRowBlockView DistributedTranspose::structure(const DeviceRowBlockView& mat
   const Communicator& ranks = state_->ranks;
   const char* const name = "the matrix to transpose";
   Plan plan;
-  plan.matrix = {ranks, matrix, name};
   ranks.together([&] {
+    plan.matrix = {ranks, matrix, name};
     if (state_->plan) product::check_not_result(matrix.owned, state_->plan->owned.view(), name);
   });
   state_->plan.reset();
   ranks.together([&] {
     plan.owned = {device, matrix.owned};
     if (!matrix.ghosts.empty()) plan.leaving = {device, matrix.remote};
-  });
-  if (ranks.size() > 1) {
+    if (ranks.size() == 1) return;
     HaloPattern halo(ranks, matrix.owned.columns, matrix.ghosts);
     const RowShipment::Cargo cargo{plan.leaving.view(), nullptr, plan.matrix.rows().first};
     plan.shipment = {device, ranks, halo, RowShipment::Direction::to_owners, cargo, state_->gpu_aware_mpi};
-    ranks.together([&] {
-      const product::Frontier none;
-      plan.arrived = product::with_boundary(device, [&](auto kernels) {
-        return kernels.assemble(device, {plan.matrix.columns(), plan.matrix.rows(), cargo.matrix, 0, none, none,
-                                         plan.shipment.arrivals(), halo.exports()});
-      });
-      plan.arrived.owned = {};
+    const product::Frontier none;
+    plan.arrived = product::with_boundary(device, [&](auto kernels) {
+      return kernels.assemble(device, {plan.matrix.columns(), plan.matrix.rows(), cargo.matrix, 0, none, none,
+                                       plan.shipment.arrivals(), halo.exports()});
     });
-  }
+    plan.arrived.owned = {};
+  });
   state_->plan = std::move(plan);
   return result();
 }
@@ -73,12 +70,14 @@ DeviceRowBlockView DistributedTranspose::structure(const DeviceRowBlockView& mat
 DeviceRowBlockView DistributedTranspose::values(const DeviceRowBlockView& matrix) {
   Device& device = *state_->device;
   Plan& plan = state_->planned("values()");
+  state_->ranks.agree();
   DeferredError error;
   error.attempt([&] {
     plan.matrix.check_values(matrix);
     plan.leaving.gather(matrix.remote.values, plan.shipment.values());
   });
-  plan.shipment.exchange([&] { error.attempt([&] { plan.owned.update(matrix.owned.values); }); });
+  const auto transpose_owned = [&] { error.attempt([&] { plan.owned.update(matrix.owned.values); }); };
+  plan.shipment.exchange(std::cref(transpose_owned));
   error.attempt([&] {
     if (plan.arrived.ghosts.empty()) return;
     Scalar* const remote = plan.arrived.remote.allocate_values(device);

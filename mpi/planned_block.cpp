@@ -15,12 +15,12 @@ std::array<Index, 6> sizes_of(const DeviceRowBlockView& block) {
 
 PlannedBlock::PlannedBlock(const Communicator& ranks, const DeviceRowBlockView& block, std::string name)
     : name_(std::move(name)), sizes_(sizes_of(block)) {
+  Offset all_columns = block.owned.columns;
+  ranks.sum({&all_columns, 1});
   std::array<Offset, 2> ends{block.owned.rows, block.owned.columns};
   if (ranks.size() > 1) MPI_Scan(MPI_IN_PLACE, ends.data(), 2, MPI_INT64_T, MPI_SUM, ranks.get());
   rows_ = {ends[0] - block.owned.rows, block.owned.rows};
   columns_ = {ends[1] - block.owned.columns, block.owned.columns};
-  Offset all_columns = columns_.count;
-  ranks.sum({&all_columns, 1});
   ranks.together([&] {
     for (const DeviceCsrView& part : {block.owned, block.remote}) product::check_arrays(part, name_);
     check_sizes({{block.owned.rows, block.owned.columns}, {block.remote.rows, block.remote.columns}, block.ghosts});

@@ -22,6 +22,21 @@ RangeExchange::RangeExchange(Communicator ranks, std::vector<Range> sent, std::v
 
 Index RangeExchange::staged_items() const { return count_of(sent_) + count_of(received_); }
 
+void RangeExchange::start(Direction direction) {
+  const std::span<const Range> from = direction == Direction::forward ? sent_ : received_;
+  const std::span<const Range> to = direction == Direction::forward ? received_ : sent_;
+  const auto [outgoing, incoming, width] = buffers_[static_cast<int>(direction)];
+  MPI_Request* request = requests_.data();
+  for (const Range& range : to) {
+    MPI_Irecv(incoming + Offset{range.first - first_of(to)} * width, range.count * width, MPI_DOUBLE, range.rank, tag,
+              ranks_.get(), request++);
+  }
+  for (const Range& range : from) {
+    MPI_Isend(outgoing + Offset{range.first - first_of(from)} * width, range.count * width, MPI_DOUBLE, range.rank, tag,
+              ranks_.get(), request++);
+  }
+}
+
 void RangeExchange::move(Device& device, Direction direction, const Items& items,
                          const std::function<void()>& meanwhile) {
   if (is_empty()) return meanwhile();
@@ -34,22 +49,12 @@ void RangeExchange::move(Device& device, Direction direction, const Items& items
   Scalar* const outgoing = is_staged ? items.staging : source;
   Scalar* const incoming = is_staged ? items.staging + Offset{count_of(from)} * width : target;
 
-  const auto start = [=, this] {
-    MPI_Request* request = requests_.data();
-    for (const Range& range : to) {
-      MPI_Irecv(incoming + Offset{range.first - first_of(to)} * width, range.count * width, MPI_DOUBLE, range.rank, tag,
-                ranks_.get(), request++);
-    }
-    for (const Range& range : from) {
-      MPI_Isend(outgoing + Offset{range.first - first_of(from)} * width, range.count * width, MPI_DOUBLE, range.rank,
-                tag, ranks_.get(), request++);
-    }
-  };
+  buffers_[static_cast<int>(direction)] = {outgoing, incoming, width};
   const auto finish = [this] {
     MPI_Waitall(static_cast<int>(requests_.size()), requests_.data(), MPI_STATUSES_IGNORE);
   };
   if (is_staged && !from.empty()) device.copy(outgoing, source, sizeof(Scalar) * count_of(from) * width);
-  device.relay(start, meanwhile, finish);
+  device.relay([this, direction] { start(direction); }, meanwhile, finish);
   if (is_staged && !to.empty()) device.copy(target, incoming, sizeof(Scalar) * count_of(to) * width);
 }
 

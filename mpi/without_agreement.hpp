@@ -1,4 +1,4 @@
-// Stretches of a Communicator::together() in which a failing rank cannot stop the others.
+// For hot paths, which cannot afford all the reductions of Communicator::together().
 #pragma once
 
 #include "mpi/communicator.hpp"
@@ -18,6 +18,22 @@ void without_agreement(const Communicator& ranks, const Work& work) {
     work();
   } catch (...) {
     rethrow_unshared();
+  }
+}
+
+/// Shares the exception being handled with the other ranks, at their next agree().
+[[noreturn]] inline void share_through_collective(const Communicator& ranks) {
+  ranks.together([] { throw; });
+  throw;
+}
+
+/// As together(), but the collective that must follow at once stands in for the last agree().
+template <class Work>
+auto before_collective(const Communicator& ranks, const Work& work) {
+  try {
+    return work();
+  } catch (...) {
+    share_through_collective(ranks);
   }
 }
 

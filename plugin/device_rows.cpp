@@ -5,6 +5,7 @@
 
 #include "kernels/backend/error.hpp"
 #include "kernels/backend/host_memory_device.hpp"
+#include "plugin/collective.hpp"
 #include "plugin/handles.hpp"
 #include "plugin/runtime.hpp"
 
@@ -235,10 +236,12 @@ FillValues copy_of(Device& where, const DeviceRowBlockView& rows) {
 }
 
 void assemble_in_place(Mat matrix) {
-  const PetscBool before = std::exchange(matrix->nooffprocentries, PETSC_TRUE);
-  check(MatAssemblyBegin(matrix, MAT_FINAL_ASSEMBLY));
-  check(MatAssemblyEnd(matrix, MAT_FINAL_ASSEMBLY));
-  matrix->nooffprocentries = before;
+  call_petsc(matrix, [&] {
+    const PetscBool before = std::exchange(matrix->nooffprocentries, PETSC_TRUE);
+    check(MatAssemblyBegin(matrix, MAT_FINAL_ASSEMBLY));
+    check(MatAssemblyEnd(matrix, MAT_FINAL_ASSEMBLY));
+    matrix->nooffprocentries = before;
+  });
 }
 
 void set_sizes(Mat matrix, PetscLayout rows, PetscLayout columns) {

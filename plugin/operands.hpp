@@ -14,6 +14,10 @@ namespace sheaf::plugin {
 class Operands {
  public:
   Operands() {}  // Unlike a defaulted one, never zeroes the buffer.
+  /// Collective, for up to three vectors, or nulls, which the ranks of `owner` then open without allocating. They agree
+  /// only about a sheaf vector that is new to such calls, or the first vectors of other types, whose room `owner`
+  /// keeps.
+  Operands(PetscObject owner, std::initializer_list<Vec> vectors);
   Operands(const Operands&) = delete;
   Operands& operator=(const Operands&) = delete;
   ~Operands();
@@ -36,23 +40,33 @@ class Operands {
     Access access;
     VectorMirror* mirror;
     PetscScalar* host;
-    Array<Scalar> copy;
+    Scalar* copy = nullptr;
+    /// Holds the copy if there was no room.
+    Array<Scalar> storage = {};
+  };
+  struct Room {
+    std::array<Array<Scalar>, 3> copies;
+    /// How many copies all ranks have, and for what global size.
+    std::pair<int, PetscInt> reserved;
   };
   Scalar* open(Vec vector, Access access);
 
   std::array<std::byte, 1024> buffer_;
   std::pmr::monotonic_buffer_resource arena_{buffer_.data(), buffer_.size()};
   std::pmr::vector<Opened> opened_{&arena_};
+  /// What is left of the room.
+  std::span<const Array<Scalar>> spare_;
 };
 
 /// Throws Error unless the rank has as many entries of `vector` as of `layout`. PETSc often checks only the totals.
 void check_split(Vec vector, PetscLayout layout);
 
 /// Copies the device array `from` into `input`, calls `apply` on the two vectors, and copies `output` to `to`.
+/// Collective.
 void apply_through_vectors(const Scalar* from, Vec input, Vec output, Scalar* to,
                            const std::function<PetscErrorCode(Vec, Vec)>& apply);
 
-/// y = op(matrix) x + addend, which may be null, by `multiply`; logged.
+/// y = op(matrix) x + addend, which may be null, by `multiply`; logged. Collective.
 void multiply_vectors(Mat matrix, bool transposed, Vec x, Vec addend, Vec y,
                       const std::function<void(const Product&)>& multiply);
 

@@ -172,7 +172,10 @@ const Communicator& ranks_of(PetscObject object) {
   int found = 0;
   MPI_Comm_get_attr(object->comm, key, static_cast<void*>(&ranks), &found);
   if (found == 0) {
-    ranks = new Communicator(object->comm);
+    const Communicator made(object->comm);
+    std::unique_ptr<Communicator> kept;
+    made.together([&] { kept = std::make_unique<Communicator>(made); });
+    ranks = kept.release();
     MPI_Comm_set_attr(object->comm, key, ranks);
   }
   return *ranks;

@@ -34,6 +34,9 @@ class VectorMirror {
   bool placed = false;
   int subvectors = 0;
 
+  /// Whether every rank is known to have its device array. Only collective calls set it.
+  bool is_reserved = false;
+
  private:
   explicit VectorMirror(Vec vector) : vector_(vector) {}
   bool is_exposed() const { return loans > 0 || placed || subvectors > 0; }

@@ -116,9 +116,7 @@ struct AmgSolver::State {
     if (!make_coarsest) chosen.coarsest_rows = std::min(chosen.coarsest_rows, amg::max_inverted_rows);
     hierarchy.emplace(*device, ranks, chosen);
     Array<Scalar> modes;
-    amg::Candidates candidates;
-    ranks.together([&] { candidates = find_candidates(modes); });
-    hierarchy->build(matrix, block_size, candidates);
+    hierarchy->build(matrix, block_size, find_candidates(modes));
     must_coarsen = false;
   }
 
@@ -138,25 +136,28 @@ struct AmgSolver::State {
   /// After a failure nothing is kept, so the next matrix starts afresh.
   const AmgSummary& set_up(bool is_same_pattern) {
     try {
-      const bool refreshes = is_same_pattern && cycle && !must_coarsen;
-      if (!is_same_pattern) ++patterns;
-      refreshes ? cycle->make_room() : coarsen();
-      if (!refreshes || !hierarchy->refresh(matrix)) {
-        ++analyses;
-        make_cycle(may_be_single());
-      }
-      if (!cycle->set_values()) {
-        make_cycle(false);
-        cycle->set_values();
-      }
+      ranks.together([&] {
+        const bool refreshes = is_same_pattern && cycle && !must_coarsen;
+        if (!is_same_pattern) ++patterns;
+        refreshes ? cycle->make_room() : coarsen();
+        if (!refreshes || !hierarchy->refresh(matrix)) {
+          ++analyses;
+          make_cycle(may_be_single());
+        }
+        if (!cycle->set_values()) {
+          make_cycle(false);
+          cycle->set_values();
+        }
+        summary = cycle->summarise();
+        summary->bytes = static_cast<Offset>(device_bytes());
+        ranks.sum(std::span(&summary->bytes, 1));
+      });
     } catch (...) {
+      summary.reset();
       cycle.reset();
       hierarchy.reset();
       throw;
     }
-    summary = cycle->summarise();
-    summary->bytes = static_cast<Offset>(device_bytes());
-    ranks.sum(std::span(&summary->bytes, 1));
     return *summary;
   }
 };

@@ -251,7 +251,8 @@ struct IluSolver::State {
   }
 
   /// Runs this rank's factorisation, and makes the summary of all.
-  const IluSummary& together(const std::function<Index()>& work) {
+  template <class Work>
+  const IluSummary& together(const Work& work) {
     summary.reset();
     Index failed = -1;
     ranks.together([&] { failed = work(); });

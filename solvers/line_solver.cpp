@@ -213,7 +213,8 @@ struct LineSolver::State {
   void take_off_line(const BlockRows& matrix) {
     const BlockPieces pieces = plan->pieces(matrix);
     std::unique_ptr<OffLineMatrix> off_line = std::move(plan->off_line);
-    if (!off_line) {
+    if (ranks.any(!off_line)) {
+      off_line.reset();
       off_line = std::make_unique<OffLineMatrix>(*device, ranks, pieces, plan->tridiagonal->visiting_order(),
                                                  settings.tridiagonal.gpu_aware_mpi);
       ranks.together([&] {
@@ -293,7 +294,9 @@ struct LineSolver::State {
     if (!is_jacobi() || sweeps.count > 1 || !sweeps.x_is_zero) {
       if (!present.off_line) reject("smoothing needs the entries off the lines; call prepare_to_smooth() first");
       if (sweeps.transposed && !present.has_transposed_values) {
-        present.off_line->transpose_into(present.off_line_transposed, present.lines);
+        std::unique_ptr<OffLineMatrix> transposed = std::move(present.off_line_transposed);
+        ranks.together([&] { present.off_line->transpose_into(transposed, present.lines); });
+        present.off_line_transposed = std::move(transposed);
         present.has_transposed_values = true;
       }
     }
@@ -323,11 +326,13 @@ const LineSummary& LineSolver::factor(const BlockRows& matrix) {
   State& state = *state_;
   if (state.uncut) state.plan = std::move(state.uncut);
   if (state.plan) state.plan->is_factored = false;
-  const PatternKey key = check_and_identify(state.ranks, matrix, "a line solver");
-  if (state.ranks.any(!state.plan || state.has_new_lines || key != state.plan->key)) state.analyse(matrix, key);
-  state.factor_lines(*state.plan, matrix);
-  if (state.plan->failed() > 0 && !state.given_lines) state.cut_failed_lines(matrix);
-  if (state.keeps_off_line) state.take_off_line(matrix);
+  state.ranks.together([&] {
+    const PatternKey key = check_and_identify(state.ranks, matrix, "a line solver");
+    if (state.ranks.any(!state.plan || state.has_new_lines || key != state.plan->key)) state.analyse(matrix, key);
+    state.factor_lines(*state.plan, matrix);
+    if (state.plan->failed() > 0 && !state.given_lines) state.cut_failed_lines(matrix);
+    if (state.keeps_off_line) state.take_off_line(matrix);
+  });
   state.plan->is_factored = true;
   return summary();
 }
@@ -336,10 +341,12 @@ void LineSolver::prepare_to_smooth(const BlockRows& matrix) {
   State& state = *state_;
   state.keeps_off_line = true;
   if (!state.plan || !state.plan->is_factored || state.plan->off_line) return;
-  if (state.ranks.any(check_and_identify(state.ranks, matrix, "a line solver") != state.plan->key)) {
-    reject("smoothing needs the matrix that was factored, but this one has another pattern");
-  }
-  state.take_off_line(matrix);
+  state.ranks.together([&] {
+    if (state.ranks.any(check_and_identify(state.ranks, matrix, "a line solver") != state.plan->key)) {
+      reject("smoothing needs the matrix that was factored, but this one has another pattern");
+    }
+    state.take_off_line(matrix);
+  });
 }
 
 void LineSolver::apply(const Scalar* b, Scalar* x, bool transposed) {

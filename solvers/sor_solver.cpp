@@ -116,18 +116,23 @@ struct SorSolver::State {
   void analyse(const DeviceCsrView& matrix, int size) {
     rows = matrix.rows;
     block_size = size;
-    ranks.together([&] { plain.own.emplace(*device, matrix, size); });
+    plain.own.emplace(*device, matrix, size);
     first_row = ranks.sum_before(rows);
     ++analyses;
   }
 
   SorSummary take_values(const DeviceCsrView& matrix, std::span<Scalar> shifts = {}) {
-    Index failed = -1;
-    ranks.together([&] {
-      if (matrix.entries > 0 && matrix.values == nullptr) reject("SOR needs a matrix with values");
-      failed = plain.own->set_values(matrix, shifts);
-    });
-    return {lowest_row(ranks, first_row, failed)};
+    if (matrix.entries > 0 && matrix.values == nullptr) reject("SOR needs a matrix with values");
+    return {lowest_row(ranks, first_row, plain.own->set_values(matrix, shifts))};
+  }
+
+  /// Keeps the summary that `work` gives, once all ranks have one.
+  template <class Work>
+  const SorSummary& set_up(const Work& work) {
+    forget_values();
+    SorSummary made;
+    ranks.together([&] { made = work(); });
+    return summary.emplace(made);
   }
 
   Splitting& ready(bool is_transposed, int columns) {
@@ -139,9 +144,11 @@ struct SorSolver::State {
     }
     if (is_transposed && !transposed.own) {
       Splitting made;
-      ranks.together([&] { made.own = plain.own->transposed(); });
-      if (plain.joins)
-        made.joins.emplace(*device, ranks, DistributedOptions{true, settings.gpu_aware_mpi}).assign(joins);
+      ranks.together([&] {
+        made.own = plain.own->transposed();
+        if (plain.joins)
+          made.joins.emplace(*device, ranks, DistributedOptions{true, settings.gpu_aware_mpi}).assign(joins);
+      });
       transposed = std::move(made);
     }
     Splitting& splitting = is_transposed ? transposed : plain;
@@ -221,43 +228,40 @@ SorSolver::~SorSolver() = default;
 const SorSummary& SorSolver::set_matrix(const BlockRows& matrix) {
   State& state = *state_;
   const Communicator& ranks = state.ranks;
-  state.forget_values();
-  const PatternKey key = check_and_identify(ranks, matrix, purpose);
-  const bool is_new = ranks.any(key != state.key);
-  if (is_new) {
-    state.forget_pattern();
-    check_agreement(ranks, {matrix.block_size, matrix.tile}, "their block sizes or tiles");
-  }
-  DeviceCsr own;
-  std::vector<Scalar> shifts;
-  ranks.together([&] {
-    own = expand_tiles(*state.device, matrix.stored.owned, matrix.tile);
+  return state.set_up([&] {
+    const PatternKey key = check_and_identify(ranks, matrix, purpose);
+    const bool is_new = ranks.any(key != state.key);
+    if (is_new) {
+      state.forget_pattern();
+      check_agreement(ranks, {matrix.block_size, matrix.tile}, "their block sizes or tiles");
+    }
+    const DeviceCsr own = expand_tiles(*state.device, matrix.stored.owned, matrix.tile);
     state.joins = negated_remote_part(*state.device, matrix);
-    shifts = row_magnitudes(state.joins.remote);
-  });
-  if (is_new) state.analyse(own, matrix.block_size);
-  state.key = key;
-  const SorSummary summary = state.take_values(own, shifts);
-  if (ranks.any(!matrix.stored.ghosts.empty())) {
-    ranks.together([&] {
+    std::vector<Scalar> shifts = row_magnitudes(state.joins.remote);
+    if (is_new) state.analyse(own, matrix.block_size);
+    state.key = key;
+    const SorSummary summary = state.take_values(own, shifts);
+    if (ranks.any(!matrix.stored.ghosts.empty())) {
       state.joins.owned = shift_matrix(state.rows, state.joins.remote, shifts);
       state.reserve_sides(1);
-    });
-    auto& joins = state.plain.joins;
-    if (!joins) joins.emplace(*state.device, ranks, DistributedOptions{false, state.settings.gpu_aware_mpi});
-    joins->assign(state.joins);
-  }
-  return state.summary.emplace(summary);
+      auto& joins = state.plain.joins;
+      if (!joins) joins.emplace(*state.device, ranks, DistributedOptions{false, state.settings.gpu_aware_mpi});
+      joins->assign(state.joins);
+    }
+    return summary;
+  });
 }
 
 const SorSummary& SorSolver::set_matrix(const DeviceCsrView& matrix, int block_size) {
   State& state = *state_;
   state.forget_pattern();
-  state.ranks.together([&] { check_shape({{{matrix.rows, matrix.columns}}, block_size}, purpose); });
-  check_agreement(state.ranks, {block_size}, "their block sizes");
-  state.analyse(matrix, block_size);
-  state.device_entries = matrix.entries;
-  return state.summary.emplace(state.take_values(matrix));
+  return state.set_up([&] {
+    check_shape({{{matrix.rows, matrix.columns}}, block_size}, purpose);
+    check_agreement(state.ranks, {block_size}, "their block sizes");
+    state.analyse(matrix, block_size);
+    state.device_entries = matrix.entries;
+    return state.take_values(matrix);
+  });
 }
 
 const SorSummary& SorSolver::set_values(const DeviceCsrView& matrix) {
@@ -265,8 +269,7 @@ const SorSummary& SorSolver::set_values(const DeviceCsrView& matrix) {
   if (state.ranks.any(matrix.entries != state.device_entries || matrix.rows != state.rows)) {
     reject("new values need the pattern that SOR was last given on the device");
   }
-  state.forget_values();
-  return state.summary.emplace(state.take_values(matrix));
+  return state.set_up([&] { return state.take_values(matrix); });
 }
 
 void SorSolver::apply(const SorOperands& operands, bool transposed) {

@@ -133,7 +133,8 @@ void run_interleaved(const SweepLayout& layout, std::span<const SweepPass> passe
   const SweepRanges& ranges = layout.ranges;
   // Shorter runs cost more in restarting streams than they save.
   constexpr Offset advance = 16384;
-  std::vector<Index> cursors;
+  thread_local std::vector<Index> cursors;
+  cursors.clear();
   for (const SweepPass& pass : passes) {
     for (Index k = 0; k < pass.colours(); ++k) cursors.push_back(layout.colours[pass.colour(k)].first_slice);
   }

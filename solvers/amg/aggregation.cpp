@@ -260,6 +260,7 @@ std::vector<Offset> ask_numbers(Device& device, const Ghosts& nodes, const std::
   std::vector<Offset> sent(answers.begin(), answers.end());
   for (Offset& number : sent) number += first_aggregate;
   std::vector<Offset> received(roots.size());
+  nodes.ranks().agree();
   pattern.start(HaloPattern::Direction::to_ghosts, sent.data(), received.data());
   pattern.finish();
   return received;

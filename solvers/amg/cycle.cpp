@@ -33,7 +33,10 @@ void Cycle::multiply(ScaledMatrix& matrix, Product product) {
 }
 
 void Cycle::apply(const Scalar* b, Scalar* x, bool transposed) {
-  if (transposed && !has_transpose_) prepare_transpose();
+  if (transposed && !has_transpose_) {
+    ranks_.together([&] { prepare_transpose(); });
+    has_transpose_ = true;
+  }
   is_transposed_ = transposed;
   is_chained_ = false;
   if (!transposed && applications_ <= cycles_before_recording) ++applications_;
@@ -131,7 +134,7 @@ void Cycle::visit_below(int level) {
     return launches();
   }
   is_chained_ = false;
-  device_.replay(recording_, launches);
+  device_.replay(recording_, std::cref(launches));
   is_chained_ = false;
 }
 

@@ -92,12 +92,14 @@ struct Hierarchy::State {
     levels.clear();
     has_released = false;
     try {
-      work();
+      context.ranks.together([&] {
+        work();
+        for (const LevelMatrix& matrix : matrices) levels.push_back(matrix.level());
+      });
     } catch (...) {
       clear();
       throw;
     }
-    for (const LevelMatrix& matrix : matrices) levels.push_back(matrix.level());
   }
 
   void set_values(LevelMatrix& level, const DeviceRowBlockView& matrix) const {
@@ -112,6 +114,7 @@ struct Hierarchy::State {
     const bool is_first = transfers.empty();
     const Scalar threshold = context.settings.strength_threshold;
     const SplitRows weights = fine.weights(traced());
+    DeviceHalo& halo = fine.node_halo();
     Array<Scalar> scales;
     context.ranks.together([&] {
       scales = {device, "sheaf::amg::scales", std::size_t(weights.columns_with_ghosts())};
@@ -120,7 +123,7 @@ struct Hierarchy::State {
     with_stage<Strength>(context, [&](auto stage) {
       stage.weigh(device, weights, threshold, scales.data(), is_first ? signatures.data() : nullptr);
     });
-    fill_ghosts(device, fine.node_halo(), scales.data(), weights.owned.rows);
+    fill_ghosts(device, halo, scales.data(), weights.owned.rows);
     const bool is_useful = transfers.emplace_back(context).structure(fine, {weights, scales.data(), threshold});
     if (!is_useful) transfers.pop_back();
     if (!is_first) fine.forget_weights();
@@ -312,7 +315,7 @@ void Hierarchy::release(int level, LevelPart part) {
 
 void Hierarchy::restore() {
   State& state = *state_;
-  if (!state.has_released) return;
+  if (!state.context.ranks.any(state.has_released)) return;
   for (std::size_t i = 0; i < state.transfers.size(); ++i) {
     state.matrices[i + 1].point_at(state.transfers[i].values(state.matrices[i]));
     for (const std::size_t level : {i, i + 1}) state.levels[level] = state.matrices[level].level();

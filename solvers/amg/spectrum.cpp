@@ -108,6 +108,13 @@ Scalar Spectrum<Tag>::estimate_radius(Device& device, const Communicator& ranks,
   // The vectors are orthogonal with the diagonal's magnitudes for weights.
   Scalar* current = vectors.data();
   Scalar* next = current + matrix.columns_with_ghosts();
+  // No step may allocate, so the reducer makes its room now.
+  const auto nothing = SHEAF_LAMBDA(Offset) { return std::array<Scalar, 2>{}; };
+  reducer.template reduce<2, Sum>("sheaf::amg::lanczos_sums", rows, nothing);
+  std::vector<Scalar> diagonal;
+  std::vector<Scalar> beside{0};
+  diagonal.reserve(steps);
+  beside.reserve(steps);
   const Offset first_row = ranks.sum_before(rows);
   Offset global_rows = rows;
   ranks.sum({&global_rows, 1});
@@ -118,8 +125,6 @@ Scalar Spectrum<Tag>::estimate_radius(Device& device, const Communicator& ranks,
             (scramble(first_row + row) % 2 == 0 ? size : -size) * std::sqrt(std::fabs(inverse_diagonal[row]));
         next[row] = 0;
       });
-  std::vector<Scalar> diagonal;
-  std::vector<Scalar> beside{0};
   for (int step = 1;; ++step) {
     fill_ghosts(device, halo, current, rows);
     const Scalar beta = beside.back();

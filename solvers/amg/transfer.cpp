@@ -144,6 +144,7 @@ DeviceRowBlockView Transfer::values(LevelMatrix& fine) {
                             aggregates_.data(),
                             fine.candidates(),
                             triangles_.data()};
+  is_restrictor_released_ = context_->ranks.any(is_restrictor_released_);
   if (is_restrictor_released_) restrictor_.structure(prolongator_);
   is_restrictor_released_ = false;
   const DeviceRowBlockView pattern = coarse_pattern_ ? coarse_pattern_->view() : product_.result();
