@@ -21,7 +21,7 @@ Operands::Operands(PetscObject owner, std::initializer_list<Vec> vectors) {
     const VectorMirror* mirror = VectorMirror::of(vector);
     is_reserved = is_reserved && (mirror == nullptr || mirror->is_reserved);
     wanted = {wanted.first + (mirror == nullptr ? 1 : 0), std::max(wanted.second, vector->map->N)};
-    longest = std::max(longest, real_size(vector->map));
+    if (!GpuLoan::is_offered(vector)) longest = std::max(longest, real_size(vector->map));
   }
   Room* room = wanted.first > 0 ? &attached_before_collective<Room>(owner, "SheafVectorRoom") : nullptr;
   const bool has_room =
@@ -50,6 +50,10 @@ Scalar* Operands::open(Vec vector, Access access) {
     return mirror->on_device(access == Access::overwrite);
   }
   const Index size = real_size(vector->map);
+  if (GpuLoan::is_offered(vector)) {
+    auto loan = std::make_unique<GpuLoan>(vector, access);
+    return opened_.emplace_back(Opened{vector, access, nullptr, nullptr, nullptr, {}, std::move(loan)}).loan->data();
+  }
   PetscScalar* borrowed = nullptr;
   check(access == Access::read ? VecGetArrayRead(vector, const_cast<const PetscScalar**>(&borrowed))
                                : VecGetArray(vector, &borrowed));
@@ -76,6 +80,8 @@ void Operands::commit() {
     if (operand.access == Access::read) continue;
     if (operand.mirror != nullptr) {
       operand.mirror->device_changed();
+    } else if (operand.loan) {
+      operand.loan->give_back();
     } else if (operand.copy != nullptr) {
       const Logged logged(Event::vector_to_host);
       device().transfer(operand.host, operand.copy, operand.vector->map->n * sizeof(PetscScalar));
@@ -84,14 +90,22 @@ void Operands::commit() {
   }
 }
 
+void Operands::resume() {
+  for (Opened& operand : opened_) {
+    if (operand.loan) operand.loan->renew();
+  }
+}
+
 Operands::~Operands() {
   for (Opened& operand : opened_) {
-    if (operand.mirror != nullptr) continue;
+    if (operand.mirror != nullptr || operand.loan) continue;
     static_cast<void>(operand.access == Access::read
                           ? VecRestoreArrayRead(operand.vector, const_cast<const PetscScalar**>(&operand.host))
                           : VecRestoreArray(operand.vector, &operand.host));
   }
 }
+
+bool lives_on_device(Vec vector) { return VectorMirror::of(vector) != nullptr || GpuLoan::is_offered(vector); }
 
 void check_split(Vec vector, PetscLayout layout) {
   if (vector->map->n == layout->n) return;

@@ -1,5 +1,5 @@
-// Device pointers for the vectors of one operation, whatever their type. Other types than sheaf go through the host.
-// A complex vector has two Scalars for each entry.
+// Device pointers for the vectors of one operation, whatever their type. All but sheaf vectors and PETSc's own
+// on the same GPU go through the host. A complex vector has two Scalars for each entry.
 #pragma once
 
 #include <array>
@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "kernels/sparse/slice_product.hpp"
+#include "plugin/petsc_gpu.hpp"
 #include "plugin/vector_mirror.hpp"
 
 namespace sheaf::plugin {
@@ -29,12 +30,13 @@ class Operands {
 
   /// Makes what kernels have written count. May be called more than once.
   void commit();
+  /// After a commit() and other code's use of the vectors, borrows PETSc's own device arrays again.
+  void resume();
 
   /// Memory for the operation's own short lists; the heap would cost a small vector more than its arithmetic.
   std::pmr::memory_resource* arena() { return &arena_; }
 
  private:
-  enum class Access { read, update, overwrite };
   struct Opened {
     Vec vector;
     Access access;
@@ -43,6 +45,7 @@ class Operands {
     Scalar* copy = nullptr;
     /// Holds the copy if there was no room.
     Array<Scalar> storage = {};
+    std::unique_ptr<GpuLoan> loan = {};
   };
   struct Room {
     std::array<Array<Scalar>, 3> copies;
@@ -57,6 +60,9 @@ class Operands {
   /// What is left of the room.
   std::span<const Array<Scalar>> spare_;
 };
+
+/// Whether Operands reaches the vector without a copy from the host.
+bool lives_on_device(Vec vector);
 
 /// Throws Error unless the rank has as many entries of `vector` as of `layout`. PETSc often checks only the totals.
 void check_split(Vec vector, PetscLayout layout);

@@ -140,19 +140,19 @@ void GpuLoan::borrow() {
 }
 
 void GpuLoan::give_back() {
-  if (!std::exchange(is_held_, false)) return;
+  is_held_ = false;
   check(vector_ != nullptr ? restore_array(vector_, access_, array_) : restore_array(dense_, access_, array_));
   shared_card()->precede(petsc_stream());
 }
 
 void GpuLoan::renew() {
-  give_back();
+  if (is_held_) give_back();
   if (access_ == Access::overwrite) access_ = Access::update;
   borrow();
 }
 
 GpuLoan::~GpuLoan() {
-  static_cast<void>(guarded(__func__, [&] { give_back(); }));
+  if (is_held_) static_cast<void>(guarded(__func__, [&] { give_back(); }));
 }
 
 }  // namespace sheaf::plugin

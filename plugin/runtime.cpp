@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "kernels/backend/error.hpp"
+#include "plugin/petsc_gpu.hpp"
 
 namespace sheaf::plugin {
 namespace {
@@ -121,6 +122,7 @@ Device& device() {
   if (!state.device) {
     // A program may have set options since it started.
     read_options(state);
+    state.request.node_rank = petsc_card().value_or(state.request.node_rank);
     stop_kokkos_with_mpi();
     std::shared_ptr<Device> opened = open_device(state.request);
     load_tuning(*opened);
