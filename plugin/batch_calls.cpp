@@ -18,10 +18,22 @@ BatchStorage& being_described(Mat matrix) {
   return storage;
 }
 
+/// Errors in a group are left for MatSetUp() to report on all ranks.
+void declare(Mat matrix, Form form, PetscInt count, PetscInt rows, const std::function<void(BatchGroup&)>& complete) {
+  BatchStorage& storage = being_described(matrix);
+  try {
+    BatchGroup group{form, narrow(count, "members"), narrow(rows, "rows")};
+    complete(group);
+    storage.declared.push_back(std::move(group));
+  } catch (const Error&) {
+    storage.declared_error = std::current_exception();
+  }
+}
+
 /// The state moves at both ends of a loan, so that no solver goes on with what it has copied.
 void lend(Mat matrix, Loan loan, PetscScalar** values) {
   BatchStorage& storage = BatchStorage::of(matrix);
-  Scalar* on_device = storage.on_device().data();
+  PetscScalar* on_device = as_petsc(storage.on_device().data());
   *values = loan == Loan::device ? on_device : storage.on_host();
   storage.loan = loan;
   check(PetscObjectStateIncrease(as_object(matrix)));
@@ -47,12 +59,15 @@ PetscErrorCode MatCreateSheafBatch(MPI_Comm communicator, Mat* matrix) {
 }
 
 PetscErrorCode MatSheafBatchAddDense(Mat matrix, PetscInt count, PetscInt rows) {
-  return guarded(__func__, [&] { being_described(matrix).declared.push_back({Form::dense, count, rows}); });
+  return guarded(__func__, [&] { declare(matrix, Form::dense, count, rows, [](BatchGroup& /*group*/) {}); });
 }
 
 PetscErrorCode MatSheafBatchAddBand(Mat matrix, PetscInt count, PetscInt rows, PetscInt lower, PetscInt upper) {
   return guarded(__func__, [&] {
-    being_described(matrix).declared.push_back({Form::band, count, rows, lower, upper});
+    declare(matrix, Form::band, count, rows, [&](BatchGroup& group) {
+      group.lower = narrow(lower, "diagonals");
+      group.upper = narrow(upper, "diagonals");
+    });
   });
 }
 
@@ -60,18 +75,17 @@ PetscErrorCode MatSheafBatchAddBand(Mat matrix, PetscInt count, PetscInt rows, P
 PetscErrorCode MatSheafBatchAddCSR(Mat matrix, PetscInt count, PetscInt rows, const PetscInt row_starts[],
                                    const PetscInt columns[]) {
   return guarded(__func__, [&] {
-    BatchGroup group{Form::csr, count, rows};
-    if (rows > 0 && row_starts != nullptr) {
-      group.row_starts.assign(row_starts, row_starts + rows + 1);
+    declare(matrix, Form::csr, count, rows, [&](BatchGroup& group) {
+      if (rows <= 0 || row_starts == nullptr) return;
+      group.row_starts = narrow_all({row_starts, row_starts + rows + 1}, "entries");
       const bool rising = row_starts[0] == 0 && std::ranges::is_sorted(group.row_starts);
-      if (rising && columns != nullptr) group.columns.assign(columns, columns + row_starts[rows]);
-    }
-    being_described(matrix).declared.push_back(std::move(group));
+      if (rising && columns != nullptr) group.columns = narrow_all({columns, columns + row_starts[rows]}, "columns");
+    });
   });
 }
 
 PetscErrorCode MatSheafBatchUseDeviceValues(Mat matrix, PetscScalar* values) {
-  return guarded(__func__, [&] { being_described(matrix).declared_values = values; });
+  return guarded(__func__, [&] { being_described(matrix).declared_values = as_reals(values); });
 }
 
 PetscErrorCode MatSheafBatchGetSizes(Mat matrix, PetscInt* members, PetscInt64* values) {

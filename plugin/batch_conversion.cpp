@@ -57,17 +57,18 @@ void copy_from_aij(Mat source, Mat* copy) {
   if (ranks.any(source->rmap->n != source->cmap->n)) {
     throw Error(Error::Cause::unsupported, "a sheafbatch is square, with its columns split as its rows are");
   }
-  const AijRows rows(source);
+  const AijRows rows(ranks, source, AijRows::Form::stored);
   const Members members = find_members(ranks, rows.view());
   check(MatCreateSheafBatch(as_object(source)->comm, copy));
   check(MatSetLayouts(*copy, source->rmap, source->cmap));
-  set_up_batch(*copy, [&] { return BatchMatrix(device(), groups_of(members, rows.view().owned)); });
+  set_up_batch(*copy,
+               [&] { return BatchMatrix(device(), groups_of(members, rows.view().owned), nullptr, is_complex); });
 
   // A group lists its entries in the order in which AIJ stores them.
   BatchStorage& storage = BatchStorage::of(*copy);
   ranks.together([&] {
-    const Scalar* from = rows.view().owned.values;
-    Scalar* to = storage.on_host();
+    const PetscScalar* from = as_petsc(rows.view().owned.values);
+    PetscScalar* to = storage.on_host();
     for (const BatchGroup& group : storage.pattern().groups()) {
       for (Index member = 0; member < group.count; ++member, to += group.values_per_member()) {
         group.for_each_entry([&](Index /*row*/, Index /*column*/, Offset place) { to[place] = *from++; });
@@ -135,8 +136,9 @@ PetscErrorCode MatView_SheafBatch(Mat matrix, PetscViewer viewer) {
         members[static_cast<int>(group.form)] += group.count;
       }
       ranks_of(as_object(matrix)).sum(std::span(members));
-      return check(PetscViewerASCIIPrintf(viewer, "members: %d dense, %d band, %d CSR; values on %s\n", int(members[0]),
-                                          int(members[1]), int(members[2]), device().properties().name.c_str()));
+      return check(PetscViewerASCIIPrintf(
+          viewer, "members: %" PetscInt_FMT " dense, %" PetscInt_FMT " band, %" PetscInt_FMT " CSR; values on %s\n",
+          PetscInt(members[0]), PetscInt(members[1]), PetscInt(members[2]), device().properties().name.c_str()));
     }
     Owned<Mat> plain;
     copy_to_aij(matrix, plain.out());

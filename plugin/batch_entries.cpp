@@ -24,7 +24,8 @@ class GlobalRow {
   Offset place(Index k) const { return row_.first_value + row_.entries.place(k); }
   /// -1 outside the pattern.
   Offset place_of(PetscInt column) const {
-    const Index place = row_.entries.place_of(column - first_);
+    const Offset within = Offset{column} - first_;
+    const Index place = std::in_range<Index>(within) ? row_.entries.place_of(static_cast<Index>(within)) : -1;
     return place < 0 ? -1 : row_.first_value + place;
   }
   std::string member() const { return "the member that starts at row " + to_string(first_); }
@@ -32,7 +33,7 @@ class GlobalRow {
  private:
   static BatchMatrix::Row find(Mat matrix, PetscInt row) {
     const BatchMatrix& batch = BatchStorage::of(matrix).pattern();
-    if (owns(matrix, row)) return batch.row(row - matrix->rmap->rstart);
+    if (owns(matrix, row)) return batch.row(narrow(row - matrix->rmap->rstart, "rows"));
     throw Error(Error::Cause::bad_input, "row " + to_string(row) + " of the sheafbatch is not on this rank, whose " +
                                              to_string(batch.rows()) + " rows start at " +
                                              to_string(matrix->rmap->rstart));
@@ -52,10 +53,11 @@ PetscErrorCode MatSetValues_SheafBatch(Mat matrix, PetscInt row_count, const Pet
         const GlobalRow row(matrix, rows[i]);
         for (Offset j = 0; j < column_count; ++j) {
           if (columns[j] < 0) continue;
-          const Scalar value = given ? given[storage.row_oriented ? i * column_count + j : i + j * row_count] : 0;
+          const PetscScalar value =
+              given ? given[storage.row_oriented ? i * column_count + j : i + j * row_count] : 0.0;
           if (const Offset place = row.place_of(columns[j]); place >= 0) {
             use(place, value);
-          } else if (value != 0 || !storage.ignores_zeros) {
+          } else if (value != 0.0 || !storage.ignores_zeros) {
             throw Error(Error::Cause::bad_input, "entry (" + to_string(rows[i]) + ", " + to_string(columns[j]) +
                                                      ") is outside the pattern of " + row.member());
           }
@@ -63,18 +65,18 @@ PetscErrorCode MatSetValues_SheafBatch(Mat matrix, PetscInt row_count, const Pet
       }
     };
     // A call that fails changes nothing.
-    for_each_entry([](Offset /*place*/, Scalar /*value*/) {});
-    Scalar* values = storage.on_host();
+    for_each_entry([](Offset /*place*/, PetscScalar /*value*/) {});
+    PetscScalar* values = storage.on_host();
     storage.host_changed();
     for_each_entry(
-        [&](Offset place, Scalar value) { values[place] = mode == ADD_VALUES ? values[place] + value : value; });
+        [&](Offset place, PetscScalar value) { values[place] = mode == ADD_VALUES ? values[place] + value : value; });
   });
 }
 
 PetscErrorCode MatGetValues_SheafBatch(Mat matrix, PetscInt row_count, const PetscInt* rows, PetscInt column_count,
                                        const PetscInt* columns, PetscScalar* result) {
   return guarded(__func__, [&] {
-    const Scalar* values = BatchStorage::of(matrix).on_host();
+    const PetscScalar* values = BatchStorage::of(matrix).on_host();
     const bool by_rows = !gets_values_as_oriented || BatchStorage::of(matrix).row_oriented;
     for (Offset i = 0; i < row_count; ++i) {
       if (rows[i] < 0) continue;
@@ -82,7 +84,7 @@ PetscErrorCode MatGetValues_SheafBatch(Mat matrix, PetscInt row_count, const Pet
       for (Offset j = 0; j < column_count; ++j) {
         if (columns[j] < 0) continue;
         const Offset place = row.place_of(columns[j]);
-        result[by_rows ? i * column_count + j : i + j * row_count] = place >= 0 ? values[place] : 0;
+        result[by_rows ? i * column_count + j : i + j * row_count] = place >= 0 ? values[place] : 0.0;
       }
     }
   });
@@ -100,18 +102,19 @@ PetscErrorCode MatGetRow_SheafBatch(Mat matrix, PetscInt index, PetscInt* count,
   return guarded(__func__, [&] {
     BatchStorage& storage = BatchStorage::of(matrix);
     const GlobalRow row(matrix, index);
-    std::vector<PetscInt>& order = storage.row_columns;
+    std::vector<Index>& order = storage.row_order;
     order.resize(row.count());
     std::iota(order.begin(), order.end(), 0);
     std::ranges::sort(order, {}, [&](Index k) { return row.column(k); });
     if (values != nullptr) {
-      const Scalar* all = storage.on_host();
+      const PetscScalar* all = storage.on_host();
       storage.row_values.clear();
       for (const Index k : order) storage.row_values.push_back(all[row.place(k)]);
       *values = storage.row_values.data();
     }
-    for (PetscInt& k : order) k = row.column(k);
-    if (columns != nullptr) *columns = order.data();
+    storage.row_columns.clear();
+    for (const Index k : order) storage.row_columns.push_back(row.column(k));
+    if (columns != nullptr) *columns = storage.row_columns.data();
     if (count != nullptr) *count = row.count();
   });
 }
@@ -135,8 +138,8 @@ void set_batch_entry_operations(_MatOps& operations) {
   operations.setoption = MatSetOption_SheafBatch;
 }
 
-void transfer_entries(Mat target, InsertMode mode, Scalar coefficient, Mat source) {
-  std::vector<Scalar> scaled;
+void transfer_entries(Mat target, InsertMode mode, PetscScalar coefficient, Mat source) {
+  std::vector<PetscScalar> scaled;
   PetscErrorCode code = PETSC_SUCCESS;
   for (PetscInt row = source->rmap->rstart; row < source->rmap->rend && code == PETSC_SUCCESS; ++row) {
     PetscInt count = 0;
@@ -144,7 +147,7 @@ void transfer_entries(Mat target, InsertMode mode, Scalar coefficient, Mat sourc
     const PetscScalar* values = nullptr;
     check(MatGetRow(source, row, &count, &columns, &values));
     scaled.assign(values, values + count);
-    for (Scalar& value : scaled) value *= coefficient;
+    for (PetscScalar& value : scaled) value *= coefficient;
     code = MatSetValues(target, 1, &row, count, columns, scaled.data(), mode);
     check(MatRestoreRow(source, row, &count, &columns, &values));
   }

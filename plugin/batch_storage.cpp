@@ -35,14 +35,14 @@ BatchMatrix& BatchStorage::on_device() {
   return *matrix_;
 }
 
-Scalar* BatchStorage::on_host() {
+PetscScalar* BatchStorage::on_host() {
   check_available();
-  if (device().shares_host_memory()) return matrix_->data();
+  if (device().shares_host_memory()) return as_petsc(matrix_->data());
   if (host_is_current_) return host_.data();
   host_.assign(matrix_->value_count(), 0);
   if (!is_zero_) {
     const Logged logged(Event::matrix_to_host);
-    device().transfer(host_.data(), matrix_->data(), host_.size() * sizeof(Scalar));
+    device().transfer(host_.data(), matrix_->data(), host_.size() * sizeof(PetscScalar));
   }
   host_is_current_ = true;
   return host_.data();
@@ -67,7 +67,7 @@ void BatchStorage::flush() {
   check_available();
   if (!device_is_current_ && !device().shares_host_memory()) {
     const Logged logged(Event::matrix_to_device);
-    device().transfer(matrix_->data(), host_.data(), host_.size() * sizeof(Scalar));
+    device().transfer(matrix_->data(), host_.data(), host_.size() * sizeof(PetscScalar));
     is_zero_ = false;
   }
   device_is_current_ = true;

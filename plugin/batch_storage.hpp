@@ -2,6 +2,8 @@
 // made only for host code.
 #pragma once
 
+#include <exception>
+
 #include "kernels/sparse/batch_matrix.hpp"
 #include "plugin/errors.hpp"
 
@@ -15,6 +17,8 @@ class BatchStorage {
   /// What the program has described, until set_up().
   std::vector<BatchGroup> declared;
   Scalar* declared_values = nullptr;
+  /// Of a description that the library's indices cannot hold.
+  std::exception_ptr declared_error;
 
   bool is_set_up() const { return matrix_.has_value(); }
   void set_up(BatchMatrix matrix);
@@ -23,7 +27,7 @@ class BatchStorage {
   const BatchMatrix& pattern() const;
   /// These two throw while the values are lent out.
   BatchMatrix& on_device();
-  Scalar* on_host();
+  PetscScalar* on_host();
   void device_changed();
   void host_changed() { device_is_current_ = false; }
   void set_to_zero();
@@ -39,6 +43,7 @@ class BatchStorage {
   bool ignores_other_ranks = false;
 
   /// What MatGetRow() has given out.
+  std::vector<Index> row_order;
   std::vector<PetscInt> row_columns;
   std::vector<PetscScalar> row_values;
 
@@ -46,7 +51,7 @@ class BatchStorage {
   void check_available() const;
 
   std::optional<BatchMatrix> matrix_;
-  std::vector<Scalar> host_;
+  std::vector<PetscScalar> host_;
   bool host_is_current_ = false;
   bool device_is_current_ = true;
   /// Known, so that the host copy needs no transfer.
@@ -61,6 +66,6 @@ void set_batch_entry_operations(_MatOps& operations);
 void set_batch_conversions(_MatOps& operations);
 
 /// Sets or adds the source's entries, times `coefficient`, on the host, for matrices of any type. Collective.
-void transfer_entries(Mat target, InsertMode mode, Scalar coefficient, Mat source);
+void transfer_entries(Mat target, InsertMode mode, PetscScalar coefficient, Mat source);
 
 }  // namespace sheaf::plugin

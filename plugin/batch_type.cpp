@@ -22,15 +22,19 @@ PetscErrorCode MatSetUp_SheafBatch(Mat matrix) {
   return guarded(__func__, [&] {
     BatchStorage& storage = BatchStorage::of(matrix);
     if (storage.is_set_up()) return;
-    set_up_batch(matrix, [&] { return BatchMatrix(device(), storage.declared, storage.declared_values); });
+    set_up_batch(matrix, [&] {
+      if (storage.declared_error) std::rethrow_exception(storage.declared_error);
+      return BatchMatrix(device(), storage.declared, storage.declared_values, is_complex);
+    });
   });
 }
 
-template <bool Transposed>
+template <bool Transposed, bool Hermitian = false>
 PetscErrorCode multiply_add(Mat matrix, Vec x, Vec addend, Vec y) {
   return guarded("MatMult_SheafBatch", [&] {
     BatchMatrix& batch = BatchStorage::of(matrix).on_device();
-    multiply_vectors(matrix, Transposed, x, addend, y, [&](const Product& product) {
+    multiply_vectors(matrix, Transposed, x, addend, y, [&](Product product) {
+      product.conjugated = Hermitian;
       Transposed ? batch.multiply_transposed(product) : batch.multiply(product);
     });
     check(PetscLogFlops(2 * PetscLogDouble(batch.value_count())));
@@ -50,7 +54,7 @@ PetscErrorCode MatGetDiagonal_SheafBatch(Mat matrix, Vec result) {
 PetscErrorCode MatScale_SheafBatch(Mat matrix, PetscScalar factor) {
   return guarded(__func__, [&] {
     BatchStorage& storage = BatchStorage::of(matrix);
-    storage.on_device().combine(factor);
+    storage.on_device().combine(as_complex(factor));
     storage.device_changed();
   });
 }
@@ -59,7 +63,7 @@ PetscErrorCode MatShift_SheafBatch(Mat matrix, PetscScalar amount) {
   return guarded(__func__, [&] {
     BatchStorage& storage = BatchStorage::of(matrix);
     ranks_of(as_object(matrix)).together([&] { storage.on_device().check_diagonal(); });
-    storage.on_device().shift(amount);
+    storage.on_device().shift(as_complex(amount));
     storage.device_changed();
   });
 }
@@ -69,7 +73,7 @@ PetscErrorCode MatZeroEntries_SheafBatch(Mat matrix) {
 }
 
 /// target = coefficient source, plus target if it is kept. Between equal groups the values stay on the device.
-void combine(Mat target, bool kept, Scalar coefficient, Mat source) {
+void combine(Mat target, bool kept, PetscScalar coefficient, Mat source) {
   const auto groups_of = [](Mat matrix) { return &BatchStorage::of(matrix).pattern().groups(); };
   const bool alike = is_batch(target) && is_batch(source) && target->assembled &&
                      (groups_of(target) == groups_of(source) || *groups_of(target) == *groups_of(source));
@@ -78,7 +82,7 @@ void combine(Mat target, bool kept, Scalar coefficient, Mat source) {
     return transfer_entries(target, kept ? ADD_VALUES : INSERT_VALUES, coefficient, source);
   }
   BatchStorage& storage = BatchStorage::of(target);
-  storage.on_device().combine(kept ? 1 : 0, coefficient, BatchStorage::of(source).on_device().data());
+  storage.on_device().combine(kept ? 1 : 0, as_complex(coefficient), BatchStorage::of(source).on_device().data());
   storage.device_changed();
   check(PetscObjectStateIncrease(as_object(target)));
 }
@@ -122,6 +126,12 @@ PetscErrorCode MatCreate_SheafBatch(Mat matrix) {
     operations.multtranspose = [](Mat a, Vec x, Vec y) { return multiply_add<true>(a, x, nullptr, y); };
     operations.multadd = multiply_add<false>;
     operations.multtransposeadd = multiply_add<true>;
+    if (is_complex) {
+      operations.multhermitiantranspose = [](Mat a, Vec x, Vec y) {
+        return multiply_add<true, true>(a, x, nullptr, y);
+      };
+      operations.multhermitiantransposeadd = multiply_add<true, true>;
+    }
     operations.getdiagonal = MatGetDiagonal_SheafBatch;
     operations.scale = MatScale_SheafBatch;
     operations.shift = MatShift_SheafBatch;
@@ -148,6 +158,7 @@ void set_up_batch(Mat matrix, const std::function<BatchMatrix()>& make) {
     if (!std::in_range<PetscInt>(all_rows)) {
       throw Error(Error::Cause::unsupported, std::to_string(all_rows) + " rows exceed PETSc's 32-bit indices");
     }
+    narrow(Offset{batch->rows()} * scalar_width, "real and imaginary parts");
     for (PetscLayout layout : {matrix->rmap, matrix->cmap}) {
       check_size("local", layout->n, batch->rows());
       check_size("global", layout->N, all_rows);
@@ -168,7 +179,7 @@ bool is_batch(Mat matrix) { return matrix != nullptr && matrix->ops->setup == Ma
 
 std::optional<BatchValues> batch_values(Mat matrix) {
   if (!is_batch(matrix)) return std::nullopt;
-  return BatchStorage::of(matrix).on_device().values();
+  return BatchStorage::of(matrix).on_device().real_form();
 }
 
 Offset first_empty_batch_row(Mat matrix, bool transposed, const Scalar* right_hand_side) {
@@ -180,7 +191,7 @@ Offset first_empty_batch_row(Mat matrix, bool transposed, const Scalar* right_ha
     batch.magnitudes(sums.data(), transposed);
     const std::vector<Scalar> magnitudes = sums.to_host();
     for (Index row = 0; row < batch.rows() && from_end == 0; ++row) {
-      if (magnitudes[row] != 0 || (right_hand_side != nullptr && right_hand_side[row] == 0)) continue;
+      if (magnitudes[row] != 0 || (right_hand_side != nullptr && as_petsc(right_hand_side)[row] == 0.0)) continue;
       from_end = matrix->rmap->N - (matrix->rmap->rstart + row);
     }
   });

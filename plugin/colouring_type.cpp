@@ -47,7 +47,7 @@ PetscErrorCode MatColoringApply_Sheaf(MatColoring colouring, ISColoring* result)
   return guarded(__func__, [&] {
     check_request(colouring);
     const Communicator& ranks = ranks_of(as_object(colouring));
-    const AijRows rows(colouring->mat);
+    const AijRows rows(ranks, colouring->mat, AijRows::Form::stored);
     const bool is_limited = colouring->maxcolors >= 0 && colouring->maxcolors < IS_COLORING_MAX;
     // A dense row would go to every rank before the count showed.
     if (colouring->dist == 2 && !is_limited) check_count(ranks, longest_row(rows.view()));
@@ -56,7 +56,7 @@ PetscErrorCode MatColoringApply_Sheaf(MatColoring colouring, ISColoring* result)
     Index highest = 0;
     for (Index& colour : colours) {
       // As with PETSc's greedy type, all that do not fit under the limit share one further colour.
-      if (is_limited) colour = std::min<Index>(colour, colouring->maxcolors);
+      if (is_limited) colour = std::min(colour, narrow(colouring->maxcolors, "colours"));
       highest = std::max(highest, colour);
     }
     const auto count = static_cast<PetscInt>(check_count(ranks, Offset{highest} + 1));

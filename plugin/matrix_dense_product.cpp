@@ -48,7 +48,7 @@ PetscErrorCode MatProductNumeric_SheafDense(Mat a, Mat b, Mat result) {
     const Logged logged(Event::dense_product);
     const bool is_sparse_left = is_aij(a);
     const Operand& sparse = operands[is_sparse_left ? 0 : 1];
-    const Index columns = is_sparse_left ? b->cmap->N : a->rmap->N;
+    const Index columns = narrow(is_sparse_left ? b->cmap->N : a->rmap->N, "dense columns");
     DistributedDenseProduct& multiplier = multiplier_of(sparse.matrix, sparse.transposed == is_sparse_left);
     std::optional<DenseColumns<const Scalar>> x;
     std::optional<DenseColumns<Scalar>> y;

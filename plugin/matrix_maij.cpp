@@ -14,7 +14,8 @@ struct Expansion {
 
 Csr expand(const CsrView& nodes, Index unknowns) {
   Csr expanded;
-  expanded.columns = nodes.columns * unknowns;
+  narrow(Offset{nodes.entries()} * unknowns, "entries");
+  expanded.columns = narrow(Offset{nodes.columns} * unknowns, "columns");
   expanded.column_indices.reserve(std::size_t(nodes.entries()) * unknowns);
   expanded.values.reserve(std::size_t(nodes.entries()) * unknowns);
   for (Index row = 0; row < nodes.rows; ++row) {

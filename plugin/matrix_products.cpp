@@ -73,6 +73,7 @@ void choose_as_for_aij(Mat result) {
 
 /// Whether Sheaf has the product for operands of these types. Their sizes and states may still leave it to PETSc.
 bool is_candidate(const Mat_Product& product) {
+  if (is_complex) return false;
   const std::vector<Operand> operands = operands_of(product.type, product.A, product.B, product.C);
   const auto count = [&](auto... types) {
     return std::ranges::count_if(operands,

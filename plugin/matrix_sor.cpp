@@ -65,7 +65,7 @@ std::vector<Index> node_starts(Mat owned) {
   const PetscInt* nodes = nodes_of(owned, &count);
   if (nodes == nullptr) return {};
   // Newer PETScs give the starts, and older ones the sizes.
-  if (nodes[0] == 0) return {nodes, nodes + count + 1};
+  if (nodes[0] == 0) return narrow_all({nodes, nodes + count + 1}, "rows");
   std::vector<Index> starts(std::size_t(count) + 1);
   std::partial_sum(nodes, nodes + count, starts.begin() + 1);
   return starts;
@@ -239,7 +239,8 @@ bool is_left_to_parent(Mat matrix, State& state) {
     PetscBool is_square = PETSC_FALSE;
     check(MatHasCongruentLayouts(matrix, &is_square));
     // On a CPU the triangles take tens of sweeps to repay their set-up, and lose on small matrices and short rows.
-    state.is_left_to_parent = !is_square || !ranks_of(as_object(matrix)).any(!device().shares_host_memory());
+    state.is_left_to_parent =
+        is_complex || !is_square || !ranks_of(as_object(matrix)).any(!device().shares_host_memory());
   }
   return *state.is_left_to_parent;
 }
@@ -271,8 +272,8 @@ bool sor_on_device(Mat matrix, const SorCall& call) {
   }
   Mat owned = owned_part(matrix);
   const Key key = key_of(matrix, state, call.omega, call.shift);
-  const Steps steps =
-      (owned == matrix ? sequential_steps : parallel_steps)(call.flags, call.its, call.lits, key.has_nodes);
+  const Steps steps = (owned == matrix ? sequential_steps : parallel_steps)(call.flags, narrow(call.its, "sweeps"),
+                                                                            narrow(call.lits, "sweeps"), key.has_nodes);
 
   // Values may change on one rank alone, and every rank must hear of what is wrong with them.
   const Communicator& ranks = ranks_of(as_object(matrix));

@@ -17,6 +17,8 @@ Mat rows_of(const Operand& operand) {
   return derives_from(operand.matrix, MATSEQMAIJ) ? expansion_of(operand.matrix) : operand.matrix;
 }
 
+Index block_size(PetscLayout layout) { return std::max(1, narrow(layout->bs, "rows of a block")); }
+
 /// What the symbolic phase leaves in a result.
 class Plan {
  public:
@@ -77,8 +79,8 @@ class Plan {
         if (operand.matrix->structure_only) reject("a factor of the product has no values");
         Mat matrix = rows_of(operand);
         if (!is_aij(matrix)) reject("a factor of the product is no longer an AIJ matrix");
-        factors.push_back({device_rows(matrix, *where_), operand.transposed, std::max(1, matrix->rmap->bs),
-                           std::max(1, matrix->cmap->bs)});
+        factors.push_back(
+            {device_rows(matrix, *where_), operand.transposed, block_size(matrix->rmap), block_size(matrix->cmap)});
       }
     });
     return factors;

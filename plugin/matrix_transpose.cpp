@@ -51,7 +51,7 @@ std::array<PatternVersion, 2> patterns_of(Mat matrix, Mat transpose) {
 }  // namespace
 
 bool transpose_matrix(Mat matrix, MatReuse reuse, Mat* result) {
-  if (matrix->structure_only) return false;
+  if (is_complex || matrix->structure_only) return false;
   const Communicator& ranks = ranks_of(as_object(matrix));
   Device* where = nullptr;
   // The host does little for each entry of a transpose, so a GPU needs twice as many to gain.

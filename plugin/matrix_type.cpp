@@ -42,11 +42,15 @@ constexpr const char* copies_name = "SheafDeviceCopies";
 
 DeviceCopies& copies_of(Mat matrix) { return attached<DeviceCopies>(as_object(matrix), copies_name); }
 
-template <bool Transposed>
+/// The transposed copy is the Hermitian one.
+template <bool Transposed, bool Hermitian = false>
 PetscErrorCode multiply_add(Mat matrix, Vec x, Vec addend, Vec y) {
   return guarded("MatMult_Sheaf", [&] {
     const auto copy = device_matrix(matrix, Transposed);
-    multiply_vectors(matrix, Transposed, x, addend, y, [&](const Product& product) { copy->multiply(product); });
+    multiply_vectors(matrix, Transposed, x, addend, y, [&](Product product) {
+      product.conjugated = Transposed && !Hermitian;
+      copy->multiply(product);
+    });
     check(PetscLogFlops(2 * copies_of(matrix).entries));
   });
 }
@@ -73,8 +77,8 @@ PetscErrorCode MatResidual_Sheaf(Mat matrix, Vec b, Vec x, Vec residual) {
 template <Family& Of>
 PetscErrorCode MatGetDiagonal_Sheaf(Mat matrix, Vec result) {
   return guarded(__func__, [&] {
-    if (matrix->factortype != MAT_FACTOR_NONE || VectorMirror::of(result) == nullptr || device().shares_host_memory() ||
-        matrix->rmap->N != matrix->cmap->N || matrix->rmap->n != matrix->cmap->n ||
+    if (is_complex || matrix->factortype != MAT_FACTOR_NONE || VectorMirror::of(result) == nullptr ||
+        device().shares_host_memory() || matrix->rmap->N != matrix->cmap->N || matrix->rmap->n != matrix->cmap->n ||
         matrix->rmap->rstart != matrix->cmap->rstart || result->map->n != matrix->rmap->n) {
       return check(Of.inherited.getdiagonal(matrix, result));
     }
@@ -187,6 +191,8 @@ PetscErrorCode MatConvert_Sheaf_AIJ(Mat source, MatType /*type*/, MatReuse reuse
     operations.multtranspose = Of.inherited.multtranspose;
     operations.multadd = Of.inherited.multadd;
     operations.multtransposeadd = Of.inherited.multtransposeadd;
+    operations.multhermitiantranspose = Of.inherited.multhermitiantranspose;
+    operations.multhermitiantransposeadd = Of.inherited.multhermitiantransposeadd;
     operations.productsetfromoptions = Of.inherited.productsetfromoptions;
     check(MatSetVecType(matrix, VECSTANDARD));
     check(PetscObjectChangeTypeName(as_object(matrix), Of.parent.c_str()));
@@ -234,6 +240,12 @@ PetscErrorCode MatConvert_AIJ_Sheaf(Mat source, MatType /*type*/, MatReuse reuse
     operations.multtranspose = [](Mat a, Vec x, Vec y) { return multiply_add<true>(a, x, nullptr, y); };
     operations.multadd = multiply_add<false>;
     operations.multtransposeadd = multiply_add<true>;
+    if (is_complex) {
+      operations.multhermitiantranspose = [](Mat a, Vec x, Vec y) {
+        return multiply_add<true, true>(a, x, nullptr, y);
+      };
+      operations.multhermitiantransposeadd = multiply_add<true, true>;
+    }
     alias_parent_converters(matrix, Of);
     offer_matrix_products(matrix);
     const std::string there = "MatConvert_" + Of.parent + "_" + Of.name + "_C";
@@ -275,19 +287,26 @@ std::shared_ptr<DistributedMatrix> device_matrix(Mat matrix, bool transposed) {
   const bool same_pattern = cached.version && version.pattern() == cached.version->pattern();
   // Rows that a product of matrices has left on the device need not be uploaded again.
   std::optional<DeviceRowBlockView> on_device;
+  std::optional<AijRows> on_host;
   const auto prepare = [&] {
-    if (has_device_rows(matrix)) on_device = device_rows(matrix, device());
+    if (!is_complex && has_device_rows(matrix)) {
+      on_device = device_rows(matrix, device());
+    } else {
+      on_host.emplace(matrix, AijRows::Form::stored);
+    }
     if (cached.copy) return;
     Device& where = device();
-    cached.copy = std::make_shared<DistributedMatrix>(where, ranks, DistributedOptions{transposed, gpu_aware_mpi()});
+    cached.copy = std::make_shared<DistributedMatrix>(
+        where, ranks,
+        DistributedOptions{transposed, gpu_aware_mpi(), is_complex ? Precision::complex : Precision::full});
   };
   if (is_collective) {
     cached.version.reset();
     ranks.together(prepare);
-    on_device ? cached.copy->assign(*on_device, same_pattern) : cached.copy->assign(AijRows(matrix).view());
+    on_device ? cached.copy->assign(*on_device, same_pattern) : cached.copy->assign(on_host->view());
   } else {
     prepare();
-    on_device ? cached.copy->assign_local(*on_device, same_pattern) : cached.copy->assign_local(AijRows(matrix).view());
+    on_device ? cached.copy->assign_local(*on_device, same_pattern) : cached.copy->assign_local(on_host->view());
   }
   cached.version = version;
   copies.entries = PetscLogDouble(entries_of(matrix));

@@ -21,14 +21,14 @@ PetscErrorCode VecSheafGetDeviceArray(Vec vector, PetscScalar** array) {
   return guarded(__func__, [&] {
     VectorMirror& mirror = mirror_of(vector);
     check(VecSetErrorIfLocked(vector, 1));
-    *array = mirror.on_device(false);
+    *array = as_petsc(mirror.on_device(false));
   });
 }
 
 PetscErrorCode VecSheafRestoreDeviceArray(Vec vector, PetscScalar** array) {
   return guarded(__func__, [&] {
     VectorMirror& mirror = mirror_of(vector);
-    if (array == nullptr || !mirror.is_device_array(*array)) {
+    if (array == nullptr || !mirror.is_device_array(as_reals(*array))) {
       throw Error(Error::Cause::bad_input, "this is not the array that VecSheafGetDeviceArray() gave");
     }
     mirror.device_changed();
@@ -38,7 +38,7 @@ PetscErrorCode VecSheafRestoreDeviceArray(Vec vector, PetscScalar** array) {
 }
 
 PetscErrorCode VecSheafGetDeviceArrayRead(Vec vector, const PetscScalar** array) {
-  return guarded(__func__, [&] { *array = mirror_of(vector).on_device(false); });
+  return guarded(__func__, [&] { *array = as_petsc(mirror_of(vector).on_device(false)); });
 }
 
 PetscErrorCode VecSheafRestoreDeviceArrayRead(Vec vector, const PetscScalar** array) {

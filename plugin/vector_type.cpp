@@ -23,7 +23,7 @@ void make_sheaf(Vec vector, bool sequential);
 // Also serves write-only access, since some of PETSc reads what it asked only to write.
 PetscErrorCode VecGetArray_Sheaf(Vec vector, PetscScalar** array) {
   return guarded(__func__, [&] {
-    *array = mirror(vector).on_host();
+    *array = as_petsc(mirror(vector).on_host());
     mirror(vector).host_changed();
     ++mirror(vector).loans;
   });
@@ -35,7 +35,7 @@ PetscErrorCode VecRestoreArray_Sheaf(Vec vector, PetscScalar** /*array*/) {
 }
 
 PetscErrorCode VecGetArrayRead_Sheaf(Vec vector, const PetscScalar** array) {
-  return guarded(__func__, [&] { *array = mirror(vector).on_host(); });
+  return guarded(__func__, [&] { *array = as_petsc(mirror(vector).on_host()); });
 }
 
 PetscErrorCode VecPlaceArray_Sheaf(Vec vector, const PetscScalar* array) {
@@ -123,7 +123,7 @@ PetscErrorCode VecDestroy_Sheaf(Vec vector) {
   return guarded(__func__, [&] {
     if (retyping_may_drop_values && as_object(vector)->refct > 0) {
       const Scalar* values = mirror(vector).on_host();
-      retyped.assign(values, values + vector->map->n);
+      retyped.assign(values, values + real_size(vector->map));
       check(PetscObjectStateIncrease(as_object(vector)));
     }
     VectorMirror::detach(vector);
@@ -156,6 +156,8 @@ void make_sheaf(Vec vector, bool sequential) {
 PetscErrorCode create(Vec vector, bool sequential) {
   return guarded("VecCreate_Sheaf", [&] {
     const std::vector<Scalar> values = std::exchange(retyped, {});
+    check(PetscLayoutSetUp(vector->map));
+    check_real_sizes(vector->map);
     // A PETSc that drops the values leaves the old name in place, and the norms that it has cached.
     const bool was_sheaf = derives_from(vector, VECSEQSHEAF, VECMPISHEAF);
     check(PetscObjectStateIncrease(as_object(vector)));

@@ -12,11 +12,29 @@ std::shared_ptr<const std::vector<BatchGroup>> checked(std::vector<BatchGroup> g
   return std::make_shared<const std::vector<BatchGroup>>(std::move(groups));
 }
 
+/// A band also gets the diagonals that are only half in its blocks.
+BatchGroup real_form_of(const BatchGroup& group) {
+  BatchGroup real{group.form, group.count, narrow(Offset{2} * group.rows, "real rows of a complex member")};
+  if (group.form == BatchGroup::Form::band) {
+    real.lower = 2 * std::min(group.lower, group.rows - 1) + 1;
+    real.upper = 2 * std::min(group.upper, group.rows - 1) + 1;
+  }
+  if (group.form != BatchGroup::Form::csr) return real;
+  real.row_starts = {0};
+  for (Index row = 0; row < real.rows; ++row) {
+    for (Index k = group.row_starts[row / 2]; k < group.row_starts[row / 2 + 1]; ++k) {
+      real.columns.insert(real.columns.end(), {2 * group.columns[k], 2 * group.columns[k] + 1});
+    }
+    real.row_starts.push_back(narrow(real.columns.size(), "real values of a complex member"));
+  }
+  return real;
+}
+
 }  // namespace
 
 BatchPattern::BatchPattern(Device& device, std::span<const BatchGroup> groups, bool transposed,
-                           const std::vector<bool>& chosen)
-    : device_(device.shared_from_this()) {
+                           const std::vector<bool>& chosen, bool is_complex)
+    : device_(device.shared_from_this()), parts_(is_complex ? 2 : 1) {
   const Index width = on_backend(device, [](auto backend) { return strip_rows(backend); });
   const std::vector<Index> same = first_of_same_shape(groups);
   std::vector<Offset> table_of(groups.size(), -1);
@@ -70,12 +88,20 @@ void BatchPattern::visit_rows(const RowOperands& operands) const {
   on_backend(*device_, [&](auto backend) { visit_batch_rows(backend, *device_, view(), operands); });
 }
 
-BatchMatrix::BatchMatrix(Device& device, std::vector<BatchGroup> groups, Scalar* values)
-    : BatchMatrix(device.shared_from_this(), checked(std::move(groups)), values) {}
+void BatchPattern::write_real_form(const Scalar* values, const BatchPattern& real, Scalar* into) const {
+  visit_rows({.task = RowTask::take_real_form, .values = values, .result = into, .real_groups = real.groups_.data()});
+}
+
+BatchMatrix::BatchMatrix(Device& device, std::vector<BatchGroup> groups, Scalar* values, bool is_complex)
+    : BatchMatrix(device.shared_from_this(), checked(std::move(groups)), values, is_complex) {}
 
 BatchMatrix::BatchMatrix(std::shared_ptr<Device> device, std::shared_ptr<const std::vector<BatchGroup>> groups,
-                         Scalar* values)
-    : device_(std::move(device)), groups_(std::move(groups)), vectors_(make_vector_kernels(*device_)), values_(values) {
+                         Scalar* values, bool is_complex)
+    : device_(std::move(device)),
+      groups_(std::move(groups)),
+      vectors_(make_vector_kernels(*device_)),
+      complex_vectors_(is_complex ? make_complex_vector_kernels(*device_) : nullptr),
+      values_(values) {
   for (const BatchGroup& group : *groups_) {
     const Start start = starts_.back();
     starts_.push_back({start.member + group.count, start.row + group.count * group.rows,
@@ -84,24 +110,46 @@ BatchMatrix::BatchMatrix(std::shared_ptr<Device> device, std::shared_ptr<const s
   if (values != nullptr) return;
   // No memory is this large, and the count of bytes must not wrap round.
   constexpr Offset too_many = Offset{1} << 59;
-  owned_ = {*device_, "sheaf::batch_matrix::values", std::size_t(std::min(value_count(), too_many))};
+  owned_ = {*device_, "sheaf::batch_matrix::values",
+            std::size_t(std::min(value_count(), too_many)) * (is_complex ? 2 : 1)};
   values_ = owned_.data();
   combine(0);
 }
 
-BatchMatrix BatchMatrix::zeros_like() const { return {device_, groups_, nullptr}; }
+BatchMatrix BatchMatrix::zeros_like() const { return {device_, groups_, nullptr, is_complex()}; }
+
+BatchValues BatchMatrix::real_form() {
+  if (!is_complex()) return values();
+  if (!real_form_) {
+    std::vector<BatchGroup> real(groups_->size());
+    std::ranges::transform(*groups_, real.begin(), real_form_of);
+    real_form_ = std::make_unique<BatchMatrix>(*device_, std::move(real));
+  }
+  pattern(false).write_real_form(values_, real_form_->pattern(false), real_form_->data());
+  return real_form_->values();
+}
 
 const BatchPattern& BatchMatrix::pattern(bool transposed) {
   std::optional<BatchPattern>& kept = patterns_[transposed ? 1 : 0];
-  if (!kept) kept.emplace(*device_, *groups_, transposed);
+  if (!kept) kept.emplace(*device_, *groups_, transposed, std::vector<bool>(), is_complex());
   return *kept;
 }
 
-void BatchMatrix::combine(Scalar own, Scalar coefficient, const Scalar* others) {
+void BatchMatrix::combine(ComplexScalar own, ComplexScalar coefficient, const Scalar* others) {
   constexpr Offset piece = Offset{1} << 30;
-  for (Offset first = 0; first < value_count(); first += piece) {
-    const std::array<Term, 2> terms{{{own, values_ + first}, {coefficient, others ? others + first : nullptr}}};
-    vectors_->combine(static_cast<Index>(std::min(piece, value_count() - first)), values_ + first, terms);
+  const Offset parts = value_count() * (is_complex() ? 2 : 1);
+  for (Offset first = 0; first < parts; first += piece) {
+    const auto size = static_cast<Index>(std::min(piece, parts - first));
+    Scalar* result = values_ + first;
+    const Scalar* other = others != nullptr ? others + first : nullptr;
+    if (is_complex() && (own.im != 0 || coefficient.im != 0)) {
+      auto* numbers = reinterpret_cast<ComplexScalar*>(result);
+      const std::array<ComplexTerm, 2> terms{
+          {{own, numbers}, {coefficient, reinterpret_cast<const ComplexScalar*>(other)}}};
+      complex_vectors_->combine(size / 2, numbers, terms, 0);
+    } else {
+      vectors_->combine(size, result, std::array<Term, 2>{{{own.re, result}, {coefficient.re, other}}});
+    }
   }
 }
 
@@ -116,7 +164,7 @@ void BatchMatrix::check_diagonal() const {
   }
 }
 
-void BatchMatrix::shift(Scalar amount) {
+void BatchMatrix::shift(ComplexScalar amount) {
   check_diagonal();
   pattern(false).visit_rows({RowTask::shift_diagonal, values_, values_, amount});
 }
@@ -131,7 +179,7 @@ BatchMatrix::Row BatchMatrix::row(Index index) const {
 }
 
 std::size_t BatchMatrix::device_bytes() const {
-  std::size_t bytes = owned_.bytes();
+  std::size_t bytes = owned_.bytes() + (real_form_ ? real_form_->device_bytes() : 0);
   for (const auto& kept : patterns_) bytes += kept ? kept->device_bytes() : 0;
   return bytes;
 }

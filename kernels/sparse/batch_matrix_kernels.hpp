@@ -1,6 +1,7 @@
 // The kernels of a batch matrix. Each is one launch over strips of consecutive rows of a member, whatever the groups.
 #pragma once
 
+#include "kernels/dense/complex_vector_kernels.hpp"
 #include "kernels/sparse/batch_matrix_layout.hpp"
 #include "kernels/sparse/slice_product.hpp"
 
@@ -22,12 +23,15 @@ struct BatchView {
   /// Of each group's strips.
   RangeTable::View ranges;
   const PlacedGroup* groups;
+  /// The Scalars in each value, and in each row of a vector.
+  int parts;
 };
 
 enum class RowTask {
   take_diagonal,    ///< 0 where it is outside the pattern
-  take_magnitudes,  ///< the sum over each row
+  take_magnitudes,  ///< the sum over each row, one Scalar
   shift_diagonal,
+  take_real_form,
   /// For the real form of a complex batch: see row_turn.hpp.
   turn,
   conjugate_and_turn,
@@ -36,11 +40,12 @@ enum class RowTask {
 struct RowOperands {
   RowTask task;
   const Scalar* values;
-  /// A vector; or, for a shift, the values again; or, for a turn, other values.
+  /// A vector; or, for a shift, the values again; or, for a turn or the real form, other values.
   Scalar* result;
-  Scalar shift = 0;
+  ComplexScalar shift = 0;
   /// A vector that receives the turns. Without it they are 1.
   Scalar* turns = nullptr;
+  const PlacedGroup* real_groups = nullptr;
 };
 
 void multiply_batch(Cpu, Device& device, const BatchView& batch, const Scalar* values, const Product& product);

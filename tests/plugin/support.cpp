@@ -7,6 +7,9 @@
 
 namespace sheaf::test {
 
+/// Values hold the real and imaginary part of each complex number in turn.
+constexpr PetscInt width = sizeof(PetscScalar) / sizeof(double);
+
 void ok(PetscErrorCode code, const char* file, int line) {
   if (code == 0) return;
   throw std::runtime_error("PETSc error " + std::to_string(code) + " at " + file + ":" + std::to_string(line));
@@ -55,7 +58,7 @@ Values random_values(int size, unsigned seed) {
 Held<Vec> make_vector(VecType type, const Values& values, PetscInt local_size) {
   Held<Vec> vector;
   ok(VecCreate(PETSC_COMM_WORLD, vector.address()));
-  ok(VecSetSizes(vector, local_size, PetscInt(values.size())));
+  ok(VecSetSizes(vector, local_size, PetscInt(values.size()) / width));
   ok(VecSetType(vector, type));
   assign(vector, values);
   return vector;
@@ -67,7 +70,7 @@ void assign(Vec vector, const Values& values) {
   PetscScalar* array = nullptr;
   ok(VecGetOwnershipRange(vector, &first, &end));
   ok(VecGetArrayWrite(vector, &array));
-  std::copy(values.begin() + first, values.begin() + end, array);
+  std::copy(values.begin() + first * width, values.begin() + end * width, reinterpret_cast<double*>(array));
   ok(VecRestoreArrayWrite(vector, &array));
 }
 
@@ -80,11 +83,12 @@ Values values_of(Vec vector) {
   ok(VecGetOwnershipRanges(vector, &starts));
   ok(VecGetLocalSize(vector, &own));
   std::vector<int> sizes(parts);
-  for (int part = 0; part < parts; ++part) sizes[part] = starts[part + 1] - starts[part];
-  Values values(starts[parts]);
+  std::vector<int> places(starts, starts + parts);
+  for (int part = 0; part < parts; ++part) sizes[part] = int(starts[part + 1] - starts[part]);
+  Values values(starts[parts] * width);
   const PetscScalar* array = nullptr;
   ok(VecGetArrayRead(vector, &array));
-  MPI_Allgatherv(array, own, MPI_DOUBLE, values.data(), sizes.data(), starts, MPI_DOUBLE, communicator);
+  MPI_Allgatherv(array, int(own), MPIU_SCALAR, values.data(), sizes.data(), places.data(), MPIU_SCALAR, communicator);
   ok(VecRestoreArrayRead(vector, &array));
   return values;
 }
