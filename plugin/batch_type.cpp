@@ -3,6 +3,7 @@
 
 #include "kernels/backend/error.hpp"
 #include "plugin/batch_storage.hpp"
+#include "plugin/complex_numbers.hpp"
 #include "plugin/handles.hpp"
 #include "plugin/operands.hpp"
 #include "plugin/runtime.hpp"

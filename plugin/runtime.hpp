@@ -16,7 +16,6 @@ Device& device();
 Device& device_for(Offset entries);
 VectorKernels& vector_kernels();
 ComplexVectorKernels& complex_kernels();
-inline ComplexScalar as_complex(PetscScalar number) { return {PetscRealPart(number), PetscImaginaryPart(number)}; }
 bool gpu_aware_mpi();
 
 /// The library's copy of an object's communicator. Collective the first time for each.

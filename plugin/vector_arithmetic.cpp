@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "kernels/backend/error.hpp"
+#include "plugin/complex_numbers.hpp"
 #include "plugin/handles.hpp"
 #include "plugin/operands.hpp"
 #include "plugin/runtime.hpp"
