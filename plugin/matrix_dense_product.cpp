@@ -81,7 +81,8 @@ bool start_dense_product(Mat result, bool however_small) {
     return false;
   }
   const Offset work = entries_of(sparse) * (is_sparse_left ? dense->cmap->N : dense->rmap->N);
-  const bool pays = device().properties().poison || work >= (device().is_gpu() ? least_on_gpu : least_on_cpu);
+  const bool pays = device().properties().poison || GpuLoan::is_offered(dense) ||
+                    work >= (device().is_gpu() ? least_on_gpu : least_on_cpu);
   if (!however_small && !ranks_of(as_object(result)).any(pays)) return false;
 
   const std::vector<Operand> operands = operands_of(type, product.A, product.B, nullptr);

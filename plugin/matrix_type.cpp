@@ -77,7 +77,7 @@ PetscErrorCode MatResidual_Sheaf(Mat matrix, Vec b, Vec x, Vec residual) {
 template <Family& Of>
 PetscErrorCode MatGetDiagonal_Sheaf(Mat matrix, Vec result) {
   return guarded(__func__, [&] {
-    if (is_complex || matrix->factortype != MAT_FACTOR_NONE || VectorMirror::of(result) == nullptr ||
+    if (is_complex || matrix->factortype != MAT_FACTOR_NONE || !lives_on_device(result) ||
         device().shares_host_memory() || matrix->rmap->N != matrix->cmap->N || matrix->rmap->n != matrix->cmap->n ||
         matrix->rmap->rstart != matrix->cmap->rstart || result->map->n != matrix->rmap->n) {
       return check(Of.inherited.getdiagonal(matrix, result));
@@ -136,14 +136,17 @@ std::vector<std::string> composed_names(Mat matrix) {
 using AnyFunction = PetscErrorCode (*)();
 
 /// PETSc finds converters by exact type names, so the parent's are offered under this type's too.
-void alias_parent_converters(Mat matrix, const Family& family) {
+/// Those to the parent's other subtypes would keep some of this type's operations, so `to_sibling` replaces them.
+void alias_parent_converters(Mat matrix, const Family& family, decltype(_MatOps::convert) to_sibling) {
   const std::string prefix = "MatConvert_" + family.parent + "_";
   for (const std::string& name : composed_names(matrix)) {
     if (!name.starts_with(prefix)) continue;
     AnyFunction function = nullptr;
     check(PetscObjectQueryFunction(as_object(matrix), name.c_str(), &function));
     const std::string alias = "MatConvert_" + family.name + "_" + name.substr(prefix.size());
-    check(PetscObjectComposeFunction(as_object(matrix), alias.c_str(), function));
+    check(name.starts_with(prefix + family.parent)
+              ? PetscObjectComposeFunction(as_object(matrix), alias.c_str(), to_sibling)
+              : PetscObjectComposeFunction(as_object(matrix), alias.c_str(), function));
   }
 }
 
@@ -199,6 +202,14 @@ PetscErrorCode MatConvert_Sheaf_AIJ(Mat source, MatType /*type*/, MatReuse reuse
   });
 }
 
+template <Family& Of>
+PetscErrorCode MatConvert_Sheaf_Sibling(Mat source, MatType type, MatReuse reuse, Mat* target) {
+  return guarded(__func__, [&] {
+    check(MatConvert_Sheaf_AIJ<Of>(source, nullptr, reuse, target));
+    check(MatConvert(*target, type, MAT_INPLACE_MATRIX, target));
+  });
+}
+
 /// Other formats know how to become aij, but not aijsheaf.
 PetscErrorCode MatConvert_Any_Sheaf(Mat source, MatType type, MatReuse reuse, Mat* target) {
   return guarded(__func__, [&] {
@@ -246,7 +257,7 @@ PetscErrorCode MatConvert_AIJ_Sheaf(Mat source, MatType /*type*/, MatReuse reuse
       };
       operations.multhermitiantransposeadd = multiply_add<true, true>;
     }
-    alias_parent_converters(matrix, Of);
+    alias_parent_converters(matrix, Of, MatConvert_Sheaf_Sibling<Of>);
     offer_matrix_products(matrix);
     const std::string there = "MatConvert_" + Of.parent + "_" + Of.name + "_C";
     const std::string back = "MatConvert_" + Of.name + "_" + Of.parent + "_C";
