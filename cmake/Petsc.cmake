@@ -15,6 +15,7 @@ pkg_check_modules(PETSC REQUIRED IMPORTED_TARGET petsc>=3.18)
 
 pkg_get_variable(petsc_prefix petsc prefix)
 pkg_get_variable(petsc_c_compiler petsc ccompiler)
+pkg_get_variable(petsc_fortran_compiler petsc fcompiler)
 set(ENV{PKG_CONFIG_PATH} "${users_pkg_config_path}")
 find_program(MPI_C_COMPILER NAMES "${petsc_c_compiler}" mpicc HINTS "${petsc_prefix}/bin")
 get_filename_component(mpi_programs "${MPI_C_COMPILER}" DIRECTORY)
