@@ -25,9 +25,8 @@ def test_calls_inside_kokkos_kernels(build, run):
     assert len(set(re.findall(r"passed: (.*) \(", output))) == 3
 
 
-@pytest.mark.device
-def test_the_kokkos_example(build, run):
-    assert run(build / "bin/sheaf-kokkos-example").stdout.splitlines()[-2:] == [
-        "threads: 1000 of 1000 cells with 5 species solved",
-        "teams: 1000 of 1000 cells with 53 species solved",
-    ]
+@pytest.mark.parametrize("ranks", [pytest.param(1, marks=pytest.mark.device), 2])
+def test_the_kokkos_example(build, run, ranks):
+    output = run(build / "bin/sheaf-kokkos-example", ranks=ranks).stdout
+    assert output.count("threads: 1000 of 1000 cells with 5 species solved") == ranks
+    assert output.count("teams: 1000 of 1000 cells with 53 species solved") == ranks

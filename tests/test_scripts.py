@@ -19,7 +19,8 @@ BUILD_PACKAGES = {
     "nlohmann-json3-dev",
 }
 TEST_PACKAGES = {"libgtest-dev", "libboost-context-dev", "libopenblas-dev", "python3-pytest", "python3-scipy"}
-DEBIAN_PETSC_PACKAGES = {"python3-petsc4py-real", "libpetsc3.18-dev-examples"}
+TEST_PACKAGES |= {"python3-matplotlib", "python3-pip", "python3-setuptools", "python3-wheel"}
+DEBIAN_PETSC_PACKAGES = {"gfortran", "python3-petsc4py-real", "libpetsc3.18-dev-examples"}
 
 
 class Machine:

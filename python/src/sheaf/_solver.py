@@ -52,7 +52,9 @@ class Solver:
             if method not in get_args(Method):
                 raise ValueError(f"the method must be one of {', '.join(get_args(Method))}, not {method!r}")
             if not (0 <= rtol < 1 and atol >= 0 and 0 <= operator.index(max_it) < 2**31):
-                raise ValueError(f"rtol={rtol}, atol={atol} and max_it={max_it} must lie in [0, 1), [0, inf), [0, 2^31)")
+                raise ValueError(
+                    f"rtol={rtol}, atol={atol} and max_it={max_it} must lie in [0, 1), [0, inf), [0, 2^31)"
+                )
         self._offsets, self._shape = batch.offsets, batch.vector_shape
         self._x, self._b = batch.mat.createVecs()
         types = ("preonly", "sheaflu") if method == "lu" else (f"sheaf{method}", preconditioner)
@@ -64,6 +66,7 @@ class Solver:
         # Without iterations, a Sheaf KSP judges its guess: here the direct solution.
         self._judge = _new_ksp(batch.mat, "sheafbcgs", "none")
         self._judge.setInitialGuessNonzero(True)
+        _plugin.call("KSPSheafSetFallback", self._judge, False)
         self._checks = check
 
     def solve(self, b: ArrayLike | Sequence[ArrayLike], guess: ArrayLike | None = None) -> Result:
@@ -136,7 +139,7 @@ class Solver:
                 stack.callback(matrix.destroy)
                 matrix.assemble()
             for solver in solvers:
-                solver.matSolve(*columns)
+                _plugin.call("KSPMatSolve", solver, *columns)  # petsc4py 3.18 lacks it.
 
     def _members(self, ksp: PETSc.KSP, sides: tuple[int, ...]) -> Array:
         return _plugin.listed("KSPSheafGetMembers", ksp, _SOLVED).reshape(*sides, len(self._offsets) - 1)
