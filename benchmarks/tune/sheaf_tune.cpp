@@ -11,6 +11,7 @@
 #include <span>
 #include <sstream>
 
+#include "benchmarks/progress.hpp"
 #include "benchmarks/tune/search.hpp"
 #include "kernels/backend/error.hpp"
 
@@ -104,11 +105,13 @@ int lowest_size(const Kernel& kernel, int size) {
 }
 
 /// Returns whether every result that it checked was right.
-bool tune_kernel(const Search& search, const std::set<int>& sizes, Tuning& table, const fs::path& path) {
+bool tune_kernel(const Search& search, const std::set<int>& sizes, Tuning& table, const fs::path& path,
+                 bench::Progress& progress) {
   const std::string& kernel = search.kernel.name;
   bool right = true;
   int previous = 0;
   for (const int size : sizes) {
+    progress.begin(kernel + ' ' + search.type.name + ' ' + std::to_string(size));
     const Finding found = find_launch(search, std::max(previous + 1, lowest_size(search.kernel, size)), size);
     std::cout << kernel << ' ' << search.type.name << ' ' << found.lowest_size << ".." << size << ": "
               << describe(found.launch);
@@ -141,12 +144,17 @@ bool tune(const Options& options) {
   save(table, path);
   std::cout << "Tuning " << model << " into " << path.string() << std::endl;
 
+  const auto sizes_of = [&](const Kernel& kernel) {
+    return sizes.empty() ? std::set<int>(kernel.sizes.begin(), kernel.sizes.end()) : sizes;
+  };
+  std::size_t searches = 0;
+  for (const Kernel& kernel : kernels) searches += types.size() * sizes_of(kernel).size();
+  bench::Progress progress(searches);
   bool right = true;
   for (const Kernel& kernel : kernels) {
     for (const bench::NumberType& type : types) {
       const Search search{*device, kernel, type, count, options.has("-verbose") ? &std::cout : nullptr};
-      const std::set<int> standard(kernel.sizes.begin(), kernel.sizes.end());
-      right = tune_kernel(search, sizes.empty() ? standard : sizes, table, path) && right;
+      right = tune_kernel(search, sizes_of(kernel), table, path, progress) && right;
     }
   }
   return right;
