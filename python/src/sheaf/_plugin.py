@@ -104,7 +104,8 @@ def view(address: ctypes.c_void_p, count: int, dtype: np.dtype[Any]) -> Array:
     """An array over host memory that the plugin owns."""
     if not address.value:
         return np.empty(0, dtype)
-    return np.frombuffer((ctypes.c_char * (count * dtype.itemsize)).from_address(address.value), dtype)
+    memory = (ctypes.c_char * (count * dtype.itemsize)).from_address(address.value)
+    return np.frombuffer(memoryview(memory), dtype)
 
 
 def listed(name: str, owner: PETSc.Object, dtype: np.dtype[Any]) -> Array:

@@ -91,15 +91,17 @@ class Solver:
         if is_direct and self._checks:
             self._judge.setTolerances(rtol=self.ksp.rtol, atol=self.ksp.atol, max_it=0)
             solvers.append(self._judge)
-        if not sides:
-            self._solve_one(solvers, right, x)
-        elif sides[0] > 0:
-            self._solve_many(solvers, right, x)
-        else:
-            return self._result(x, np.empty((0, len(self._offsets) - 1), _SOLVED), True)
+        shape = (*sides, len(self._offsets) - 1)
+        if sides == (0,):
+            return Result(x, *_unchecked(shape), True, self._offsets)
+        (self._solve_many if sides else self._solve_one)(solvers, right, x)
 
-        members = self._direct_members(sides) if is_direct else self._members(self.ksp, sides)
-        return self._result(x, members, solvers[-1].getConvergedReason() > 0)
+        has_residuals = not is_direct or self._checks
+        reason, iterations, residual = _members(solvers[-1], shape) if has_residuals else _unchecked(shape)
+        success = solvers[-1].getConvergedReason() > 0
+        if is_direct and not success:
+            self._name_direct_failures(reason)
+        return Result(x, reason, iterations, residual, success, self._offsets)
 
     def close(self) -> None:
         """Frees the plan and the factors."""
@@ -141,28 +143,21 @@ class Solver:
             for solver in solvers:
                 _plugin.call("KSPMatSolve", solver, *columns)  # petsc4py 3.18 lacks it.
 
-    def _members(self, ksp: PETSc.KSP, sides: tuple[int, ...]) -> Array:
-        return _plugin.listed("KSPSheafGetMembers", ksp, _SOLVED).reshape(*sides, len(self._offsets) - 1)
-
-    def _direct_members(self, sides: tuple[int, ...]) -> Array:
+    def _name_direct_failures(self, reason: Array) -> None:
+        failed = _plugin.listed("PCSheafLUGetMembers", self.ksp.getPC(), _FACTORED)["status"] != 0
         if self._checks:
-            members = self._members(self._judge, sides)
-            if self._judge.getConvergedReason() > 0:
-                return members
-            members = members.copy()
-            members["reason"][members["reason"] == Reason.DIVERGED_ITS] = Reason.DIVERGED_BREAKDOWN
-        else:
-            members = np.zeros((*sides, len(self._offsets) - 1), _SOLVED)
-            members["reason"], members["residual"] = Reason.CONVERGED_ITS, np.nan
-        if self.ksp.getConvergedReason() < 0:
-            failed = _plugin.listed("PCSheafLUGetMembers", self.ksp.getPC(), _FACTORED)["status"] != 0
-            is_solved_anyway = (members["reason"] > 0) & self._checks
-            members["reason"][failed & ~is_solved_anyway] = Reason.DIVERGED_PC_FAILED
-        return members
+            reason[reason == Reason.DIVERGED_ITS] = Reason.DIVERGED_BREAKDOWN
+            failed = failed & (reason < 0)  # A singular member whose b is zero has been solved.
+        reason[np.broadcast_to(failed, reason.shape)] = Reason.DIVERGED_PC_FAILED
 
-    def _result(self, x: Array, members: Array, success: bool) -> Result:
-        reason, iterations, residual = (members[name].copy() for name in ("reason", "iterations", "residual"))
-        return Result(x, reason, iterations, residual, success, self._offsets)
+
+def _members(ksp: PETSc.KSP, shape: tuple[int, ...]) -> tuple[Array, Array, Array]:
+    members = _plugin.listed("KSPSheafGetMembers", ksp, _SOLVED).reshape(shape)
+    return members["reason"].copy(), members["iterations"].copy(), members["residual"].copy()
+
+
+def _unchecked(shape: tuple[int, ...]) -> tuple[Array, Array, Array]:
+    return np.full(shape, Reason.CONVERGED_ITS, np.intc), np.zeros(shape, INDEX), np.full(shape, np.nan, REAL)
 
 
 def _new_ksp(matrix: PETSc.Mat, method: str, preconditioner: str) -> PETSc.KSP:
