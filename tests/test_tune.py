@@ -50,6 +50,13 @@ def test_the_table_holds_what_was_reported_for_every_kernel(tune, tmp_path):
         assert len(set(re.findall(rf"^  {kernel} double 4, lanes.*:", output, re.MULTILINE))) > 2
 
 
+def test_progress_goes_to_standard_error(tune):
+    result = tune(*QUICK, "-kernels", "lu", "-types", "float,double", "-sizes", "2,3")
+    steps = re.findall(r"^\[(\d) of 4, at \d+ s\] lu (\w+ \d)$", result.stderr, re.MULTILINE)
+    assert steps == [("1", "float 2"), ("2", "float 3"), ("3", "double 2"), ("4", "double 3")]
+    assert " of 4" not in result.stdout
+
+
 def test_sizes_that_were_not_measured_keep_their_launches(tune, heading, tmp_path):
     path = tmp_path / "table.txt"
     path.write_text(heading + "lu float 5 DEFAULT\nlu float 100 1 64 999 # by hand\nqr double 9 2 4 8\n")
