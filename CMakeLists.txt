@@ -190,6 +190,7 @@ add_library(sheaf_core SHARED
     solvers/lines/off_line_matrix.cpp
     solvers/member_patterns.cpp
     solvers/natural_sor.cpp
+    solvers/real_form.cpp
     solvers/krylov/wide_factors.cpp
     solvers/krylov/wide_system.cpp
     solvers/krylov_solver.cpp)

@@ -23,16 +23,21 @@ void create_aij_like(Mat source, Mat* made) {
 }
 
 void copy_rows(Mat source, Mat* copy) {
-  Csr rows;
+  std::vector<PetscInt> starts{0};
+  std::vector<PetscInt> columns;
+  std::vector<PetscScalar> values;
   ranks_of(as_object(source)).together([&] {
     for (PetscInt row = source->rmap->rstart; row < source->rmap->rend; ++row) {
-      for_each_in_row(source, row, [&](PetscInt column, Scalar value) { rows.add(column, value); });
-      rows.end_row();
+      for_each_in_row(source, row, [&](PetscInt column, PetscScalar value) {
+        columns.push_back(column);
+        values.push_back(value);
+      });
+      starts.push_back(narrow(columns.size(), "entries"));
     }
   });
   create_aij_like(source, copy);
-  check(MatSeqAIJSetPreallocationCSR(*copy, rows.row_starts.data(), rows.column_indices.data(), rows.values.data()));
-  check(MatMPIAIJSetPreallocationCSR(*copy, rows.row_starts.data(), rows.column_indices.data(), rows.values.data()));
+  check(MatSeqAIJSetPreallocationCSR(*copy, starts.data(), columns.data(), values.data()));
+  check(MatMPIAIJSetPreallocationCSR(*copy, starts.data(), columns.data(), values.data()));
 }
 
 bool is_readable_composite(Mat matrix) { return is_composite(matrix) && has_entries(matrix); }

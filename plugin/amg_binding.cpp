@@ -3,6 +3,7 @@
 #include <sstream>
 
 #include "plugin/device_rows.hpp"
+#include "plugin/failure_text.hpp"
 #include "plugin/operands.hpp"
 #include "plugin/runtime.hpp"
 
@@ -17,7 +18,10 @@ auto fields_of(const AmgRequest& request) {
                   levels.rows_per_rank, levels.stale_share);
 }
 
-int dimension_of(MatNullSpace space) { return space == nullptr ? 0 : space->n + (space->has_cnst ? 1 : 0); }
+/// In the real form.
+Offset dimension_of(MatNullSpace space) {
+  return space == nullptr ? 0 : (Offset{space->n} + (space->has_cnst ? 1 : 0)) * scalar_width;
+}
 
 MatNullSpace near_null_space_of(PC pc) {
   return pc->pmat->nearnullsp != nullptr ? pc->pmat->nearnullsp : pc->mat->nearnullsp;
@@ -27,16 +31,37 @@ MatNullSpace null_space_of(PC pc) { return pc->pmat->nullsp != nullptr ? pc->pma
 
 /// This rank's rows of one vector, then of the next.
 Array<Scalar> upload(MatNullSpace space, PetscLayout layout) {
-  const std::size_t rows = layout->n;
-  Array<Scalar> vectors(device(), "sheaf::amg::candidates", rows * dimension_of(space));
+  if (dimension_of(space) > amg::max_candidates) {
+    reject("multigrid takes from 0 to " + std::to_string(amg::max_candidates / scalar_width) +
+           " near-null vectors, not " + std::to_string(petsc_row(dimension_of(space))));
+  }
+  const Index size = real_size(layout);
+  const std::size_t rows = size;
+  Array<Scalar> vectors(device(), "sheaf::amg::candidates", rows * petsc_row(dimension_of(space)));
   Scalar* next = vectors.data();
-  if (space->has_cnst) vector_kernels().fill(layout->n, std::exchange(next, next + rows), 1);
+  if (space->has_cnst) {
+    Scalar* const ones = std::exchange(next, next + rows);
+    is_complex ? complex_kernels().combine(size / 2, reinterpret_cast<ComplexScalar*>(ones), {}, {1, 0})
+               : vector_kernels().fill(size, ones, 1);
+  }
   for (Vec vector : std::span(space->vecs, space->n)) {
     check_split(vector, layout);
     Operands operands;
     device().transfer(std::exchange(next, next + rows), operands.read(vector), rows * sizeof(Scalar));
   }
-  return vectors;
+  if (!is_complex) return vectors;
+  return {device(), "sheaf::amg::candidates", with_imaginary_multiples(vectors.to_host(), size)};
+}
+
+/// As upload(), for the rigid-body modes in a complex PETSc.
+std::vector<Scalar> complex_modes(std::span<const Scalar> coordinates, int dimension) {
+  const Array<Scalar> points(device(), "sheaf::amg::coordinates", coordinates);
+  const auto rows = static_cast<Index>(coordinates.size());
+  std::vector<Scalar> modes;
+  for (const Scalar value : amg::rigid_body_modes(device(), points.data(), rows / dimension, dimension).to_host()) {
+    modes.insert(modes.end(), {value, 0});
+  }
+  return with_imaginary_multiples(modes, 2 * rows);
 }
 
 }  // namespace
@@ -60,11 +85,11 @@ void AmgBinding::update(PC pc, bool keep_old_values) {
 }
 
 AmgBinding::Hint AmgBinding::hint_of(PC pc) const {
-  const Index block_size = is_pointwise() ? 1 : block_size_of(pc->pmat);
+  const Index block_size = is_pointwise() ? scalar_width : block_size_of(pc->pmat);
   if (MatNullSpace near = near_null_space_of(pc); dimension_of(near) > 0) {
     return {Hint::Source::near_null_space, as_object(near)->id};
   }
-  if (block_size > 1 && dimension_ == block_size) return {Hint::Source::coordinates, coordinate_count_};
+  if (dimension_ > 1 && dimension_ * scalar_width == block_size) return {Hint::Source::coordinates, coordinate_count_};
   // Fewer vectors than the constants would make a poorer coarse space.
   MatNullSpace null = null_space_of(pc);
   if (null != nullptr && null->n > 0 && dimension_of(null) >= block_size && dimension_of(null) <= amg::max_candidates) {
@@ -86,6 +111,10 @@ void AmgBinding::make_solver(const Communicator& ranks, PC) {
   pattern_.reset();
   AmgSettings settings = request.settings;
   settings.hierarchy.gpu_aware_mpi = gpu_aware_mpi();
+  settings.hierarchy.coarsest_rows *= scalar_width;
+  settings.hierarchy.rows_per_rank *= scalar_width;
+  settings.is_real_form = is_complex;
+  if (is_complex) ranks.together([&] { turned.emplace(device()); });
   solver_.emplace(device(), ranks, settings);
   if (!request.has_coarse_ksp) return;
   coarse_.emplace();
@@ -101,17 +130,21 @@ void AmgBinding::give_hint() {
   if (hint.source == Hint::Source::constants) {
     solver_->set_near_null_space({}, 0);
   } else if (hint.source == Hint::Source::coordinates) {
+    std::vector<Scalar> modes;
     ranks_.together([&] {
-      if (std::ssize(coordinates_) == rows->n) return;
-      reject("PCSetCoordinates() gave " + std::to_string(coordinates_.size() / dimension_) +
-             " nodes on a rank that has " + std::to_string(rows->n / dimension_));
+      if (std::ssize(coordinates_) != rows->n) {
+        reject("PCSetCoordinates() gave " + std::to_string(coordinates_.size() / dimension_) +
+               " nodes on a rank that has " + std::to_string(rows->n / dimension_));
+      }
+      if (is_complex) modes = complex_modes(coordinates_, dimension_);
     });
-    solver_->set_coordinates(coordinates_, dimension_);
+    is_complex ? solver_->set_near_null_space(modes, 2 * amg::rigid_body_mode_count(dimension_))
+               : solver_->set_coordinates(coordinates_, dimension_);
   } else {
     MatNullSpace space = hint.source == Hint::Source::null_space ? null_space_of(pc_) : near_null_space_of(pc_);
     Array<Scalar> vectors;
     ranks_.together([&] { vectors = upload(space, rows); });
-    solver_->adopt_near_null_space(std::move(vectors), dimension_of(space));
+    solver_->adopt_near_null_space(std::move(vectors), static_cast<int>(dimension_of(space)));
   }
   hint_ = hint;
 }
@@ -122,12 +155,15 @@ void AmgBinding::give_matrix(const BlockRows& rows) {
   Mat matrix = pc_->pmat;
   const PatternVersion pattern = version_of(matrix).pattern();
   const bool is_same = !ranks_.any(pattern != std::exchange(pattern_, std::nullopt));
-  if (is_aij(matrix)) {
+  if (is_aij(matrix) && !turned) {
     DeviceRowBlockView on_device;
     ranks_.together([&] { on_device = device_rows(matrix, device()); });
     is_same ? solver_->set_values(on_device) : solver_->set_matrix(on_device, block_size_);
   } else {
-    is_same&& is_baij(matrix) ? solver_->set_values(rows) : solver_->set_matrix(rows);
+    BlockRows given = rows;
+    if (turned) ranks_.together([&] { given.stored = turned->turn(rows.stored); });
+    const bool is_known = is_same && (is_aij(matrix) || (is_baij(matrix) && takes_tiles()));
+    is_known ? solver_->set_values(given) : solver_->set_matrix(given);
   }
   pattern_ = pattern;
 }
@@ -140,7 +176,7 @@ std::string AmgBinding::factor(const BlockRows& rows) {
   } catch (const Error& error) {
     // Sizes and settings have been checked, so the fault lies in the numbers.
     if (error.cause() != Error::Cause::bad_input) throw;
-    return error.what();
+    return in_petsc_rows(error.what());
   }
   return {};
 }
@@ -159,8 +195,19 @@ void AmgBinding::apply(const Columns& columns, bool transposed) {
   has_transpose_ |= transposed;
 }
 
+AmgSummary AmgBinding::summary() const {
+  AmgSummary summary = solver_->summary();
+  summary.coarsest_nullity /= scalar_width;
+  for (AmgLevelSummary& level : summary.levels) {
+    level.rows /= scalar_width;
+    level.entries = petsc_entries(level.entries);
+    level.block_size /= scalar_width;
+  }
+  return summary;
+}
+
 PreconditionerBinding::Bytes AmgBinding::bytes() const {
-  return {Offset(solver_->device_bytes() + (is_aij(pc_->pmat) ? device_rows_bytes(pc_->pmat) : 0))};
+  return {Offset(solver_->device_bytes() + (is_aij(pc_->pmat) && !turned ? device_rows_bytes(pc_->pmat) : 0))};
 }
 
 std::vector<std::string> AmgBinding::describe_settings() const {

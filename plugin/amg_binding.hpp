@@ -21,7 +21,7 @@ class AmgBinding : public RowsBinding {
   /// Copies this rank's nodes, given one after another.
   void set_coordinates(std::span<const Scalar> coordinates, int dimension);
   /// These two need factors.
-  const AmgSummary& summary() const { return solver_->summary(); }
+  AmgSummary summary() const;
   KSP coarse_ksp() const { return coarse_ ? coarse_->get() : nullptr; }
 
   void update(PC pc, bool keep_old_values) override;
@@ -45,6 +45,7 @@ class AmgBinding : public RowsBinding {
     bool operator==(const Hint&) const = default;
   };
 
+  bool takes_tiles() const override { return !is_complex; }
   bool has_new_request(PC pc) const override;
   void make_solver(const Communicator& ranks, PC pc) override;
   std::string factor(const BlockRows& rows) override;

@@ -6,6 +6,31 @@
 #include "plugin/runtime.hpp"
 
 namespace sheaf::plugin {
+namespace {
+
+/// For a complex AIJ matrix that has its sizes. A real row a, -b is the conjugate of the complex one. Collective.
+[[maybe_unused]] void set_from_real_form(Mat matrix, const RowBlockView& rows) {
+  check(PetscLayoutSetUp(matrix->rmap));
+  std::vector<PetscInt> starts{0};
+  std::vector<PetscInt> columns;
+  std::vector<Scalar> values;
+  const auto add = [&](const CsrView& part, Index row, const auto& global_column) {
+    if (row >= part.rows) return;
+    for (Index k = part.row_starts[row]; k < part.row_starts[row + 1]; k += 2) {
+      columns.push_back(petsc_row(global_column(part.column_indices[k])));
+      values.insert(values.end(), {part.values[k], -part.values[k + 1]});
+    }
+  };
+  for (Index row = 0; row < rows.owned.rows; row += 2) {
+    add(rows.owned, row, [&](Index column) { return real_start(matrix->rmap) + column; });
+    add(rows.remote, row, [&](Index ghost) { return rows.ghosts[ghost]; });
+    starts.push_back(PetscInt(columns.size()));
+  }
+  check(MatSeqAIJSetPreallocationCSR(matrix, starts.data(), columns.data(), as_petsc(values.data())));
+  check(MatMPIAIJSetPreallocationCSR(matrix, starts.data(), columns.data(), as_petsc(values.data())));
+}
+
+}  // namespace
 
 void AmgCoarseSolver::make_solver(PC pc, bool has_rows) {
   solver_.reset();
@@ -38,11 +63,16 @@ bool AmgCoarseSolver::set_up(const DeviceRowBlockView& rows, int block_size) {
   check(KSPReset(solver));
   solver->pc->failedreason = PC_NOERROR;
   check(MatCreate(as_object(solver)->comm, matrix.out()));
-  check(MatSetSizes(matrix.get(), rows.owned.rows, rows.owned.rows, PETSC_DETERMINE, PETSC_DETERMINE));
-  check(MatSetBlockSize(matrix.get(), block_size));
+  const PetscInt size = petsc_row(rows.owned.rows);
+  check(MatSetSizes(matrix.get(), size, size, PETSC_DETERMINE, PETSC_DETERMINE));
+  check(MatSetBlockSize(matrix.get(), petsc_row(block_size)));
   check(MatSetType(matrix.get(), MATAIJ));
-  set_rows(matrix.get(), device(), rows, copy_of(device(), rows));
-  drop_device_rows(matrix.get());
+  if constexpr (is_complex) {
+    set_from_real_form(matrix.get(), to_host(device(), rows));
+  } else {
+    set_rows(matrix.get(), device(), rows, copy_of(device(), rows));
+    drop_device_rows(matrix.get());
+  }
   check(MatCreateVecs(matrix.get(), x_.out(), b_.out()));
   check(KSPSetOperators(solver, matrix.get(), matrix.get()));
   if (is_new) check(KSPSetFromOptions(solver));
@@ -69,8 +99,13 @@ CoarsestSolve AmgCoarseSolver::set_matrix(PC pc, const DeviceRowBlockView& rows,
 
 void AmgCoarseSolver::solve(const Scalar* b, Scalar* x, bool transposed) const {
   if (get() == nullptr) return;
-  apply_through_vectors(b, b_.get(), x_.get(), x,
-                        [&](Vec from, Vec to) { return (transposed ? KSPSolveTranspose : KSPSolve)(get(), from, to); });
+  apply_through_vectors(b, b_.get(), x_.get(), x, [&](Vec from, Vec to) {
+    if (!transposed) return KSPSolve(get(), from, to);
+    // The real form's transpose is the Hermitian one.
+    check(VecConjugate(from));
+    check(KSPSolveTranspose(get(), from, to));
+    return VecConjugate(to);
+  });
 }
 
 std::string AmgCoarseSolver::describe() const {

@@ -86,7 +86,7 @@ PetscErrorCode PCSetCoordinates_SheafAMG(PC pc, PetscInt dimension, PetscInt nod
   return change_binding<AmgBinding>(__func__, pc, [&](AmgBinding& binding) {
     if (dimension < 1 || dimension > 3) reject("coordinates have 1 to 3 dimensions, not " + std::to_string(dimension));
     const std::size_t count = coordinates != nullptr ? at_least(0, nodes, "the number of nodes") : 0;
-    binding.set_coordinates({coordinates, count * dimension}, dimension);
+    binding.set_coordinates({coordinates, count * dimension}, static_cast<int>(dimension));
   });
 }
 
@@ -183,7 +183,7 @@ PetscErrorCode PCSheafAMGGetCoarseKSP(PC pc, KSP* ksp) {
 PetscErrorCode PCSheafAMGGetLevels(PC pc, PetscInt* levels, PetscReal* operator_complexity,
                                    PetscReal* grid_complexity) {
   return guarded(__func__, [&] {
-    const AmgSummary& summary = current_binding(pc).summary();
+    const AmgSummary summary = current_binding(pc).summary();
     if (levels != nullptr) *levels = PetscInt(summary.levels.size());
     if (operator_complexity != nullptr) *operator_complexity = summary.operator_complexity;
     if (grid_complexity != nullptr) *grid_complexity = summary.grid_complexity;

@@ -40,8 +40,8 @@ class Kronecker {
   Mat a = nullptr;
   PetscInt p = 0;
   PetscInt q = 0;
-  std::vector<Scalar> s;
-  std::vector<Scalar> t;
+  std::vector<PetscScalar> s;
+  std::vector<PetscScalar> t;
 
  private:
   /// PETSc gives out no T if it is the identity, just as if it is absent. An entry where they differ tells which.
@@ -49,16 +49,16 @@ class Kronecker {
     PetscInt stage = 0;
     for (PetscInt i = 1; i < p; ++i) stage = std::abs(s[i + i * p]) < std::abs(s[stage + stage * p]) ? i : stage;
     const auto without_t = [&](PetscInt row, PetscInt column) {
-      return column == diagonal_column(row) ? s[stage + stage * p] : 0;
+      return column == diagonal_column(row) ? s[stage + stage * p] : PetscScalar{};
     };
     for (PetscInt row = a->rmap->rstart; row < a->rmap->rend; ++row) {
       PetscInt telling = -1;
-      for_each_in_row(a, row, [&](PetscInt column, Scalar value) {
+      for_each_in_row(a, row, [&](PetscInt column, PetscScalar value) {
         if (without_t(row, column) + value != without_t(row, column)) telling = column;
       });
       if (telling < 0) continue;
       bool differs = false;
-      for_each_in_row(matrix, row * p + stage, [&](PetscInt column, Scalar value) {
+      for_each_in_row(matrix, row * p + stage, [&](PetscInt column, PetscScalar value) {
         differs |= column == telling * q + stage && value != without_t(row, telling);
       });
       return differs;
@@ -69,23 +69,23 @@ class Kronecker {
 
 Triplets kronecker_triplets(Mat matrix) {
   const Kronecker product(matrix);
-  const auto nonzeros_of = [&](const std::vector<Scalar>& factor) {
+  const auto nonzeros_of = [&](const std::vector<PetscScalar>& factor) {
     Triplets nonzeros;
     for (PetscInt k = 0; k < std::ssize(factor); ++k) {
-      if (factor[k] != 0) nonzeros.add(k % product.p, k / product.p, factor[k]);
+      if (factor[k] != PetscScalar{}) nonzeros.add(k % product.p, k / product.p, factor[k]);
     }
     return nonzeros;
   };
   const Triplets s = nonzeros_of(product.s);
   const Triplets t = nonzeros_of(product.t);
   Triplets result;
-  const auto add_block = [&](PetscInt row, PetscInt column, Scalar scale, const Triplets& block) {
+  const auto add_block = [&](PetscInt row, PetscInt column, PetscScalar scale, const Triplets& block) {
     for (std::size_t k = 0; k < block.values.size(); ++k) {
       result.add(row * product.p + block.rows[k], column * product.q + block.columns[k], scale * block.values[k]);
     }
   };
   for (PetscInt row = product.a->rmap->rstart; row < product.a->rmap->rend; ++row) {
-    for_each_in_row(product.a, row, [&](PetscInt column, Scalar value) { add_block(row, column, value, t); });
+    for_each_in_row(product.a, row, [&](PetscInt column, PetscScalar value) { add_block(row, column, value, t); });
     if (product.diagonal_column(row) < product.a->cmap->rend) add_block(row, product.diagonal_column(row), 1, s);
   }
   return result;
@@ -161,7 +161,8 @@ std::vector<Scalar> coefficients_of_composite(Mat matrix) {
   if (!is_kronecker(matrix)) return {};
   Kronecker product(matrix);
   product.s.insert(product.s.end(), product.t.begin(), product.t.end());
-  return product.s;
+  const Scalar* const reals = as_reals(product.s.data());
+  return {reals, reals + product.s.size() * scalar_width};
 }
 
 Triplets triplets_of(Mat matrix) {
@@ -174,7 +175,7 @@ Triplets triplets_of(Mat matrix) {
   Triplets result;
   ranks_of(as_object(matrix)).together([&] {
     for (PetscInt row = matrix->rmap->rstart; row < matrix->rmap->rend; ++row) {
-      for_each_in_row(matrix, row, [&](PetscInt column, Scalar value) { result.add(row, column, value); });
+      for_each_in_row(matrix, row, [&](PetscInt column, PetscScalar value) { result.add(row, column, value); });
     }
   });
   return result;

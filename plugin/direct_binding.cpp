@@ -10,9 +10,21 @@ namespace sheaf::plugin {
 namespace {
 
 /// Another rank's rows become -1, which the solver rejects.
-std::vector<Index> numbered_locally(std::vector<Index> rows, PetscLayout layout) {
-  for (Index& row : rows) row = row >= layout->rstart && row < layout->rend ? row - layout->rstart : -1;
-  return rows;
+std::vector<Index> numbered_locally(const std::vector<Offset>& rows, PetscLayout layout) {
+  std::vector<Index> local;
+  for (const Offset row : rows) {
+    const bool is_own = row >= layout->rstart && row < layout->rend;
+    for (int part = 0; part < scalar_width; ++part) {
+      local.push_back(is_own ? static_cast<Index>((row - layout->rstart) * scalar_width + part) : -1);
+    }
+  }
+  return local;
+}
+
+std::vector<Index> real_block_sizes(Mat matrix) {
+  std::vector<Index> sizes = narrow_all({matrix->bsizes, std::size_t(matrix->nblocks)}, "rows of a block");
+  for (Index& size : sizes) size = narrow(Offset{size} * scalar_width, "rows of a block");
+  return sizes;
 }
 
 void check_rows(Mat matrix, bool uses_blocks) {
@@ -37,8 +49,9 @@ const char* cause_of(DirectOutcome outcome) {
 
 }  // namespace
 
-void DirectBinding::set_permutations(Permutations permutations) {
-  permutations_ = std::move(permutations);
+void DirectBinding::set_permutations(std::vector<Offset> rows, std::vector<Offset> columns) {
+  row_order_ = std::move(rows);
+  column_order_ = std::move(columns);
   has_new_permutations_ = true;
 }
 
@@ -75,20 +88,28 @@ void DirectBinding::prepare_solver(const Communicator& ranks, Mat matrix) {
   const bool starts_again = ranks.any(!solver_ || solver_->settings() != settings);
   if (starts_again) {
     solver_.reset();
-    ranks.together([] { device(); });
+    turned.reset();
+    ranks.together([&] {
+      Device& where = device();
+      // Pivoting would deal with an imaginary diagonal, and keeps the exact zero pivot of a repeated row.
+      if (is_complex && settings.factorization == Factorization::lu && !settings.pivot) turned.emplace(where);
+    });
     solver_.emplace(device(), ranks, settings, gpu_aware_mpi());
   }
   if (std::exchange(has_new_permutations_, false) || starts_again) {
     solver_->set_permutations(
-        {numbered_locally(permutations_.rows, matrix->rmap), numbered_locally(permutations_.columns, matrix->rmap)});
+        {numbered_locally(row_order_, matrix->rmap), numbered_locally(column_order_, matrix->rmap)});
   }
   if (std::exchange(has_new_scalings_, false) || starts_again) solver_->set_scalings(scalings_);
 }
 
 void DirectBinding::factor_batch(const Communicator& ranks, Mat matrix) {
   BatchValues batch;
-  ranks.together([&] { batch = *batch_values(matrix); });
-  solver_->factor(batch);
+  ranks.together([&] {
+    batch = *batch_values(matrix);
+    if (turned) batch = turned->turn(batch, false);
+  });
+  naming_petsc_rows([&] { solver_->factor(batch); });
   describe_failure();
   if (!failure_.empty()) failure_ += name_empty_row(first_empty_batch_row(matrix, false));
 }
@@ -99,10 +120,17 @@ void DirectBinding::factor_rows(const Communicator& ranks, Mat matrix) {
   Owned<Mat> converted;
   if (!is_aij(matrix)) copy_as_aij(matrix, converted.out());
   Mat aij = is_aij(matrix) ? matrix : converted.get();
-  if (const AijRows rows(aij); uses_blocks) {
-    solver_->factor(rows.view(), {matrix->bsizes, std::size_t(matrix->nblocks)});
-  } else {
-    solver_->factor(rows.view());
+  {
+    const AijRows borrowed(ranks, aij);
+    RowBlockView rows = borrowed.view();
+    Csr joined;
+    std::vector<Index> sizes;
+    ranks.together([&] {
+      if (is_complex) rows = with_halves_joined(rows, joined);
+      if (turned) rows = turned->turn(rows);
+      sizes = real_block_sizes(matrix);
+    });
+    naming_petsc_rows([&] { uses_blocks ? solver_->factor(rows, sizes) : solver_->factor(rows); });
   }
   describe_failure();
   if (!failure_.empty()) failure_ += name_empty_row(first_empty_row(ranks, aij));
@@ -127,8 +155,8 @@ void DirectBinding::apply(const Columns& columns, bool transposed) {
 const std::vector<PCSheafLUMember>& DirectBinding::members() {
   if (!has_factors() || !members_.empty()) return members_;
   for (const DirectReport& report : solver_->reports()) {
-    members_.push_back({PetscInt(report.first_row), PetscInt(report.rows), PCSheafLUStatus(report.outcome),
-                        report.failed_step, PCSheafLUStorage(report.storage),
+    members_.push_back({petsc_row(report.first_row), petsc_row(report.rows), PCSheafLUStatus(report.outcome),
+                        petsc_row(report.failed_step), PCSheafLUStorage(report.storage),
                         report.redone ? PETSC_TRUE : PETSC_FALSE});
   }
   return members_;

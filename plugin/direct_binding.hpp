@@ -18,8 +18,8 @@ class DirectBinding : public PreconditionerBinding {
  public:
   /// Changes to these three count from the next update().
   DirectSettings settings;
-  /// In global row numbers.
-  void set_permutations(Permutations permutations);
+  /// In PETSc's global row numbers.
+  void set_permutations(std::vector<Offset> rows, std::vector<Offset> columns);
   void set_scalings(Scalings scalings);
 
   void update(PC pc, bool keep_old_values) override;
@@ -45,7 +45,8 @@ class DirectBinding : public PreconditionerBinding {
   void describe_failure();
 
   std::optional<DirectSolver> solver_;
-  Permutations permutations_;
+  std::vector<Offset> row_order_;
+  std::vector<Offset> column_order_;
   Scalings scalings_;
   bool has_new_permutations_ = false;
   bool has_new_scalings_ = false;

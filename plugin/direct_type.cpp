@@ -2,6 +2,7 @@
 #include "plugin/direct_binding.hpp"
 #include "plugin/handles.hpp"
 #include "plugin/options.hpp"
+#include "plugin/runtime.hpp"
 #include "plugin/types.hpp"
 
 namespace sheaf::plugin {
@@ -47,25 +48,39 @@ PetscErrorCode change(const char* function, PC pc, const Change& apply) {
 
 std::vector<Scalar> values_of(Vec vector) {
   if (vector == nullptr) return {};
-  const Scalar* values = nullptr;
+  const PetscScalar* values = nullptr;
   check(VecGetArrayRead(vector, &values));
-  std::vector<Scalar> entries(values, values + vector->map->n);
+  std::vector<Scalar> entries;
+  bool are_real = true;
+  for (const PetscScalar value : std::span(values, vector->map->n)) {
+    entries.insert(entries.end(), scalar_width, PetscRealPart(value));
+    are_real &= PetscImaginaryPart(value) == 0;
+  }
   check(VecRestoreArrayRead(vector, &values));
+  if (ranks_of(as_object(vector)).any(!are_real)) reject("the scalings of sheaflu must have no imaginary parts");
   return entries;
 }
 
-void give(PC pc, std::vector<Index> rows, IS* list) {
+void give(PC pc, const std::vector<Index>& order, IS* list) {
   if (list == nullptr) return;
-  for (Index& row : rows) row += pc->pmat->rmap->rstart;
+  std::vector<PetscInt> rows(order.size() / scalar_width);
+  bool splits = false;
+  for (std::size_t k = 0; k < order.size(); ++k) {
+    const PetscInt row = pc->pmat->rmap->rstart + petsc_row(order[k]);
+    splits |= std::exchange(rows[k / scalar_width], row) != row && k % scalar_width > 0;
+  }
+  if (is_complex && ranks_of(as_object(pc)).any(splits)) {
+    throw Error(Error::Cause::unsupported, "the order of elimination parts a row's real half from its imaginary one");
+  }
   check(ISCreateGeneral(as_object(pc)->comm, PetscInt(rows.size()), rows.data(), PETSC_COPY_VALUES, list));
 }
 
 void give(PC pc, const std::vector<Scalar>& factors, Vec* vector) {
   if (vector == nullptr) return;
-  Scalar* values = nullptr;
+  PetscScalar* values = nullptr;
   check(MatCreateVecs(pc->pmat, vector, nullptr));
   check(VecGetArrayWrite(*vector, &values));
-  std::ranges::copy(factors, values);
+  for (std::size_t k = 0; k < factors.size(); k += scalar_width) values[k / scalar_width] = factors[k];
   check(VecRestoreArrayWrite(*vector, &values));
 }
 
@@ -103,7 +118,7 @@ PetscErrorCode PCSheafLUSetOrdering(PC pc, PCSheafLUOrdering order) {
 }
 
 PetscErrorCode PCSheafLUSetPermutations(PC pc, IS rows, IS columns) {
-  return change(__func__, pc, [&](auto& to) { to.set_permutations({entries_of(rows), entries_of(columns)}); });
+  return change(__func__, pc, [&](auto& to) { to.set_permutations(entries_of(rows), entries_of(columns)); });
 }
 
 PetscErrorCode PCSheafLUSetScalings(PC pc, Vec rows, Vec columns) {

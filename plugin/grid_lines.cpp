@@ -25,7 +25,7 @@ struct Shape {
   explicit Shape(DM grid) {
     check(DMDAGetInfo(grid, &dimensions, &points[0], &points[1], &points[2], &parts[0], &parts[1], &parts[2], &unknowns,
                       nullptr, &boundaries[0], &boundaries[1], &boundaries[2], nullptr));
-    for (int axis = std::max(dimensions, 0); axis < 3; ++axis) points[axis] = parts[axis] = 1;
+    for (PetscInt axis = std::max<PetscInt>(dimensions, 0); axis < 3; ++axis) points[axis] = parts[axis] = 1;
   }
   Offset rows() const { return Offset{points[0]} * points[1] * points[2] * unknowns; }
 };
@@ -67,9 +67,9 @@ void check_fit(DM grid, const Shape& shape, Mat matrix) {
     reject("the DMDA has " + to_string(shape.rows()) + " unknowns, but the matrix has " + to_string(matrix->rmap->N) +
            " rows");
   }
-  if (const int tile = tile_of(matrix); tile != 1 && tile != shape.unknowns) {
+  if (const int tile = tile_of(matrix); tile != 1 && petsc_row(tile) != shape.unknowns) {
     reject("the DMDA has " + to_string(shape.unknowns) + " unknowns at each point, but the matrix has blocks of " +
-           to_string(tile));
+           to_string(petsc_row(tile)));
   }
 }
 
@@ -115,7 +115,7 @@ GridLines lines_of_grid(PC pc, int axis) {
   const int slow = axis == 2 ? 1 : 2;
   const Offset passing = boxes.width(own, fast) * boxes.width(own, slow);
   const auto first_of = [&](int part) { return passing * part / shape.parts[axis]; };
-  GridLines made{{}, shape.unknowns};
+  GridLines made{{}, narrow(Offset{shape.unknowns} * scalar_width, "unknowns at a point")};
   for (Offset line = first_of(own[axis]); line < first_of(own[axis] + 1); ++line) {
     Triple box = own;
     Triple point{};

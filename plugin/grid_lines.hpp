@@ -11,7 +11,7 @@ DM grid_of(PC pc);
 
 struct GridLines {
   Lines lines;
-  /// The unknowns at each point.
+  /// The real form's unknowns at each point.
   int block_size = 1;
 };
 

@@ -1,6 +1,7 @@
 // PC sheafilu: its options, calls and view.
 #include <sstream>
 
+#include "plugin/failure_text.hpp"
 #include "plugin/options.hpp"
 #include "plugin/triangle_binding.hpp"
 #include "plugin/types.hpp"
@@ -25,8 +26,8 @@ class IluBinding : public TriangleBinding<IluBinding, IluSolver, IluSettings> {
     const IluSummary& summary = solver_->summary();
     std::ostringstream fill;
     fill.precision(3);
-    fill << "entries: " << summary.factor_entries << " in the factors, " << summary.matrix_entries
-         << " in the ranks' own blocks";
+    fill << "entries: " << petsc_entries(summary.factor_entries) << " in the factors, "
+         << petsc_entries(summary.matrix_entries) << " in the ranks' own blocks";
     if (summary.matrix_entries > 0)
       fill << ", fill " << double(summary.factor_entries) / double(summary.matrix_entries);
     return {describe_solver(), fill.str()};
@@ -41,7 +42,9 @@ class IluBinding : public TriangleBinding<IluBinding, IluSolver, IluSettings> {
     if (!settings.diagonal_only || settings.levels == 0) return settings;
     reject("-pc_sheafilu_diagonal makes no fill, but -pc_sheafilu_levels is " + std::to_string(settings.levels));
   }
-  std::string factor(const BlockRows& rows) override { return describe_failure(solver_->set_matrix(rows)); }
+  std::string factor(const BlockRows& rows) override {
+    return in_petsc_rows(describe_failure(solver_->set_matrix(rows)));
+  }
 };
 
 // The options macros need this name for the parameter, whose type changes with the release.

@@ -85,12 +85,13 @@ KernelPreconditioner read_jacobi(PC pc) {
 KernelPreconditioner read_point_blocks(const Use& use) {
   const Index size = block_size_of(use.matrix);
   if (size > max_jacobi_block) return {};
-  return {.kind = size > 1 ? Preconditioner::block_jacobi : Preconditioner::jacobi, .block_size = size};
+  if (size == scalar_width) return {.kind = Preconditioner::jacobi};
+  return {.kind = Preconditioner::block_jacobi, .block_size = size};
 }
 
 KernelPreconditioner read_sor(PC pc, const Use& use) {
   // On BAIJ and SBAIJ, PETSc relaxes whole blocks.
-  if (has_rows(use.matrix) && !is_aij(use.matrix) && block_size_of(use.matrix) > 1) return {};
+  if (has_rows(use.matrix) && !is_aij(use.matrix) && block_size_of(use.matrix) > scalar_width) return {};
   PetscSorSettings told{};
   check(PCSORGetIterations(pc, &told.iterations, &told.local_iterations));
   check(PCSORGetSymmetric(pc, &told.type));
@@ -145,7 +146,7 @@ KernelPreconditioner read_own(PC pc, const Use& use) {
   const PreconditionerBinding& binding = binding_of(pc);
   // Only the PC can keep the factors of values that are gone, and only if it has had the chance to make them.
   if (use.keeps_old_factors && !binding.owes_update) return {};
-  if (block_size_of(use.matrix) > 1 && !binding.is_pointwise()) return {};
+  if (block_size_of(use.matrix) > scalar_width && !binding.is_pointwise()) return {};
   if (settings_of<IluSettings>(pc) == IluSettings{}) return {.kind = Preconditioner::ilu, .only_for_batches = true};
   const std::optional<SorSettings> sor = settings_of<SorSettings>(pc);
   if (!sor || sor->sweeps != 1 || !(sor->omega > 0 && sor->omega < 2)) return {};
@@ -260,7 +261,7 @@ std::string KernelPreconditioner::describe() const {
   constexpr const char* sweeps[] = {"symmetric", "forward", "backward"};
   std::ostringstream text;
   text << "preconditioner applied inside Sheaf's kernels: " << kinds[int(kind)];
-  if (kind == Preconditioner::block_jacobi) text << " on blocks of " << block_size << " rows";
+  if (kind == Preconditioner::block_jacobi) text << " on blocks of " << petsc_row(block_size) << " rows";
   if (kind == Preconditioner::sor) text << ", " << sweeps[int(sweep)] << ", omega " << omega;
   return text.str();
 }

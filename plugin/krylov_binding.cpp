@@ -29,7 +29,7 @@ bool gains_from_fused_product(Mat matrix) {
   MatInfo info;
   check(MatGetInfo(matrix, MAT_LOCAL, &info));
   const Scalar least = device().is_gpu() ? least_entries_a_row_on_gpu : least_entries_a_row_on_cpu;
-  Scalar surplus = info.nz_used - least * matrix->rmap->n;
+  Scalar surplus = info.nz_used * scalar_width - least * Scalar(matrix->rmap->n);
   ranks_of(as_object(matrix)).sum(std::span(&surplus, 1));
   return surplus >= 0;
 }
@@ -55,6 +55,7 @@ KrylovBinding::KrylovBinding(KSP ksp, Method method, bool transposed)
   ranks_.together([&] {
     Device& where = device();
     solver_.emplace(where, ranks_, method, gpu_aware_mpi());
+    if (is_complex) turned_.emplace(where);
   });
 }
 
@@ -126,6 +127,25 @@ void KrylovBinding::set_device_rows(Mat matrix) {
   device_pattern_ = pattern;
 }
 
+void KrylovBinding::set_rows(Mat rows, Preconditioner preconditioner, const MatrixSource& source) {
+  const AijRows borrowed(ranks_, rows);
+  RowBlockView block = borrowed.view();
+  Csr joined;
+  if constexpr (is_complex) {
+    ranks_.together([&] {
+      block = with_halves_joined(block, joined);
+      if (turns_rows_) block = turned_->turn(block);
+    });
+  }
+  const bool is_turned = turns_rows_ && ranks_.any(turned_->is_active());
+  solver_->set_matrix(block, preconditioner, is_turned ? MatrixSource() : source);
+}
+
+void KrylovBinding::set_batch(BatchValues batch, Preconditioner preconditioner) {
+  if (is_complex) ranks_.together([&] { batch = turned_->turn(batch, transposed_, turns_rows_); });
+  solver_->set_matrix(batch, preconditioner, transposed_);
+}
+
 void KrylovBinding::set_matrix(KSP ksp, const KernelPreconditioner& chosen, const SolverChoices& choices) {
   Mat matrix = ksp->pc->mat;
   const Preconditioner preconditioner = chosen.kind;
@@ -140,20 +160,26 @@ void KrylovBinding::set_matrix(KSP ksp, const KernelPreconditioner& chosen, cons
   ranks_.together([&] {
     batch = batch_values(matrix);
     check_operator(matrix, "a Krylov solve");
+    real_size(matrix->rmap);
   });
   input_.reset();
   output_.reset();
-  const bool is_for_multigrid = preconditioner == Preconditioner::external && derives_from(ksp->pc, PCSHEAFAMG) &&
-                                !transposed_ && (is_aij(matrix) || is_baij(matrix));
+  // CG's matrix has a real diagonal already.
+  turns_rows_ =
+      is_complex && has_entries(matrix) && method_ != Method::cg && preconditioner != Preconditioner::external;
+  if (turned_ && !turns_rows_) turned_->clear();
+  const bool is_for_multigrid = !is_complex && preconditioner == Preconditioner::external &&
+                                derives_from(ksp->pc, PCSHEAFAMG) && !transposed_ &&
+                                (is_aij(matrix) || is_baij(matrix));
   if (!is_for_multigrid) convert(matrix);
   if (is_for_multigrid) {
     set_device_rows(matrix);
   } else if (Mat rows = rows_of(matrix)) {
-    solver_->set_matrix(AijRows(rows).view(), preconditioner, rows == matrix ? source_of(matrix) : MatrixSource());
+    set_rows(rows, preconditioner, rows == matrix ? source_of(matrix) : MatrixSource());
   } else if (batch) {
-    solver_->set_matrix(*batch, preconditioner, transposed_);
+    set_batch(*batch, preconditioner);
   } else {
-    solver_->set_operator(matrix->rmap->n, product_with(ksp));
+    solver_->set_operator(real_size(matrix->rmap), product_with(ksp));
   }
   version_ = std::move(version);
   preconditioner_ = chosen;
@@ -181,6 +207,34 @@ void KrylovBinding::look_for_coupling(KSP ksp) {
 }
 
 ExternalPreconditioner KrylovBinding::prepare(KSP ksp) {
+  ExternalPreconditioner precondition = prepare_unturned(ksp);
+  if (!precondition || !turns_rows_) return precondition;
+  Scalar* const residual = residual_.reserve(device(), ranks_, real_size(ksp->pc->mat->rmap), 1);
+  if (!turned_->is_active()) return precondition;
+  precondition.apply = [this, residual, apply = std::move(precondition.apply)](const Scalar* r, Scalar* z) {
+    turned_->turn_back(r, residual);
+    apply(residual, z);
+  };
+  return precondition;
+}
+
+Columns KrylovBinding::turned(KSP ksp, Columns columns) {
+  if (!turns_rows_) return columns;
+  const Index rows = real_size(ksp->pc->mat->rmap);
+  Scalar* const sides = sides_.reserve(device(), ranks_, rows, columns.count);
+  if (!turned_->is_active()) return columns;
+  for (Offset k = 0; k < columns.count; ++k) turned_->turn(columns.b + k * columns.b_leading, sides + k * rows);
+  columns.b = sides;
+  columns.b_leading = rows;
+  return columns;
+}
+
+std::size_t KrylovBinding::device_bytes() const {
+  return solver_->device_bytes() + (turned_ ? turned_->device_bytes() : 0) + sides_.device_bytes() +
+         residual_.device_bytes();
+}
+
+ExternalPreconditioner KrylovBinding::prepare_unturned(KSP ksp) {
   if (preconditions_in_kernel()) return {};
   PC pc = ksp->pc;
   PreconditionerBinding* own = binding_if_any(pc);
@@ -245,8 +299,18 @@ SolveSummary KrylovBinding::solve_once(KSP ksp, const KrylovSettings& settings,
       }
     };
   }
-  const SolveSummary summary = solver_->solve(settings, b, x, precondition, with_solution);
+  const SolveSummary summary = solver_->solve(settings, turned(ksp, {b, x}).b, x, precondition, with_solution);
   operands.commit();
+  return summary;
+}
+
+SolveSummary KrylovBinding::solve_columns(KSP ksp, const KrylovSettings& settings, const Columns& columns) {
+  SolveSummary summary;
+  do {
+    const ExternalPreconditioner precondition = prepare(ksp);
+    const Logged logged(Event::solve);
+    summary = solver_->solve_columns(settings, turned(ksp, columns), precondition);
+  } while (turns_to_shifted_factors(ksp, summary));
   return summary;
 }
 

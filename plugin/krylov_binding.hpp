@@ -6,6 +6,7 @@
 #include "plugin/aij_copy.hpp"
 #include "plugin/kernel_preconditioner.hpp"
 #include "solvers/krylov_solver.hpp"
+#include "solvers/real_form.hpp"
 
 namespace sheaf::plugin {
 
@@ -33,16 +34,15 @@ class KrylovBinding {
   /// Needs prepare(), whose result is `precondition`.
   SolveSummary solve(KSP ksp, const KrylovSettings& settings, const ExternalPreconditioner& precondition,
                      const Observer& observer);
-  /// Whether a solve that ended so must be repeated, from prepare() on, because the kernels' ILU(0) was not definite
-  /// and PETSc's shifted icc has now taken its place. solve() sees to that itself.
-  bool turns_to_shifted_factors(KSP ksp, const SolveSummary& summary);
+  /// For device arrays. It calls prepare() itself.
+  SolveSummary solve_columns(KSP ksp, const KrylovSettings& settings, const Columns& columns);
   /// The first row that has no nonzero although the right-hand side does, or -1. That is in host memory.
   Offset first_impossible_row(KSP ksp, const Scalar* b) const;
 
   const MemberCounts& counts() const { return solver_->counts(); }
   KrylovSolver& solver() { return *solver_; }
   const KrylovSolver& solver() const { return *solver_; }
-  std::size_t device_bytes() const { return solver_->device_bytes(); }
+  std::size_t device_bytes() const;
   /// For -ksp_view.
   std::string describe_preconditioner() const;
   bool preconditioner_couples_members() const { return is_coupling_; }
@@ -56,10 +56,21 @@ class KrylovBinding {
   /// Under sheafamg, whose solves are too short for the host to pass over the matrix. For AIJ, whose copy on the device
   /// the PC reads too, and BAIJ.
   void set_device_rows(Mat matrix);
+  /// These two turn the rows of a complex matrix if `turns_rows_`, so that the kernels' preconditioners meet a real
+  /// diagonal.
+  void set_rows(Mat rows, Preconditioner preconditioner, const MatrixSource& source);
+  void set_batch(BatchValues batch, Preconditioner preconditioner);
+  /// The right-hand sides for those rows.
+  Columns turned(KSP ksp, Columns columns);
+  /// As prepare(), for the matrix's own rows.
+  ExternalPreconditioner prepare_unturned(KSP ksp);
   /// Brings the copies up to date that the solver reads in place of the matrix.
   void convert(Mat matrix);
   SolveSummary solve_once(KSP ksp, const KrylovSettings& settings, const ExternalPreconditioner& precondition,
                           const Observer& observer);
+  /// Whether a solve that ended so must be repeated, from prepare() on, because the kernels' ILU(0) was not definite
+  /// and PETSc's shifted icc has now taken its place.
+  bool turns_to_shifted_factors(KSP ksp, const SolveSummary& summary);
   /// The matrix as AIJ, or null if it is a sheafbatch, known only by its product, or a BAIJ under sheafamg.
   Mat rows_of(Mat matrix) const;
   template <class Apply>
@@ -83,6 +94,11 @@ class KrylovBinding {
   /// At the last set_device_rows().
   std::optional<PatternVersion> device_pattern_;
   KernelPreconditioner preconditioner_;
+  /// The same on all ranks.
+  bool turns_rows_ = false;
+  std::optional<TurnedRows> turned_;
+  SpareColumns sides_;
+  SpareColumns residual_;
   AijCopy converted_;
   Owned<Mat> transpose_;
   Owned<Vec> input_;

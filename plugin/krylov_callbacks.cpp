@@ -11,8 +11,8 @@ static_assert(int(Verdict::proceed) == KSP_SHEAF_PROCEED && int(Verdict::converg
               int(Verdict::diverged) == KSP_SHEAF_DIVERGED);
 
 KSPSheafProgress for_c(const Member& member, const MemberProgress& progress) {
-  return {PetscInt(member.first_row), PetscInt(member.rows),         progress.iterations,
-          progress.residual_norm,     progress.right_hand_side_norm, progress.is_verified ? PETSC_TRUE : PETSC_FALSE};
+  return {petsc_row(member.first_row), petsc_row(member.rows),        progress.iterations,
+          progress.residual_norm,      progress.right_hand_side_norm, progress.is_verified ? PETSC_TRUE : PETSC_FALSE};
 }
 
 PetscErrorCode raise_here(PetscErrorCode code, const char* message) { SETERRQ(PETSC_COMM_SELF, code, "%s", message); }

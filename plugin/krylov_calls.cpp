@@ -1,5 +1,6 @@
 // The C calls about the members of a Sheaf KSP.
 #include "kernels/backend/error.hpp"
+#include "plugin/failure_text.hpp"
 #include "plugin/krylov_context.hpp"
 #include "plugin/runtime.hpp"
 
@@ -40,7 +41,7 @@ PetscErrorCode KSPSheafListMembers(KSP ksp, PetscInt* count, const KSPSheafMembe
     std::vector<KSPSheafMember>& listed = krylov_context(ksp).state->listed;
     listed.clear();
     for (const Member& member : next_solver(ksp).members()) {
-      listed.push_back({PetscInt(member.first_row), PetscInt(member.rows), 0, KSP_CONVERGED_ITERATING, 0});
+      listed.push_back({petsc_row(member.first_row), petsc_row(member.rows), 0, KSP_CONVERGED_ITERATING, 0});
     }
     lend(listed, count, members);
   });
@@ -53,7 +54,7 @@ PetscErrorCode KSPSheafSetMemberTolerances(KSP ksp, PetscInt count, const PetscR
       if (count < 0 || (count > 0 && tolerances == nullptr)) reject("the tolerances need an array and its length");
     });
     KrylovSolver& solver = next_solver(ksp);
-    solver.set_tolerances({tolerances, std::size_t(count)});
+    naming_petsc_rows([&] { solver.set_tolerances({tolerances, std::size_t(count)}); });
     state.tolerances.assign(tolerances, tolerances + count);
     state.tolerance_members = solver.members();
     state.sides[ksp->transpose_solve ? 0 : 1].lacks_tolerances = true;

@@ -45,7 +45,8 @@ void solve_each(KSP ksp, Mat b, Mat x) {
 
 void solve_together(KSP ksp, Mat b, Mat x) {
   krylov_context(ksp).state->expects_columns = true;
-  KrylovBinding& binding = begin_solve(ksp, b->cmap->N);
+  const Index count = narrow(b->cmap->N, "columns");
+  KrylovBinding& binding = begin_solve(ksp, count);
   const KrylovSettings settings = settings_of(ksp);
   std::optional<DenseColumns<const Scalar>> from;
   std::optional<DenseColumns<Scalar>> to;
@@ -54,13 +55,8 @@ void solve_together(KSP ksp, Mat b, Mat x) {
     to.emplace(x, settings.use_guess);
     if (settings.use_guess) to->upload();
   });
-  const Columns columns{from->data(), to->data(), b->cmap->N, from->leading(), to->leading()};
-  SolveSummary summary;
-  do {
-    const ExternalPreconditioner precondition = binding.prepare(ksp);
-    const Logged logged(Event::solve);
-    summary = binding.solver().solve_columns(settings, columns, precondition);
-  } while (binding.turns_to_shifted_factors(ksp, summary));
+  const Columns columns{from->data(), to->data(), count, from->leading(), to->leading()};
+  const SolveSummary summary = binding.solve_columns(ksp, settings, columns);
   to->download();
   end_solve(ksp, binding, summary, [&](int column) { return from->host_column(column); });
   ksp->totalits += ksp->its;
@@ -69,8 +65,8 @@ void solve_together(KSP ksp, Mat b, Mat x) {
 
 /// With -ksp_matsolve_batch_size, PETSc calls for each few columns, and does not say which. But it clears the reason
 /// only before the first, unless the preconditioner has failed, and the others follow on in memory. Collective.
-bool continues_columns(KSP ksp, Mat b, std::optional<const Scalar*>& next_column) {
-  const Scalar* first = nullptr;
+bool continues_columns(KSP ksp, Mat b, std::optional<const PetscScalar*>& next_column) {
+  const PetscScalar* first = nullptr;
   PetscInt leading = 0;
   check(MatDenseGetLDA(b, &leading));
   check(MatDenseGetArrayRead(b, &first));

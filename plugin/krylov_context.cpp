@@ -43,7 +43,8 @@ Index fallback_rows(KSP ksp) {
 }
 
 KrylovSettings settings_of(KSP ksp) {
-  KrylovSettings settings{ksp->rtol, ksp->abstol, ksp->divtol, ksp->max_it, !ksp->guess_zero};
+  const auto limit = static_cast<int>(std::clamp<PetscInt>(ksp->max_it, -1, std::numeric_limits<int>::max()));
+  KrylovSettings settings{ksp->rtol, ksp->abstol, ksp->divtol, limit, !ksp->guess_zero};
   const KSPConvergedDefaultCtx test = default_test_of(ksp);
   if (skips_test(ksp)) {
     // A smoother takes all its iterations, unless only rounding is left.
@@ -74,7 +75,7 @@ KrylovBinding& updated_binding(KSP ksp) {
   StoppingRule rule = context.callbacks.solver_rule(ksp);
   MemberLogger logger = context.callbacks.solver_logger(ksp);
   SolverChoices choices{context.options, bool(rule), bool(logger)};
-  choices.options.fallback_rows = fallback_rows(ksp);
+  choices.options.fallback_rows = fallback_rows(ksp) * scalar_width;
   choices.options.many_columns = state.expects_columns && !is_watched(ksp);
   binding.solver().set_stopping_rule(std::move(rule));
   binding.solver().set_logger(std::move(logger));

@@ -23,7 +23,7 @@ struct KrylovState {
   /// While KSPMatSolve() hands its columns to KSPSolve().
   bool is_within_columns = false;
   /// Where the next part of the last KSPMatSolve() would have its right-hand sides.
-  std::optional<const Scalar*> next_column;
+  std::optional<const PetscScalar*> next_column;
 
   std::vector<KSPSheafMember> listed;
   std::vector<Scalar> tolerances;
@@ -33,7 +33,10 @@ struct KrylovState {
 
 struct KrylovContext {
   Method method;
-  KrylovOptions options = {};
+  /// Whether this is sheafcg, told that the matrix is complex symmetric. The method is then BiCGStab.
+  bool replaces_cg = false;
+  /// The fallback's rows are PETSc's.
+  KrylovOptions options = {.fallback_rows = KrylovOptions{}.fallback_rows / scalar_width};
   bool falls_back = true;
   MemberCallbacks callbacks = {};
   std::unique_ptr<KrylovState> state = std::make_unique<KrylovState>();

@@ -17,19 +17,30 @@ PetscErrorCode change(const char* function, KSP ksp, const Change& apply) {
   });
 }
 
-PetscInt within(PetscInt value, PetscInt least, PetscInt most, const std::string& what) {
+Index within(PetscInt value, Index least, Index most, const std::string& what) {
   using std::to_string;
-  if (value >= least && value <= most) return value;
+  if (value >= least && value <= most) return static_cast<Index>(value);
   reject(what + " must be from " + to_string(least) + " to " + to_string(most) + ", not " + to_string(value));
 }
 
 // Programs written for PETSc's GMRES ask for any length, often to mean that it should never restart.
 PetscErrorCode KSPGMRESSetRestart_Sheaf(KSP ksp, PetscInt restart) {
-  return KSPSheafGMRESSetRestart(ksp, std::min(restart, max_restart));
+  return KSPSheafGMRESSetRestart(ksp, std::min<PetscInt>(restart, max_restart));
 }
 
 PetscErrorCode KSPGMRESGetRestart_Sheaf(KSP ksp, PetscInt* restart) {
   return guarded(__func__, [&] { *restart = krylov_context(ksp).options.restart; });
+}
+
+// CG on the real form is Hermitian CG. PETSc's complex symmetric one has no such equal, so BiCGStab takes its place.
+PetscErrorCode KSPCGSetType_Sheaf(KSP ksp, KSPCGType type) {
+  return change(__func__, ksp, [&](KrylovContext& to) {
+    const bool replaces = type == KSP_CG_SYMMETRIC;
+    if (replaces == to.replaces_cg) return;
+    to.state = std::make_unique<KrylovState>();
+    to.replaces_cg = replaces;
+    to.method = replaces ? Method::bicgstab : Method::cg;
+  });
 }
 
 // The options macros need this name for the second parameter, whose type changes with the release.
@@ -49,6 +60,13 @@ PetscErrorCode KSPSetFromOptions_Sheaf(KSP ksp, Items PetscOptionsObject) {
              KSPGMRESSetRestart_Sheaf, options.restart);
       number("-ksp_sheafgmres_restart", "Iterations between restarts", "KSPSheafGMRESSetRestart",
              KSPSheafGMRESSetRestart, options.restart);
+    }
+    if (is_complex && (context.method == Method::cg || context.replaces_cg)) {
+      constexpr const char* kinds[] = {"symmetric", "hermitian"};
+      KSPCGType type = context.replaces_cg ? KSP_CG_SYMMETRIC : KSP_CG_HERMITIAN;
+      read_choice(PetscOptionsObject, "-ksp_cg_type", "The matrix's symmetry; BiCGStab solves a symmetric one",
+                  "KSPCGSetType", kinds, type);
+      check(KSPCGSetType_Sheaf(ksp, type));
     }
     if (context.method == Method::idr) {
       number("-ksp_sheafidr_s", "The s of IDR(s)", "KSPSheafIDRSetS", KSPSheafIDRSetS, options.shadows);
@@ -72,12 +90,15 @@ PetscErrorCode KSPSetFromOptions_Sheaf(KSP ksp, Items PetscOptionsObject) {
 
 void offer_krylov_options(KSP ksp, Method method) {
   ksp->ops->setfromoptions = KSPSetFromOptions_Sheaf;
+  if (is_complex && method == Method::cg)
+    check(PetscObjectComposeFunction(as_object(ksp), "KSPCGSetType_C", KSPCGSetType_Sheaf));
   if (method != Method::gmres) return;
   check(PetscObjectComposeFunction(as_object(ksp), "KSPGMRESSetRestart_C", KSPGMRESSetRestart_Sheaf));
   check(PetscObjectComposeFunction(as_object(ksp), "KSPGMRESGetRestart_C", KSPGMRESGetRestart_Sheaf));
 }
 
 void withdraw_krylov_options(KSP ksp) {
+  check(PetscObjectComposeFunction(as_object(ksp), "KSPCGSetType_C", nullptr));
   check(PetscObjectComposeFunction(as_object(ksp), "KSPGMRESSetRestart_C", nullptr));
   check(PetscObjectComposeFunction(as_object(ksp), "KSPGMRESGetRestart_C", nullptr));
 }
@@ -109,7 +130,8 @@ PetscErrorCode KSPSheafSetFallback(KSP ksp, PetscBool fallback) {
 
 PetscErrorCode KSPSheafSetFallbackRows(KSP ksp, PetscInt rows) {
   return change(__func__, ksp, [&](KrylovContext& to) {
-    to.options.fallback_rows = within(std::min(rows, max_direct_rows), 0, max_direct_rows, "the fallback's rows");
+    constexpr Index most = max_direct_rows / scalar_width;
+    to.options.fallback_rows = within(std::min<PetscInt>(rows, most), 0, most, "the fallback's rows");
   });
 }
 

@@ -64,8 +64,8 @@ KSPConvergedReason KrylovResults::reason_of(Outcome outcome) const {
 void KrylovResults::collect() {
   if (binding_ == nullptr || is_collected_) return;
   for (const MemberReport& report : binding_->solver().reports()) {
-    members_.push_back({PetscInt(report.first_row), PetscInt(report.rows), report.iterations, reason_of(report.outcome),
-                        report.residual_norm});
+    members_.push_back({petsc_row(report.first_row), petsc_row(report.rows), report.iterations,
+                        reason_of(report.outcome), report.residual_norm});
     fallbacks_.push_back(report.fell_back_from ? meaning_of(*report.fell_back_from).reason : KSP_CONVERGED_ITERATING);
   }
   is_collected_ = true;
@@ -100,7 +100,7 @@ void KrylovResults::end_part(KSP ksp, const KrylovBinding& binding, const SolveS
     ksp->reason = KSP_DIVERGED_PC_FAILED;
   }
 
-  overall_.most_iterations = std::max(overall_.most_iterations, ksp->its);
+  overall_.most_iterations = std::max(overall_.most_iterations, summary.most_iterations);
   if (std::isnan(ksp->rnorm) || ksp->rnorm > overall_.largest_residual) overall_.largest_residual = ksp->rnorm;
   if (ksp->reason < 0) overall_.failed_members += summary.failed_members;
   if (ksp->reason < 0 && reason_ >= 0) {

@@ -48,10 +48,10 @@ PetscErrorCode KSPSolve_Sheaf(KSP ksp) {
     if (is_watched(ksp)) observer = [&](int iteration, Scalar norm) { watcher.show(iteration, norm); };
     const SolveSummary summary = binding.solve(ksp, settings_of(ksp), binding.prepare(ksp), observer);
     watcher.finish(summary, binding.counts());
-    std::optional<const Scalar*> b;
+    std::optional<const PetscScalar*> b;
     end_solve(ksp, binding, summary, [&](int /*column*/) {
       check(VecGetArrayRead(ksp->vec_rhs, &b.emplace()));
-      return *b;
+      return as_reals(*b);
     });
     if (b) check(VecRestoreArrayRead(ksp->vec_rhs, &*b));
     if (binding.counts().all > 1 || summary.fell_back > 0) view_reasons(ksp);

@@ -13,6 +13,7 @@ std::vector<std::string> describe_options(KSP ksp) {
   using std::to_string;
   const KrylovContext& context = krylov_context(ksp);
   std::vector<std::string> lines;
+  if (context.replaces_cg) lines.emplace_back("BiCGStab takes the place of CG, since the matrix is complex symmetric");
   if (context.method == Method::gmres) lines.push_back("restart: " + to_string(context.options.restart));
   if (context.method == Method::idr) lines.push_back("s: " + to_string(context.options.shadows));
   lines.emplace_back(context.options.equilibrate ? "equilibration: on" : "equilibration: off");

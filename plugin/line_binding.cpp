@@ -37,7 +37,7 @@ bool LineBinding::has_new_request(PC pc) const { return wants_new_lines_ || requ
 
 std::string LineBinding::factor(const BlockRows& rows) {
   is_ready_to_smooth_ = false;
-  return describe_failure(solver_->factor(rows), block_size_);
+  return describe_failure(solver_->factor(rows), block_size_ / scalar_width);
 }
 
 void LineBinding::make_solver(const Communicator& ranks, PC pc) {
@@ -53,7 +53,9 @@ void LineBinding::make_solver(const Communicator& ranks, PC pc) {
     // A matrix that the DMDA did not make may not know it.
     block_size_ = of_grid.block_size;
   });
-  if (choice_.length > 0) lines = consecutive_lines(ranks, pc->pmat->rmap->n / block_size_, choice_.length, periodic);
+  if (choice_.length > 0) {
+    lines = consecutive_lines(ranks, real_size(pc->pmat->rmap) / block_size_, choice_.length, periodic);
+  }
   LineSettings used = settings;
   used.tridiagonal.gpu_aware_mpi = gpu_aware_mpi();
   solver_.emplace(device(), ranks, used);
@@ -112,7 +114,7 @@ std::vector<std::string> LineBinding::describe_factors() const {
   const LineSummary& summary = solver_->summary();
   return {"lines: " + to_string(summary.lines) + " (" + to_string(summary.periodic) + " periodic, " +
               to_string(summary.crossing) + " across ranks, " + to_string(summary.split) +
-              " split), longest: " + to_string(summary.longest) + ", block size: " + to_string(block_size_),
+              " split), longest: " + to_string(summary.longest) + ", block size: " + to_string(petsc_row(block_size_)),
           "colours: " + to_string(solver_->colours()) + ", failed: " + to_string(summary.failed) +
               ", analyses: " + to_string(solver_->analyses()) + ", cut: " + to_string(solver_->cut_lines())};
 }

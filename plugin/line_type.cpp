@@ -18,6 +18,10 @@ void set_sweeps(LineBinding& binding, PetscInt sweeps) {
   binding.settings.sweeps = at_least(1, sweeps, "-pc_sheafline_sweeps");
 }
 
+void set_part_length(LineBinding& binding, PetscInt length) {
+  binding.settings.tridiagonal.part_length = as_index(length, "-pc_sheafline_part_length");
+}
+
 void set_omega(LineBinding& binding, Scalar omega) {
   binding.settings.omega = checked_omega(omega, "-pc_sheafline_omega");
 }
@@ -25,9 +29,10 @@ void set_omega(LineBinding& binding, Scalar omega) {
 // The options macros need this name for the parameter, whose type changes with the release.
 void read_lines(auto PetscOptionsObject, LineBinding& binding) {
   LineChoice choice = binding.choice();
+  PetscInt length = choice.length;
   PetscBool has_length = PETSC_FALSE;
   check(PetscOptionsInt("-pc_sheafline_length", "Make lines of this many consecutive block rows",
-                        "PCSheafLineSetLength", choice.length, &choice.length, &has_length));
+                        "PCSheafLineSetLength", length, &length, &has_length));
   read_flag(PetscOptionsObject, "-pc_sheafline_periodic", "Close the lines of -pc_sheafline_length on themselves",
             "PCSheafLineSetPeriodic", binding.periodic);
   const bool has_direction =
@@ -35,7 +40,7 @@ void read_lines(auto PetscOptionsObject, LineBinding& binding) {
                   "The axis of the DMDA that lines run along; auto follows the matrix's strongest couplings",
                   "PCSheafLineSetDirection", direction_names, choice.direction);
   if (has_length && has_direction) reject("give only one of -pc_sheafline_length and -pc_sheafline_direction");
-  if (has_length) set_length(binding, choice.length);
+  if (has_length) set_length(binding, length);
   if (has_direction) binding.choose({.direction = choice.direction});
 }
 
@@ -43,7 +48,7 @@ void read_settings(auto PetscOptionsObject, LineBinding& binding) {
   LineSettings& settings = binding.settings;
   PetscInt sweeps = settings.sweeps;
   PetscReal omega = settings.omega;
-  Index& part_length = settings.tridiagonal.part_length;
+  PetscInt part_length = settings.tridiagonal.part_length;
   read_choice(PetscOptionsObject, "-pc_sheafline_relaxation", "All lines at once, colour by colour, or there and back",
               "PCSheafLineSetRelaxation", relaxation_names, settings.relaxation);
   check(PetscOptionsInt("-pc_sheafline_sweeps", "Sweeps in each application", "PCSheafLineSetSweeps", sweeps, &sweeps,
@@ -56,6 +61,7 @@ void read_settings(auto PetscOptionsObject, LineBinding& binding) {
                         "Solve lines in parts of about this many block rows; 0 if they are too few for the device, "
                         "negative only if they must be",
                         "PCSheafLineSetPartLength", part_length, &part_length, nullptr));
+  set_part_length(binding, part_length);
 }
 
 template <class Items>
@@ -88,7 +94,7 @@ Lines lines_of(PetscInt count, const IS* sets, const PetscBool* periodic) {
   Lines lines;
   for (PetscInt line = 0; line < count; ++line) {
     if (sets == nullptr || sets[line] == nullptr) reject("a rank's line " + std::to_string(line) + " is NULL");
-    const std::vector<Index> rows = entries_of(sets[line]);
+    const std::vector<Offset> rows = entries_of(sets[line]);
     lines.rows.insert(lines.rows.end(), rows.begin(), rows.end());
     lines.end_line(periodic != nullptr && periodic[line]);
   }
@@ -142,7 +148,7 @@ PetscErrorCode PCSheafLineSetOmega(PC pc, PetscReal omega) {
 }
 
 PetscErrorCode PCSheafLineSetPartLength(PC pc, PetscInt length) {
-  return change(__func__, pc, [&](auto& to) { to.settings.tridiagonal.part_length = length; });
+  return change(__func__, pc, [&](auto& to) { set_part_length(to, length); });
 }
 
 PetscErrorCode PCSheafLineGetLines(PC pc, PetscInt* count, const IS** lines, const PetscBool** periodic) {

@@ -34,8 +34,13 @@ Setting chosen(int choice, const auto& names, const char* what) {
   reject("there is no " + std::string(what) + " numbered " + std::to_string(choice));
 }
 
-inline PetscInt at_least(PetscInt least, PetscInt value, const char* option) {
-  if (value >= least) return value;
+inline Index as_index(PetscInt value, const char* option) {
+  if (std::in_range<Index>(value)) return static_cast<Index>(value);
+  reject(std::string(option) + " must fit in 32 bits, but is " + std::to_string(value));
+}
+
+inline Index at_least(PetscInt least, PetscInt value, const char* option) {
+  if (value >= least) return as_index(value, option);
   reject(std::string(option) + " must be at least " + std::to_string(least) + ", but is " + std::to_string(value));
 }
 
@@ -45,13 +50,13 @@ inline Scalar checked_omega(Scalar omega, const char* option) {
 }
 
 /// This rank's; none for null.
-inline std::vector<Index> entries_of(IS list) {
+inline std::vector<Offset> entries_of(IS list) {
   if (list == nullptr) return {};
   PetscInt count = 0;
   const PetscInt* indices = nullptr;
   check(ISGetLocalSize(list, &count));
   check(ISGetIndices(list, &indices));
-  std::vector<Index> entries(indices, indices + count);
+  std::vector<Offset> entries(indices, indices + count);
   check(ISRestoreIndices(list, &indices));
   return entries;
 }

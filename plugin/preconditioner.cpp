@@ -49,6 +49,32 @@ void skip_next_set_inf(Mat x) {
   x->ops->setinf = MatSetInf_SkipOnce;
 }
 
+void apply(PC pc, const PreconditionerBinding::Columns& columns, bool transposed) {
+  PreconditionerBinding& binding = binding_of(pc);
+  const bool is_turned = binding.turned && binding.turned->is_active();
+  if (!is_complex || !(transposed || binding.turned)) return binding.apply(columns, transposed);
+  const Index rows = real_size(pc->pmat->rmap);
+  Scalar* const spare = binding.spare.reserve(device(), ranks_of(as_object(pc)), rows, columns.count);
+  if (!transposed && !is_turned) return binding.apply(columns, false);
+  for (Offset k = 0; k < columns.count; ++k) {
+    const Scalar* const b = columns.b + k * columns.b_leading;
+    transposed ? conjugate(rows, spare + k * rows, b) : binding.turned->turn(b, spare + k * rows);
+  }
+  binding.apply({spare, columns.x, columns.count, rows, columns.x_leading}, transposed);
+  for (Offset k = 0; transposed && k < columns.count; ++k) {
+    Scalar* const x = columns.x + k * columns.x_leading;
+    conjugate(rows, x, x);
+    // A transposed application may have set up anew.
+    if (binding.turned && binding.turned->is_active()) binding.turned->turn(x, x);
+  }
+}
+
+PreconditionerBinding::Bytes bytes_of(const PreconditionerBinding& binding) {
+  PreconditionerBinding::Bytes bytes = binding.bytes();
+  bytes.all += Offset(binding.spare.device_bytes() + (binding.turned ? binding.turned->device_bytes() : 0));
+  return bytes;
+}
+
 void apply(PC pc, Vec b, Vec x, bool transposed) {
   Operands operands;
   const Scalar* from = operands.read(b);
@@ -59,13 +85,14 @@ void apply(PC pc, Vec b, Vec x, bool transposed) {
 void apply(PC pc, Mat b, Mat x, bool transposed) {
   if (b->cmap->N == 0) return;
   const Logged logged(Event::preconditioner_apply);
+  const Index count = narrow(b->cmap->N, "columns");
   std::optional<DenseColumns<const Scalar>> from;
   std::optional<DenseColumns<Scalar>> to;
   ranks_of(as_object(b)).together([&] {
     from.emplace(b).upload();
     to.emplace(x);
   });
-  binding_of(pc).apply({from->data(), to->data(), b->cmap->N, from->leading(), to->leading()}, transposed);
+  apply(pc, {from->data(), to->data(), count, from->leading(), to->leading()}, transposed);
   to->download();
 }
 
@@ -97,7 +124,7 @@ PetscErrorCode PCView_Sheaf(PC pc, PetscViewer viewer) {
     const PreconditionerBinding& binding = binding_of(pc);
     std::ranges::for_each(binding.describe_settings(), print);
     if (!binding.has_factors()) return;
-    const PreconditionerBinding::Bytes own = binding.bytes();
+    const PreconditionerBinding::Bytes own = bytes_of(binding);
     std::array<Offset, 2> bytes{own.all, own.factors};
     ranks_of(as_object(pc)).sum(bytes);
     print("device: " + device().properties().name);
@@ -165,7 +192,7 @@ void end_application(PC pc) {
 
 void apply_on_device(PC pc, bool transposed, const Scalar* b, Scalar* x) {
   const Logged logged(Event::preconditioner_apply);
-  binding_of(pc).apply({b, x}, transposed);
+  apply(pc, {b, x}, transposed);
 }
 
 // PETSc calls this before every solve. It calls PCSetUp_Sheaf() only if the matrix's own state has moved, which not
@@ -208,5 +235,5 @@ PetscErrorCode PCSheafGetFailure(PC pc, const char** description) {
 }
 
 PetscErrorCode PCSheafGetDeviceBytes(PC pc, PetscInt64* bytes) {
-  return guarded(__func__, [&] { *bytes = binding_of(pc).has_factors() ? binding_of(pc).bytes().all : 0; });
+  return guarded(__func__, [&] { *bytes = binding_of(pc).has_factors() ? bytes_of(binding_of(pc)).all : 0; });
 }

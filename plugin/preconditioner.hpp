@@ -8,10 +8,11 @@
 
 #include "kernels/backend/error.hpp"
 #include "plugin/errors.hpp"
+#include "solvers/real_form.hpp"
 
 namespace sheaf::plugin {
 
-/// Keeps a solver of the library in step with a PC. It is the PC's data.
+/// Keeps a solver of the library in step with a PC. It is the PC's data. It works on the real form (scalars.hpp).
 class PreconditionerBinding {
  public:
   /// Device arrays, of which the columns of b and of x are distinct.
@@ -53,7 +54,7 @@ class PreconditionerBinding {
   virtual std::vector<std::string> describe_factors() const = 0;
   /// On this rank's device.
   virtual Bytes bytes() const = 0;
-  /// Collective.
+  /// For the rows that `turned` has given it, and the real form's own transpose. Collective.
   virtual void apply(const Columns& columns, bool transposed) = 0;
   /// Whether apply(), for one column and not transposed, only launches kernels, so that it may be recorded; or else
   /// apply_and_multiply(). Ranks may differ in this. A recording lasts until the next update().
@@ -78,6 +79,10 @@ class PreconditionerBinding {
   /// Whether an update() was left out for that reason; and whether one of those would not have kept old values.
   bool is_behind = false;
   bool owes_update = false;
+
+  /// Of a complex matrix whose solver needs a real diagonal.
+  std::optional<TurnedRows> turned;
+  SpareColumns spare;
 
  protected:
   std::string failure_;
@@ -130,7 +135,7 @@ inline bool stands_alone(PC pc) { return pc->presolvedone == 0; }
 void begin_application(PC pc, std::initializer_list<Vec> vectors);
 void end_application(PC pc);
 
-/// PCApply() of a PC that is up to date, on device arrays.
+/// PCApply() or PCApplyTranspose() of a PC that is up to date, on device arrays.
 void apply_on_device(PC pc, bool transposed, const Scalar* b, Scalar* x);
 
 /// For a type that adds to these operations.

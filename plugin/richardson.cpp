@@ -66,7 +66,7 @@ PetscErrorCode PCApplyRichardson_Smoother(PC pc, Vec b, Vec x, Vec work, PetscRe
     // KSPSolve() comes here only if it tests nothing, but passes its tolerances all the same.
     const bool tests = stands_alone(pc) && (relative > 0 || absolute > 0);
     if (!tests && limit > 0 && can_smooth(pc)) {
-      smooth(pc, b, x, limit, x_is_zero);
+      smooth(pc, b, x, narrow(limit, "iterations"), x_is_zero);
       *iterations = limit;
       *reason = PCRICHARDSON_CONVERGED_ITS;
     } else {

@@ -18,11 +18,13 @@ void check_matrix(Mat matrix, const char* user) {
 
 }  // namespace
 
-bool RowsBinding::is_read_in_place(Mat matrix) const { return is_aij(matrix) || (is_baij(matrix) && !is_pointwise()); }
+bool RowsBinding::is_read_in_place(Mat matrix) const {
+  return is_aij(matrix) || (is_baij(matrix) && !is_pointwise() && takes_tiles());
+}
 
 RowsBinding::Sizes RowsBinding::sizes_of(Mat matrix) const {
-  if (is_pointwise()) return {matrix->rmap->n, 1, 1};
-  return {matrix->rmap->n, block_size_of(matrix), tile_of(matrix)};
+  return {Offset{matrix->rmap->n} * scalar_width, is_pointwise() ? scalar_width : block_size_of(matrix),
+          is_read_in_place(matrix) ? tile_of(matrix) : 1};
 }
 
 void RowsBinding::with_rows(Mat matrix, const std::function<void(const BlockRows&)>& use) const {
@@ -32,7 +34,7 @@ void RowsBinding::with_rows(Mat matrix, const std::function<void(const BlockRows
 }
 
 void RowsBinding::spoil(Scalar* x) const {
-  vector_kernels().fill(sizes_.rows, x, std::numeric_limits<Scalar>::quiet_NaN());
+  vector_kernels().fill(static_cast<Index>(sizes_.rows), x, std::numeric_limits<Scalar>::quiet_NaN());
 }
 
 void RowsBinding::update(PC pc, bool keep_old_values) {
@@ -51,6 +53,7 @@ void RowsBinding::update(PC pc, bool keep_old_values) {
   failure_.clear();
   ranks.together([&] {
     check_matrix(matrix, as_object(pc)->type_name);
+    real_size(matrix->rmap);
     device();
   });
   if (is_asked != 0 || has_new_sizes != 0) {

@@ -20,6 +20,8 @@ class RowsBinding : public PreconditionerBinding {
   bool has_operator(PC pc) const { return has_factors() && is_current_ && pc->mat == pc->pmat; }
 
  protected:
+  /// Otherwise a BAIJ matrix is read through a copy too.
+  virtual bool takes_tiles() const { return true; }
   /// Whether the program has asked for another solver than the last make_solver() made.
   virtual bool has_new_request(PC pc) const = 0;
   /// It may change block_size_. Collective.
@@ -40,8 +42,8 @@ class RowsBinding : public PreconditionerBinding {
  private:
   /// What a solver was made for.
   struct Sizes {
-    PetscInt rows = 0;
-    PetscInt block_size = 0;
+    Offset rows = 0;
+    Index block_size = 0;
     int tile = 0;
 
     bool operator==(const Sizes&) const = default;

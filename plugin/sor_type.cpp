@@ -48,9 +48,10 @@ class SorBinding : public TriangleBinding<SorBinding, SorSolver, SorSettings>, p
     return used;
   }
   std::string factor(const BlockRows& rows) override {
-    const Offset row = solver_->set_matrix(rows).failed_row;
+    const Offset row = petsc_row(solver_->set_matrix(rows).failed_row);
     if (row < 0) return {};
-    if (block_size_ > 1) return "the diagonal block from row " + std::to_string(row) + " is singular or not finite";
+    if (block_size_ > scalar_width)
+      return "the diagonal block from row " + std::to_string(row) + " is singular or not finite";
     return "the diagonal of row " + std::to_string(row) + " is missing, zero or not finite";
   }
 };

@@ -44,7 +44,8 @@ class TriangleBinding : public RowsBinding {
       const TriangleBinding& binding = binding_of<Self>(pc);
       check(PCSetUp(pc));
       refresh(pc);
-      const std::vector<Index> colours = binding.solver_->row_colours();
+      const std::vector<Index> found = binding.solver_->row_colours();
+      const std::vector<PetscInt> colours(found.begin(), found.end());
       check(ISCreateGeneral(as_object(pc)->comm, PetscInt(colours.size()), colours.data(), PETSC_COPY_VALUES, list));
     });
   }
@@ -58,8 +59,8 @@ class TriangleBinding : public RowsBinding {
     using std::to_string;
     Offset colours = solver_->colours();
     ranks_.maximum({&colours, 1});
-    return (colours > 0 ? "colours: " + to_string(colours) + ", " : "") + "block size: " + to_string(block_size_) +
-           ", analyses: " + to_string(solver_->analyses());
+    return (colours > 0 ? "colours: " + to_string(colours) + ", " : "") +
+           "block size: " + to_string(petsc_row(block_size_)) + ", analyses: " + to_string(solver_->analyses());
   }
 
   std::optional<Solver> solver_;
