@@ -49,6 +49,11 @@ void skip_next_set_inf(Mat x) {
   x->ops->setinf = MatSetInf_SkipOnce;
 }
 
+void conjugate(Index rows, Scalar* result, const Scalar* x) {
+  complex_kernels().conjugate(rows / 2, reinterpret_cast<ComplexScalar*>(result), reinterpret_cast<const ComplexScalar*>(x));
+}
+
+/// The real form's transpose is the Hermitian one, so the plain one needs conjugates on both sides.
 void apply(PC pc, const PreconditionerBinding::Columns& columns, bool transposed) {
   PreconditionerBinding& binding = binding_of(pc);
   const bool is_turned = binding.turned && binding.turned->is_active();

@@ -5,7 +5,10 @@ add_executable(sheaf-scalar-tests
     ../plugin/main.cpp
     ../plugin/support.cpp
     batch_test.cpp
+    krylov_test.cpp
     matrix_test.cpp
+    preconditioner_test.cpp
+    solver_support.cpp
     support.cpp
     vector_test.cpp)
 target_link_libraries(sheaf-scalar-tests PRIVATE sheaf GTest::gtest)

@@ -232,7 +232,7 @@ TEST(Krylov, TakesAnyIterationLimitAndRefusesOtherWideOptions) {
   ok(KSPGMRESSetRestart(solver, most));
   ok(KSPSheafSetFallbackRows(solver, most));
   EXPECT_TRUE(solver.solves());
-  if (sizeof(PetscInt) == sizeof(int)) return;
+  if (!has_64_bit_indices) return;
   EXPECT_TRUE(contains(error_of([&] { return PCSheafSORSetSweeps(solver.pc(), most / 2 + 2); }).message, "32 bits"));
 }
 

@@ -17,7 +17,7 @@ void expect_linear(const Solver& solver, Mat matrix, const std::string& name) {
   PetscScalar backward = 0;
   ok(VecTDot(image, y, &forward));
   ok(VecTDot(x, solver.apply(y, true), &backward));
-  EXPECT_LT(PetscAbsScalar(forward - backward), (has_phases ? 1e-11 : 1e-4) * PetscAbsScalar(forward)) << name;
+  EXPECT_LT(PetscAbsScalar(forward - backward), (has_complex_scalars ? 1e-11 : 1e-4) * PetscAbsScalar(forward)) << name;
   ok(VecScale(x, quarter_turn()));
   ok(VecScale(image, quarter_turn()));
   EXPECT_LT(gap(solver.apply(x), image), 1e-12) << name;
@@ -127,7 +127,7 @@ TEST(Direct, NamesItsLimitInPetscsRows) {
   const Held<Mat> matrix = assemble_system(grid_system(65, 0));
   const Solver solver(matrix, "-pc_type sheaflu -pc_sheaflu_storage dense");
   EXPECT_TRUE(contains(error_of([&] { return PCSetUp(solver.pc()); }).message,
-                       has_phases ? "has 4225 rows, over the limit of 2048" : "has 4225 rows, over the limit of 4096"));
+                       has_complex_scalars ? "has 4225 rows, over the limit of 2048" : "has 4225 rows, over the limit of 4096"));
 }
 
 TEST(Direct, TakesBackItsPermutationsAndScalings) {

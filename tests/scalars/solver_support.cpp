@@ -21,9 +21,9 @@ void finish(Mat matrix) {
 
 }  // namespace
 
-PetscScalar quarter_turn() { return has_phases ? PetscSqrtScalar(PetscScalar(-1)) : PetscScalar(-1); }
+PetscScalar quarter_turn() { return has_complex_scalars ? number(0, 1) : number(-1, 0); }
 
-PetscScalar phase(double angle) { return has_phases ? PetscExpScalar(quarter_turn() * angle) : PetscScalar(1); }
+PetscScalar phase(double angle) { return has_complex_scalars ? number(std::cos(angle), std::sin(angle)) : number(1, 0); }
 
 System System::times(PetscScalar factor) const {
   System result = *this;
@@ -115,18 +115,13 @@ Held<Mat> mixed_batch() {
 }
 
 Held<Vec> noise_for(Mat matrix, unsigned seed) {
-  Held<Vec> vector;
-  ok(MatCreateVecs(matrix, vector.address(), nullptr));
-  PetscInt first = 0;
-  PetscInt end = 0;
-  PetscScalar* values = nullptr;
-  std::mt19937 generator(seed);
-  ok(VecGetOwnershipRange(vector, &first, &end));
-  ok(VecGetArrayWrite(vector, &values));
-  generator.discard(2 * first);
-  for (PetscInt k = 0; k < end - first; ++k) values[k] = draw_number(generator);
-  ok(VecRestoreArrayWrite(vector, &values));
-  return vector;
+  VecType type = nullptr;
+  PetscInt rows = 0;
+  PetscInt own = 0;
+  ok(MatGetVecType(matrix, &type));
+  ok(MatGetSize(matrix, &rows, nullptr));
+  ok(MatGetLocalSize(matrix, &own, nullptr));
+  return random_vector(type, int(rows), seed, own);
 }
 
 double gap(Vec one, Vec other) {

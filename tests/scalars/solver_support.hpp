@@ -7,8 +7,6 @@
 
 namespace sheaf::test {
 
-inline constexpr bool has_phases = sizeof(PetscScalar) > sizeof(PetscReal);
-
 /// Of modulus 1.
 PetscScalar phase(double angle);
 /// Exactly i; or -1 with real scalars.
