@@ -84,16 +84,21 @@ PetscErrorCode stop_runtime() {
   return PETSC_SUCCESS;
 }
 
-/// Kokkos cannot restart, and PETSc can; so it stops with MPI.
-void stop_kokkos_with_mpi() {
-  static int key = MPI_KEYVAL_INVALID;
-  if (key != MPI_KEYVAL_INVALID) return;
-  const auto stop = [](MPI_Comm, int, void*, void*) {
-    stop_kokkos();
+void when_mpi_stops(void (*action)()) {
+  const auto act = [](MPI_Comm, int, void* kept, void*) {
+    reinterpret_cast<void (*)()>(kept)();
     return MPI_SUCCESS;
   };
-  MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, stop, &key, nullptr);
-  MPI_Comm_set_attr(MPI_COMM_SELF, key, nullptr);
+  int key = MPI_KEYVAL_INVALID;
+  MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, act, &key, nullptr);
+  MPI_Comm_set_attr(MPI_COMM_SELF, key, reinterpret_cast<void*>(action));
+  MPI_Comm_free_keyval(&key);
+}
+
+/// Kokkos cannot restart, and PETSc can; so it stops with MPI.
+void stop_kokkos_with_mpi() {
+  static bool is_arranged = false;
+  if (!std::exchange(is_arranged, true)) when_mpi_stops(stop_kokkos);
 }
 
 }  // namespace
@@ -169,6 +174,7 @@ const Communicator& ranks_of(PetscObject object) {
       return MPI_SUCCESS;
     };
     MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, forget, &key, nullptr);
+    when_mpi_stops([] { MPI_Comm_free_keyval(&key); });
   }
   Communicator* ranks = nullptr;
   int found = 0;

@@ -2,6 +2,8 @@
 
 import lzma
 import os
+import resource
+import shlex
 import subprocess
 from pathlib import Path
 
@@ -40,6 +42,11 @@ def build_setting(build):
 
 
 @pytest.fixture(scope="session")
+def is_sanitized(build_setting):
+    return build_setting("SHEAF_SANITIZE") == "ON"
+
+
+@pytest.fixture(scope="session")
 def run(build_setting):
     environment = {
         "OMPI_ALLOW_RUN_AS_ROOT": "1",
@@ -54,8 +61,10 @@ def run(build_setting):
         "OPENBLAS_NUM_THREADS": "1",
     }
 
+    wrapper = shlex.split(os.environ.get("SHEAF_TEST_WRAPPER", ""))
+
     def run_program(program, *args, ranks=1, check=True, timeout=120, env=None):
-        command = [build_setting("MPIEXEC_EXECUTABLE"), "-n", ranks, program, *args]
+        command = [build_setting("MPIEXEC_EXECUTABLE"), "-n", ranks, *wrapper, program, *args]
         result = subprocess.run(
             [str(word) for word in command],
             capture_output=True,
@@ -69,6 +78,21 @@ def run(build_setting):
         return result
 
     return run_program
+
+
+@pytest.fixture(scope="session")
+def run_in_little_memory(is_sanitized):
+    """Runs a program that needs no MPI, and fails its allocations beyond 256 MB."""
+
+    def limit_memory():
+        # The address sanitizer maps terabytes, so it has a limit of its own.
+        if not is_sanitized:
+            resource.setrlimit(resource.RLIMIT_DATA, (256 << 20, 256 << 20))
+
+    environment = os.environ | {"ASAN_OPTIONS": "max_allocation_size_mb=256"}
+    return lambda *command: subprocess.run(
+        command, capture_output=True, text=True, timeout=60, env=environment, preexec_fn=limit_memory, check=False
+    )
 
 
 @pytest.fixture(scope="session")

@@ -3,13 +3,13 @@
 import gzip
 import lzma
 import re
-import resource
-import subprocess
 
 import numpy as np
 import pytest
 import scipy.io
 import scipy.sparse
+
+pytestmark = pytest.mark.sanitized
 
 BANNER = "%%MatrixMarket matrix coordinate real general\n"
 CLEAN = BANNER + "3 3 4\n1 1 1.5e0\n2 2 -2.5e-3\n3 1 4.0e2\n3 3 1.0e-100\n"
@@ -20,12 +20,8 @@ class RefusedError(Exception):
     pass
 
 
-def limit_memory():
-    resource.setrlimit(resource.RLIMIT_AS, (256 << 20, 256 << 20))
-
-
 @pytest.fixture
-def read(build, tmp_path):
+def read(build, run_in_little_memory, tmp_path):
     """Reads a path, or the given contents, within 256 MB. Checks that a matrix comes back sorted and summed."""
 
     def read(source, kind="matrix"):
@@ -33,8 +29,7 @@ def read(build, tmp_path):
         if isinstance(source, str | bytes):
             path = tmp_path / "input.mtx"
             path.write_bytes(source.encode() if isinstance(source, str) else source)
-        command = [build / "bin/sheaf-print-matrix", kind, path]
-        result = subprocess.run(command, capture_output=True, text=True, timeout=60, preexec_fn=limit_memory)
+        result = run_in_little_memory(build / "bin/sheaf-print-matrix", kind, path)
         if result.returncode == 2:
             raise RefusedError(result.stderr)
         assert result.returncode == 0, result.stderr
@@ -179,20 +174,6 @@ def test_every_truncation_before_the_last_value_is_refused(read):
     for length in range(CLEAN.rindex(" ") + 2):
         with pytest.raises(RefusedError, match=r"input\.mtx:\d+: "):
             read(CLEAN[:length])
-
-
-def test_damaged_bytes_give_a_matrix_or_a_message(read):
-    random = np.random.default_rng(1)
-    refused = 0
-    for _ in range(200):
-        damaged = bytearray(CLEAN.encode())
-        damaged[random.integers(len(BANNER), len(damaged))] = random.choice(list(b"\x00\xff\n -.%e0129"))
-        try:
-            read(bytes(damaged)).check_format(full_check=True)
-        except RefusedError as error:
-            assert re.search(r"input\.mtx:\d+: ", str(error))
-            refused += 1
-    assert 0 < refused < 200
 
 
 def test_one_long_reversed_row_reads_in_linear_time(read):

@@ -49,20 +49,6 @@ std::ifstream open_for_reading(const std::filesystem::path& path) {
   return stream;
 }
 
-std::string excerpt(std::string_view text) {
-  constexpr std::size_t longest = 40;
-  constexpr std::string_view digits = "0123456789abcdef";
-  std::string shown = "'";
-  for (const unsigned char byte : text.substr(0, longest)) {
-    if (byte >= ' ' && byte <= '~') {
-      shown += static_cast<char>(byte);
-    } else {
-      shown += {'\\', 'x', digits[byte / 16], digits[byte % 16]};
-    }
-  }
-  return shown + (text.size() > longest ? "...'" : "'");
-}
-
 TextFile::TextFile(const std::filesystem::path& path) : path_(path), stream_(open_for_reading(path)) {}
 
 bool TextFile::read_line() {

@@ -8,13 +8,12 @@
 #include <string_view>
 #include <vector>
 
+#include "kernels/backend/excerpt.hpp"
+
 namespace sheaf::io {
 
 // Opens a file to read its bytes, or throws InputError with the system's reason.
 std::ifstream open_for_reading(const std::filesystem::path& path);
-
-// A short piece of a file in quotes, with unprintable bytes escaped, for use in a message.
-std::string excerpt(std::string_view text);
 
 // Lines end in LF, CRLF or CR. A UTF-8 byte-order mark is skipped. Every fault throws InputError.
 class TextFile {

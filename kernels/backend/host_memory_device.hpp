@@ -33,7 +33,9 @@ class HostMemoryDevice final : public Device {
  private:
   void* obtain(const char* /*label*/, std::size_t bytes, Memory /*memory*/) override {
     constexpr std::size_t cache_line = 64;
-    void* pointer = std::aligned_alloc(cache_line, round_up(bytes, cache_line));
+    // Unlike aligned_alloc(), this takes the exact size, so that a sanitizer sees the first byte of an overrun.
+    void* pointer = nullptr;
+    if (posix_memalign(&pointer, cache_line, bytes) != 0) return nullptr;
     advise_huge_pages(pointer, bytes);
     return pointer;
   }

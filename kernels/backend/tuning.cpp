@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "kernels/backend/error.hpp"
+#include "kernels/backend/excerpt.hpp"
 
 namespace sheaf {
 namespace {
@@ -20,7 +21,7 @@ constexpr std::streamsize most_bytes = 1 << 20;
 
 int place_in(const auto& names, std::string_view name, const char* what) {
   const auto found = std::ranges::find(names, name);
-  if (found == names.end()) reject("there is no " + std::string(what) + " called '" + std::string(name) + "'");
+  if (found == names.end()) reject("there is no " + std::string(what) + " called " + excerpt(name));
   return static_cast<int>(found - names.begin());
 }
 
@@ -34,17 +35,29 @@ bool is_thread_count(int count) {
   return count >= 1 && count <= Tuning::most_threads && std::has_single_bit(unsigned(count));
 }
 
+/// Without a byte-order mark, and with LF for each CRLF or CR.
+std::string plain_lines(std::string_view text) {
+  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+  std::string plain;
+  char last = 0;
+  for (const char byte : text.substr(text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0)) {
+    if (byte != '\n' || last != '\r') plain += byte == '\r' ? '\n' : byte;
+    last = byte;
+  }
+  return plain;
+}
+
 }  // namespace
 
 Tuning Tuning::parse(const std::string& text, const std::string& source) {
-  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
-  std::istringstream lines(text.substr(text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0));
+  std::istringstream lines(plain_lines(text));
   Tuning table;
   bool has_format = false;
   int number = 0;
   try {
     for (std::string line; std::getline(lines, line);) {
       ++number;
+      if (line.find('\0') != std::string::npos) reject("the file is binary or UTF-16; save it as UTF-8 or ASCII");
       std::istringstream words(line.substr(0, line.find('#')));
       std::string first;
       std::string word;
@@ -52,10 +65,11 @@ Tuning Tuning::parse(const std::string& text, const std::string& source) {
       first = lower_case(first);
       if (!has_format) {
         has_format = first == "format" && words >> word && word == "1" && !(words >> word);
-        if (!has_format) reject("a tuning table starts with 'format 1'");
+        if (!has_format) reject("a tuning table starts with 'format 1', not " + excerpt(line));
       } else if (table.model_.empty()) {
         while (words >> word) table.model_ += (table.model_.empty() ? "" : " ") + word;
-        if (first != "device" || table.model_.empty()) reject("'device' and its model must follow the format");
+        if (first != "device" || table.model_.empty())
+          reject("'device' and its model must follow the format, not " + excerpt(line));
       } else {
         int limit = 0;
         std::optional<Launch> launch;
@@ -69,7 +83,8 @@ Tuning Tuning::parse(const std::string& text, const std::string& source) {
         if ((!launch && lower_case(rest) != "default") || words >> rest) {
           reject(
               "a row is a kernel, a type and four whole numbers: size, lanes, threads and panel; "
-              "'default' may replace the last three");
+              "'default' may replace the last three; found " +
+              excerpt(line));
         }
         const std::size_t before = table.rows_.size();
         table.set_row(first, lower_case(word), limit, launch);
@@ -91,7 +106,7 @@ Tuning Tuning::load(const std::string& path, const std::string& model) {
   text.resize(file.gcount());
   Tuning table = parse(text, path);
   if (lower_case(table.model_) != lower_case(model)) {
-    reject(path + ": the table is for '" + table.model_ + "', but the device is '" + model + "'");
+    reject(path + ": the table is for " + excerpt(table.model_, 100) + ", but the device is '" + model + "'");
   }
   return table;
 }

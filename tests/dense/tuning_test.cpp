@@ -32,6 +32,7 @@ TEST(TuningTables, GiveTheRowWithTheLowestLimitThatFits) {
 TEST(TuningTables, ReadAlikeFromAnyEditor) {
   const std::string plain = Tuning::parse(heading + "lu complex_double 8 4 128 0\n", "t").text();
   for (const char* text : {"format 1\r\ndevice Some GPU\r\n\r\nlu complex_double 8 4 128 0\r\n",
+                           "format 1\ndevice Some GPU\n# A note\rlu complex_double 8 4 128 0\r",
                            "\xEF\xBB\xBF# A note\n FORMAT 1 # here\nDevice\tSome   GPU\nLU Complex_Double 8 4 128 0#x"})
     EXPECT_EQ(Tuning::parse(text, "t").text(), plain);
 }
@@ -59,7 +60,9 @@ TEST(TuningTables, NameTheFileAndLineOfEachFault) {
       {"", "1", "ends before"},
       {"format 1\n", "1", "ends before"},
       {"\n{\"format\": 1}", "2", "format 1"},
-      {"format 2\n", "1", "format 1"},
+      {"format 2\n", "1", "'format 1', not 'format 2'"},
+      {std::string("\xff\xfe#\0", 4), "1", "UTF-16"},
+      {heading + "\x1b" + std::string(999, 'u') + " double 8 4 128 0", "3", "'\\x1b" + std::string(39, 'u') + "...'"},
       {"format 1 2\ndevice x\n", "1", "format 1"},
       {"format 1\nlu double 8 4 128 0\n", "2", "device"},
       {"format 1\ndevice\n", "2", "device"},
