@@ -10,7 +10,7 @@ GROUPS = {
     "solvers": "*Batch*:Breakdown*:*Krylov*",
 }
 # What only a large input can show, which does not depend on how it is split.
-LARGE = "*Arrow*:*MemberCounts*:*Among2000*:*SizesAround*:Cycles*"
+LARGE = "*Arrow*:*MemberCounts*:*Among2000*:*SizesAround*:*Cycles.AThousand*"
 # The emulator is slow, and these test the KSP around a method, so there a few methods stand for all.
 REPEATED = ":".join(
     [f"Each/Krylov.*/sheaf{method}" for method in ("gmres", "idr")]

@@ -90,7 +90,7 @@ std::vector<Index> Direct::check(const Csr& matrix) {
     int faults = 0;
     for (Index member = 0; member < std::ssize(members) && faults < 5; ++member) {
       const bool is_right = found[member].outcome == DirectOutcome::factored
-                                ? ratios[member] < lapack_threshold
+                                ? ratios[member] < threshold_for(found[member].storage)
                                 : std::ranges::all_of(members[member], [&](Index row) { return std::isnan(x[row]); });
       EXPECT_TRUE(is_right) << "member " << member << " of " << members[member].size() << " rows has the ratio "
                             << ratios[member] << (transposed ? " when transposed" : "");

@@ -35,6 +35,8 @@ class Direct {
 Values residual_ratios(const CsrView& matrix, const Values& x, const Values& b,
                        const std::vector<std::vector<Index>>& members);
 inline constexpr Scalar lapack_threshold = 30;
+/// A sparse member keeps its order of elimination, which allows more growth than partial pivoting does.
+constexpr Scalar threshold_for(Storage storage) { return lapack_threshold * (storage == Storage::sparse ? 2 : 1); }
 
 /// Random in the band, with a diagonal no larger than the rest, so it needs pivoting. Well conditioned if `lower` and
 /// `upper` are alike.

@@ -113,7 +113,7 @@ TEST_P(DirectMethod, ManyRightHandSidesShareTheFactors) {
   for (const bool transposed : {false, true}) {
     const Values ratios = residual_ratios(transposed ? transpose(repeated) : repeated,
                                           direct.solve(b, transposed, columns), b, search_members(repeated));
-    EXPECT_TRUE(std::ranges::all_of(ratios, [](Scalar ratio) { return ratio < lapack_threshold; }));
+    EXPECT_TRUE(std::ranges::all_of(ratios, [](Scalar ratio) { return ratio < threshold_for(GetParam().storage); }));
   }
   EXPECT_EQ(direct.solver.factor_bytes(), bytes);
 }

@@ -4,6 +4,7 @@
 
 #include "solvers/krylov/scheme.hpp"
 #include "tests/library/krylov_support.hpp"
+#include "tests/library/repeats.hpp"
 
 namespace sheaf::test {
 namespace {
@@ -61,6 +62,14 @@ TEST_P(Solves, InterleavedMembersUnderAnySplit) {
     attempt.guess = attempt.split_seed % 3 == 0 ? random_vector(matrix.rows(), 9) : Values{};
     expect_solved(permuted(matrix, order), random_vector(matrix.rows(), 2));
   }
+}
+
+TEST_P(Solves, ShuffledAndRepeatedColumnsTakeTheStepsOfTheSummedMatrix) {
+  attempt.declared = false;
+  const Csr matrix = joined({member(12, 4, 1, 1), member(20, 5, 2, 2)});
+  const Values b = random_vector(matrix.rows(), 1);
+  const Solved solved = expect_solved(with_repeats(matrix), b);
+  EXPECT_NEAR(solved.summary.most_iterations, expect_solved(matrix, b).summary.most_iterations, 1);
 }
 
 TEST_P(Solves, OneConnectedSystemRepeatsToTheBit) {

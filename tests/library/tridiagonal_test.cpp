@@ -119,6 +119,14 @@ TEST(DistributedTridiagonal, AnyCutOfOpenAndPeriodicLinesIsExact) {
   }
 }
 
+TEST(DistributedTridiagonal, LongLinesOfLargeBlocksAreExact) {
+  if (is_slow()) GTEST_SKIP() << "too much work to emulate";
+  for (const int size : {27, 33}) {
+    const System system(size, {{2}, {1000}, {1}}, Numbering::shuffled);
+    EXPECT_EQ(Solver(system, {}, size).check(system).longest, 1000);
+  }
+}
+
 TEST(DistributedTridiagonal, LongShuffledLinesAreExact) {
   const Index length = is_slow() ? 300 : 20000;
   const System system(2, {{length}, {length, true}}, Numbering::shuffled);

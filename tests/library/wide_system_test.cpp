@@ -4,6 +4,7 @@
 #include <map>
 #include <numeric>
 
+#include "tests/library/repeats.hpp"
 #include "tests/library/support.hpp"
 
 namespace sheaf::test {
@@ -126,18 +127,6 @@ struct Split {
   Array<MemberResult> results;
   Array<Scalar> x;
 };
-
-/// Gives each entry as two parts of opposite signs, out of order.
-Csr with_repeats(const CsrView& matrix) {
-  Csr result;
-  result.columns = matrix.columns;
-  for (Index i = 0; i < matrix.rows; ++i) {
-    for (Index k = matrix.length(i) - 1; k >= 0; --k) result.add(matrix.columns_of(i)[k], 4 * matrix.values_of(i)[k]);
-    for (Index k = 0; k < matrix.length(i); ++k) result.add(matrix.columns_of(i)[k], -3 * matrix.values_of(i)[k]);
-    result.end_row();
-  }
-  return result;
-}
 
 std::vector<Scheme> every_scheme() {
   const auto make = [](Preconditioner preconditioner, const KrylovOptions& options) {

@@ -14,6 +14,7 @@ add_executable(sheaf-plugin-tests
     direct_failure_test.cpp
     direct_interface_test.cpp
     direct_support.cpp
+    hard_input_test.cpp
     ilu_test.cpp
     krylov_batch_test.cpp
     krylov_columns_test.cpp

@@ -272,11 +272,10 @@ TEST(StaleOperator, UnchangedMatrixIsNotReadAgain) {
   }
 }
 
-TEST(Cycles, AThousandUpdatesAndSolvesKeepMemoryFlat) {
-  Sparse entries;
-  for (int part = 0; part < ranks(); ++part) entries.append(batch({2, 2}, true));
+void expect_flat_memory(const Sparse& entries, const std::string& preconditioner) {
+  SCOPED_TRACE(preconditioner);
   const Held<Mat> matrix = make_matrix(MATAIJSHEAF, entries);
-  const Held<KSP> solver = make_solver(matrix, "-ksp_type sheafcg -pc_type jacobi");
+  const Held<KSP> solver = make_solver(matrix, "-ksp_type sheafcg -pc_type " + preconditioner);
   const Held<Vec> b = make_vector(VECSHEAF, random_values(entries.rows, 1));
   const auto cycle = [&] {
     Held<Vec> x;
@@ -305,6 +304,20 @@ TEST(Cycles, AThousandUpdatesAndSolvesKeepMemoryFlat) {
   EXPECT_EQ(count_of("MatConvert") + count_of("MatCopy"), copies);
   // The smallest block that malloc() hands out takes 32 bytes.
   EXPECT_LT(double(mallinfo2().uordblks) - on_host, 32 * cycles);
+}
+
+TEST(Cycles, AThousandUpdatesAndSolvesKeepMemoryFlat) {
+  Sparse entries;
+  for (int part = 0; part < ranks(); ++part) entries.append(batch({2, 2}, true));
+  expect_flat_memory(entries, "jacobi");
+}
+
+TEST(PcCycles, AThousandUpdatesAndSolvesKeepMemoryFlat) {
+  if (ranks() > 1) GTEST_SKIP() << "ranks that share a core would take minutes";
+  for (const char* preconditioner :
+       {"sheafsor -pc_sheafsor_sweeps 2", "sheafilu -pc_sheafilu_levels 1",
+        "sheafline -pc_sheafline_relaxation symmetric", "sheafamg -pc_sheafamg_coarse_rows 4"})
+    expect_flat_memory(grid(4, 3), preconditioner);
 }
 
 }  // namespace
