@@ -125,6 +125,7 @@ add_library(sheaf_core SHARED
     mpi/boundary_product.cpp
     mpi/colouring.cpp
     mpi/communicator.cpp
+    mpi/components.cpp
     mpi/device_halo.cpp
     mpi/device_row_block.cpp
     mpi/distributed_dense_product.cpp
@@ -132,6 +133,7 @@ add_library(sheaf_core SHARED
     mpi/distributed_product.cpp
     mpi/distributed_transpose.cpp
     mpi/exchange.cpp
+    mpi/fold.cpp
     mpi/halo_pattern.cpp
     mpi/members.cpp
     mpi/planned_block.cpp
@@ -139,6 +141,7 @@ add_library(sheaf_core SHARED
     mpi/row_block.cpp
     mpi/row_shipment.cpp
     mpi/row_block_sum.cpp
+    mpi/spanning_sums.cpp
     mpi/submatrix.cpp
     solvers/amg/hierarchy.cpp
     solvers/amg/level_matrix.cpp

@@ -9,6 +9,7 @@
 #include "kernels/graph/components.hpp"
 #include "kernels/graph/device_colouring.hpp"
 #include "kernels/graph/sorted.hpp"
+#include "mpi/components.hpp"
 #include "mpi/exchange.hpp"
 #include "mpi/halo_pattern.hpp"
 
@@ -27,10 +28,17 @@ struct LocalGraph {
   }
 };
 
-LocalGraph collect_edges(const Communicator& ranks, const Ownership& owners, Index vertices,
-                         std::span<const Edge> edges) {
-  std::vector<std::vector<Offset>> pairs(ranks.size());
+LocalGraph collect_edges(const Communicator& ranks, Index vertices, std::span<const Edge> edges) {
+  Ownership owners(ranks, vertices);
+  Messages pairs;
   ranks.together([&] {
+    std::vector<Offset> foreign;
+    for (const Edge& edge : edges) {
+      for (const Offset vertex : {edge.from, edge.to}) {
+        if (!owners.own().holds(vertex)) foreign.push_back(vertex);
+      }
+    }
+    owners.look_up(foreign);
     const auto post = [&](Offset vertex, Offset neighbour) {
       if (vertex < 0 || vertex >= owners.total()) reject("an edge names vertex " + std::to_string(vertex));
       std::vector<Offset>& message = pairs[owners.owner(vertex)];
@@ -45,17 +53,17 @@ LocalGraph collect_edges(const Communicator& ranks, const Ownership& owners, Ind
   });
   pairs = exchange_messages(ranks, std::move(pairs));
 
-  const Offset first = owners.first(ranks.rank());
+  const Offset first = owners.first();
   const auto is_own = [&](Offset vertex) { return vertex >= first && vertex < first + vertices; };
   const auto for_each_pair = [&](const auto& visit) {
-    for (const std::vector<Offset>& message : pairs) {
+    for (const auto& [rank, message] : pairs) {
       for (std::size_t k = 0; k < message.size(); k += 2) visit(message[k] - first, message[k + 1]);
     }
   };
   LocalGraph graph;
   ranks.together([&] {
     std::size_t words = 0;
-    for (const std::vector<Offset>& message : pairs) words += message.size();
+    for (const auto& [rank, message] : pairs) words += message.size();
     graph.pattern.column_indices.resize(narrow(words / 2, "edges"));
     std::vector<Index>& starts = graph.pattern.row_starts;
     starts.assign(std::size_t(vertices) + 1, 0);
@@ -75,7 +83,7 @@ LocalGraph collect_edges(const Communicator& ranks, const Ownership& owners, Ind
 }
 
 /// Where each rank needs only two colours, swaps them in whole components so that the borders fit, if that can be done.
-/// Every rank sees all the contacts between components, so this gives up when there are many for each rank.
+/// Contacts between components pass through other ranks, so this gives up when there are many for each rank.
 void match_two_colours(const Communicator& ranks, const CsrView& graph, HaloPattern& halo, Colouring& local) {
   constexpr Offset contacts_for_each_rank = 256;
   if (ranks.any(local.count > 2)) return;
@@ -84,11 +92,11 @@ void match_two_colours(const Communicator& ranks, const CsrView& graph, HaloPatt
     return 2 * (halo.first_owned() + local.roots[vertex]) + local.colours[vertex];
   };
   const std::vector<Offset> ghost_sides = halo.labels_of_ghosts(side_of);
-  std::vector<Edge> contacts;
+  std::vector<Link> contacts;
   for (Index vertex = 0; vertex < graph.rows; ++vertex) {
     for (const Index neighbour : graph.columns_of(vertex)) {
       if (neighbour < graph.rows) continue;
-      const Edge contact{side_of(vertex), ghost_sides[neighbour - graph.rows]};
+      const Link contact{side_of(vertex), ghost_sides[neighbour - graph.rows]};
       if (contact.from < contact.to) contacts.push_back(contact);
     }
   }
@@ -97,23 +105,18 @@ void match_two_colours(const Communicator& ranks, const CsrView& graph, HaloPatt
   ranks.sum({&total, 1});
   if (total > contacts_for_each_rank * ranks.size()) return;
 
-  std::vector<Offset> pairs;
-  for (const Edge& contact : contacts) pairs.insert(pairs.end(), {contact.from, contact.to});
-  pairs = ranks.gather(pairs);
-  std::vector<Offset> sides;
-  for (const Offset side : pairs) sides.insert(sides.end(), {side, side ^ 1});
-  sort_unique(sides);
-  DisjointSets alike(static_cast<Index>(sides.size()));
-  for (std::size_t k = 0; k < pairs.size(); k += 2) {
-    const Index a = place_in(sides, pairs[k]);
-    const Index b = place_in(sides, pairs[k + 1]);
-    alike.join(a, b ^ 1);
-    alike.join(a ^ 1, b);
-    if (alike.lowest(a) == alike.lowest(b)) return;
-  }
+  // Sides that are joined get one colour.
+  std::vector<Link> alike;
+  for (const auto& [a, b] : contacts) alike.insert(alike.end(), {{a, b ^ 1}, {a ^ 1, b}});
+  const std::vector<JoinedPart> sides =
+      join_parts(ranks, Offset{2} * graph.rows, std::move(alike), [](Offset /*side*/) { return 0; });
+  const auto is_with_opposite = [](const JoinedPart& side, const JoinedPart& next) {
+    return next.part == (side.part ^ 1) && next.lowest == side.lowest;
+  };
+  if (ranks.any(std::ranges::adjacent_find(sides, is_with_opposite) != sides.end())) return;
   for (Index vertex = 0; vertex < graph.rows; ++vertex) {
-    const Index place = place_in(sides, side_of(vertex));
-    if (place < std::ssize(sides) && sides[place] == side_of(vertex)) local.colours[vertex] = alike.lowest(place) % 2;
+    const auto side = std::ranges::lower_bound(sides, side_of(vertex), {}, &JoinedPart::part);
+    if (side != sides.end() && side->part == side_of(vertex)) local.colours[vertex] = Index(side->lowest % 2);
   }
 }
 
@@ -123,10 +126,11 @@ std::uint32_t precedence(int rank) { return static_cast<std::uint32_t>(rank) * 0
 /// Changes colours that are valid within each rank until they are valid across ranks. Of two neighbours that are alike,
 /// the one on the rank of lower precedence takes a colour that none of its neighbours has. It can then only clash with
 /// one that changed in the same round. Only vertices with ghosts among their neighbours need their other neighbours.
-std::vector<Index> settle_borders(const Communicator& ranks, const Ownership& owners, const Neighbours& graph,
-                                  std::span<const Offset> ghosts, HaloPattern& halo, std::vector<Index> colours) {
+std::vector<Index> settle_borders(const Communicator& ranks, const Neighbours& graph, HaloPattern& halo,
+                                  std::vector<Index> colours) {
   const Index vertices = graph.vertices;
-  colours.resize(vertices + ghosts.size());
+  const std::vector<Offset> precedences = halo.labels_of_ghosts([&](Index) { return precedence(ranks.rank()); });
+  colours.resize(vertices + precedences.size());
   // Neighbourhood is mutual, so these are the vertices that have ghosts beside them.
   std::vector<Index> changed = halo.exports();
   sort_unique(changed);
@@ -135,7 +139,7 @@ std::vector<Index> settle_borders(const Communicator& ranks, const Ownership& ow
     std::erase_if(changed, [&](Index vertex) {
       return !graph.any_of(vertex, [&](Index neighbour) {
         return neighbour >= vertices && colours[neighbour] == colours[vertex] &&
-               precedence(owners.owner(ghosts[neighbour - vertices])) > precedence(ranks.rank());
+               precedences[neighbour - vertices] > precedence(ranks.rank());
       });
     });
     colour_greedily(graph, changed, colours);
@@ -144,13 +148,11 @@ std::vector<Index> settle_borders(const Communicator& ranks, const Ownership& ow
   return colours;
 }
 
-std::vector<Index> join_colourings(const Communicator& ranks, const Ownership& owners, const LocalGraph& collected,
-                                   Colouring local) {
+std::vector<Index> join_colourings(const Communicator& ranks, const LocalGraph& collected, Colouring local) {
   const CsrView graph = collected.pattern;
   HaloPattern halo(ranks, graph.rows, collected.ghosts);
   match_two_colours(ranks, graph, halo, local);
-  return settle_borders(ranks, owners, {graph.rows, IndexLists::of(graph)}, collected.ghosts, halo,
-                        std::move(local.colours));
+  return settle_borders(ranks, {graph.rows, IndexLists::of(graph)}, halo, std::move(local.colours));
 }
 
 void check_block(const RowBlockView& block) {
@@ -174,10 +176,10 @@ void for_each_entry(const CsrView& matrix, const Visit& visit) {
 }
 
 /// The edges of the rows that are coupled with another rank's, either way.
-LocalGraph collect_border(const Communicator& ranks, const Ownership& owners, const RowBlockView& block) {
+LocalGraph collect_border(const Communicator& ranks, const RowBlockView& block) {
   const Index rows = block.owned.rows;
-  const Offset first = owners.first(ranks.rank());
   const HaloPattern halo(ranks, rows, block.ghosts);
+  const Offset first = halo.first_owned();
   std::vector<Edge> edges;
   ranks.together([&] {
     std::vector<bool> on_border(rows);
@@ -190,13 +192,12 @@ LocalGraph collect_border(const Communicator& ranks, const Ownership& owners, co
       if (on_border[row] || on_border[column]) edges.push_back({first + row, first + column});
     });
   });
-  return collect_edges(ranks, owners, rows, edges);
+  return collect_edges(ranks, rows, edges);
 }
 
 /// Sends each row, as its length and its global columns, to the ranks whose columns it meets, if it has ghosts.
-std::vector<std::vector<Offset>> share_rows(const Communicator& ranks, const Ownership& owners,
-                                            const RowBlockView& block) {
-  std::vector<std::vector<Offset>> messages(ranks.size());
+Messages share_rows(const Communicator& ranks, const Ownership& owners, const RowBlockView& block) {
+  Messages messages;
   ranks.together([&] {
     std::vector<Offset> columns;
     std::vector<int> receivers;
@@ -204,7 +205,7 @@ std::vector<std::vector<Offset>> share_rows(const Communicator& ranks, const Own
       if (block.remote.length(row) == 0) continue;
       columns.clear();
       receivers = {ranks.rank()};
-      for (const Index column : block.owned.columns_of(row)) columns.push_back(owners.first(ranks.rank()) + column);
+      for (const Index column : block.owned.columns_of(row)) columns.push_back(owners.first() + column);
       for (const Index ghost : block.remote.columns_of(row)) {
         if (block.ghosts[ghost] < 0 || block.ghosts[ghost] >= owners.total())
           reject("a row names column " + std::to_string(block.ghosts[ghost]));
@@ -222,13 +223,14 @@ std::vector<std::vector<Offset>> share_rows(const Communicator& ranks, const Own
 }
 
 /// Every row, of any rank, that meets this rank's columns.
-LocalGraph collect_rows(const Communicator& ranks, const Ownership& owners, const RowBlockView& block) {
-  const std::vector<std::vector<Offset>> messages = share_rows(ranks, owners, block);
-  const Offset first = owners.first(ranks.rank());
+LocalGraph collect_rows(const Communicator& ranks, const RowBlockView& block) {
+  const Ownership owners(ranks, block.owned.columns, block.ghosts);
+  const Messages messages = share_rows(ranks, owners, block);
+  const Offset first = owners.first();
   const Index own = block.owned.columns;
   const auto is_own = [&](Offset column) { return column >= first && column < first + own; };
   const auto for_each_shared_row = [&](const auto& visit) {
-    for (const std::vector<Offset>& message : messages) {
+    for (const auto& [rank, message] : messages) {
       for (std::size_t at = 0; at < message.size(); at += 1 + message[at]) {
         const auto columns = std::span(message).subspan(at + 1, message[at]);
         if (std::ranges::any_of(columns, is_own)) visit(columns);
@@ -260,11 +262,10 @@ LocalGraph collect_rows(const Communicator& ranks, const Ownership& owners, cons
 }  // namespace
 
 std::vector<Index> colour_graph(const Communicator& ranks, Index vertices, std::span<const Edge> edges) {
-  const Ownership owners(ranks, vertices);
-  const LocalGraph collected = collect_edges(ranks, owners, vertices, edges);
+  const LocalGraph collected = collect_edges(ranks, vertices, edges);
   Colouring local;
   ranks.together([&] { local = colour_locally(collected.pattern); });
-  return ranks.size() == 1 ? std::move(local.colours) : join_colourings(ranks, owners, collected, std::move(local));
+  return ranks.size() == 1 ? std::move(local.colours) : join_colourings(ranks, collected, std::move(local));
 }
 
 std::vector<Index> colour_rows(Device& device, const Communicator& ranks, const RowBlockView& block) {
@@ -281,16 +282,14 @@ std::vector<Index> colour_rows(Device& device, const Communicator& ranks, const 
     for (Index row = 0; row < block.owned.rows; ++row) local.roots.push_back(components.lowest(row));
   });
   if (ranks.size() == 1) return std::move(local.colours);
-  const Ownership owners(ranks, block.owned.rows);
-  return join_colourings(ranks, owners, collect_border(ranks, owners, block), std::move(local));
+  return join_colourings(ranks, collect_border(ranks, block), std::move(local));
 }
 
 std::vector<Index> colour_columns(Device& device, const Communicator& ranks, const RowBlockView& block) {
   ranks.together([&] { check_block(block); });
   if (ranks.size() == 1) return colour_columns(device, pattern_on(device, block.owned)).colours.to_host();
   const Index own = block.owned.columns;
-  const Ownership owners(ranks, own);
-  const LocalGraph rows = collect_rows(ranks, owners, block);
+  const LocalGraph rows = collect_rows(ranks, block);
   std::vector<Index> colours;
   Csr columns;
   ranks.together([&] {
@@ -300,9 +299,8 @@ std::vector<Index> colour_columns(Device& device, const Communicator& ranks, con
     columns = to_host(device, transpose(device, pattern));
   });
   HaloPattern halo(ranks, own, rows.ghosts);
-  return settle_borders(ranks, owners,
-                        {own, IndexLists::of<CsrView>(rows.pattern), IndexLists::of<CsrView>(columns), 2}, rows.ghosts,
-                        halo, std::move(colours));
+  return settle_borders(ranks, {own, IndexLists::of<CsrView>(rows.pattern), IndexLists::of<CsrView>(columns), 2}, halo,
+                        std::move(colours));
 }
 
 }  // namespace sheaf

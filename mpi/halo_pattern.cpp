@@ -1,46 +1,36 @@
 #include "mpi/halo_pattern.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 #include "kernels/backend/error.hpp"
+#include "mpi/exchange.hpp"
 
 namespace sheaf {
 
 HaloPattern::HaloPattern(const Communicator& ranks, Index owned, std::span<const Offset> ghosts)
     : ranks_(ranks), ghost_count_(static_cast<Index>(ghosts.size())) {
-  const Offset own = owned;
-  std::vector<Offset> ends = ranks.gather({&own, 1});
-  std::partial_sum(ends.begin(), ends.end(), ends.begin());
-  first_owned_ = ends[ranks.rank()] - owned;
-
-  std::vector<int> wanted(ranks.size());
+  const Ownership ownership(ranks, owned, ghosts);
+  first_owned_ = ownership.first();
   ranks.together([&] {
     for (Index k = 0; k < ghost_count_; ++k) {
-      const int owner = static_cast<int>(std::ranges::upper_bound(ends, ghosts[k]) - ends.begin());
-      if (ghosts[k] < 0 || owner == ranks.size() || owner == ranks.rank() || (k > 0 && ghosts[k] <= ghosts[k - 1])) {
-        throw Error(Error::Cause::bad_input,
-                    "ghost column " + std::to_string(ghosts[k]) + " is out of order or belongs to no other rank");
+      const Offset ghost = ghosts[k];
+      if (ghost < 0 || ghost >= ownership.total() || ownership.own().holds(ghost) ||
+          (k > 0 && ghost <= ghosts[k - 1])) {
+        reject("ghost column " + std::to_string(ghost) + " is out of order or belongs to no other rank");
       }
-      if (wanted[owner]++ == 0) owners_.push_back({owner, k, 0});
+      const int owner = ownership.owner(ghost);
+      if (owners_.empty() || owners_.back().rank != owner) owners_.push_back({owner, k, 0});
       ++owners_.back().count;
     }
+    Messages wanted;
+    for (const auto& [rank, first, count] : owners_) wanted[rank].assign(&ghosts[first], &ghosts[first] + count);
+    for (const auto& [rank, entries] : exchange_messages(ranks, std::move(wanted))) {
+      const Index end = narrow(exports_.size() + entries.size(), "entries that other ranks need");
+      users_.push_back({rank, end - static_cast<Index>(entries.size()), static_cast<Index>(entries.size())});
+      for (const Offset entry : entries) exports_.push_back(static_cast<Index>(entry - first_owned_));
+    }
+    requests_.resize(owners_.size() + users_.size());
   });
-  if (ranks.size() == 1) return;
-
-  std::vector<int> offered(ranks.size());
-  MPI_Alltoall(wanted.data(), 1, MPI_INT, offered.data(), 1, MPI_INT, ranks.get());
-  Index total = 0;
-  for (int rank = 0; rank < ranks.size(); ++rank) {
-    if (offered[rank] > 0) users_.push_back({rank, total, offered[rank]});
-    total += offered[rank];
-  }
-  requests_.resize(owners_.size() + users_.size());
-  std::vector<Offset> asked(ghosts.begin(), ghosts.end());
-  std::vector<Offset> global_exports(total);
-  start(Direction::to_owners, global_exports.data(), asked.data());
-  finish();
-  for (const Offset entry : global_exports) exports_.push_back(static_cast<Index>(entry - first_owned_));
 }
 
 void HaloPattern::start(Direction direction, void* export_buffer, void* ghost_buffer, Index width) {
@@ -63,9 +53,13 @@ void HaloPattern::finish() {
 }
 
 std::vector<Offset> HaloPattern::labels_of_ghosts(const std::function<Offset(Index owned_entry)>& label) {
-  std::vector<Offset> exported(exports_.size());
-  std::ranges::transform(exports_, exported.begin(), label);
-  std::vector<Offset> labels(ghost_count_);
+  std::vector<Offset> exported;
+  std::vector<Offset> labels;
+  ranks_.together([&] {
+    exported.resize(exports_.size());
+    std::ranges::transform(exports_, exported.begin(), label);
+    labels.resize(ghost_count_);
+  });
   start(Direction::to_ghosts, exported.data(), labels.data());
   finish();
   return labels;

@@ -2,35 +2,58 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <numeric>
 
 #include "kernels/backend/error.hpp"
 #include "kernels/graph/components.hpp"
-#include "kernels/graph/sorted.hpp"
+#include "mpi/components.hpp"
 #include "mpi/halo_pattern.hpp"
+#include "mpi/spanning_sums.hpp"
 
 namespace sheaf {
 namespace {
 
-/// Every rank's couplings between one of its components and another rank's, as pairs of their lowest global rows.
-std::vector<Offset> gather_links(const Communicator& ranks, const RowBlockView& block, HaloPattern& halo,
-                                 const Components& components) {
+Index component_at(const Components& components, Offset lowest_row) {
+  const auto starts = std::span(components.starts).first(components.count());
+  return static_cast<Index>(
+      std::ranges::lower_bound(starts, lowest_row, {}, [&](Index start) { return components.rows[start]; }) -
+      starts.begin());
+}
+
+/// This rank's components that are coupled with another rank's, named by their lowest global rows.
+std::vector<JoinedPart> join_components(const Communicator& ranks, const RowBlockView& block, HaloPattern& halo,
+                                        const Components& components) {
   const bool is_linked = halo.ghost_count() > 0 || !halo.exports().empty();
   const std::vector<Index> lowest = is_linked ? components.lowest_rows() : std::vector<Index>{};
   const std::vector<Offset> of_ghosts =
       halo.labels_of_ghosts([&](Index row) { return halo.first_owned() + lowest[row]; });
 
-  std::vector<std::array<Offset, 2>> links;
+  std::vector<Link> links;
   for (Index row = 0; is_linked && row < block.remote.rows; ++row) {
     for (const Index ghost : block.remote.columns_of(row)) {
-      const std::array<Offset, 2> link{halo.first_owned() + lowest[row], of_ghosts[ghost]};
+      const Link link{halo.first_owned() + lowest[row], of_ghosts[ghost]};
       if (links.empty() || links.back() != link) links.push_back(link);
     }
   }
-  sort_unique(links);
-  std::vector<Offset> flat;
-  for (const auto& link : links) flat.insert(flat.end(), link.begin(), link.end());
-  return ranks.gather(flat);
+  return join_parts(ranks, block.owned.rows, std::move(links), [&](Offset part) {
+    return std::ssize(components.rows_of(component_at(components, part - halo.first_owned())));
+  });
+}
+
+/// The members that these parts belong to, in order; or, if there is only one on all ranks, that one.
+std::vector<Member> list_spanning(const Communicator& ranks, std::span<const JoinedPart> parts, bool& are_several) {
+  std::vector<Member> list;
+  for (const JoinedPart& part : parts) list.push_back({part.lowest, part.weight});
+  std::ranges::sort(list, {}, &Member::first_row);
+  list.erase(std::ranges::unique(list, {}, &Member::first_row).begin(), list.end());
+  constexpr Offset none = std::numeric_limits<Offset>::min();
+  std::array most{none, none, none};
+  if (!list.empty()) most = {-list.front().first_row, list.back().first_row, list.back().rows};
+  ranks.maximum(most);
+  are_several = most[0] != none && -most[0] != most[1];
+  if (most[0] != none && !are_several) list = {{most[1], most[2]}};
+  return list;
 }
 
 /// Lists the rows of the members, whose spanning ones `member_of` gives for some components; the others have -1.
@@ -67,6 +90,14 @@ void list_rows(Components components, std::vector<Index> member_of, Members& mem
 
 }  // namespace
 
+Offset Members::all_spanning() const { return sums ? sums->count() : spanning; }
+
+void Members::sum_spanning(const Communicator& ranks, std::span<Scalar> values) const {
+  if (all_spanning() == 0) return;
+  ranks.agree();
+  sums ? sums->add(values, 1) : ranks.sum(values);
+}
+
 Members consecutive_members(std::span<const Index> sizes, Offset first_row) {
   Members members;
   members.first_row = first_row;
@@ -80,49 +111,30 @@ Members consecutive_members(std::span<const Index> sizes, Offset first_row) {
   return members;
 }
 
-// Each rank finds the components of its own rows. The graph of links between those is small, so every rank joins
-// all of it, which takes one round of messages however far a member winds.
 Members find_members(const Communicator& ranks, const RowBlockView& block) {
-  const Index rows = block.owned.rows;
-  HaloPattern halo(ranks, rows, block.ghosts);
-  Components components = connected_components(block.owned);
-  const std::vector<Offset> links = gather_links(ranks, block, halo, components);
-
-  std::vector<Offset> parts = links;
-  sort_unique(parts);
-  const auto part_of = [&](Offset row) {
-    return static_cast<Index>(std::ranges::lower_bound(parts, row) - parts.begin());
-  };
-  DisjointSets sets(static_cast<Index>(parts.size()));
-  for (std::size_t k = 0; k < links.size(); k += 2) sets.join(part_of(links[k]), part_of(links[k + 1]));
-
   Members members;
-  members.first_row = halo.first_owned();
-  std::vector<Index> member_of_component(parts.empty() ? 0 : components.count(), -1);
-  std::vector<Index> member_of_part(parts.size());
-  for (Index part = 0, component = 0; part < std::ssize(parts); ++part) {
-    const Index first = sets.lowest(part);
-    member_of_part[part] = first == part ? members.spanning++ : member_of_part[first];
-    if (first == part) members.list.push_back({parts[part], 0});
-    const Offset row = parts[part] - members.first_row;
-    if (row < 0 || row >= rows) continue;
-    while (components.rows_of(component).front() != row) ++component;
-    member_of_component[component] = member_of_part[part];
-  }
-  list_rows(std::move(components), std::move(member_of_component), members);
+  ranks.together([&] {
+    HaloPattern halo(ranks, block.owned.rows, block.ghosts);
+    Components components = connected_components(block.owned);
+    const std::vector<JoinedPart> parts = join_components(ranks, block, halo, components);
+    bool are_several = false;
+    members.first_row = halo.first_owned();
+    members.list = list_spanning(ranks, parts, are_several);
+    members.spanning = members.count();
 
-  std::vector<Offset> sizes(members.spanning);
-  for (Index member = 0; member < members.spanning; ++member) sizes[member] = std::ssize(members.rows_of(member));
-  ranks.sum(sizes);
-  members.list.resize(members.starts.size() - 1);
-  for (Index member = 0; member < members.count(); ++member) {
-    const auto own = members.rows_of(member);
-    if (member < members.spanning) {
-      members.list[member].rows = sizes[member];
-    } else {
+    std::vector<Index> member_of(members.spanning == 0 ? 0 : components.count(), -1);
+    for (const JoinedPart& part : parts) {
+      member_of[component_at(components, part.part - members.first_row)] = static_cast<Index>(
+          std::ranges::lower_bound(members.list, part.lowest, {}, &Member::first_row) - members.list.begin());
+    }
+    list_rows(std::move(components), std::move(member_of), members);
+    members.list.resize(members.starts.size() - 1);
+    for (Index member = members.spanning; member < members.count(); ++member) {
+      const auto own = members.rows_of(member);
       members.list[member] = {members.first_row + own.front(), std::ssize(own)};
     }
-  }
+    if (are_several) members.sums = std::make_shared<SpanningSums>(ranks, members);
+  });
   return members;
 }
 

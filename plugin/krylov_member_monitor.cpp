@@ -3,6 +3,7 @@
 #include <bit>
 #include <cmath>
 
+#include "mpi/fold.hpp"
 #include "plugin/handles.hpp"
 #include "plugin/runtime.hpp"
 
@@ -30,23 +31,30 @@ void MemberMonitor::log(const Member& member, const MemberProgress& progress) {
 
 void MemberMonitor::print(KSP ksp) {
   for (const auto& [first_row, reading] : latest_) count(first_row, reading);
-  std::vector<Offset> own;
-  for (Offset iteration = 0; const Line& line : lines_) {
-    own.insert(own.end(), {iteration++, line.members, line.worst, line.first_row});
-  }
-  const std::vector<Offset> all = ranks_of(as_object(ksp)).gather(own);
+  const auto as_words = [](const std::vector<Line>& lines) {
+    Words words;
+    for (const Line& line : lines) words.insert(words.end(), {line.members, line.worst, line.first_row});
+    return words;
+  };
+  const auto add_to = [](std::vector<Line>& lines, const Words& words) {
+    lines.resize(std::max(lines.size(), words.size() / 3));
+    for (std::size_t at = 0; at < words.size(); at += 3) lines[at / 3].add({words[at], words[at + 1], words[at + 2]});
+  };
+  const auto merge = [&](const Words& lower, const Words& upper, const Pairing& /*pairing*/) {
+    std::vector<Line> both;
+    add_to(both, lower);
+    add_to(both, upper);
+    return as_words(both);
+  };
   std::vector<Line> lines;
-  for (std::size_t at = 0; at < all.size(); at += 4) {
-    if (all[at] == std::ssize(lines)) lines.emplace_back();
-    lines[all[at]].add({all[at + 1], all[at + 2], all[at + 3]});
-  }
+  add_to(lines, fold(ranks_of(as_object(ksp)), as_words(lines_), merge));
   const std::string indent(2 * as_object(ksp)->tablevel, ' ');
   for (int iteration = 0; iteration < std::ssize(lines); ++iteration) {
     const Line& line = lines[iteration];
     if (line.members == 0) continue;
-    check(PetscPrintf(as_object(ksp)->comm, "%s%3d KSP Members %d, worst relative residual %.6e from row %d\n",
-                      indent.c_str(), iteration, int(line.members), std::bit_cast<Scalar>(line.worst),
-                      int(line.first_row)));
+    check(PetscPrintf(as_object(ksp)->comm, "%s%3d KSP Members %lld, worst relative residual %.6e from row %lld\n",
+                      indent.c_str(), iteration, static_cast<long long>(line.members),
+                      std::bit_cast<Scalar>(line.worst), static_cast<long long>(line.first_row)));
   }
 }
 

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "kernels/sparse/batch_matrix_layout.hpp"
+#include "mpi/fold.hpp"
 #include "solvers/direct/member_factors.hpp"
 #include "solvers/direct/split_members.hpp"
 
@@ -87,7 +88,7 @@ const DirectSummary& DirectSolver::factor_rows(const RowBlockView& block, const 
       source_ = std::make_unique<MemberSource>(std::move(members), block.owned, block_sizes != nullptr);
       start_factors();
     });
-    if (source_->members().spanning > 0) {
+    if (source_->members().all_spanning() > 0) {
       split_ = std::make_unique<SplitMembers>(*device_, ranks_, settings_, gpu_aware_mpi_, block, source_->members());
     }
     fingerprint_ = fingerprint;
@@ -147,7 +148,7 @@ void DirectSolver::summarise() {
   DirectSummary& all = summary_ = {};
   own_->count(all);
   all.failed = std::ssize(own_->failures());
-  all.spanning = source_->members().spanning;
+  all.spanning = source_->members().all_spanning();
   for (const DirectReport& report : split_ ? split_->reports() : std::vector<DirectReport>{}) {
     ++all.with(report.redone ? Storage::sparse : report.storage);
     all.redone += report.redone;
@@ -169,7 +170,7 @@ void DirectSolver::summarise() {
     mine = {before + (first - own.begin()), first->first_row, first->rows, Offset(first->outcome), first->failed_step,
             Offset(first->storage),         first->redone};
   }
-  const std::vector<Offset> lowest = ranks_.gather(mine);
+  const std::vector<Offset> lowest = lowest_words(ranks_, mine);
   all.first_failed_index = lowest[0];
   all.first_failed = {
       {lowest[1], lowest[2]}, DirectOutcome(lowest[3]), Index(lowest[4]), Storage(lowest[5]), lowest[6] != 0};

@@ -90,7 +90,7 @@ void KrylovSolver::set_members(Members found) {
   Offset most_rows = 0;
   for (const Member& member : members_->list) most_rows = std::max(most_rows, member.rows);
   ranks_.maximum(std::span(&most_rows, 1));
-  counts_ = {own + members_->spanning, 0, members_->spanning, most_rows};
+  counts_ = {own + members_->all_spanning(), 0, members_->all_spanning(), most_rows};
 }
 
 void KrylovSolver::make_plan(const Plan& plan, const FindPatterns& find, const MakeWide& make_wide) {
@@ -296,7 +296,7 @@ void KrylovSolver::set_tolerances(std::span<const Scalar> tolerances) {
       all[led[k]] = tolerances[k];
     }
   });
-  ranks_.sum(std::span(all).first(members_->spanning));
+  members_->sum_spanning(ranks_, std::span(all).first(members_->spanning));
   Array<Scalar> uploaded;
   ranks_.together([&] { uploaded = {*device_, "sheaf::krylov::tolerances", all}; });
   tolerances_ = std::move(uploaded);

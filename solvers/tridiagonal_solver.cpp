@@ -6,13 +6,13 @@
 #include "kernels/backend/dispatch.hpp"
 #include "kernels/backend/error.hpp"
 #include "mpi/exchange.hpp"
+#include "mpi/fold.hpp"
 #include "solvers/lines/line_level.hpp"
 
 namespace sheaf {
 namespace {
 
 using std::to_string;
-using Messages = std::vector<std::vector<Offset>>;
 
 /// How many factorisations in a row keep the listed order before the fastest has another try. It doubles each time.
 constexpr Offset first_patience = 8;
@@ -35,7 +35,7 @@ PlacedLines check_and_place(const Communicator& ranks, int block_size, Index blo
 }
 
 LineSummary count_lines(const Communicator& ranks, const ColouredLines& lines) {
-  const Ownership owners(ranks, lines.block_rows);
+  const Ownership owners(ranks, lines.block_rows, lines.listed.rows);
   Offset longest = 0;
   Offset periodic = 0;
   Offset crossing = 0;
@@ -115,27 +115,29 @@ struct TridiagonalSolver::State {
   }
 
   /// For each line that this rank lists and that failed, the fault at each of its faulty rows.
-  std::map<Offset, std::map<Offset, BlockFault>> faults_by_line(const Ownership& owners,
-                                                                const std::vector<RowFault>& faults) const {
-    const Ownership listers(ranks, lines.listed.count());
-    Messages to_owners(ranks.size());
+  std::map<Offset, std::map<Offset, BlockFault>> faults_by_line(const std::vector<RowFault>& faults) const {
+    std::vector<Offset> rows;
+    for (const auto& [row, fault] : faults) rows.push_back(row);
+    const Ownership owners(ranks, lines.block_rows, rows);
+    const Ownership listers(ranks, lines.listed.count(), line_of_row);
+    Messages to_owners;
     for (const auto& [row, fault] : faults) {
       std::vector<Offset>& message = to_owners[owners.owner(row)];
       message.insert(message.end(), {row, static_cast<Offset>(fault)});
     }
-    Messages to_listers(ranks.size());
-    for (const std::vector<Offset>& received : exchange_messages(ranks, std::move(to_owners))) {
+    Messages to_listers;
+    for (const auto& [rank, received] : exchange_messages(ranks, std::move(to_owners))) {
       for (std::size_t k = 0; k < received.size(); k += 2) {
-        const Offset line = line_of_row[received[k] - owners.first(ranks.rank())];
+        const Offset line = line_of_row[received[k] - owners.first()];
         std::vector<Offset>& message = to_listers[listers.owner(line)];
         message.insert(message.end(), {line, received[k], received[k + 1]});
       }
     }
     std::map<Offset, std::map<Offset, BlockFault>> by_line;
-    for (const std::vector<Offset>& received : exchange_messages(ranks, std::move(to_listers))) {
+    for (const auto& [rank, received] : exchange_messages(ranks, std::move(to_listers))) {
       for (std::size_t k = 0; k < received.size(); k += 3) {
         // A block that is not finite may also count as grown.
-        BlockFault& fault = by_line[received[k] - listers.first(ranks.rank())][received[k + 1]];
+        BlockFault& fault = by_line[received[k] - listers.first()][received[k + 1]];
         if (fault != BlockFault::singular) fault = static_cast<BlockFault>(received[k + 2]);
       }
     }
@@ -143,12 +145,12 @@ struct TridiagonalSolver::State {
   }
 
   void report(const std::vector<RowFault>& faults) {
-    const Ownership owners(ranks, lines.block_rows);
-    Messages spoilt(ranks.size());
+    const Ownership owners(ranks, lines.block_rows, lines.listed.rows);
+    Messages spoilt;
     // Sorts the users' lines first, and then rows on no line: that flag, the line, the row and the fault.
     using Failure = std::array<Offset, 4>;
     Failure first = {2, 0, 0, 0};
-    for (const auto& [line, faulty] : faults_by_line(owners, faults)) {
+    for (const auto& [line, faulty] : faults_by_line(faults)) {
       const auto is_faulty = [&rows = faulty](Offset row) { return rows.contains(row); };
       const std::span<const Offset> members = lines.listed[line];
       const Offset position = std::ranges::find_if(members, is_faulty) - members.begin();
@@ -163,9 +165,7 @@ struct TridiagonalSolver::State {
     }
     summary.failed = std::ssize(failed_lines);
     ranks.sum({&summary.failed, 1});
-    const std::vector<Offset> all = ranks.gather(first);
-    for (std::size_t k = 0; k < all.size(); k += 4)
-      first = std::min(first, {all[k], all[k + 1], all[k + 2], all[k + 3]});
+    std::ranges::copy(lowest_words(ranks, {first.begin(), first.end()}), first.begin());
     summary.failed_line = first[1];
     summary.failed_block_row = first[2];
     summary.fault = static_cast<BlockFault>(first[3]);
@@ -173,9 +173,9 @@ struct TridiagonalSolver::State {
     spoilt = exchange_messages(ranks, std::move(spoilt));
     ranks.together([&] {
       std::vector<std::vector<Index>> rows(lines.colour_count);
-      for (const std::vector<Offset>& received : spoilt) {
+      for (const auto& [rank, received] : spoilt) {
         for (std::size_t k = 0; k < received.size(); k += 2)
-          rows[received[k]].push_back(static_cast<Index>(received[k + 1] - owners.first(ranks.rank())));
+          rows[received[k]].push_back(static_cast<Index>(received[k + 1] - owners.first()));
       }
       for (const std::vector<Index>& of_colour : rows)
         failed_rows.emplace_back(*device, "sheaf::lines::failed_rows", of_colour);

@@ -1,9 +1,10 @@
 #include "solvers/amg/dense_inverse.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <numeric>
+
+#include "mpi/exchange.hpp"
 
 namespace sheaf::amg {
 namespace {
@@ -20,13 +21,24 @@ struct Square {
   Scalar* operator[](Index row) { return entries.data() + std::size_t(row) * size; }
 };
 
-std::vector<Scalar> gather_scalars(const Communicator& ranks, std::span<const Scalar> own) {
-  std::vector<Offset> bits(own.size());
-  std::ranges::transform(own, bits.begin(), std::bit_cast<Offset, Scalar>);
-  bits = ranks.gather(bits);
-  std::vector<Scalar> all(bits.size());
-  std::ranges::transform(bits, all.begin(), std::bit_cast<Scalar, Offset>);
+/// Collective. Gives the holders all their values, in order.
+std::vector<Scalar> share(const Communicator& ranks, std::span<const int> holders, const std::vector<Scalar>& own) {
+  MessagesOf<Scalar> messages;
+  for (const int rank : holders) messages[rank] = own;
+  std::vector<Scalar> all;
+  for (const auto& [rank, values] : exchange_messages(ranks, std::move(messages)))
+    all.insert(all.end(), values.begin(), values.end());
   return all;
+}
+
+/// Collective. The ranks that have rows, if this is one of them.
+std::vector<int> find_holders(Ownership& owners) {
+  std::vector<Offset> rows(owners.own().holds(owners.first()) ? owners.total() : 0);
+  std::iota(rows.begin(), rows.end(), 0);
+  owners.look_up(rows);
+  std::vector<int> holders;
+  for (Offset row = 0; row < std::ssize(rows); row = owners.range_of(row).end) holders.push_back(owners.owner(row));
+  return holders;
 }
 
 void eliminate(Square& a, Index k) {
@@ -73,10 +85,12 @@ Index invert_in_place(Square& a) {
 
 DenseInverse invert(Device& device, const Communicator& ranks, const DeviceRowBlockView& matrix, const Scalar* scales) {
   const Index rows = matrix.owned.rows;
-  const auto first = static_cast<Index>(ranks.sum_before(rows));
+  Ownership owners(ranks, rows);
+  const std::vector<int> holders = find_holders(owners);
+  const auto first = static_cast<Index>(owners.first());
   std::vector<Scalar> right(rows);
   if (rows > 0) device.transfer(right.data(), scales, rows * sizeof(Scalar));
-  right = gather_scalars(ranks, right);
+  right = share(ranks, holders, right);
   const auto size = static_cast<Index>(right.size());
 
   std::vector<Scalar> own(std::size_t(rows) * size);
@@ -93,7 +107,7 @@ DenseInverse invert(Device& device, const Communicator& ranks, const DeviceRowBl
     spread(block.owned, [&](Index column) { return first + column; });
     spread(block.remote, [&](Index ghost) { return block.ghosts[ghost]; });
   });
-  Square a{size, gather_scalars(ranks, own)};
+  Square a{size, share(ranks, holders, own)};
 
   DenseInverse inverse;
   Offset nullity = rows > 0 ? invert_in_place(a) : 0;

@@ -2,9 +2,10 @@
 
 #include <algorithm>
 #include <bit>
-#include <limits>
 
 #include "kernels/backend/error.hpp"
+#include "kernels/graph/sorted.hpp"
+#include "mpi/exchange.hpp"
 
 namespace sheaf {
 namespace {
@@ -26,20 +27,27 @@ Index remote_length(const RowBlockView& block, Index row) {
   return block.remote.rows > 0 ? block.remote.length(row) : 0;
 }
 
-/// The rows of each member that this rank leads, in order of rank.
-std::vector<SplitRowInfo> list_rows(const Communicator& ranks, const RowBlockView& block, const Members& members) {
-  std::vector<Offset> own;
+/// The rows of each member that this rank leads, in order of rank. This rank's split rows and their entries are
+/// numbered from `number` and `entry`.
+std::vector<SplitRowInfo> list_rows(const Communicator& ranks, const RowBlockView& block, const Members& members,
+                                    Offset number, Offset entry) {
+  const auto spanning = std::span(members.list).first(members.spanning);
+  std::vector<Offset> first_rows;
+  for (const Member& member : spanning) first_rows.push_back(member.first_row);
+  const Ownership owners(ranks, block.owned.rows, first_rows);
+  Messages messages;
   for (Index member = 0; member < members.spanning; ++member) {
+    std::vector<Offset>& words = messages[owners.owner(first_rows[member])];
     for (const Index row : members.rows_of(member)) {
-      own.insert(own.end(), {member, members.first_row + row, block.owned.length(row) + remote_length(block, row)});
+      const Index length = block.owned.length(row) + remote_length(block, row);
+      words.insert(words.end(), {first_rows[member], members.first_row + row, length, number++, entry});
+      entry += length;
     }
   }
-  const std::vector<Offset> all = ranks.gather(own);
   std::vector<SplitRowInfo> rows;
-  Offset entries = 0;
-  for (std::size_t k = 0; k < all.size(); entries += all[k + 2], k += 3) {
-    if (members.leads(static_cast<Index>(all[k])))
-      rows.push_back({all[k], all[k + 1], all[k + 2], Offset(k / 3), entries});
+  for (const auto& [rank, words] : exchange_messages(ranks, std::move(messages))) {
+    for (auto at = words.begin(); at != words.end(); at += 5)
+      rows.push_back({place_in(first_rows, at[0]), at[1], at[2], at[3], at[4]});
   }
   return rows;
 }
@@ -54,12 +62,13 @@ SplitMembers::SplitMembers(Device& device, const Communicator& ranks, const Dire
       to_leaders_(device, ranks, {false, gpu_aware_mpi}),
       from_leaders_(device, ranks, {true, gpu_aware_mpi}),
       vectors_(make_vector_kernels(device)) {
-  std::vector<SplitRowInfo> rows = list_rows(ranks, block, members);
   const auto own_rows = split_rows_of(members);
   Offset own_entries = 0;
   for (const Index row : own_rows) own_entries += block.owned.length(row) + remote_length(block, row);
   const Offset first_own_row = ranks.sum_before(std::ssize(own_rows));
   const Offset first_own_entry = ranks.sum_before(own_entries);
+  std::vector<SplitRowInfo> rows = list_rows(ranks, block, members, first_own_row, first_own_entry);
+  RowBlock selection;
   std::vector<Offset> ghost_entries;
   // From here a row's entries are numbered in the list of this rank's, followed by those that it receives.
   for (SplitRowInfo& info : rows) {
@@ -67,22 +76,28 @@ SplitMembers::SplitMembers(Device& device, const Communicator& ranks, const Dire
     const Offset source = is_own ? info.first_entry - first_own_entry : own_entries + std::ssize(ghost_entries);
     for (Offset k = 0; !is_own && k < info.length; ++k) ghost_entries.push_back(info.first_entry + k);
     info.first_entry = source;
+    if (!is_own) selection.ghosts.push_back(info.number);
   }
+  ranks.together([&] { narrow(own_entries + std::ssize(ghost_entries), "entries of members that span ranks"); });
   entry_halo_ = HaloPattern(ranks, static_cast<Index>(own_entries), ghost_entries);
 
   const auto key = [](const SplitRowInfo& info) { return std::pair(info.member, info.row); };
   std::ranges::sort(rows, {}, key);
-  Csr choice;
-  choice.columns = std::numeric_limits<Index>::max();
+  selection.owned.columns = static_cast<Index>(own_rows.size());
+  selection.remote.columns = static_cast<Index>(selection.ghosts.size());
   for (const SplitRowInfo& info : rows) {
-    choice.add(static_cast<Index>(info.number), 1);
-    choice.end_row();
+    if (info.number < first_own_row + std::ssize(own_rows)) {
+      selection.owned.add(static_cast<Index>(info.number - first_own_row), 1);
+    } else {
+      selection.remote.add(place_in(selection.ghosts, info.number), 1);
+    }
+    selection.owned.end_row();
+    selection.remote.end_row();
     for (Offset k = 0; k < info.length; ++k) entry_sources_.push_back(static_cast<Index>(info.first_entry + k));
     if (info.row != members.list[info.member].first_row) continue;
     sizes_.push_back(static_cast<Index>(members.list[info.member].rows));
     first_rows_.push_back(info.row);
   }
-  const RowBlock selection = split_rows(choice, first_own_row, static_cast<Index>(own_rows.size()));
   to_leaders_.assign(selection);
   from_leaders_.assign(selection);
 

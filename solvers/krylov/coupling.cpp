@@ -10,7 +10,16 @@ namespace sheaf {
 bool couples_members(Device& device, const Communicator& ranks, const Members& members,
                      const LinearMap& preconditioner) {
   // Members are numbered across ranks, with the spanning ones first.
-  const Offset earlier = ranks.sum_before(members.count() - members.spanning);
+  const Offset earlier = members.all_spanning() + ranks.sum_before(members.count() - members.spanning);
+  std::vector<Scalar> numbers;
+  Offset led = 0;
+  ranks.together([&] { numbers.resize(members.spanning); });
+  for (Index member = 0; member < members.spanning; ++member) led += members.leads(member) ? 1 : 0;
+  led = ranks.sum_before(led);
+  for (Index member = 0; member < members.spanning; ++member) {
+    if (members.leads(member)) numbers[member] = Scalar(led++);
+  }
+  members.sum_spanning(ranks, numbers);
 
   std::vector<Scalar> probe(members.rows.size());
   Array<Scalar> input;
@@ -23,7 +32,7 @@ bool couples_members(Device& device, const Communicator& ranks, const Members& m
   // The first two trials part every member from its neighbours, and the others part those further apart.
   for (int trial = 0; trial < 4; ++trial) {
     for (Index member = 0; member < members.count(); ++member) {
-      const Offset number = member < members.spanning ? member : member + earlier;
+      const Offset number = member < members.spanning ? Offset(numbers[member]) : earlier + member - members.spanning;
       const bool silent = (trial < 2 ? number + trial : number >> (trial - 1)) % 2 == 0;
       for (const Index row : members.rows_of(member)) probe[row] = silent ? 0 : 1 + Scalar(random() % 1024);
     }

@@ -7,6 +7,7 @@
 
 #include "kernels/backend/array.hpp"
 #include "kernels/backend/loops.hpp"
+#include "mpi/spanning_sums.hpp"
 #include "solvers/krylov/device_passes.hpp"
 #include "solvers/krylov/pace.hpp"
 #include "solvers/krylov/progress_review.hpp"
@@ -60,6 +61,7 @@ class DeviceSpace final : public WideSolver {
     states_ = {device, "sheaf::krylov::states", layout_.members.size()};
     shared_totals_ = {device, "sheaf::krylov::totals", std::size_t(layout_.spanning) * Method::max_sums,
                       Memory::pinned};
+    if (layout_.sums) layout_.sums->reserve(Method::max_sums);
     provide_work();
   }
 
@@ -314,14 +316,15 @@ class DeviceSpace final : public WideSolver {
     backend::sum_spans<S::sums>(device_, "sheaf::krylov::finish", count(), Offset(segments_.size()), pass);
     seen_.reset();
     if constexpr (S::sums > 0) {
-      if (deferred == 0) return;
-      add_across_ranks({shared_totals_.data(), std::size_t(deferred) * S::sums});
+      if (deferred == 0 && !layout_.sums) return;
+      add_across_ranks({shared_totals_.data(), std::size_t(deferred) * S::sums}, S::sums);
       backend::for_each(device_, "sheaf::krylov::finish_shared", deferred, pass);
     }
   }
 
-  void add_across_ranks(std::span<Scalar> totals) {
-    device_.relay([this, totals] { ranks_.sum(totals); }, [] {}, [] {});
+  void add_across_ranks(std::span<Scalar> totals, int width) {
+    device_.relay([this, totals, width] { layout_.sums ? layout_.sums->add(totals, width) : ranks_.sum(totals); },
+                  [] {}, [] {});
   }
 
   Device& device_;

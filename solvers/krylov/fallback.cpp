@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "kernels/backend/error.hpp"
+#include "mpi/spanning_sums.hpp"
 #include "solvers/direct_solver.hpp"
 #include "solvers/krylov/scheme.hpp"
 #include "solvers/krylov/wide_system.hpp"
@@ -18,16 +19,51 @@ constexpr std::size_t kept_bytes = std::size_t{1} << 30;
 constexpr int refinement_restart = 3;
 constexpr int max_refinements = 6;
 
-/// How many of `failed`, from the first, make a lot. A member that may be too large to factor has one to itself.
-std::size_t lot_size(const Members& members, std::span<const Index> failed) {
-  Offset entries = 0;
-  std::size_t count = 0;
-  for (; count < failed.size(); ++count) {
-    const Offset rows = members.list[failed[count]].rows;
-    entries += rows > max_dense_rows ? lot_entries : rows * rows;
-    if (entries > lot_entries) break;
+/// Collective. This rank's part of each lot. The rank that will factor a member chooses its lot, and a member that may
+/// be too large to factor has one to itself.
+std::vector<std::vector<Index>> share_into_lots(const Communicator& ranks, const Members& members,
+                                                std::span<const Index> failed) {
+  std::vector<Scalar> lot_of(members.count());
+  std::vector<Index> large;
+  Offset lots = 0;
+  Offset entries = lot_entries;
+  for (const Index member : failed) {
+    if (member < members.spanning && !members.leads(member)) continue;
+    const Offset rows = members.list[member].rows;
+    if (rows > max_dense_rows) {
+      large.push_back(member);
+      continue;
+    }
+    entries += rows * rows;
+    if (entries > lot_entries) {
+      entries = rows * rows;
+      ++lots;
+    }
+    lot_of[member] = Scalar(lots - 1);
   }
-  return count;
+  ranks.maximum({&lots, 1});
+  lots += ranks.sum_before(std::ssize(large));
+  for (const Index member : large) lot_of[member] = Scalar(lots++);
+  ranks.maximum({&lots, 1});
+  if (ranks.size() > 1) members.sum_spanning(ranks, std::span(lot_of).first(members.spanning));
+  std::vector<std::vector<Index>> chosen(lots);
+  for (const Index member : failed) chosen[std::size_t(lot_of[member])].push_back(member);
+  return chosen;
+}
+
+/// The `chosen` among all members, with their rows one after another. They all span ranks if there are several ranks.
+Members members_of_lot(const Communicator& ranks, const Members& all, std::span<const Index> chosen) {
+  Members inside;
+  for (const Index member : chosen) {
+    inside.list.push_back(all.list[member]);
+    inside.starts.push_back(inside.starts.back() + static_cast<Index>(all.rows_of(member).size()));
+  }
+  inside.rows.resize(inside.starts.back());
+  std::iota(inside.rows.begin(), inside.rows.end(), 0);
+  if (ranks.size() == 1) return inside;
+  inside.spanning = inside.count();
+  if (all.sums) inside.sums = std::make_shared<SpanningSums>(ranks, inside);
+  return inside;
 }
 
 bool lu_may_cure(Outcome outcome) {
@@ -52,6 +88,7 @@ class Fallback::Lot {
  public:
   Lot(Device& device, const Communicator& ranks, bool gpu_aware_mpi, const Members& all, MemberBlock read)
       : device_(device),
+        ranks_(ranks),
         all_rows_(std::ssize(all.rows)),
         members_(std::move(read.members)),
         factors_(device, ranks, {}, gpu_aware_mpi),
@@ -62,13 +99,14 @@ class Fallback::Lot {
       std::ranges::copy(all.rows_of(member), std::back_inserter(rows_));
     }
     const bool spans = ranks.size() > 1;
+    inside_ = members_of_lot(ranks, all, members_);
     // A declared member need not be connected.
-    inside_ = spans ? find_members(ranks, read.block) : consecutive_members(sizes, 0);
     spans ? factors_.factor(read.block) : factors_.factor(read.block, sizes);
     std::vector<Index> chosen(members_.size());
     std::iota(chosen.begin(), chosen.end(), 0);
     const Scheme scheme = make_scheme({.restart = refinement_restart}, Method::gmres, Preconditioner::external);
-    system_.emplace(device, ranks, scheme, gpu_aware_mpi, read.block, inside_, chosen, spans, members_.size() == 1);
+    system_.emplace(device, ranks, scheme, gpu_aware_mpi, read.block, inside_, chosen, spans,
+                    members_.size() == 1 && !inside_.sums);
     system_->set_values(read.block, {});
     ranks.together([&] {
       device_members_ = {device, "sheaf::fallback::members", members_};
@@ -84,7 +122,7 @@ class Fallback::Lot {
   void solve(Rescue& rescue, int column) {
     const SolveTask& whole = rescue.task;
     const Offset first = Offset{column} * whole.members;
-    if (std::ranges::none_of(members_, [&](Index member) { return rescue.wanted[first + member]; })) return;
+    if (!ranks_.any(std::ranges::any_of(members_, [&](Index member) { return rescue.wanted[first + member]; }))) return;
     const auto rows = static_cast<Index>(rows_.size());
     SolveTask task{whole.settings, {b_.data(), x_.data()}, results_.data(), inside_.count()};
     task.settings.max_iterations = max_refinements;
@@ -110,7 +148,7 @@ class Fallback::Lot {
  private:
   /// Shows the rule and the logger only LU's verified residuals, as if at the method's last iteration.
   Supervisor supervisor(Rescue& rescue, Offset first) const {
-    Supervisor outer = rescue.supervision.supervisor(rescue.task.results + first);
+    Supervisor outer = rescue.supervision.supervisor(rescue.task.results + first, 0, ranks_.size() > 1);
     if (!outer) return {};
     return [this, &rescue, first, outer = std::move(outer)](std::span<MemberNews> news) {
       std::vector<MemberNews> shown;
@@ -152,6 +190,7 @@ class Fallback::Lot {
   }
 
   Device& device_;
+  Communicator ranks_;
   Offset all_rows_;
   /// Where its members and its rows are in the whole system.
   std::vector<Index> members_;
@@ -205,7 +244,7 @@ std::vector<std::optional<Outcome>> Fallback::solve(const SolveTask& task, const
       }
     }
   });
-  // Every rank has the results of the members that span ranks.
+  // Each of a member's ranks has its result.
   const auto first_own = std::ranges::lower_bound(failed, members_.spanning);
   solve(ranks_, {failed.begin(), first_own}, spanning_, rescue);
   ranks_.together([&] {
@@ -216,15 +255,14 @@ std::vector<std::optional<Outcome>> Fallback::solve(const SolveTask& task, const
 }
 
 void Fallback::solve(const Communicator& ranks, std::span<const Index> failed, Factored& factored, Rescue& rescue) {
-  if (failed.empty()) return;
-  if (!std::ranges::equal(failed, factored.members)) factored = {{failed.begin(), failed.end()}, {}};
+  if (!ranks.any(!failed.empty())) return;
+  if (ranks.any(!std::ranges::equal(failed, factored.members))) factored = {{failed.begin(), failed.end()}, {}};
+  const std::vector<std::vector<Index>> chosen = share_into_lots(ranks, members_, failed);
+  factored.lots.resize(chosen.size());
   std::size_t bytes = 0;
-  for (std::size_t number = 0; !failed.empty(); ++number) {
-    const auto chosen = failed.first(lot_size(members_, failed));
-    failed = failed.subspan(chosen.size());
-    if (number == factored.lots.size()) factored.lots.emplace_back();
+  for (std::size_t number = 0; number < chosen.size(); ++number) {
     std::unique_ptr<Lot>& lot = factored.lots[number];
-    if (!lot) lot = make_lot(ranks, chosen);
+    if (!lot) lot = make_lot(ranks, chosen[number]);
     if (!lot) continue;
     for (int column = 0; column < rescue.task.columns.count; ++column) lot->solve(rescue, column);
     bytes += lot->device_bytes();

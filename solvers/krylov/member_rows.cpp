@@ -57,7 +57,8 @@ void merge_repeats(Csr& matrix) {
 void MemberRows::keep_pattern(const RowBlockView& block, std::span<const Index> wide) {
   std::ranges::copy_if(wide, std::back_inserter(kept_members_ = {}),
                        [&](Index member) { return members_.list[member].rows <= max_rows_; });
-  if (kept_members_.empty()) return;
+  // Other ranks may keep members that span, whose columns they find with all ranks.
+  if (kept_members_.empty() && !members_.sums) return;
   std::vector<bool> is_kept(block.owned.rows);
   for (const Index member : kept_members_) {
     for (const Index row : members_.rows_of(member)) is_kept[row] = true;

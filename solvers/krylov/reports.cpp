@@ -6,19 +6,23 @@
 #include <numeric>
 #include <tuple>
 
+#include "mpi/fold.hpp"
+
 namespace sheaf {
 namespace {
 
-/// Every rank's, in rank order.
-std::vector<NamedMember> gather_named(const Communicator& ranks, std::span<const NamedMember> own) {
-  constexpr int words = 8;
-  std::vector<Offset> flat;
+Words as_words(std::span<const NamedMember> own) {
+  Words flat;
   for (const NamedMember& named : own) {
     flat.insert(flat.end(), {named.first_row, named.rows, std::bit_cast<Offset>(named.residual_norm), named.iterations,
                              Offset(named.outcome), named.fell_back_from ? Offset(*named.fell_back_from) : -1,
                              named.index, named.column});
   }
-  flat = ranks.gather(flat);
+  return flat;
+}
+
+std::vector<NamedMember> from_words(const Words& flat) {
+  constexpr int words = 8;
   std::vector<NamedMember> all;
   for (auto at = flat.begin(); at != flat.end(); at += words) {
     MemberReport report{{at[0], at[1]}, {std::bit_cast<Scalar>(at[2]), int(at[3]), Outcome(at[4])}};
@@ -45,9 +49,12 @@ std::vector<NamedMember> name_lowest(const Communicator& ranks, std::span<const 
               [&](Offset place) { return std::tuple(badness(reports[place]), reports[place].first_row, place); });
   std::vector<NamedMember> named;
   for (const Offset place : places) named.push_back({reports[place], earlier + place % members, int(place / members)});
-  named = gather_named(ranks, named);
-  keep_lowest(named, [&](const NamedMember& one) { return std::tuple(badness(one), one.first_row, one.column); });
-  return named;
+  return from_words(fold(ranks, as_words(named), [&](Words lower, const Words& upper, const Pairing& /*pairing*/) {
+    lower.insert(lower.end(), upper.begin(), upper.end());
+    std::vector<NamedMember> both = from_words(lower);
+    keep_lowest(both, [&](const NamedMember& one) { return std::tuple(badness(one), one.first_row, one.column); });
+    return as_words(both);
+  }));
 }
 
 }  // namespace

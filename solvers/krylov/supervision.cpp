@@ -15,19 +15,20 @@ Verdict Supervision::ask(Index member, const MemberProgress& progress) {
   }
 }
 
-Supervisor Supervision::supervisor(const MemberResult* results, int earlier_iterations) {
+Supervisor Supervision::supervisor(const MemberResult* results, int earlier_iterations, bool on_all_ranks) {
   if (!rule_ && !logger_) return {};
-  return [this, results, earlier_iterations](std::span<MemberNews> news) {
-    std::vector<Offset> shared;
+  return [this, results, earlier_iterations, on_all_ranks](std::span<MemberNews> news) {
+    std::vector<Scalar> shared(members_.spanning);
     for (MemberNews& item : news) {
       MemberProgress progress = item.progress;
       progress.iterations += earlier_iterations;
       item.verdict = members_.leads(item.result) ? ask(item.result, progress) : Verdict::proceed;
-      if (item.result < members_.spanning) shared.push_back(static_cast<Offset>(item.verdict));
+      if (item.result < members_.spanning) shared[item.result] = static_cast<int>(item.verdict);
     }
-    if (!shared.empty()) ranks_.maximum(shared);
-    for (std::size_t k = 0; k < shared.size(); ++k) news[k].verdict = static_cast<Verdict>(shared[k]);
-    for (const MemberNews& item : news) {
+    static_assert(static_cast<int>(Verdict::proceed) == 0);
+    if (on_all_ranks) members_.sum_spanning(ranks_, shared);
+    for (MemberNews& item : news) {
+      if (item.result < members_.spanning) item.verdict = static_cast<Verdict>(static_cast<int>(shared[item.result]));
       if (item.verdict == Verdict::diverged) given_up_.insert(results + item.result);
     }
   };

@@ -17,9 +17,9 @@ class Supervision {
 
   bool has_rule() const { return static_cast<bool>(rule_); }
   /// For members whose results start at `results`, and which have already taken some iterations. Empty if there is
-  /// neither a rule nor a logger. It communicates only about members that span ranks, and never throws: after an
-  /// exception it stops the members that this rank leads.
-  Supervisor supervisor(const MemberResult* results, int earlier_iterations = 0);
+  /// neither a rule nor a logger. It communicates if any member spans ranks, unless it is for this rank's own alone.
+  /// After an exception from those two it stops the members that this rank leads.
+  Supervisor supervisor(const MemberResult* results, int earlier_iterations = 0, bool on_all_ranks = true);
   /// Whether the rule has called the member with this result diverged.
   bool gave_up(const MemberResult* result) const { return given_up_.contains(result); }
   /// Throws if the rule or the logger has, on any rank. Collective.

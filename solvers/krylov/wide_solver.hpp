@@ -21,9 +21,11 @@ struct WideMember {
 
 struct WideLayout {
   Index rows = 0;
-  /// They cover the rows. The first `spanning` are the same members on every rank.
+  /// They cover the rows.
   std::vector<WideMember> members;
+  /// As in Members.
   Index spanning = 0;
+  std::shared_ptr<SpanningSums> sums = {};
   /// Whether ranks must take their steps together. The same on all of them, as is `single`.
   bool coupled = false;
   /// Whether there is one member on all ranks together.

@@ -16,7 +16,7 @@ Offset rows_per_wave(const Device& device) {
 /// The first of `chosen` in each wave, and the end. The rank's own members make waves of about equal rows.
 std::vector<Index> cut_into_waves(const Members& members, const std::vector<Index>& chosen, Offset wave_rows) {
   std::vector<Index> starts{0};
-  if (members.spanning > 0) starts.push_back(members.spanning);
+  if (members.all_spanning() > 0) starts.push_back(members.spanning);
   Offset total = 0;
   for (const Index member : std::span(chosen).subspan(members.spanning)) total += members.list[member].rows;
   const Offset target = total > 0 ? divide_up(total, divide_up(total, wave_rows)) : 0;
@@ -104,7 +104,7 @@ WideSystem::WideSystem(Device& device, const Communicator& ranks, const Scheme& 
   Offset all_rows = rows;
   ranks.sum(std::span(&all_rows, 1));
   ranks.together([&] {
-    layout_ = {rows, {{0, rows, 0, all_rows}}, spans ? 1 : 0, spans, true};
+    layout_ = {rows, {{0, rows, 0, all_rows}}, spans ? 1 : 0, nullptr, spans, true};
     waves_.push_back({.rows = rows, .solver = make_solver(ranks, layout_)});
     waves_[0].solver->set_operators(
         {.multiply = [multiply](const Product& product) { multiply(product.x, product.y); }});
@@ -119,7 +119,7 @@ std::optional<std::vector<Index>> WideSystem::lay_out(const Members& members, co
   if (!is_cut_) wave_starts_ = {0, static_cast<Index>(chosen.size())};
   const bool in_place = !ranks_.any(is_cut_ || std::ssize(chosen) < members.count() ||
                                     !std::ranges::all_of(chosen, [&](Index m) { return members.is_contiguous(m); }));
-  layout_ = {.members = {}, .spanning = members.spanning, .coupled = coupled, .single = single};
+  layout_ = {.members = {}, .spanning = members.spanning, .sums = members.sums, .coupled = coupled, .single = single};
   std::vector<Index> order;
   ranks_.together([&] {
     for (const Index member : chosen) {
@@ -149,12 +149,14 @@ std::optional<std::vector<Index>> WideSystem::lay_out(const Members& members, co
 
 void WideSystem::add_wave(Index first_member, Index end_member, std::span<const Index> order, const Members& members) {
   Wave wave{.first_row = waves_.empty() ? 0 : waves_.back().first_row + waves_.back().rows,
-            .is_shared = !is_cut_ || first_member < layout_.spanning};
-  WideLayout layout{.members = {layout_.members.begin() + first_member, layout_.members.begin() + end_member},
-                    .spanning = wave.is_shared ? layout_.spanning : 0,
-                    .coupled = wave.is_shared && layout_.coupled,
-                    .single = is_cut_ ? end_member - first_member == 1 : layout_.single,
-                    .workspace = layout_.workspace};
+            .is_shared = !is_cut_ || (waves_.empty() && members.all_spanning() > 0)};
+  WideLayout layout{
+      .members = {layout_.members.begin() + first_member, layout_.members.begin() + end_member},
+      .spanning = wave.is_shared ? layout_.spanning : 0,
+      .sums = wave.is_shared ? layout_.sums : nullptr,
+      .coupled = wave.is_shared && layout_.coupled,
+      .single = is_cut_ ? end_member - first_member == 1 && !(wave.is_shared && layout_.sums) : layout_.single,
+      .workspace = layout_.workspace};
   for (WideMember& member : layout.members) {
     member.first_row -= wave.first_row;
     member.end_row -= wave.first_row;

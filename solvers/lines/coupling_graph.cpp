@@ -143,9 +143,9 @@ std::vector<CouplingGraph::Arc> CouplingGraph::weigh_arcs() const {
 /// Adds other ranks' arcs into this rank's rows, and the ghosts that they come from.
 void CouplingGraph::add_incoming(std::vector<Arc>& arcs) {
   if (ranks_.size() == 1) return;
-  const Ownership ownership(ranks_, rows_);
+  const Ownership ownership(ranks_, rows_, ghosts_);
   constexpr std::size_t words = 4;
-  std::vector<std::vector<Offset>> outgoing(ranks_.size());
+  Messages outgoing;
   for (const Arc& arc : arcs) {
     if (owns(arc.to)) continue;
     std::vector<Offset>& message = outgoing[ownership.owner(global(arc.to))];
@@ -155,7 +155,7 @@ void CouplingGraph::add_incoming(std::vector<Arc>& arcs) {
   const auto incoming = exchange_messages(ranks_, std::move(outgoing));
 
   std::vector<Offset> renumbered = ghosts_;
-  for (const std::vector<Offset>& message : incoming) {
+  for (const auto& [rank, message] : incoming) {
     for (std::size_t at = 0; at < message.size(); at += words) {
       if (at == 0 || message[at] != message[at - words]) ghosts_.push_back(message[at]);
     }
@@ -166,7 +166,7 @@ void CouplingGraph::add_incoming(std::vector<Arc>& arcs) {
   for (Arc& arc : arcs) {
     if (!owns(arc.to)) arc.to = static_cast<Index>(renumbered[arc.to - rows_]);
   }
-  for (const std::vector<Offset>& message : incoming) {
+  for (const auto& [rank, message] : incoming) {
     for (std::size_t at = 0; at < message.size(); at += words) {
       arcs.push_back({node_of_ghost(message[at]), static_cast<Index>(message[at + 1] - first_),
                       std::bit_cast<Scalar>(message[at + 2]), std::bit_cast<Scalar>(message[at + 3])});

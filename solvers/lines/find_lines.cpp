@@ -1,5 +1,6 @@
 #include "solvers/lines/find_lines.hpp"
 
+#include "kernels/graph/sorted.hpp"
 #include "mpi/exchange.hpp"
 #include "solvers/lines/path_cover.hpp"
 #include "solvers/lines/path_places.hpp"
@@ -83,22 +84,20 @@ std::vector<int> choose_listers(const CouplingGraph& graph, const std::vector<Pa
   if (crossing.total() == 0) return listers;
   const Offset share = (crossing.total() + ranks.size() - 1) / ranks.size();
 
-  const Ownership ownership(ranks, graph.rows());
-  std::vector<std::vector<Offset>> messages(ranks.size());
+  const Offset first = ranks.sum_before(graph.rows());
+  const auto is_own = [&](Offset row) { return row >= first && row < first + graph.rows(); };
+  std::vector<Offset> heads;
   for (const PathPlace& place : places) {
-    if (place.crosses_ranks) messages[ownership.owner(place.head)].push_back(place.head);
+    if (place.crosses_ranks && (heads.empty() || heads.back() != place.head)) heads.push_back(place.head);
   }
-  messages = exchange_messages(ranks, std::move(messages));
-  for (std::vector<Offset>& message : messages) {
-    for (Offset& head : message)
-      head = (crossing.first(ranks.rank()) + rows_before[head - ownership.first(ranks.rank())]) / share;
-  }
-  messages = exchange_messages(ranks, std::move(messages));
-  std::vector<std::size_t> read(ranks.size());
+  std::erase_if(heads, is_own);
+  sort_unique(heads);
+  const auto lister_of = [&](Index head) { return (crossing.first() + rows_before[head]) / share; };
+  const std::vector<Offset> of_heads = HaloPattern(ranks, graph.rows(), heads).labels_of_ghosts(lister_of);
   for (Index row = 0; row < graph.rows(); ++row) {
+    const Offset head = places[row].head;
     if (!places[row].crosses_ranks) continue;
-    const int owner = ownership.owner(places[row].head);
-    listers[row] = static_cast<int>(messages[owner][read[owner]++]);
+    listers[row] = static_cast<int>(is_own(head) ? lister_of(Index(head - first)) : of_heads[place_in(heads, head)]);
   }
   return listers;
 }
@@ -113,8 +112,8 @@ Lines list_paths(const CouplingGraph& graph, const std::vector<PathPlace>& place
   };
   const Communicator& ranks = graph.ranks();
   const std::vector<int> listers = choose_listers(graph, places);
-  std::vector<std::vector<Offset>> path_words(ranks.size());
-  std::vector<std::vector<Offset>> stop_words(ranks.size());
+  Messages path_words;
+  Messages stop_words;
   for (Index row = 0; row < graph.rows(); ++row) {
     const PathPlace& place = places[row];
     if (place.length == 1) continue;
@@ -128,14 +127,14 @@ Lines list_paths(const CouplingGraph& graph, const std::vector<PathPlace>& place
   // Heads arrive in ascending order.
   std::vector<Path> paths;
   Offset total = 0;
-  for (const std::vector<Offset>& words : exchange_messages(ranks, std::move(path_words))) {
+  for (const auto& [rank, words] : exchange_messages(ranks, std::move(path_words))) {
     for (std::size_t at = 0; at < words.size(); at += 3) {
       paths.push_back({words[at], words[at + 1], words[at + 2] != 0, total});
       total += paths.back().length;
     }
   }
   std::vector<Stop> ordered(total);
-  for (const std::vector<Offset>& words : exchange_messages(ranks, std::move(stop_words))) {
+  for (const auto& [rank, words] : exchange_messages(ranks, std::move(stop_words))) {
     for (std::size_t at = 0; at < words.size(); at += 5) {
       const Path& path = *std::ranges::lower_bound(paths, words[at], {}, &Path::head);
       ordered[path.first_stop + words[at + 1]] = {words[at + 2], words[at + 3], words[at + 4] != 0};

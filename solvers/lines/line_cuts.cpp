@@ -10,8 +10,6 @@
 namespace sheaf {
 namespace {
 
-using Messages = std::vector<std::vector<Offset>>;
-
 /// Where something is on a line, as it is sent between ranks.
 struct Place {
   /// Among those of the rank that lists it.
@@ -57,14 +55,14 @@ struct Piece {
 };
 
 Messages cut_at_crossings(const Communicator& ranks, const Ownership& owners, const ColouredLines& lines) {
-  Messages messages(ranks.size());
+  Messages messages;
   for (Index line = 0; line < lines.listed.count(); ++line) {
     const std::span<const Offset> rows = lines.listed[line];
     const auto length = static_cast<Index>(rows.size());
     for (Index first = 0, end = 0; first < length; first = end) {
-      const int owner = owners.owner(rows[first]);
-      while (end < length && rows[end] >= owners.first(owner) && rows[end] < owners.first(owner + 1)) ++end;
-      write_record(messages[owner],
+      const Ownership::Range& owner = owners.range_of(rows[first]);
+      while (end < length && owner.holds(rows[end])) ++end;
+      write_record(messages[owner.rank],
                    {line, ranks.rank(), lines.colours[line], first, length, lines.listed.periodic[line]},
                    rows.subspan(first, end - first));
     }
@@ -80,12 +78,12 @@ void add_to_ranges(std::vector<RangeExchange::Range>& ranges, int rank, Index sl
 class Cutter {
  public:
   Cutter(const Device& device, const Communicator& ranks, const CutRules& rules, LineCuts& cuts)
-      : device_(device), rank_(ranks.rank()), rules_(rules), cuts_(cuts), announced_(ranks.size()) {}
+      : device_(device), rank_(ranks.rank()), rules_(rules), cuts_(cuts) {}
 
   /// Returns a record of each separator, for the rank where its line meets.
   Messages cut(const Messages& messages) {
     std::vector<std::vector<Piece>> pieces(cuts_.colours.size());
-    for (const std::vector<Offset>& message : messages) {
+    for (const auto& [rank, message] : messages) {
       read_records(message, [&](const Place& place, auto rows) { pieces[place.colour].push_back({place, rows}); });
     }
     std::vector<Index> part_lengths;
@@ -110,17 +108,17 @@ class Cutter {
 
   /// The slots hold this rank's own reduced rows, those received, and those sent. The last two go by colour and then by
   /// rank, so that every message is a range.
-  void assign_slots(const Messages& messages) {
+  void assign_slots(Messages& messages) {
     std::vector<Place> places;
     read_records(messages[rank_], [&](const Place& place, auto rows) {
       places.push_back(place);
       cuts_.origins.push_back(rows[0]);
     });
     std::vector<std::vector<std::pair<int, Piece>>> arrivals(cuts_.colours.size());
-    for (int rank = 0; rank < std::ssize(messages); ++rank) {
+    for (const auto& [rank, message] : messages) {
       if (rank == rank_) continue;
-      read_records(messages[rank], [&](const Place& place, auto rows) {
-        arrivals[place.colour].emplace_back(rank, Piece{place, rows});
+      read_records(message, [&, from = rank](const Place& place, auto rows) {
+        arrivals[place.colour].emplace_back(from, Piece{place, rows});
       });
     }
     for (const auto& of_colour : arrivals) {
@@ -249,9 +247,9 @@ class Cutter {
 }  // namespace
 
 LineCuts cut_lines(const Device& device, const Communicator& ranks, const ColouredLines& lines, const CutRules& rules) {
-  const Ownership owners(ranks, lines.block_rows);
+  const Ownership owners(ranks, lines.block_rows, lines.listed.rows);
   LineCuts cuts;
-  cuts.first_block_row = owners.first(ranks.rank());
+  cuts.first_block_row = owners.first();
   Cutter cutter(device, ranks, rules, cuts);
   Messages messages;
   ranks.together([&] {

@@ -40,9 +40,8 @@ void place_row(PlacedLines& placed, Offset row, const PlacedLines::Link& link) {
 }
 
 /// Places this rank's rows, and returns each other's as (row, line, previous, next).
-std::vector<std::vector<Offset>> place_or_send(const Communicator& ranks, const Ownership& owners,
-                                               PlacedLines& placed) {
-  std::vector<std::vector<Offset>> outgoing(ranks.size());
+Messages place_or_send(const Ownership& owners, PlacedLines& placed) {
+  Messages outgoing;
   for (Offset line = 0; line < placed.given; ++line) {
     const std::span<const Offset> rows = placed.listed[line];
     const bool is_periodic = placed.listed.periodic[line];
@@ -78,7 +77,7 @@ Lines consecutive_lines(const Communicator& ranks, Index block_rows, Offset leng
     if (length < 1) reject("the length of lines must be at least 1, but is " + to_string(length));
     if (length != longest)
       reject("the length of lines is " + to_string(length) + " here, but " + to_string(longest) + " on another rank");
-    const Offset first = owners.first(ranks.rank());
+    const Offset first = owners.first();
     const Offset step = std::clamp<Offset>(owners.total(), 1, length);
     for (Offset start = round_up(first, step); start < first + block_rows; start += step) {
       const Offset rows = std::min(step, owners.total() - start);
@@ -95,22 +94,23 @@ PlacedLines place_lines(const Communicator& ranks, Index block_rows, Lines lines
     check_block_rows(block_rows);
     check_form(lines);
   });
-  const Ownership owners(ranks, block_rows);
-  const Ownership givers(ranks, lines.count());
+  const Ownership owners(ranks, block_rows, lines.rows);
   PlacedLines placed;
   placed.given = lines.count();
-  placed.first_given = givers.first(ranks.rank());
-  placed.first_block_row = owners.first(ranks.rank());
+  placed.first_given = ranks.sum_before(placed.given);
+  placed.first_block_row = owners.first();
   placed.listed = std::move(lines);
 
-  std::vector<std::vector<Offset>> messages;
+  Messages messages;
+  std::vector<int> receivers;
   ranks.together([&] {
     placed.links.assign(block_rows, {PlacedLines::none, PlacedLines::none, PlacedLines::none});
-    messages = place_or_send(ranks, owners, placed);
+    messages = place_or_send(owners, placed);
+    for (const auto& [rank, message] : messages) receivers.push_back(rank);
   });
   messages = exchange_messages(ranks, std::move(messages));
   ranks.together([&] {
-    for (const std::vector<Offset>& message : messages) {
+    for (const auto& [rank, message] : messages) {
       for (std::size_t k = 0; k < message.size(); k += 4)
         place_row(placed, message[k], {message[k + 1], message[k + 2], message[k + 3]});
     }
@@ -122,16 +122,21 @@ PlacedLines place_lines(const Communicator& ranks, Index block_rows, Lines lines
     check_form(placed.listed);
   });
 
-  const Ownership listers(ranks, placed.listed.count());
-  placed.first_line = listers.first(ranks.rank());
+  placed.first_line = ranks.sum_before(placed.listed.count());
+  // A rank's lines move up by the rows on no line that lower ranks list.
+  const Offset own_shift = placed.first_line - placed.first_given;
+  Messages shifts;
+  ranks.together([&] {
+    for (const int rank : receivers) shifts[rank] = {own_shift};
+  });
+  shifts = exchange_messages(ranks, std::move(shifts));
   Offset next_single = placed.first_line + placed.given;
   for (PlacedLines::Link& link : placed.links) {
-    if (link.line == PlacedLines::none) {
-      link.line = next_single++;
-    } else {
-      const int lister = givers.owner(link.line);
-      link.line += listers.first(lister) - givers.first(lister);
-    }
+    link.line = link.line == PlacedLines::none ? next_single++ : link.line + own_shift;
+  }
+  for (const auto& [rank, message] : messages) {
+    const Offset further = shifts[rank][0] - own_shift;
+    for (std::size_t k = 0; k < message.size(); k += 4) placed.links[message[k] - owners.first()].line += further;
   }
   return placed;
 }

@@ -205,13 +205,13 @@ OffLineView OffLineMatrix::with_ghosts_of(const Scalar* x) {
 RowBlock OffLineMatrix::transposed_rows() const {
   const Index rows = static_cast<Index>(order_.size()) * tile_rows();
   const Offset entries = Offset{tile_} * tile_;
-  const Ownership owners(ranks_, rows);
-  const Offset first_row = owners.first(ranks_.rank());
+  const Ownership owners(ranks_, Offset{rows} * tile_, ghosts_);
+  const Offset first_row = owners.first() / tile_;
   std::vector<Scalar> values;
   std::vector<Tile> tiles;
   // For each tile in another rank's columns: its row and column in the transpose, and its values.
-  std::vector<std::vector<Offset>> positions(ranks_.size());
-  std::vector<std::vector<Scalar>> contents(ranks_.size());
+  Messages positions;
+  MessagesOf<Scalar> contents;
   ranks_.together([&] {
     values = values_.to_host();
     const std::vector<OffLineView::Range> ranges = ranges_.to_host();
@@ -225,7 +225,7 @@ RowBlock OffLineMatrix::transposed_rows() const {
           continue;
         }
         const Offset column = ghosts_[~columns[k]] / tile_;
-        const int owner = owners.owner(column);
+        const int owner = owners.owner(ghosts_[~columns[k]]);
         positions[owner].insert(positions[owner].end(), {column, first_row + row});
         contents[owner].insert(contents[owner].end(), tile, tile + entries);
       }
@@ -239,12 +239,12 @@ RowBlock OffLineMatrix::transposed_rows() const {
     block.owned = rows_of_transposes(tiles, rows, rows, tile_);
     tiles.clear();
     // Ranks send in the order of their rows, so the columns ascend.
-    for (int rank = 0; rank < ranks_.size(); ++rank) {
-      for (std::size_t k = 0; 2 * k < positions[rank].size(); ++k) {
-        const Offset column = positions[rank][2 * k + 1];
+    for (const auto& [rank, words] : positions) {
+      for (std::size_t k = 0; 2 * k < words.size(); ++k) {
+        const Offset column = words[2 * k + 1];
         if (block.ghosts.empty() || block.ghosts.back() != column) block.ghosts.push_back(column);
-        tiles.push_back({static_cast<Index>(positions[rank][2 * k] - first_row),
-                         narrow(block.ghosts.size() - 1, "ghosts"), &contents[rank][k * entries]});
+        tiles.push_back({static_cast<Index>(words[2 * k] - first_row), narrow(block.ghosts.size() - 1, "ghosts"),
+                         &contents[rank][k * entries]});
       }
     }
     block.remote = rows_of_transposes(tiles, rows, static_cast<Index>(block.ghosts.size()), tile_);

@@ -91,25 +91,29 @@ std::vector<Walk> first_walks(CouplingGraph& graph, const Links& links, const Pi
 }
 
 /// Doubles every walk until it has ended or come round.
-void finish_walks(const Communicator& ranks, const Ownership& ownership, std::vector<Walk>& walks) {
-  const Offset first_walk = ownership.first(ranks.rank());
+void finish_walks(const Communicator& ranks, Ownership& ownership, std::vector<Walk>& walks) {
+  const Offset first_walk = ownership.first();
   std::vector<Walk*> going;
   for (Walk& walk : walks) {
     if (walk.next >= 0) going.push_back(&walk);
   }
   while (ranks.any(!going.empty())) {
-    std::vector<std::vector<Offset>> questions(ranks.size());
-    for (const Walk* walk : going) questions[ownership.owner(walk->next)].push_back(walk->next);
+    std::vector<Offset> wanted;
+    for (const Walk* walk : going) wanted.push_back(walk->next);
+    ownership.look_up(wanted);
+    Messages questions;
+    for (const Offset next : wanted) questions[ownership.owner(next)].push_back(next);
     questions = exchange_messages(ranks, std::move(questions));
-    std::vector<std::vector<Offset>> answers(ranks.size());
-    for (int rank = 0; rank < ranks.size(); ++rank) {
-      for (const Offset asked : questions[rank]) {
+    Messages answers;
+    for (const auto& [rank, message] : questions) {
+      std::vector<Offset>& answer = answers[rank];
+      for (const Offset asked : message) {
         const Walk& walk = walks[asked - first_walk];
-        answers[rank].insert(answers[rank].end(), {walk.next, walk.rows, walk.last_row, walk.lowest_row});
+        answer.insert(answer.end(), {walk.next, walk.rows, walk.last_row, walk.lowest_row});
       }
     }
     answers = exchange_messages(ranks, std::move(answers));
-    std::vector<std::size_t> read(ranks.size());
+    std::map<int, std::size_t> read;
     for (Walk* walk : going) {
       const int owner = ownership.owner(walk->next);
       const Offset* answer = &answers[owner][4 * read[owner]++];
@@ -122,8 +126,8 @@ void finish_walks(const Communicator& ranks, const Ownership& ownership, std::ve
 /// Of a ring, this finds only the head.
 std::vector<PathPlace> trace(CouplingGraph& graph, const Links& links) {
   const Pieces pieces = own_pieces(graph, links);
-  const Ownership ownership(graph.ranks(), Offset{2} * pieces.count());
-  std::vector<Walk> walks = first_walks(graph, links, pieces, ownership.first(graph.ranks().rank()));
+  Ownership ownership(graph.ranks(), Offset{2} * pieces.count());
+  std::vector<Walk> walks = first_walks(graph, links, pieces, ownership.first());
   finish_walks(graph.ranks(), ownership, walks);
   std::vector<PathPlace> places(graph.rows());
   for (Index piece = 0; piece < pieces.count(); ++piece) {

@@ -43,6 +43,12 @@ void expect_members(const Csr& matrix, std::uint32_t seed) {
     const bool spans = rank_of[rows.front()] != rank_of[rows.back()];
     if (spans || !here.empty()) (spans ? spanning : own).emplace_back(rows.front(), std::ssize(rows), here);
   }
+  ASSERT_EQ(members.all_spanning(), std::ssize(spanning));
+  if (spanning.size() > 1) std::erase_if(spanning, [](const auto& member) { return std::get<2>(member).empty(); });
+  Values sizes;
+  for (Index m = 0; m < members.spanning; ++m) sizes.push_back(Scalar(members.rows_of(m).size()));
+  members.sum_spanning(world(), sizes);
+  for (Index m = 0; m < members.spanning; ++m) EXPECT_EQ(sizes[m], Scalar(members.list[m].rows));
   ASSERT_EQ(members.spanning, std::ssize(spanning));
   ASSERT_EQ(members.count(), std::ssize(spanning) + std::ssize(own));
   for (Index m = 0; m < members.count(); ++m) {
