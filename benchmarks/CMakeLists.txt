@@ -22,6 +22,7 @@ add_executable(sheaf-bench
     line_suite.cpp lines/stretched_grid.cpp lines/system.cpp petsc_problem.cpp product_suite.cpp repeated_batch.cpp
     report.cpp sheaf_bench.cpp smoother_suite.cpp smoothers/colouring_trials.cpp smoothers/ilu_trials.cpp
     smoothers/references.cpp smoothers/sweep_trials.cpp smoothers/system.cpp solution_suite.cpp solve_suite.cpp
+    scaling_problem.cpp scaling_suite.cpp traffic.cpp
     triangle_suite.cpp variant.cpp vector_suite.cpp
     dense_product_suite.cpp device_rows.cpp memory_watch.cpp multigrid/contenders.cpp multigrid_suite.cpp
     products/trials.cpp sparse_product_suite.cpp)

@@ -17,6 +17,7 @@ constexpr const char* usage =
     "                   [-spgemm MATRICES] [-ptap MATRICES] [-spmm MATRICES] [-amg MATRICES] [-contenders NAMES]\n"
     "                   [-lines LINES] [-line_pc LINES] [-line_grid GRIDS] [-part_length LENGTHS] [-blas MATRICES]\n"
     "                   [-dense KERNELS] [-dense_type TYPE] [-json FILE] [-host_peers BOOL] [-bandwidth GB/s]\n"
+    "                   [-scaling SHAPES]\n"
     "                   [-methods METHODS] [-pcs PCS] [-brief] [-columns N] [PETSc's solver options]\n"
     "Lists are separated by commas. With no list, a standard set runs.\n"
     "  matrix: p7:SIDE, p27:SIDE, b3:SIDE, jumps:SIDE, stretched:SIDE, elasticity:SIDE, rmat:SCALE,\n"
@@ -33,6 +34,7 @@ constexpr const char* usage =
     "          syrk, trsm, pack or mixed; or KIND:[COUNTx]SIZE:BANDS, where it is band or band_dominant\n"
     "  lines:  BLOCK:LENGTH:COUNT, then any of :pivot, :strided, :mixed, :periodic and :crossing\n"
     "  grid:   BLOCK:LENGTH:NX or BLOCK:LENGTH:NXxNZ, then perhaps :strided or :shuffled\n"
+    "  shape:  strong:SIDE, weak:SIDE or slabs:SIDE\n"
     "  type:   float, double, complex_float or complex_double\n";
 
 struct Suite {
@@ -63,6 +65,7 @@ constexpr Suite suites[] = {
     {"-ptap", measure_galerkin, "p7:80,p27:64,elasticity:24", "p7:160,p27:128,elasticity:64"},
     {"-spmm", measure_dense_product, "p7:64,p27:48", "p7:128,p27:100,rmat:20"},
     {"-amg", measure_multigrid, "p7:64,p27:48,elasticity:24", "p7:160,p27:128,elasticity:64"},
+    {"-scaling", measure_scaling, "", ""},
 };
 
 struct ContenderName {

@@ -54,6 +54,7 @@ void measure_square(Run& run, const std::string& name);
 void measure_galerkin(Run& run, const std::string& name);
 void measure_dense_product(Run& run, const std::string& name);
 void measure_multigrid(Run& run, const std::string& name);
+void measure_scaling(Run& run, const std::string& name);
 
 /// Throws if the smoother suite has no part with one of these names.
 void check_smoother_parts(const std::vector<std::string>& names);

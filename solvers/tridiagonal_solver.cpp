@@ -1,5 +1,6 @@
 #include "solvers/tridiagonal_solver.hpp"
 
+#include <algorithm>
 #include <array>
 #include <map>
 

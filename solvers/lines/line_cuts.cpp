@@ -1,5 +1,6 @@
 #include "solvers/lines/line_cuts.hpp"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <numeric>

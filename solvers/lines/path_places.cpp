@@ -1,6 +1,8 @@
 // Each rank walks its own pieces of the paths, and pointer jumping joins the pieces.
 #include "solvers/lines/path_places.hpp"
 
+#include <algorithm>
+
 #include "mpi/exchange.hpp"
 #include "solvers/lines/path_cover.hpp"
 
