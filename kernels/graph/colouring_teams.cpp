@@ -199,6 +199,7 @@ struct Walk {
       bool advanced = false;
       do {
         const Index seen = scan.read_near(run_colours);
+        team.lane_barrier();
         mark(seen);
         const bool chooses = may_choose && !scan.has_near();
         colour = uncoloured;
