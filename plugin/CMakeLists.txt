@@ -10,6 +10,7 @@ add_library(sheaf SHARED
     batch_storage.cpp
     batch_type.cpp
     colouring_type.cpp
+    compatibility.cpp
     composite_matrix.cpp
     converted_rows.cpp
     deferred_set_up.cpp
@@ -54,7 +55,7 @@ add_library(sheaf SHARED
     vector_mirror.cpp
     vector_type.cpp)
 target_include_directories(sheaf INTERFACE "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR};${PROJECT_SOURCE_DIR}>")
-target_link_libraries(sheaf PUBLIC Sheaf::petsc PRIVATE sheaf_core)
+target_link_libraries(sheaf PUBLIC Sheaf::petsc PRIVATE sheaf_core ${CMAKE_DL_LIBS})
 target_compile_options(sheaf PRIVATE -O2 ${sheaf_warnings})
 # PetscFinalize() may unload the plugin while MPI still holds its callbacks.
 target_link_options(sheaf PRIVATE LINKER:-z,nodelete LINKER:--no-undefined)

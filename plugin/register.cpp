@@ -1,31 +1,18 @@
 // The ways into the plugin.
-#include "kernels/backend/error.hpp"
+#include <cstdio>
+
 #include "plugin/batch_type.hpp"
+#include "plugin/compatibility.hpp"
 #include "plugin/runtime.hpp"
 #include "plugin/types.hpp"
 
 using namespace sheaf::plugin;
 
-namespace {
-
-/// The plugin uses PETSc's private structures, whose layout changes with each release.
-void check_petsc_version() {
-  PetscInt major = 0;
-  PetscInt minor = 0;
-  check(PetscGetVersionNumber(&major, &minor, nullptr, nullptr));
-  if (major == PETSC_VERSION_MAJOR && minor == PETSC_VERSION_MINOR) return;
-  using std::to_string;
-  throw sheaf::Error(sheaf::Error::Cause::unsupported, "this libsheaf was built for PETSc " +
-                                                           to_string(PETSC_VERSION_MAJOR) + "." +
-                                                           to_string(PETSC_VERSION_MINOR) + ", but the program uses " +
-                                                           to_string(major) + "." + to_string(minor));
-}
-
-}  // namespace
-
 PetscErrorCode SheafRegister() {
-  return guarded(__func__, [] {
-    check_petsc_version();
+  std::string refusal;
+  const PetscErrorCode code = guarded(__func__, [&] {
+    refusal = incompatibility();
+    if (!refusal.empty()) return;
     if (!start_runtime()) return;
     register_vector_types();
     register_matrix_types();
@@ -38,6 +25,10 @@ PetscErrorCode SheafRegister() {
     register_ilu_type();
     register_amg_type();
   });
+  if (refusal.empty()) return code;
+  // PetscError() takes a communicator, which another MPI would misread.
+  std::fprintf(stderr, "Sheaf: %s\n", refusal.c_str());
+  return PETSC_ERR_SUP;
 }
 
 /// Called by -dll_append and -dll_prepend.
