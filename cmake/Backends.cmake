@@ -26,7 +26,9 @@ message(STATUS "Sheaf's GPU back end: ${sheaf_gpu}")
 
 if(sheaf_gpu STREQUAL "cuda")
   find_program(CMAKE_CUDA_COMPILER nvcc HINTS /usr/local/cuda/bin REQUIRED)
-  set(CMAKE_CUDA_ARCHITECTURES native CACHE STRING "GPUs to compile for")
+  if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+    set(CMAKE_CUDA_ARCHITECTURES native) # Not cached, since an enclosing project would inherit it.
+  endif()
   enable_language(CUDA)
   set(CMAKE_CUDA_STANDARD 20)
   set(CMAKE_CUDA_EXTENSIONS OFF)

@@ -1,5 +1,10 @@
 # The Fortran module, where the compiler that PETSc was built with is present and can read PETSc's modules.
-option(SHEAF_FORTRAN "Build the Fortran module if PETSc has Fortran" ON)
+# An enclosing project gets it only if it has Fortran itself.
+set(wanted OFF)
+if(PROJECT_IS_TOP_LEVEL OR CMAKE_Fortran_COMPILER_LOADED)
+  set(wanted ON)
+endif()
+option(SHEAF_FORTRAN "Build the Fortran module if PETSc has Fortran" ${wanted})
 if(NOT SHEAF_FORTRAN)
   return()
 endif()

@@ -16,7 +16,9 @@ from conftest import ROOT, cmake_cache
 USER_FILES = ROOT / "tests/install"
 EXAMPLES = ["multigrid.c", "true_residual.h", "device_batch.c", "library.cpp"]
 BUILD_SETTINGS = ["PETSC_DIR", "PETSC_ARCH", "Kokkos_ROOT", "SHEAF_GPU"]
+COMPILER_SETTINGS = ["SHEAF_CPU_FLAGS", "CMAKE_CUDA_ARCHITECTURES", "CMAKE_C_COMPILER", "CMAKE_CXX_COMPILER"]
 LAUNCHERS = [f"CMAKE_{language}_COMPILER_LAUNCHER" for language in ("C", "CXX", "CUDA")]
+NOT_FOR_A_GUEST = ["CMAKE_INSTALL_LIBDIR", "CMAKE_Fortran_FLAGS"]
 UNSUPPORTED = 56  # PETSC_ERR_SUP
 
 
@@ -25,6 +27,11 @@ def shell(build_setting, tmp_path_factory):
     """Runs a command with the settings of the build under test, and returns its output."""
     settings = {name: build_setting(name) for name in BUILD_SETTINGS + LAUNCHERS if build_setting(name)}
     settings["CMAKE_GENERATOR"] = build_setting("CMAKE_GENERATOR")
+    # The README's commands take no CMake options, so these reach every configuration through a file.
+    toolchain = tmp_path_factory.getbasetemp() / "toolchain.cmake"
+    given = filter(build_setting, COMPILER_SETTINGS)
+    toolchain.write_text("".join(f'set({name} [[{build_setting(name)}]] CACHE STRING "")\n' for name in given))
+    settings["CMAKE_TOOLCHAIN_FILE"] = str(toolchain)
     # ccache then sees relative paths. They are those of the build under test, if that too had a base folder.
     settings["CCACHE_BASEDIR"] = str(tmp_path_factory.getbasetemp())
     settings["CCACHE_NOHASHDIR"] = "1"
@@ -206,7 +213,7 @@ def test_subproject_is_a_good_guest(shell, project, fetching, tmp_path):
     shell("cmake", "-S", project, "-B", tmp_path, *fetching)
     cache = cmake_cache(tmp_path)
     assert cache["CMAKE_BUILD_TYPE"] == ""
-    assert not [name for name in cache if name.startswith("CPACK_") or name == "CMAKE_INSTALL_LIBDIR"]
+    assert not [name for name in cache if name.startswith("CPACK_") or name in NOT_FOR_A_GUEST]
     assert not (tmp_path / "compile_commands.json").exists()
 
     targets = [json.loads(file.read_text()) for file in api.glob("reply/target-*.json")]
@@ -245,6 +252,13 @@ def test_makefile(shell, clone, build_setting, job_from_pkg_config, tmp_path):
     settings = [f"PETSC_DIR={petsc.parent}", f"PETSC_ARCH={petsc.name}", f"PREFIX={tmp_path / 'prefix'}"]
     shell("make", "-f", "Makefile.petsc", *settings, "install", cwd=clone)
     job_from_pkg_config(tmp_path / "prefix")
+
+
+def test_spack_recipe_sets_only_what_cmake_knows(build_setting):
+    recipe = (ROOT / "packaging/spack_repo/sheaf/packages/sheaf/package.py").read_text()
+    names = re.findall(r'define\w*\("((?:SHEAF|PETSC|MPI)_\w+)"', recipe)
+    assert names
+    assert [name for name in names if build_setting(name) is None] == []
 
 
 @pytest.mark.parametrize(

@@ -148,6 +148,56 @@ def test_demo_uses_the_builds_launcher(machine):
     assert machine.calls("launch") == [["-n", "2", f"{machine.build}/bin/sheaf-demo", "-sheaf_device", "cpu"]]
 
 
+def configurations_built(machine):
+    """The options of each build folder's first configuration."""
+    calls = [call for call in machine.calls("cmake") if call[0] == "-S"]
+    return {Path(call[3]).name: set(call) for call in reversed(calls)}
+
+
+@pytest.fixture
+def configurations(machine, tmp_path):
+    """Runs a copy of the script, whose build folders are then outside the checkout."""
+    shutil.copytree(ROOT / "scripts", tmp_path / "scripts")
+    machine.add_everything()
+    machine.add("cmake", '[[ $1 != -S ]] || mkdir -p "$4"')
+    return lambda *arguments, **variables: machine.run(tmp_path / "scripts/configurations", *arguments, **variables)
+
+
+def test_each_configuration_has_its_own_petsc_and_folder(machine, configurations):
+    result = configurations("--build-only", PETSC_DIR="/opt/petsc", PETSC_ARCH="fast")
+    assert result.returncode == 0, result.stderr
+    kinds = {"debug": "real-debug", "complex": "complex", "int64": "real", "complex-int64": "complex"}
+    built = configurations_built(machine)
+    assert {"-DSHEAF_SANITIZE=ON", "-DPETSC_DIR=/opt/petsc"} <= built.pop("build-sanitized")
+    assert set(built) == {f"build-{name}" for name in kinds}
+    for name, kind in kinds.items():
+        (petsc,) = (option for option in built[f"build-{name}"] if option.startswith("-DPETSC_"))
+        assert petsc.endswith(f"-gnu-{kind}")
+        assert ("petsc64" in petsc) == ("int64" in name)
+    assert {"libpetsc-real3.18-dbg", "libpetsc64-complex3.18-dev"} <= machine.installed()
+    assert [call for call in machine.calls("python") if call[0] == "-m"] == []
+
+
+def test_configurations_take_settings_and_go_on_after_a_failure(machine, configurations):
+    machine.add("python", "[[ $1 == -c || $SHEAF_BUILD_DIR != *-old ]]")
+    old = ["old", "PETSC_DIR=/opt/my petsc; $HOME", "-DSHEAF_CPU_FLAGS=-O2 -g"]
+    result = configurations(*old, "threads", "Kokkos_ROOT=/opt/openmp", "--", "-k", "a or b")
+    assert (result.returncode, result.stdout.splitlines()[-1]) == (1, "== failed: old")
+    built = configurations_built(machine)
+    assert {f"-D{old[1]}", old[2]} <= built["build-old"] - built["build-threads"]
+    assert "-DKokkos_ROOT=/opt/openmp" in built["build-threads"] - built["build-old"]
+    assert machine.calls("python").count(["-m", "pytest", "-k", "a or b"]) == 2
+    assert not [package for package in machine.installed() if "petsc" in package]
+
+
+@pytest.mark.parametrize("arguments", [["debug", "compelx"], ["PETSC_DIR=/opt/petsc"], ["../up", "A=b"], ["--fast"]])
+def test_a_mistaken_configuration_stops_all(machine, configurations, arguments):
+    result = configurations(*arguments)
+    assert result.returncode == 2
+    assert "see --help" in result.stderr
+    assert machine.calls("cmake") == machine.calls("apt-get") == []
+
+
 @pytest.mark.skipif(not shutil.which("make"), reason="make is not installed")
 def test_makefile_drives_cmake(machine):
     machine.add_everything()

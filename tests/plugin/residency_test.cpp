@@ -100,6 +100,7 @@ PetscErrorCode nonlinear_residual(SNES /*solver*/, Vec x, Vec result, void* matr
 }
 
 TEST(ResidencyOf, NonlinearSolvers) {
+  if (PetscDefined(USE_DEBUG)) GTEST_SKIP() << "a debugging SNES looks for NaN in each iterate, on the host";
   for (const std::string method : {"newtonls", "newtonls -snes_mf_operator", "ngmres", "anderson"}) {
     SCOPED_TRACE(method);
     expect_resident([&](MatType type, int iterations) {
