@@ -5,6 +5,7 @@
 
 #include "benchmarks/dense/task.hpp"
 #include "benchmarks/petsc_problem.hpp"
+#include "benchmarks/progress.hpp"
 #include "benchmarks/suites.hpp"
 #include "benchmarks/variant.hpp"
 
@@ -131,8 +132,10 @@ bool run_suites() {
     const char* standard = on_cpu ? suite.on_cpu : suite.on_gpu;
     for (const std::string& name : list_option(suite.option, chosen ? "" : standard)) jobs.emplace_back(&suite, name);
   }
+  Progress progress(jobs.size());
   for (auto job = jobs.begin(); job != jobs.end(); ++job) {
     const std::string& name = job->second;
+    if (rank() == 0) progress.begin(job->first->option + (' ' + name));
     job->first->measure(run, name);
     const auto needs_it = [&](const Job& later) { return later.second == name; };
     if (std::none_of(job + 1, jobs.end(), needs_it)) run.matrices.forget(name);

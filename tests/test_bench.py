@@ -15,7 +15,11 @@ QUICK = ["-sheaf_device", "cpu", "-bandwidth", 10]
 def test_every_suite_reports_checked_results(build, run, tmp_path, ranks):
     path = tmp_path / "results.json"
     cases = ["-vec", 1000, "-spmv", "b3:5,rmat:8,shuffled:500", "-cg", "p7:8", "-batch", "20xp7:3"]
-    table = run(build / "bin/sheaf-bench", *cases, "-sheaf_device", "cpu", "-json", path, ranks=ranks).stdout
+    result = run(build / "bin/sheaf-bench", *cases, "-sheaf_device", "cpu", "-json", path, ranks=ranks)
+    table = result.stdout
+    steps = re.findall(r"^\[(\d) of 6, at \d+ s\] (.*)", result.stderr, re.MULTILINE)
+    assert (len(steps), steps[0], steps[5]) == (6, ("1", "-vec 1000"), ("6", "-batch 20xp7:3"))
+    assert " of 6," not in table + path.read_text()
     report = json.loads(path.read_text())
     assert report["ranks"] == ranks
     assert report["device"] in table
