@@ -4,7 +4,9 @@
 #include <bit>
 
 #include "kernels/backend/error.hpp"
+#include "mpi/deferred_error.hpp"
 #include "plugin/batch_type.hpp"
+#include "plugin/collective.hpp"
 #include "plugin/runtime.hpp"
 
 namespace sheaf::plugin {
@@ -23,21 +25,29 @@ void create_aij_like(Mat source, Mat* made) {
 }
 
 void copy_rows(Mat source, Mat* copy) {
-  std::vector<PetscInt> starts{0};
+  std::vector<PetscInt> starts;
   std::vector<PetscInt> columns;
   std::vector<PetscScalar> values;
   ranks_of(as_object(source)).together([&] {
+    starts.push_back(0);
+    // A row must be given back before an error leaves.
+    DeferredError error;
     for (PetscInt row = source->rmap->rstart; row < source->rmap->rend; ++row) {
       for_each_in_row(source, row, [&](PetscInt column, PetscScalar value) {
-        columns.push_back(column);
-        values.push_back(value);
+        error.attempt([&] {
+          columns.push_back(column);
+          values.push_back(value);
+        });
       });
+      error.raise(Communicator());
       starts.push_back(narrow(columns.size(), "entries"));
     }
   });
-  create_aij_like(source, copy);
-  check(MatSeqAIJSetPreallocationCSR(*copy, starts.data(), columns.data(), values.data()));
-  check(MatMPIAIJSetPreallocationCSR(*copy, starts.data(), columns.data(), values.data()));
+  call_petsc(source, [&] {
+    create_aij_like(source, copy);
+    check(MatSeqAIJSetPreallocationCSR(*copy, starts.data(), columns.data(), values.data()));
+    check(MatMPIAIJSetPreallocationCSR(*copy, starts.data(), columns.data(), values.data()));
+  });
 }
 
 bool is_readable_composite(Mat matrix) { return is_composite(matrix) && has_entries(matrix); }
@@ -66,7 +76,7 @@ void copy_as_aij(Mat source, Mat* copy) {
   } else if (is_batch(source) || (has_rows(source) && !is_triangle(source))) {
     copy_rows(source, copy);
   } else {
-    check(MatConvert(source, MATAIJ, MAT_INITIAL_MATRIX, copy));
+    call_petsc(source, [&] { check(MatConvert(source, MATAIJ, MAT_INITIAL_MATRIX, copy)); });
   }
 }
 
@@ -75,18 +85,21 @@ void AijCopy::update(Mat source) {
     reset();
     return copy_as_aij(source, copy_.out());
   }
-  Triplets entries = triplets_of(source);
+  Triplets entries;
+  call_petsc(source, [&] { entries = triplets_of(source); });
   const bool fits = is_of_composite_ && get()->rmap->n == source->rmap->n && get()->cmap->n == source->cmap->n &&
                     entries.rows == pattern_.rows && entries.columns == pattern_.columns;
   if (ranks_of(as_object(source)).any(!fits)) {
     reset();
     pattern_ = {entries.rows, entries.columns, {}};
-    create_aij_like(source, copy_.out());
-    // This may overwrite the indices.
-    check(MatSetPreallocationCOO(get(), std::ssize(entries.rows), entries.rows.data(), entries.columns.data()));
+    call_petsc(source, [&] {
+      create_aij_like(source, copy_.out());
+      // This may overwrite the indices.
+      check(MatSetPreallocationCOO(get(), std::ssize(entries.rows), entries.rows.data(), entries.columns.data()));
+    });
     is_of_composite_ = true;
   }
-  check(MatSetValuesCOO(get(), entries.values.data(), INSERT_VALUES));
+  call_petsc(source, [&] { check(MatSetValuesCOO(get(), entries.values.data(), INSERT_VALUES)); });
 }
 
 void AijCopy::reset() {

@@ -41,6 +41,8 @@ class BatchStorage {
   bool row_oriented = true;
   bool ignores_zeros = false;
   bool ignores_other_ranks = false;
+  /// Plain and transposed, on every rank.
+  bool has_multiplied[2] = {};
 
   /// What MatGetRow() has given out.
   std::vector<Index> row_order;

@@ -33,12 +33,16 @@ PetscErrorCode MatSetUp_SheafBatch(Mat matrix) {
 template <bool Transposed, bool Hermitian = false>
 PetscErrorCode multiply_add(Mat matrix, Vec x, Vec addend, Vec y) {
   return guarded("MatMult_SheafBatch", [&] {
-    BatchMatrix& batch = BatchStorage::of(matrix).on_device();
+    BatchStorage& storage = BatchStorage::of(matrix);
     multiply_vectors(matrix, Transposed, x, addend, y, [&](Product product) {
+      BatchMatrix& batch = storage.on_device();
       product.conjugated = Hermitian;
-      Transposed ? batch.multiply_transposed(product) : batch.multiply(product);
+      const auto multiply = [&] { Transposed ? batch.multiply_transposed(product) : batch.multiply(product); };
+      // The first product lays the pattern out.
+      storage.has_multiplied[Transposed] ? multiply() : ranks_of(as_object(matrix)).together(multiply);
+      storage.has_multiplied[Transposed] = true;
     });
-    check(PetscLogFlops(2 * PetscLogDouble(batch.value_count())));
+    check(PetscLogFlops(2 * PetscLogDouble(storage.pattern().value_count())));
   });
 }
 
@@ -99,7 +103,7 @@ PetscErrorCode MatAXPY_SheafBatch(Mat target, PetscScalar coefficient, Mat sourc
 PetscErrorCode MatDuplicate_SheafBatch(Mat matrix, MatDuplicateOption option, Mat* copy) {
   return guarded(__func__, [&] {
     Owned<Mat> made;
-    check(MatCreateSheafBatch(as_object(matrix)->comm, made.out()));
+    ranks_of(as_object(matrix)).together([&] { check(MatCreateSheafBatch(as_object(matrix)->comm, made.out())); });
     check(MatSetLayouts(made.get(), matrix->rmap, matrix->cmap));
     set_up_batch(made.get(), [&] { return BatchStorage::of(matrix).pattern().zeros_like(); });
     const BatchStorage& original = BatchStorage::of(matrix);

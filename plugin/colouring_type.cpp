@@ -51,16 +51,20 @@ PetscErrorCode MatColoringApply_Sheaf(MatColoring colouring, ISColoring* result)
     const bool is_limited = colouring->maxcolors >= 0 && colouring->maxcolors < IS_COLORING_MAX;
     // A dense row would go to every rank before the count showed.
     if (colouring->dist == 2 && !is_limited) check_count(ranks, longest_row(rows.view()));
-    std::vector<Index> colours =
-        colouring->dist == 1 ? colour_rows(device(), ranks, rows.view()) : colour_columns(device(), ranks, rows.view());
-    Index highest = 0;
-    for (Index& colour : colours) {
-      // As with PETSc's greedy type, all that do not fit under the limit share one further colour.
-      if (is_limited) colour = std::min(colour, narrow(colouring->maxcolors, "colours"));
-      highest = std::max(highest, colour);
-    }
-    const auto count = static_cast<PetscInt>(check_count(ranks, Offset{highest} + 1));
-    const std::vector<ISColoringValue> values(colours.begin(), colours.end());
+    PetscInt count = 0;
+    std::vector<ISColoringValue> values;
+    ranks.together([&] {
+      std::vector<Index> colours = colouring->dist == 1 ? colour_rows(device(), ranks, rows.view())
+                                                        : colour_columns(device(), ranks, rows.view());
+      Index highest = 0;
+      for (Index& colour : colours) {
+        // As with PETSc's greedy type, all that do not fit under the limit share one further colour.
+        if (is_limited) colour = std::min(colour, narrow(colouring->maxcolors, "colours"));
+        highest = std::max(highest, colour);
+      }
+      count = static_cast<PetscInt>(check_count(ranks, Offset{highest} + 1));
+      values.assign(colours.begin(), colours.end());
+    });
     check(ISColoringCreate(PetscObjectComm(as_object(colouring)), count, static_cast<PetscInt>(values.size()),
                            values.data(), PETSC_COPY_VALUES, result));
   });

@@ -192,8 +192,10 @@ void set_values(Mat matrix, Device& where, const FillValues& fill) {
 }
 
 void set_rows(Mat matrix, Device& where, const DeviceRowBlockView& pattern, const FillValues& fill) {
-  check(PetscLayoutSetUp(matrix->rmap));
-  check(PetscLayoutSetUp(matrix->cmap));
+  call_petsc(matrix, [&] {
+    check(PetscLayoutSetUp(matrix->rmap));
+    check(PetscLayoutSetUp(matrix->cmap));
+  });
   ranks_of(as_object(matrix)).together([&] {
     Cache& cache = cache_of(matrix, where);
     cache = {};

@@ -1,6 +1,7 @@
 #include "plugin/direct_binding.hpp"
 
 #include "kernels/backend/error.hpp"
+#include "mpi/without_agreement.hpp"
 #include "plugin/batch_type.hpp"
 #include "plugin/failure_text.hpp"
 #include "plugin/handles.hpp"
@@ -71,16 +72,21 @@ void DirectBinding::update(PC pc, bool keep_old_values) {
   const bool has_new_request =
       !has_factors() || solver_->settings() != settings || has_new_permutations_ || has_new_scalings_;
   const auto version = [&] { return Snapshot(matrix, Snapshot::Depth::counters); };
-  const bool has_new_matrix = !has_factors() || !version().matches(*version_) || matrix->nblocks != blocks_;
+  const bool has_new_matrix =
+      !has_factors() || !before_collective(ranks, version).matches(*version_) || matrix->nblocks != blocks_;
   if (!ranks.any(has_new_request || (has_new_matrix && !keep_old_values))) return;
 
   const Logged logged(Event::preconditioner_set_up);
   version_.reset();
   failure_.clear();
   members_.clear();
-  prepare_solver(ranks, matrix);
-  is_batch(matrix) ? factor_batch(ranks, matrix) : factor_rows(ranks, matrix);
-  version_ = version();
+  std::optional<Snapshot> factored;
+  ranks.together([&] {
+    prepare_solver(ranks, matrix);
+    is_batch(matrix) ? factor_batch(ranks, matrix) : factor_rows(ranks, matrix);
+    factored = version();
+  });
+  version_ = std::move(factored);
   blocks_ = matrix->nblocks;
 }
 
@@ -96,11 +102,14 @@ void DirectBinding::prepare_solver(const Communicator& ranks, Mat matrix) {
     });
     solver_.emplace(device(), ranks, settings, gpu_aware_mpi());
   }
-  if (std::exchange(has_new_permutations_, false) || starts_again) {
+  has_new_permutations_ |= starts_again;
+  has_new_scalings_ |= starts_again;
+  if (has_new_permutations_) {
     solver_->set_permutations(
         {numbered_locally(row_order_, matrix->rmap), numbered_locally(column_order_, matrix->rmap)});
   }
-  if (std::exchange(has_new_scalings_, false) || starts_again) solver_->set_scalings(scalings_);
+  if (has_new_scalings_) solver_->set_scalings(scalings_);
+  has_new_permutations_ = has_new_scalings_ = false;
 }
 
 void DirectBinding::factor_batch(const Communicator& ranks, Mat matrix) {
@@ -149,7 +158,29 @@ PCFailedReason DirectBinding::failed_reason() const {
 }
 
 void DirectBinding::apply(const Columns& columns, bool transposed) {
-  solver().solve(columns.b, columns.x, transposed, columns.count, columns.b_leading, columns.x_leading);
+  DirectSolver& factors = solver();
+  const auto solve = [&] {
+    factors.solve(columns.b, columns.x, transposed, columns.count, columns.b_leading, columns.x_leading);
+  };
+  if (solving_ == nullptr || stands_alone(solving_) || columns.count != 1 || factors.summary().spanning > 0)
+    return solve();
+  bool is_done = false;
+  deferred_.attempt([&] {
+    solve();
+    is_done = true;
+  });
+  if (is_done) return;
+  vector_kernels().fill(real_size(solving_->pmat->rmap), columns.x, std::numeric_limits<Scalar>::quiet_NaN());
+}
+
+void DirectBinding::begin_solve(PC pc) {
+  solving_ = pc;
+  deferred_ = {};
+}
+
+void DirectBinding::end_solve(PC pc) {
+  solving_ = nullptr;
+  std::exchange(deferred_, {}).raise(ranks_of(as_object(pc)));
 }
 
 const std::vector<PCSheafLUMember>& DirectBinding::members() {

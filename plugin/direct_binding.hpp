@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "mpi/deferred_error.hpp"
 #include "plugin/aij_copy.hpp"
 #include "plugin/preconditioner.hpp"
 #include "solvers/direct_solver.hpp"
@@ -38,6 +39,11 @@ class DirectBinding : public PreconditionerBinding {
   /// Those whose first row is on this rank; none without factors.
   const std::vector<PCSheafLUMember>& members();
 
+  /// Each application lists its work, which may fail on one rank alone. Between these two calls its result is then NaN,
+  /// which ends any KSP, and the second raises the error. It is collective.
+  void begin_solve(PC pc);
+  void end_solve(PC pc);
+
  private:
   void prepare_solver(const Communicator& ranks, Mat matrix);
   void factor_batch(const Communicator& ranks, Mat matrix);
@@ -54,6 +60,9 @@ class DirectBinding : public PreconditionerBinding {
   std::optional<Snapshot> version_;
   PetscInt blocks_ = 0;
   std::vector<PCSheafLUMember> members_;
+  /// The PC, while it is within a solve.
+  PC solving_ = nullptr;
+  DeferredError deferred_;
 };
 
 }  // namespace sheaf::plugin

@@ -34,10 +34,26 @@ PetscErrorCode PCSetFromOptions_SheafLU(PC pc, Items PetscOptionsObject) {
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
+PetscErrorCode PCPreSolve_SheafLU(PC pc, KSP ksp, Vec b, Vec x) {
+  return guarded(__func__, [&] {
+    check(PCPreSolve_Sheaf(pc, ksp, b, x));
+    binding_of<DirectBinding>(pc).begin_solve(pc);
+  });
+}
+
+PetscErrorCode PCPostSolve_SheafLU(PC pc, KSP ksp, Vec b, Vec x) {
+  return guarded(__func__, [&] {
+    check(PCPostSolve_Sheaf(pc, ksp, b, x));
+    binding_of<DirectBinding>(pc).end_solve(pc);
+  });
+}
+
 PetscErrorCode PCCreate_SheafLU(PC pc) {
   return guarded(__func__, [&] {
     adopt_binding(pc, new DirectBinding);
     pc->ops->setfromoptions = PCSetFromOptions_SheafLU;
+    pc->ops->presolve = PCPreSolve_SheafLU;
+    pc->ops->postsolve = PCPostSolve_SheafLU;
   });
 }
 

@@ -37,14 +37,26 @@ class IluBinding : public TriangleBinding<IluBinding, IluSolver, IluSettings> {
     return !with_product && failure_.empty() && solver_->is_recordable();
   }
 
+  // The solver sends no messages, so it cannot share the errors of the applications that allocate.
+  void apply(const Columns& columns, bool transposed) override {
+    const auto work = [&] { TriangleBinding::apply(columns, transposed); };
+    int& widest = widest_[transposed ? 1 : 0];
+    columns.count > widest ? ranks_.together(work) : work();
+    widest = std::max(widest, columns.count);
+  }
+
  private:
   IluSettings completed_settings() const override {
     if (!settings.diagonal_only || settings.levels == 0) return settings;
     reject("-pc_sheafilu_diagonal makes no fill, but -pc_sheafilu_levels is " + std::to_string(settings.levels));
   }
   std::string factor(const BlockRows& rows) override {
+    widest_ = {1, 0};
     return in_petsc_rows(describe_failure(solver_->set_matrix(rows)));
   }
+
+  /// The most columns, plain and transposed, that the factors have room for.
+  std::array<int, 2> widest_{};
 };
 
 // The options macros need this name for the parameter, whose type changes with the release.

@@ -6,6 +6,7 @@
 
 #include "plugin/aij_copy.hpp"
 #include "plugin/batch_type.hpp"
+#include "plugin/collective.hpp"
 #include "plugin/deferred_set_up.hpp"
 #include "plugin/preconditioner.hpp"
 #include "plugin/runtime.hpp"
@@ -216,7 +217,7 @@ KernelPreconditioner take_over_own_block(PC pc, const Use& use) {
     return take_over_block(attached<ModelBlock>(as_object(pc), "SheafModelBlock").solver_for(pc), use);
   }
   // This only makes the blocks' solvers and gives them their matrices; PCSetUpOnBlocks() would factor.
-  check(PCSetUp(pc));
+  call_petsc(pc, [&] { check(PCSetUp(pc)); });
   if (!has_one_block_a_rank(pc)) return {};
   KSP* solvers = nullptr;
   Mat block = nullptr;

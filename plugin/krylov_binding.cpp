@@ -1,6 +1,7 @@
 #include "plugin/krylov_binding.hpp"
 
 #include "plugin/batch_type.hpp"
+#include "plugin/collective.hpp"
 #include "plugin/device_rows.hpp"
 #include "plugin/operands.hpp"
 #include "plugin/preconditioner.hpp"
@@ -30,7 +31,9 @@ bool gains_from_fused_product(Mat matrix) {
   check(MatGetInfo(matrix, MAT_LOCAL, &info));
   const Scalar least = device().is_gpu() ? least_entries_a_row_on_gpu : least_entries_a_row_on_cpu;
   Scalar surplus = info.nz_used * scalar_width - least * Scalar(matrix->rmap->n);
-  ranks_of(as_object(matrix)).sum(std::span(&surplus, 1));
+  const Communicator& ranks = ranks_of(as_object(matrix));
+  ranks.agree();
+  ranks.sum(std::span(&surplus, 1));
   return surplus >= 0;
 }
 
@@ -62,11 +65,17 @@ KrylovBinding::KrylovBinding(KSP ksp, Method method, bool transposed)
 template <class Apply>
 LinearMap KrylovBinding::through_vectors(KSP ksp, Apply apply) {
   const bool stays = stays_on_device(ksp->pc);
-  if (std::exchange(has_own_vectors_, stays) != stays || input_.get() == nullptr) {
-    check(MatCreateVecs(ksp->pc->mat, output_.out(), input_.out()));
-    for (Vec vector : {input_.get(), output_.get()}) {
-      if (stays) check(VecSetType(vector, VECSHEAF));
-    }
+  if (has_own_vectors_ != stays || input_.get() == nullptr) {
+    input_.reset();
+    Owned<Vec> input;
+    ranks_.together([&] {
+      check(MatCreateVecs(ksp->pc->mat, output_.out(), input.out()));
+      for (Vec vector : {input.get(), output_.get()}) {
+        if (stays) check(VecSetType(vector, VECSHEAF));
+      }
+    });
+    *input_.out() = input.release();
+    has_own_vectors_ = stays;
   }
   return [this, apply](const Scalar* from, Scalar* to) {
     apply_through_vectors(from, input_.get(), output_.get(), to, apply);
@@ -102,7 +111,7 @@ void KrylovBinding::convert(Mat matrix) {
     converted_.reset();
   }
   if (Mat rows = rows_of(matrix); rows != nullptr && transposed_) {
-    check(MatTranspose(rows, MAT_INITIAL_MATRIX, transpose_.out()));
+    call_petsc(rows, [&] { check(MatTranspose(rows, MAT_INITIAL_MATRIX, transpose_.out())); });
   }
 }
 

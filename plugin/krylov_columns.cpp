@@ -46,19 +46,21 @@ void solve_each(KSP ksp, Mat b, Mat x) {
 void solve_together(KSP ksp, Mat b, Mat x) {
   krylov_context(ksp).state->expects_columns = true;
   const Index count = narrow(b->cmap->N, "columns");
-  KrylovBinding& binding = begin_solve(ksp, count);
+  KrylovBinding* binding = nullptr;
+  SolveSummary summary;
   const KrylovSettings settings = settings_of(ksp);
   std::optional<DenseColumns<const Scalar>> from;
   std::optional<DenseColumns<Scalar>> to;
   ranks_of(as_object(ksp)).together([&] {
+    binding = &begin_solve(ksp, count);
     from.emplace(b).upload();
     to.emplace(x, settings.use_guess);
     if (settings.use_guess) to->upload();
+    const Columns columns{from->data(), to->data(), count, from->leading(), to->leading()};
+    summary = binding->solve_columns(ksp, settings, columns);
   });
-  const Columns columns{from->data(), to->data(), count, from->leading(), to->leading()};
-  const SolveSummary summary = binding.solve_columns(ksp, settings, columns);
   to->download();
-  end_solve(ksp, binding, summary, [&](int column) { return from->host_column(column); });
+  end_solve(ksp, *binding, summary, [&](int column) { return from->host_column(column); });
   ksp->totalits += ksp->its;
   view_reasons(ksp);
 }

@@ -81,7 +81,8 @@ KrylovBinding& updated_binding(KSP ksp) {
   binding.solver().set_logger(std::move(logger));
   binding.update(ksp, choices);
   watch_pc_type(ksp);
-  if (std::exchange(side.lacks_tolerances, false)) adopt_tolerances(ksp, state, binding.solver());
+  if (side.lacks_tolerances) adopt_tolerances(ksp, state, binding.solver());
+  side.lacks_tolerances = false;
   state.last_used = &binding;
   return binding;
 }
@@ -99,7 +100,9 @@ void end_solve(KSP ksp, const KrylovBinding& binding, const SolveSummary& summar
                const std::function<const Scalar*(int column)>& right_hand_side) {
   KrylovContext& context = krylov_context(ksp);
   context.callbacks.end_solve(ksp);
-  context.state->results.end_part(ksp, binding, summary, right_hand_side);
+  const auto publish = [&] { context.state->results.end_part(ksp, binding, summary, right_hand_side); };
+  // Only a failure has to be described.
+  summary.failed_members > 0 ? ranks_of(as_object(ksp)).together(publish) : publish();
 }
 
 PetscErrorCode raise_failure(KSP ksp, bool includes_limit) {

@@ -36,27 +36,34 @@ class Watcher {
 };
 
 PetscErrorCode KSPSolve_Sheaf(KSP ksp) {
-  return guarded(__func__, [&] {
+  const PetscErrorCode code = guarded(__func__, [&] {
     KrylovState& state = *krylov_context(ksp).state;
     if (!state.is_within_columns) {
       state.results = {};
       state.next_column.reset();
     }
-    KrylovBinding& binding = begin_solve(ksp, 1);
     Watcher watcher(ksp);
-    Observer observer;
-    if (is_watched(ksp)) observer = [&](int iteration, Scalar norm) { watcher.show(iteration, norm); };
-    const SolveSummary summary = binding.solve(ksp, settings_of(ksp), binding.prepare(ksp), observer);
-    watcher.finish(summary, binding.counts());
+    KrylovBinding* binding = nullptr;
+    SolveSummary summary;
+    ranks_of(as_object(ksp)).together([&] {
+      binding = &begin_solve(ksp, 1);
+      Observer observer;
+      if (is_watched(ksp)) observer = [&](int iteration, Scalar norm) { watcher.show(iteration, norm); };
+      summary = binding->solve(ksp, settings_of(ksp), binding->prepare(ksp), observer);
+    });
+    watcher.finish(summary, binding->counts());
     std::optional<const PetscScalar*> b;
-    end_solve(ksp, binding, summary, [&](int /*column*/) {
+    end_solve(ksp, *binding, summary, [&](int /*column*/) {
       check(VecGetArrayRead(ksp->vec_rhs, &b.emplace()));
       return as_reals(*b);
     });
     if (b) check(VecRestoreArrayRead(ksp->vec_rhs, &*b));
-    if (binding.counts().all > 1 || summary.fell_back > 0) view_reasons(ksp);
+    if (binding->counts().all > 1 || summary.fell_back > 0) view_reasons(ksp);
     check(raise_failure(ksp));
   });
+  // KSPSolve() will not get as far as PCPostSolve(), and would refuse to solve after two such errors.
+  if (code == PETSC_ERR_MEM && ksp->pc->presolvedone > 0) --ksp->pc->presolvedone;
+  return code;
 }
 
 PetscErrorCode KSPSetUp_Sheaf(KSP ksp) {
@@ -66,11 +73,13 @@ PetscErrorCode KSPSetUp_Sheaf(KSP ksp) {
     // If the program has given only one of the two, asking for each alone makes it serve as both.
     check(KSPGetOperators(ksp, &matrix, nullptr));
     check(KSPGetOperators(ksp, nullptr, &preconditioning));
-    // Whether such a PC is to be set up depends on the members.
-    const bool needs_members = take_over(ksp, krylov_context(ksp).method).only_for_batches;
-    watch_pc_type(ksp);
-    if ((needs_members || is_aij(matrix) || is_batch(matrix)) && !ranks_of(as_object(ksp)).any(!matrix->assembled))
-      updated_binding(ksp);
+    ranks_of(as_object(ksp)).together([&] {
+      // Whether such a PC is to be set up depends on the members.
+      const bool needs_members = take_over(ksp, krylov_context(ksp).method).only_for_batches;
+      watch_pc_type(ksp);
+      if ((needs_members || is_aij(matrix) || is_batch(matrix)) && !ranks_of(as_object(ksp)).any(!matrix->assembled))
+        updated_binding(ksp);
+    });
   });
 }
 

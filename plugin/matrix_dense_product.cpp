@@ -43,26 +43,28 @@ DistributedDenseProduct& multiplier_of(Mat matrix, bool transposed) {
 template <MatProductType Type>
 PetscErrorCode MatProductNumeric_SheafDense(Mat a, Mat b, Mat result) {
   return guarded(__func__, [&] {
-    const std::vector<Operand> operands = operands_of(Type, a, b, nullptr);
-    check_splits(operands, result);
-    const Logged logged(Event::dense_product);
-    const bool is_sparse_left = is_aij(a);
-    const Operand& sparse = operands[is_sparse_left ? 0 : 1];
-    const Index columns = narrow(is_sparse_left ? b->cmap->N : a->rmap->N, "dense columns");
-    DistributedDenseProduct& multiplier = multiplier_of(sparse.matrix, sparse.transposed == is_sparse_left);
-    std::optional<DenseColumns<const Scalar>> x;
-    std::optional<DenseColumns<Scalar>> y;
     ranks_of(as_object(result)).together([&] {
-      x.emplace(is_sparse_left ? b : a).upload();
-      y.emplace(result);
+      const std::vector<Operand> operands = operands_of(Type, a, b, nullptr);
+      check_splits(operands, result);
+      const Logged logged(Event::dense_product);
+      const bool is_sparse_left = is_aij(a);
+      const Operand& sparse = operands[is_sparse_left ? 0 : 1];
+      const Index columns = narrow(is_sparse_left ? b->cmap->N : a->rmap->N, "dense columns");
+      DistributedDenseProduct& multiplier = multiplier_of(sparse.matrix, sparse.transposed == is_sparse_left);
+      std::optional<DenseColumns<const Scalar>> x;
+      std::optional<DenseColumns<Scalar>> y;
+      ranks_of(as_object(result)).together([&] {
+        x.emplace(is_sparse_left ? b : a).upload();
+        y.emplace(result);
+      });
+      multiplier.multiply({x->data(), y->data(), columns,
+                           is_sparse_left ? DenseOrder::column_major : DenseOrder::row_major, x->leading(),
+                           y->leading()});
+      y->download();
+      y.reset();
+      assemble_in_place(result);
+      check(PetscLogFlops(2 * PetscLogDouble(entries_of(sparse.matrix)) * columns));
     });
-    multiplier.multiply({x->data(), y->data(), columns,
-                         is_sparse_left ? DenseOrder::column_major : DenseOrder::row_major, x->leading(),
-                         y->leading()});
-    y->download();
-    y.reset();
-    assemble_in_place(result);
-    check(PetscLogFlops(2 * PetscLogDouble(entries_of(sparse.matrix)) * columns));
   });
 }
 

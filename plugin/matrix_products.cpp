@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "kernels/backend/error.hpp"
+#include "plugin/function_name.hpp"
 #include "plugin/handles.hpp"
 #include "plugin/types.hpp"
 
@@ -184,10 +185,9 @@ void offer_matrix_products(Mat matrix) {
   parent = std::exchange(matrix->ops->productsetfromoptions, MatProductSetFromOptions_Sheaf);
   check(PetscObjectComposeFunction(as_object(matrix), any_type_name, MatProductSetFromOptions_Sheaf));
   // A virtual transpose would be asked before that, and refuse three factors.
-  const std::string plain = derives_from(matrix, MATSEQAIJ) ? "_" MATSEQAIJ : "_" MATMPIAIJ;
-  const std::string ours = plain + "sheaf";
-  for (const std::string& others : {ours + ours, ours + plain, plain + ours}) {
-    const std::string name = "MatProductSetFromOptions_" MATTRANSPOSEVIRTUAL + others + "_C";
+  const char* const plain = derives_from(matrix, MATSEQAIJ) ? "_" MATSEQAIJ : "_" MATMPIAIJ;
+  for (const auto& [second, third] : {std::array{"sheaf", "sheaf"}, {"sheaf", ""}, {"", "sheaf"}}) {
+    const FunctionName name{"MatProductSetFromOptions_" MATTRANSPOSEVIRTUAL, plain, second, plain, third, "_C"};
     check(PetscObjectComposeFunction(as_object(matrix), name.c_str(), MatProductSetFromOptions_Sheaf));
   }
 }

@@ -6,6 +6,7 @@
 
 #include "kernels/backend/error.hpp"
 #include "plugin/aij_access.hpp"
+#include "plugin/collective.hpp"
 #include "plugin/handles.hpp"
 #include "plugin/operands.hpp"
 #include "plugin/runtime.hpp"
@@ -224,8 +225,7 @@ PetscLogDouble flops_of(const Steps& steps, PetscLogDouble entries) {
   return passes * entries;
 }
 
-void run(const Steps& steps, NaturalSor& sweeps, DistributedMatrix* whole, const SorCall& call) {
-  Operands operands;
+void run(const Steps& steps, NaturalSor& sweeps, DistributedMatrix* whole, const SorCall& call, Operands& operands) {
   const Scalar* b = operands.read(call.b);
   Scalar* x = steps.reads_x() ? operands.update(call.x) : operands.overwrite(call.x);
   if (steps.multiplies_upper) sweeps.multiply_upper(call.shift, b, x);
@@ -261,7 +261,7 @@ void renew_parents_diagonal(Mat matrix, State& state) {
 }  // namespace
 
 bool sor_on_device(Mat matrix, const SorCall& call) {
-  State& state = state_of(matrix);
+  State& state = attached_before_collective<State>(as_object(matrix), state_name);
   if (is_left_to_parent(matrix, state)) {
     renew_parents_diagonal(matrix, state);
     return false;
@@ -272,23 +272,27 @@ bool sor_on_device(Mat matrix, const SorCall& call) {
   }
   Mat owned = owned_part(matrix);
   const Key key = key_of(matrix, state, call.omega, call.shift);
-  const Steps steps = (owned == matrix ? sequential_steps : parallel_steps)(call.flags, narrow(call.its, "sweeps"),
-                                                                            narrow(call.lits, "sweeps"), key.has_nodes);
+  const Communicator& ranks = ranks_of(as_object(matrix));
+  const Steps steps = before_collective(ranks, [&] {
+    return (owned == matrix ? sequential_steps : parallel_steps)(call.flags, narrow(call.its, "sweeps"),
+                                                                 narrow(call.lits, "sweeps"), key.has_nodes);
+  });
 
   // Values may change on one rank alone, and every rank must hear of what is wrong with them.
-  const Communicator& ranks = ranks_of(as_object(matrix));
   const bool is_ready = state.is_accepted && state.key == key && state.sweeps && state.sweeps->has(steps.parts());
   std::array<Offset, 2> needs{!is_ready || call.x->map->n != matrix->cmap->n, steps.needs_products()};
   ranks.maximum(needs);
   if (needs[0] != 0) {
     ranks.together([&] {
       check_split(call.x, matrix->cmap);
-      bring_up_to_date(matrix, state, key, steps.parts());
+      NaturalSor& sweeps = bring_up_to_date(matrix, state, key, steps.parts());
+      if (ranks.size() > 1) sweeps.reserve_work();
     });
     judge_diagonal(matrix, state);
   }
   const auto whole = needs[1] != 0 ? device_matrix(matrix, false) : nullptr;
-  if (state.sweeps && !steps.is_empty()) run(steps, *state.sweeps, whole.get(), call);
+  Operands operands(as_object(matrix), {call.b, call.x});
+  if (state.sweeps && !steps.is_empty()) run(steps, *state.sweeps, whole.get(), call, operands);
   matrix->factorerrortype = owned->factorerrortype;
   check(PetscLogFlops(flops_of(steps, state.entries)));
   return true;

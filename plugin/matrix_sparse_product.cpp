@@ -55,7 +55,9 @@ class Plan {
     result_pattern_.reset();
     if (new_operands != 0) {
       inspect(operands, factors);
-      for (const Operand& operand : operands) fingerprints_.push_back(fingerprint_of(operand));
+      std::vector<std::uint64_t> fingerprints;
+      for (const Operand& operand : operands) fingerprints.push_back(fingerprint_of(operand));
+      fingerprints_ = std::move(fingerprints);
     }
     const Logged logged(Event::product_numeric);
     store(product_.values(factors), result);
@@ -99,6 +101,7 @@ class Plan {
     patterns_.clear();
     fingerprints_.clear();
     const DeviceRowBlockView pattern = product_.structure(factors);
+    patterns_.reserve(operands.size());
     for (const Operand& operand : operands) patterns_.push_back(version_of(rows_of(operand)).pattern());
     return pattern;
   }
@@ -149,7 +152,9 @@ PetscErrorCode MatProductNumeric_Sheaf(Mat a, Mat b, Mat result) {
   return guarded(__func__, [&] {
     auto* plan = static_cast<Plan*>(result->product->data);
     if (plan == nullptr) reject("the product has no symbolic phase; call MatProductSymbolic()");
-    plan->numeric(operands_of(plan->type(), a, b, result->product->C), result);
+    ranks_of(as_object(result)).together([&] {
+      plan->numeric(operands_of(plan->type(), a, b, result->product->C), result);
+    });
   });
 }
 
@@ -177,7 +182,9 @@ void check_type_is_kept(Mat result) {
 
 bool start_sparse_product(Mat result) {
   Mat_Product& product = *result->product;
-  const std::vector<Operand> operands = operands_of(product.type, product.A, product.B, product.C);
+  const Communicator& ranks = ranks_of(as_object(result));
+  std::vector<Operand> operands;
+  ranks.together([&] { operands = operands_of(product.type, product.A, product.B, product.C); });
   const bool is_parallel = derives_from(operands.front().matrix, MATMPIAIJ);
   const auto is_readable = [&](const Operand& operand) {
     Mat matrix = operand.matrix;
@@ -186,18 +193,17 @@ bool start_sparse_product(Mat result) {
   };
   if (result->force_diagonals || !std::ranges::all_of(operands, is_readable)) return false;
 
-  check_type_is_kept(result);
-  check_splits(operands);
-  set_sizes(result, operands.front().rows(), operands.back().columns());
-  set_result_type(result, is_parallel ? MATMPIAIJSHEAF : MATSEQAIJSHEAF);
-  Device* where = nullptr;
-  ranks_of(as_object(result)).together([&] {
+  std::unique_ptr<Plan> plan;
+  ranks.together([&] {
+    check_type_is_kept(result);
+    check_splits(operands);
+    set_sizes(result, operands.front().rows(), operands.back().columns());
+    set_result_type(result, is_parallel ? MATMPIAIJSHEAF : MATSEQAIJSHEAF);
     Offset entries = 0;
     for (const Operand& operand : operands) entries += entries_of(rows_of(operand));
-    where = &device_for(entries);
+    plan = std::make_unique<Plan>(result, device_for(entries));
+    plan->symbolic(operands, result);
   });
-  auto plan = std::make_unique<Plan>(result, *where);
-  plan->symbolic(operands, result);
   keep_with_product(product, plan.release());
   set_numeric_phase<MatProductNumeric_Sheaf>(result);
   result->ops->productnumeric = MatProductNumeric_SheafCounted;

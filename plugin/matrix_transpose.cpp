@@ -62,25 +62,25 @@ bool transpose_matrix(Mat matrix, MatReuse reuse, Mat* result) {
     return false;
   }
 
-  DeviceRowBlockView rows;
-  ranks.together([&] { rows = device_rows(matrix, *where); });
-  DistributedTranspose plan(*where, ranks, gpu_aware_mpi());
-  const DeviceRowBlockView transpose = plan.transpose(rows);
-  const auto fill = [&](Mat made) {
-    set_sizes(made, matrix->cmap, matrix->rmap);
-    set_rows(made, *where, transpose, copy_of(*where, transpose));
-  };
-  if (reuse == MAT_REUSE_MATRIX) {
-    set_values(*result, *where, copy_of(*where, transpose));
-  } else if (reuse == MAT_INPLACE_MATRIX) {
-    rebuild(matrix, fill);
-  } else {
-    Owned<Mat> made;
-    create_like(matrix, made.out());
-    fill(made.get());
-    origin_of(made.get()).patterns = patterns_of(matrix, made.get());
-    *result = made.release();
-  }
+  Owned<Mat> made;
+  ranks.together([&] {
+    DistributedTranspose plan(*where, ranks, gpu_aware_mpi());
+    const DeviceRowBlockView transpose = plan.transpose(device_rows(matrix, *where));
+    const auto fill = [&](Mat empty) {
+      set_sizes(empty, matrix->cmap, matrix->rmap);
+      set_rows(empty, *where, transpose, copy_of(*where, transpose));
+    };
+    if (reuse == MAT_REUSE_MATRIX) {
+      set_values(*result, *where, copy_of(*where, transpose));
+    } else if (reuse == MAT_INPLACE_MATRIX) {
+      rebuild(matrix, fill);
+    } else {
+      create_like(matrix, made.out());
+      fill(made.get());
+      origin_of(made.get()).patterns = patterns_of(matrix, made.get());
+    }
+  });
+  if (made.get() != nullptr) *result = made.release();
   return true;
 }
 

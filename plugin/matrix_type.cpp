@@ -5,7 +5,9 @@
 #include "kernels/backend/error.hpp"
 #include "plugin/aij_copy.hpp"
 #include "plugin/batch_type.hpp"
+#include "plugin/collective.hpp"
 #include "plugin/device_rows.hpp"
+#include "plugin/function_name.hpp"
 #include "plugin/handles.hpp"
 #include "plugin/matrix_sor.hpp"
 #include "plugin/matrix_transpose.hpp"
@@ -29,6 +31,7 @@ template <class T>
 struct Cached {
   T copy;
   std::optional<MatrixVersion> version;
+  PetscInt assemblies = 0;
 };
 
 /// Each part is made when first needed.
@@ -121,16 +124,18 @@ PetscErrorCode MatSetOption_Sheaf(Mat matrix, MatOption option, PetscBool value)
   });
 }
 
-std::vector<std::string> composed_names(Mat matrix) {
+/// `visit` may compose and withdraw functions. Creation and destruction stay off the C++ heap, so that they cannot be
+/// left half done.
+template <class Visit>
+void for_each_composed_name(Mat matrix, const Visit& visit) {
   const char** names = nullptr;
   int count = 0;
   check(PetscFunctionListGet(as_object(matrix)->qlist, &names, &count));
-  std::vector<std::string> result;
+  const auto release = [](const char** list) { static_cast<void>(PetscFree(list)); };
+  const std::unique_ptr<const char*, decltype(release)> owner(names);
   for (int k = 0; k < count; ++k) {
-    if (names[k] != nullptr) result.emplace_back(names[k]);
+    if (names[k] != nullptr) visit(FunctionName{names[k]});
   }
-  check(PetscFree(names));
-  return result;
 }
 
 using AnyFunction = PetscErrorCode (*)();
@@ -138,26 +143,26 @@ using AnyFunction = PetscErrorCode (*)();
 /// PETSc finds converters by exact type names, so the parent's are offered under this type's too.
 /// Those to the parent's other subtypes would keep some of this type's operations, so `to_sibling` replaces them.
 void alias_parent_converters(Mat matrix, const Family& family, decltype(_MatOps::convert) to_sibling) {
-  const std::string prefix = "MatConvert_" + family.parent + "_";
-  for (const std::string& name : composed_names(matrix)) {
-    if (!name.starts_with(prefix)) continue;
+  const FunctionName prefix{"MatConvert_", family.parent, "_"};
+  for_each_composed_name(matrix, [&](const FunctionName& name) {
+    if (!name.view().starts_with(prefix.view())) return;
+    const std::string_view target = name.view().substr(prefix.view().size());
     AnyFunction function = nullptr;
     check(PetscObjectQueryFunction(as_object(matrix), name.c_str(), &function));
-    const std::string alias = "MatConvert_" + family.name + "_" + name.substr(prefix.size());
-    check(name.starts_with(prefix + family.parent)
-              ? PetscObjectComposeFunction(as_object(matrix), alias.c_str(), to_sibling)
-              : PetscObjectComposeFunction(as_object(matrix), alias.c_str(), function));
-  }
+    const FunctionName alias{"MatConvert_", family.name, "_", target};
+    check(target.starts_with(family.parent) ? PetscObjectComposeFunction(as_object(matrix), alias.c_str(), to_sibling)
+                                            : PetscObjectComposeFunction(as_object(matrix), alias.c_str(), function));
+  });
 }
 
 void drop_attachments(Mat matrix, const Family& family) {
   check(PetscObjectCompose(as_object(matrix), copies_name, nullptr));
   drop_sor(matrix);
   withdraw_matrix_products(matrix);
-  for (const std::string& name : composed_names(matrix)) {
-    if (name.find(family.name) == std::string::npos) continue;
+  for_each_composed_name(matrix, [&](const FunctionName& name) {
+    if (name.view().find(family.name) == std::string_view::npos) return;
     check(PetscObjectComposeFunction(as_object(matrix), name.c_str(), AnyFunction{}));
-  }
+  });
 }
 
 template <Family& Of>
@@ -259,8 +264,8 @@ PetscErrorCode MatConvert_AIJ_Sheaf(Mat source, MatType /*type*/, MatReuse reuse
     }
     alias_parent_converters(matrix, Of, MatConvert_Sheaf_Sibling<Of>);
     offer_matrix_products(matrix);
-    const std::string there = "MatConvert_" + Of.parent + "_" + Of.name + "_C";
-    const std::string back = "MatConvert_" + Of.name + "_" + Of.parent + "_C";
+    const FunctionName there{"MatConvert_", Of.parent, "_", Of.name, "_C"};
+    const FunctionName back{"MatConvert_", Of.name, "_", Of.parent, "_C"};
     check(PetscObjectComposeFunction(as_object(matrix), there.c_str(), MatConvert_AIJ_Sheaf<Of>));
     check(PetscObjectComposeFunction(as_object(matrix), back.c_str(), MatConvert_Sheaf_AIJ<Of>));
     check(MatSetVecType(matrix, VECSHEAF));
@@ -287,14 +292,16 @@ PetscErrorCode MatCreate_Sheaf(Mat matrix) {
 bool is_sheaf_matrix(Mat matrix) { return derives_from(matrix, MATSEQAIJSHEAF, MATMPIAIJSHEAF); }
 
 std::shared_ptr<DistributedMatrix> device_matrix(Mat matrix, bool transposed) {
-  DeviceCopies& copies = copies_of(matrix);
+  DeviceCopies& copies = attached_before_collective<DeviceCopies>(as_object(matrix), copies_name);
   auto& cached = transposed ? copies.transposed : copies.forward;
   const MatrixVersion version = version_of(matrix);
   if (version == cached.version) return cached.copy;
 
   const Logged logged(Event::matrix_to_device);
   const Communicator& ranks = ranks_of(as_object(matrix));
-  const bool is_collective = !cached.version || version.structure != cached.version->structure || ranks.size() == 1;
+  // Other changes of values may be one rank's alone.
+  const bool is_collective = !cached.version || version.structure != cached.version->structure || ranks.size() == 1 ||
+                             matrix->num_ass != cached.assemblies;
   const bool same_pattern = cached.version && version.pattern() == cached.version->pattern();
   // Rows that a product of matrices has left on the device need not be uploaded again.
   std::optional<DeviceRowBlockView> on_device;
@@ -320,6 +327,7 @@ std::shared_ptr<DistributedMatrix> device_matrix(Mat matrix, bool transposed) {
     on_device ? cached.copy->assign_local(*on_device, same_pattern) : cached.copy->assign_local(on_host->view());
   }
   cached.version = version;
+  cached.assemblies = matrix->num_ass;
   copies.entries = PetscLogDouble(entries_of(matrix));
   return cached.copy;
 }

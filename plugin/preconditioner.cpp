@@ -50,7 +50,8 @@ void skip_next_set_inf(Mat x) {
 }
 
 void conjugate(Index rows, Scalar* result, const Scalar* x) {
-  complex_kernels().conjugate(rows / 2, reinterpret_cast<ComplexScalar*>(result), reinterpret_cast<const ComplexScalar*>(x));
+  complex_kernels().conjugate(rows / 2, reinterpret_cast<ComplexScalar*>(result),
+                              reinterpret_cast<const ComplexScalar*>(x));
 }
 
 /// The real form's transpose is the Hermitian one, so the plain one needs conjugates on both sides.
@@ -81,7 +82,7 @@ PreconditionerBinding::Bytes bytes_of(const PreconditionerBinding& binding) {
 }
 
 void apply(PC pc, Vec b, Vec x, bool transposed) {
-  Operands operands;
+  Operands operands(as_object(pc), {b, x});
   const Scalar* from = operands.read(b);
   apply_on_device(pc, transposed, from, operands.overwrite(x));
   operands.commit();
@@ -97,7 +98,9 @@ void apply(PC pc, Mat b, Mat x, bool transposed) {
     from.emplace(b).upload();
     to.emplace(x);
   });
-  apply(pc, {from->data(), to->data(), count, from->leading(), to->leading()}, transposed);
+  ranks_of(as_object(b)).together([&] {
+    apply(pc, {from->data(), to->data(), count, from->leading(), to->leading()}, transposed);
+  });
   to->download();
 }
 

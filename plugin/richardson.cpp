@@ -47,7 +47,7 @@ void smooth(PC pc, Vec b, Vec x, Index iterations, bool x_is_zero) {
   auto& smoother = binding_of<Smoother>(pc);
   smoother.prepare_to_smooth(pc);
   const Logged logged(Event::preconditioner_apply);
-  Operands operands;
+  Operands operands(as_object(pc), {b, x});
   const Scalar* right = operands.read(b);
   Scalar* solution = x_is_zero ? operands.overwrite(x) : operands.update(x);
   constexpr Offset most = std::numeric_limits<int>::max();

@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "mpi/without_agreement.hpp"
 #include "plugin/runtime.hpp"
 
 namespace sheaf::plugin {
@@ -42,7 +43,7 @@ void RowsBinding::update(PC pc, bool keep_old_values) {
   const Communicator& ranks = ranks_of(as_object(matrix));
   const auto version = [&] { return Snapshot(matrix, Snapshot::Depth::counters); };
   std::array<Offset, 3> changes{!has_factors() || has_new_request(pc), sizes_of(matrix) != sizes_,
-                                !has_factors() || !version().matches(*version_)};
+                                !has_factors() || !before_collective(ranks, version).matches(*version_)};
   ranks.maximum(changes);
   const auto [is_asked, has_new_sizes, has_new_values] = changes;
   is_current_ = has_new_sizes == 0 && has_new_values == 0;
@@ -51,19 +52,21 @@ void RowsBinding::update(PC pc, bool keep_old_values) {
   const Logged logged(Event::preconditioner_set_up);
   version_.reset();
   failure_.clear();
+  std::optional<Snapshot> factored;
   ranks.together([&] {
     check_matrix(matrix, as_object(pc)->type_name);
     real_size(matrix->rmap);
     device();
+    if (is_asked != 0 || has_new_sizes != 0) {
+      sizes_ = sizes_of(matrix);
+      block_size_ = sizes_.block_size;
+      make_solver(ranks, pc);
+    }
+    is_read_in_place(matrix) ? converted_.reset() : converted_.update(matrix);
+    with_rows(matrix, [&](const BlockRows& rows) { failure_ = factor(rows); });
+    factored = version();
   });
-  if (is_asked != 0 || has_new_sizes != 0) {
-    sizes_ = sizes_of(matrix);
-    block_size_ = sizes_.block_size;
-    make_solver(ranks, pc);
-  }
-  is_read_in_place(matrix) ? converted_.reset() : converted_.update(matrix);
-  with_rows(matrix, [&](const BlockRows& rows) { failure_ = factor(rows); });
-  version_ = version();
+  version_ = std::move(factored);
   is_current_ = true;
 }
 

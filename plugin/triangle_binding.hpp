@@ -24,7 +24,7 @@ class TriangleBinding : public RowsBinding {
   bool is_pointwise() const final { return pointwise; }
   Bytes bytes() const final { return {Offset(solver_->device_bytes())}; }
 
-  void apply(const Columns& columns, bool transposed) final {
+  void apply(const Columns& columns, bool transposed) override {
     if (!has_factors()) reject("the PC has not been set up");
     if (!failure_.empty()) {
       for (Offset column = 0; column < columns.count; ++column) spoil(columns.x + column * columns.x_leading);
@@ -64,6 +64,7 @@ class TriangleBinding : public RowsBinding {
   }
 
   std::optional<Solver> solver_;
+  Communicator ranks_;
 
  private:
   bool has_new_request(PC) const final { return std::pair(settings, pointwise) != request_; }
@@ -76,7 +77,6 @@ class TriangleBinding : public RowsBinding {
   }
 
   std::pair<Settings, bool> request_;
-  Communicator ranks_;
 };
 
 }  // namespace sheaf::plugin

@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "kernels/backend/error.hpp"
+#include "mpi/deferred_error.hpp"
 #include "plugin/complex_numbers.hpp"
 #include "plugin/handles.hpp"
 #include "plugin/operands.hpp"
@@ -45,6 +46,22 @@ void reduce_over_ranks(Vec vector, T* values, Index count, MPI_Op operation) {
   if (MPI_Allreduce(MPI_IN_PLACE, values, count, type, operation, as_object(vector)->comm) != MPI_SUCCESS) {
     throw Error(Error::Cause::device, "MPI_Allreduce failed");
   }
+}
+
+/// Reduces what `work` leaves in `values`. A rank where it throws gives an infinite value, so that the ranks need to
+/// agree only about such results.
+template <bool Global, class Work>
+void reduce_results(Vec vector, Scalar* values, Index count, MPI_Op operation, const Work& work) {
+  if (!Global || vector->map->size == 1 || count == 0) return work();
+  DeferredError error;
+  bool is_done = false;
+  error.attempt([&] {
+    work();
+    is_done = true;
+  });
+  if (!is_done) values[0] = std::numeric_limits<Scalar>::infinity() * (operation == MPI_MIN ? -1 : 1);
+  reduce_over_ranks(vector, values, count, operation);
+  if (!std::isfinite(values[0])) error.raise(ranks_of(as_object(vector)));
 }
 
 void log_flops(Vec vector, double each) { check(PetscLogFlops(each * scalar_width * double(vector->map->n))); }
@@ -122,17 +139,18 @@ PetscErrorCode VecConjugate_Sheaf(Vec x) {
 template <bool Global, bool Conjugated = true>
 PetscErrorCode dots(Vec x, PetscInt count, const Vec* others, PetscScalar* results) {
   return guarded("VecMDot_Sheaf", [&] {
-    Operands operands;
-    std::pmr::vector<const Number*> pointers(count, operands.arena());
-    for (PetscInt k = 0; k < count; ++k) pointers[k] = numbers(operands.read(others[k]));
     Scalar* sums = as_reals(results);
-    if constexpr (Conjugated) {
-      kernels().dots(size_of(x), numbers(operands.read(x)), pointers, numbers(sums));
-    } else {
-      kernels<!Conjugated>().plain_dots(size_of(x), numbers(operands.read(x)), pointers, numbers(sums));
-    }
-    log_flops(x, 2.0 * count);
-    if (Global) reduce_over_ranks(x, sums, narrow(count * scalar_width, "inner products"), MPI_SUM);
+    reduce_results<Global>(x, sums, narrow(count * scalar_width, "inner products"), MPI_SUM, [&] {
+      Operands operands;
+      std::pmr::vector<const Number*> pointers(count, operands.arena());
+      for (PetscInt k = 0; k < count; ++k) pointers[k] = numbers(operands.read(others[k]));
+      if constexpr (Conjugated) {
+        kernels().dots(size_of(x), numbers(operands.read(x)), pointers, numbers(sums));
+      } else {
+        kernels<!Conjugated>().plain_dots(size_of(x), numbers(operands.read(x)), pointers, numbers(sums));
+      }
+      log_flops(x, 2.0 * count);
+    });
   });
 }
 
@@ -173,10 +191,11 @@ PetscErrorCode norm(Vec x, NormType type, PetscReal* result) {
   return guarded("VecNorm_Sheaf", [&] {
     const bool has_two_norm = type != NORM_1 && type != NORM_INFINITY;
     const int last = type == NORM_1_AND_2 ? 1 : 0;
-    if (type == NORM_INFINITY) result[0] = reduce(Reduction::maximum_magnitude, x);
-    if (type == NORM_1 || type == NORM_1_AND_2) result[0] = reduce(Reduction::sum_of_magnitudes, x);
-    if (has_two_norm) result[last] = sum_of_squares(x);
-    if (Global) reduce_over_ranks(x, result, last + 1, type == NORM_INFINITY ? MPI_MAX : MPI_SUM);
+    reduce_results<Global>(x, result, last + 1, type == NORM_INFINITY ? MPI_MAX : MPI_SUM, [&] {
+      if (type == NORM_INFINITY) result[0] = reduce(Reduction::maximum_magnitude, x);
+      if (type == NORM_1 || type == NORM_1_AND_2) result[0] = reduce(Reduction::sum_of_magnitudes, x);
+      if (has_two_norm) result[last] = sum_of_squares(x);
+    });
     if (has_two_norm) result[last] = std::sqrt(result[last]);
   });
 }
@@ -186,15 +205,17 @@ PetscErrorCode extreme(Vec x, PetscInt* index, PetscReal* result) {
   return guarded("VecExtreme_Sheaf", [&] {
     constexpr bool highest = Operation == Reduction::maximum;
     const Index size = size_of(x);
-    Scalar own = size > 0 ? reduce(Operation, x) : highest ? PETSC_MIN_REAL : PETSC_MAX_REAL;
-    if (std::isnan(own)) {
-      // PETSc passes over any NaN but a first one, as these do.
-      const auto host =
-          std::span(numbers(VectorMirror::of(x)->on_host()), size) | std::views::transform(dense::real_part<Number>);
-      own = highest ? *std::ranges::max_element(host) : *std::ranges::min_element(host);
-    }
-    *result = own;
-    reduce_over_ranks(x, result, 1, highest ? MPI_MAX : MPI_MIN);
+    Scalar own = 0;
+    reduce_results<true>(x, result, 1, highest ? MPI_MAX : MPI_MIN, [&] {
+      own = size > 0 ? reduce(Operation, x) : highest ? PETSC_MIN_REAL : PETSC_MAX_REAL;
+      if (std::isnan(own)) {
+        // PETSc passes over any NaN but a first one, as these do.
+        const auto host =
+            std::span(numbers(VectorMirror::of(x)->on_host()), size) | std::views::transform(dense::real_part<Number>);
+        own = highest ? *std::ranges::max_element(host) : *std::ranges::min_element(host);
+      }
+      *result = own;
+    });
     if (index == nullptr) return;
     Operands operands;
     const Index place = std::isnan(own) ? 0 : kernels().find(size, numbers(operands.read(x)), *result);
@@ -206,8 +227,7 @@ PetscErrorCode extreme(Vec x, PetscInt* index, PetscReal* result) {
 
 PetscErrorCode VecMaxPointwiseDivide_Sheaf(Vec x, Vec y, PetscReal* result) {
   return guarded(__func__, [&] {
-    *result = reduce(Reduction::maximum_ratio, x, y);
-    reduce_over_ranks(x, result, 1, MPI_MAX);
+    reduce_results<true>(x, result, 1, MPI_MAX, [&] { *result = reduce(Reduction::maximum_ratio, x, y); });
   });
 }
 

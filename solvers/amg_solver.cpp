@@ -4,6 +4,7 @@
 #include <cstdio>
 
 #include "kernels/backend/error.hpp"
+#include "mpi/without_agreement.hpp"
 #include "solvers/amg/cycle.hpp"
 #include "solvers/amg/kept_matrix.hpp"
 
@@ -89,6 +90,10 @@ struct AmgSolver::State {
            (cycle ? cycle->device_bytes() : 0);
   }
 
+  void check_same(Offset value, const char* what) const {
+    ranks.together([&] { check_agreement(ranks, {value}, what); });
+  }
+
   Array<Scalar> upload_hints(std::span<const Scalar> numbers) const {
     Array<Scalar> uploaded;
     ranks.together([&] { uploaded = {*device, "sheaf::amg::candidates", numbers}; });
@@ -130,7 +135,13 @@ struct AmgSolver::State {
   void make_cycle(bool is_single) {
     cycle.reset();
     hierarchy->restore();
-    cycle.emplace(*device, ranks, settings, *hierarchy, make_coarsest, is_single);
+    const auto call_caller = [this](const DeviceRowBlockView& rows, int size) {
+      CoarsestSolve solve;
+      without_agreement(ranks, [&] { solve = make_coarsest(rows, size); });
+      return solve;
+    };
+    cycle.emplace(*device, ranks, settings, *hierarchy, make_coarsest ? MakeCoarsestSolve(call_caller) : nullptr,
+                  is_single);
   }
 
   /// After a failure nothing is kept, so the next matrix starts afresh.
@@ -179,7 +190,7 @@ void AmgSolver::set_near_null_space(std::span<const Scalar> vectors, int count) 
 }
 
 void AmgSolver::adopt_near_null_space(Array<Scalar> vectors, int count) {
-  check_agreement(state_->ranks, {count}, "their numbers of near-null vectors");
+  state_->check_same(count, "their numbers of near-null vectors");
   if (count < 0 || count > amg::max_candidates) {
     reject("multigrid takes from 0 to " + std::to_string(amg::max_candidates) + " near-null vectors, not " +
            std::to_string(count));
@@ -189,14 +200,14 @@ void AmgSolver::adopt_near_null_space(Array<Scalar> vectors, int count) {
 }
 
 void AmgSolver::set_coordinates(std::span<const Scalar> coordinates, int dimension) {
-  check_agreement(state_->ranks, {dimension}, "the dimension of their coordinates");
+  state_->check_same(dimension, "the dimension of their coordinates");
   if (dimension < 1 || dimension > 3) reject("coordinates have 1 to 3 dimensions, not " + std::to_string(dimension));
   state_->hints = {.numbers = state_->upload_hints(coordinates), .dimension = dimension};
   state_->must_coarsen = true;
 }
 
 void AmgSolver::set_coarsest_solve(MakeCoarsestSolve make) {
-  check_agreement(state_->ranks, {make ? 1 : 0}, "whether they give a coarsest solve");
+  state_->check_same(make ? 1 : 0, "whether they give a coarsest solve");
   state_->make_coarsest = std::move(make);
   state_->must_coarsen = true;
 }
@@ -211,7 +222,7 @@ const AmgSummary& AmgSolver::set_matrix(const BlockRows& matrix) {
     check_shape(matrix, purpose);
     is_same = state.kept.assign(*state.device, matrix);
   });
-  check_agreement(state.ranks, {matrix.block_size}, "their block sizes");
+  state.check_same(matrix.block_size, "their block sizes");
   state.matrix = state.kept.view();
   state.block_size = matrix.block_size;
   return state.set_up(!state.ranks.any(!is_same || matrix.block_size != last_block_size));
@@ -234,7 +245,7 @@ const AmgSummary& AmgSolver::set_matrix(const DeviceRowBlockView& matrix, int bl
   state.summary.reset();
   state.is_callers = false;
   state.ranks.together([&] { check_shape({{{matrix.owned.rows, matrix.owned.columns}}, block_size}, purpose); });
-  check_agreement(state.ranks, {block_size}, "their block sizes");
+  state.check_same(block_size, "their block sizes");
   state.kept.clear_unless_in(matrix);
   state.matrix = matrix;
   state.is_callers = true;

@@ -80,42 +80,48 @@ const DirectSummary& DirectSolver::factor_rows(const RowBlockView& block, const 
       reject("block sizes cannot be negative, and must add up to the rank's " + std::to_string(rows) + " rows");
     }
   });
-  if (ranks_.any(fingerprint != fingerprint_)) {
-    forget();
-    Members members = block_sizes != nullptr ? consecutive_members(*block_sizes, ranks_.sum_before(rows))
-                                             : find_members(ranks_, block);
-    ranks_.together([&] {
-      source_ = std::make_unique<MemberSource>(std::move(members), block.owned, block_sizes != nullptr);
-      start_factors();
-    });
-    if (source_->members().all_spanning() > 0) {
-      split_ = std::make_unique<SplitMembers>(*device_, ranks_, settings_, gpu_aware_mpi_, block, source_->members());
+  ranks_.together([&] {
+    if (ranks_.any(fingerprint != fingerprint_)) {
+      forget();
+      Members members = block_sizes != nullptr ? consecutive_members(*block_sizes, ranks_.sum_before(rows))
+                                               : find_members(ranks_, block);
+      ranks_.together([&] {
+        source_ = std::make_unique<MemberSource>(std::move(members), block.owned, block_sizes != nullptr);
+        start_factors();
+      });
+      if (source_->members().all_spanning() > 0) {
+        split_ = std::make_unique<SplitMembers>(*device_, ranks_, settings_, gpu_aware_mpi_, block, source_->members());
+      }
+      fingerprint_ = fingerprint;
     }
-    fingerprint_ = fingerprint;
-  }
-  if (split_) split_->factor(block);
-  return factor_own(source_->values_of(*device_, block.owned));
+    if (split_) split_->factor(block);
+    factor_own(source_->values_of(*device_, block.owned));
+  });
+  return summary_;
 }
 
 const DirectSummary& DirectSolver::factor(const BatchValues& batch) {
   ready_ = false;
-  if (ranks_.any(batch.groups != batch_groups_ || !batch.groups)) {
-    forget();
-    Offset rows = 0;
-    ranks_.together([&] {
-      if (!batch.groups) reject("a batch needs its list of groups");
-      check_groups(*batch.groups);
-      for (const BatchGroup& group : *batch.groups) rows += Offset{group.count} * group.rows;
-    });
-    const Offset first_row = ranks_.sum_before(rows);
-    ranks_.together([&] {
-      source_ = std::make_unique<MemberSource>(*batch.groups, first_row);
-      start_factors();
-    });
-    batch_groups_ = batch.groups;
-  }
-  // A batch without entries has no values to point to.
-  return factor_own({batch.values, [](Index /*member*/, Scalar* /*to*/) {}});
+  ranks_.together([&] {
+    if (ranks_.any(batch.groups != batch_groups_ || !batch.groups)) {
+      forget();
+      Offset rows = 0;
+      ranks_.together([&] {
+        if (!batch.groups) reject("a batch needs its list of groups");
+        check_groups(*batch.groups);
+        for (const BatchGroup& group : *batch.groups) rows += Offset{group.count} * group.rows;
+      });
+      const Offset first_row = ranks_.sum_before(rows);
+      ranks_.together([&] {
+        source_ = std::make_unique<MemberSource>(*batch.groups, first_row);
+        start_factors();
+      });
+      batch_groups_ = batch.groups;
+    }
+    // A batch without entries has no values to point to.
+    factor_own({batch.values, [](Index /*member*/, Scalar* /*to*/) {}});
+  });
+  return summary_;
 }
 
 void DirectSolver::start_factors() {
@@ -179,30 +185,30 @@ void DirectSolver::summarise() {
 void DirectSolver::solve(const Scalar* b, Scalar* x, bool transposed, int columns, Offset b_leading, Offset x_leading) {
   if (!ready_) reject("a solve needs a matrix that has been factored");
   const Index rows = static_cast<Index>(source_->members().rows.size());
-  const auto check_arguments = [&] {
+  const auto solve_own = [&] {
     if (b == x && rows > 0 && columns > 0) reject("a solve cannot overwrite its right-hand side");
     if (columns < 0 || (columns > 1 && std::min(b_leading, x_leading) < rows))
       reject("columns cannot be fewer than none, or closer than their length");
+    // A job's steps are 32-bit, and its right-hand sides should stay in cache.
+    constexpr Offset most_columns = 64;
+    const Offset reach = std::numeric_limits<Index>::max() / std::max<Offset>({b_leading, x_leading, 1});
+    const int together = source_->is_in_order() ? static_cast<int>(std::clamp<Offset>(reach, 1, most_columns)) : 1;
+    for (int first = 0; first < columns; first += together) {
+      const Scalar* from = b + first * b_leading;
+      Scalar* to = x + first * x_leading;
+      if (source_->is_in_order()) {
+        const int count = std::min(together, columns - first);
+        own_->solve({from, rows, count, 1, static_cast<int>(b_leading)},
+                    {to, rows, count, 1, static_cast<int>(x_leading)}, transposed);
+      } else {
+        vectors_->gather(rows, reordered_.data(), from, row_order_.data());
+        own_->solve({reordered_.data(), rows, 1}, {reordered_.data() + rows, rows, 1}, transposed);
+        vectors_->scatter(rows, to, reordered_.data() + rows, row_order_.data());
+      }
+    }
   };
   // Otherwise no rank waits for another.
-  split_ ? ranks_.together(check_arguments) : check_arguments();
-  // A job's steps are 32-bit, and its right-hand sides should stay in cache.
-  constexpr Offset most_columns = 64;
-  const Offset reach = std::numeric_limits<Index>::max() / std::max<Offset>({b_leading, x_leading, 1});
-  const int together = source_->is_in_order() ? static_cast<int>(std::clamp<Offset>(reach, 1, most_columns)) : 1;
-  for (int first = 0; first < columns; first += together) {
-    const Scalar* from = b + first * b_leading;
-    Scalar* to = x + first * x_leading;
-    if (source_->is_in_order()) {
-      const int count = std::min(together, columns - first);
-      own_->solve({from, rows, count, 1, static_cast<int>(b_leading)},
-                  {to, rows, count, 1, static_cast<int>(x_leading)}, transposed);
-    } else {
-      vectors_->gather(rows, reordered_.data(), from, row_order_.data());
-      own_->solve({reordered_.data(), rows, 1}, {reordered_.data() + rows, rows, 1}, transposed);
-      vectors_->scatter(rows, to, reordered_.data() + rows, row_order_.data());
-    }
-  }
+  split_ ? ranks_.together(solve_own) : solve_own();
   for (int j = 0; j < columns; ++j) {
     vectors_->scatter(static_cast<Index>(failed_rows_.size()), x + j * x_leading, not_numbers_.data(),
                       failed_rows_.data());

@@ -128,7 +128,7 @@ std::shared_ptr<DistributedMatrix> KrylovSolver::whole_matrix(
     own_matrix_.reset();
     return source();
   }
-  const bool is_new = !own_matrix_;
+  const bool is_new = ranks_.any(!own_matrix_);
   if (is_new)
     own_matrix_ = std::make_shared<DistributedMatrix>(*device_, ranks_, DistributedOptions{false, gpu_aware_mpi_});
   assign(*own_matrix_, is_new);
@@ -152,40 +152,40 @@ void KrylovSolver::set_matrix(const RowBlockView& block, Preconditioner precondi
     check_columns(block.remote);
   });
   begin_matrix();
-  if (ranks_.any(fingerprint != fingerprint_)) {
-    forget_pattern();
-    set_members(find_members(ranks_, block));
-    fingerprint_ = fingerprint;
-  }
-  if (preconditioner == Preconditioner::external_coupling && counts_.all == 1)
-    preconditioner = Preconditioner::external;
-  const Plan plan = plan_for(preconditioner);
-  const Scheme& scheme = plan.scheme;
-  if (ranks_.any(plan != plan_)) {
-    make_plan(
-        plan,
-        [&](Index max_rows, Index /*max_entries*/) {
-          return group_by_pattern(*members_, block.owned, max_rows, scheme.block_size);
-        },
-        [&](bool coupled, bool single) {
-          return std::make_unique<WideSystem>(*device_, ranks_, scheme, gpu_aware_mpi_, block, *members_, wide_members_,
-                                              coupled, single);
-        });
-  }
   ranks_.together([&] {
+    if (ranks_.any(fingerprint != fingerprint_)) {
+      forget_pattern();
+      set_members(find_members(ranks_, block));
+      fingerprint_ = fingerprint;
+    }
+    if (preconditioner == Preconditioner::external_coupling && counts_.all == 1)
+      preconditioner = Preconditioner::external;
+    const Plan plan = plan_for(preconditioner);
+    const Scheme& scheme = plan.scheme;
+    if (ranks_.any(plan != plan_)) {
+      make_plan(
+          plan,
+          [&](Index max_rows, Index /*max_entries*/) {
+            return group_by_pattern(*members_, block.owned, max_rows, scheme.block_size);
+          },
+          [&](bool coupled, bool single) {
+            return std::make_unique<WideSystem>(*device_, ranks_, scheme, gpu_aware_mpi_, block, *members_,
+                                                wide_members_, coupled, single);
+          });
+    }
     if (batch_) batch_->set_values(block.owned);
     if (Fallback* fallback = fallback_for_options()) {
       fallback->set_values(block, wide_members_, batch_ ? &batch_->values() : nullptr);
     }
-  });
-  if (wide_) wide_->set_values(block, source);
+    if (wide_) wide_->set_values(block, source);
 
-  if (preconditioner == Preconditioner::external_coupling) {
-    const auto matrix = whole_matrix(source, [&](DistributedMatrix& own, bool /*is_new*/) { own.assign(block); });
-    set_whole(block.owned.rows, [matrix](const Scalar* from, Scalar* to) { matrix->multiply(from, to); });
-  } else {
-    own_matrix_.reset();
-  }
+    if (preconditioner == Preconditioner::external_coupling) {
+      const auto matrix = whole_matrix(source, [&](DistributedMatrix& own, bool /*is_new*/) { own.assign(block); });
+      set_whole(block.owned.rows, [matrix](const Scalar* from, Scalar* to) { matrix->multiply(from, to); });
+    } else {
+      own_matrix_.reset();
+    }
+  });
   ready_ = true;
 }
 
@@ -199,8 +199,9 @@ void KrylovSolver::set_device_matrix(const DeviceRowBlockView& block, bool same_
   Offset all_rows = rows;
   ranks_.sum(std::span(&all_rows, 1));
   const bool is_known = same_pattern && has_device_member_ && !ranks_.any(rows != members_->starts.back());
-  if (all_rows <= options_.fallback_rows || options_.equilibrate ||
-      (!is_known && !is_lone_member(*device_, ranks_, block))) {
+  bool needs_host = all_rows <= options_.fallback_rows || options_.equilibrate;
+  if (!needs_host && !is_known) ranks_.together([&] { needs_host = !is_lone_member(*device_, ranks_, block); });
+  if (needs_host) {
     RowBlock host;
     ranks_.together([&] {
       if (on_host == nullptr) host = to_host(*device_, block);
@@ -211,14 +212,16 @@ void KrylovSolver::set_device_matrix(const DeviceRowBlockView& block, bool same_
   begin_matrix();
   if (!is_known) forget_pattern();
   has_device_member_ = false;
-  const auto matrix = whole_matrix(source, [&](DistributedMatrix& own, bool is_new) { own.assign(block, !is_new); });
-  if (!is_known) set_members(one_member(ranks_, rows));
-  if (const Plan plan = plan_for(Preconditioner::external); ranks_.any(plan != plan_)) {
-    forget_plan();
-    wide_ = std::make_unique<WideSystem>(*device_, ranks_, plan.scheme, rows, LinearMap{});
-    plan_ = plan;
-  }
-  wide_->set_values(matrix);
+  ranks_.together([&] {
+    const auto matrix = whole_matrix(source, [&](DistributedMatrix& own, bool is_new) { own.assign(block, !is_new); });
+    if (!is_known) set_members(one_member(ranks_, rows));
+    if (const Plan plan = plan_for(Preconditioner::external); ranks_.any(plan != plan_)) {
+      forget_plan();
+      wide_ = std::make_unique<WideSystem>(*device_, ranks_, plan.scheme, rows, LinearMap{});
+      plan_ = plan;
+    }
+    wide_->set_values(matrix);
+  });
   has_device_member_ = ready_ = true;
 }
 
@@ -229,37 +232,37 @@ void KrylovSolver::set_matrix(const BatchValues& batch, Preconditioner precondit
     if (batch.groups != groups_) check_groups(*batch.groups);
   });
   begin_matrix();
-  if (ranks_.any(batch.groups != groups_ || transposed != groups_transposed_)) {
-    forget_pattern();
-    set_members(declared_members(ranks_, *batch.groups));
-    groups_ = batch.groups;
-    groups_transposed_ = transposed;
-  }
-  const Plan plan = plan_for(preconditioner);
-  const Scheme& scheme = plan.scheme;
-  if (ranks_.any(plan != plan_)) {
-    make_plan(
-        plan,
-        [&](Index max_rows, Index max_entries) {
-          return group_by_pattern(*groups_, transposed, max_rows, max_entries, scheme.block_size);
-        },
-        [&](bool coupled, bool single) {
-          return std::make_unique<WideSystem>(*device_, ranks_, scheme, *groups_, transposed, *members_, wide_members_,
-                                              coupled, single);
-        });
-  }
-  const bool coupling = preconditioner == Preconditioner::external_coupling;
   ranks_.together([&] {
+    if (ranks_.any(batch.groups != groups_ || transposed != groups_transposed_)) {
+      forget_pattern();
+      set_members(declared_members(ranks_, *batch.groups));
+      groups_ = batch.groups;
+      groups_transposed_ = transposed;
+    }
+    const Plan plan = plan_for(preconditioner);
+    const Scheme& scheme = plan.scheme;
+    if (ranks_.any(plan != plan_)) {
+      make_plan(
+          plan,
+          [&](Index max_rows, Index max_entries) {
+            return group_by_pattern(*groups_, transposed, max_rows, max_entries, scheme.block_size);
+          },
+          [&](bool coupled, bool single) {
+            return std::make_unique<WideSystem>(*device_, ranks_, scheme, *groups_, transposed, *members_,
+                                                wide_members_, coupled, single);
+          });
+    }
+    const bool coupling = preconditioner == Preconditioner::external_coupling;
     if (batch_) batch_->set_values(batch.values);
     if (Fallback* fallback = fallback_for_options()) fallback->set_values(batch, transposed);
     if (coupling && !own_pattern_) own_pattern_ = std::make_shared<BatchPattern>(*device_, *groups_, transposed);
+    if (wide_) wide_->set_values(batch.values);
+    if (coupling) {
+      set_whole(own_pattern_->rows(), [pattern = own_pattern_, values = batch.values](const Scalar* from, Scalar* to) {
+        pattern->multiply(values, {.x = from, .y = to});
+      });
+    }
   });
-  if (wide_) wide_->set_values(batch.values);
-  if (coupling) {
-    set_whole(own_pattern_->rows(), [pattern = own_pattern_, values = batch.values](const Scalar* from, Scalar* to) {
-      pattern->multiply(values, {.x = from, .y = to});
-    });
-  }
   ready_ = true;
 }
 
@@ -269,8 +272,10 @@ void KrylovSolver::set_operator(Index rows, const LinearMap& multiply) {
   scheme.equilibrate = false;
   begin_matrix();
   forget_pattern();
-  set_members(one_member(ranks_, rows));
-  wide_ = std::make_unique<WideSystem>(*device_, ranks_, scheme, rows, multiply);
+  ranks_.together([&] {
+    set_members(one_member(ranks_, rows));
+    wide_ = std::make_unique<WideSystem>(*device_, ranks_, scheme, rows, multiply);
+  });
   plan_ = {scheme, rule_ || logger_};
   ready_ = true;
 }
@@ -281,8 +286,9 @@ void KrylovSolver::set_tolerances(std::span<const Scalar> tolerances) {
     tolerances_ = {};
     return;
   }
-  std::vector<Scalar> all(members_->count());
+  std::vector<Scalar> all;
   ranks_.together([&] {
+    all.resize(members_->count());
     const std::vector<Index> led = led_members();
     if (tolerances.size() != led.size()) {
       reject("there are " + std::to_string(tolerances.size()) + " tolerances for " + std::to_string(led.size()) +
@@ -304,7 +310,10 @@ void KrylovSolver::set_tolerances(std::span<const Scalar> tolerances) {
 }
 
 bool KrylovSolver::couples_members(const LinearMap& preconditioner) const {
-  return ready_ && counts_.all > 1 && sheaf::couples_members(*device_, ranks_, *members_, preconditioner);
+  bool couples = false;
+  if (ready_ && counts_.all > 1)
+    ranks_.together([&] { couples = sheaf::couples_members(*device_, ranks_, *members_, preconditioner); });
+  return couples;
 }
 
 std::vector<Index> KrylovSolver::led_members() const {

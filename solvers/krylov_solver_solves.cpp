@@ -53,12 +53,16 @@ bool is_measured_from_guess(const KrylovSettings& settings) {
 
 SolveSummary KrylovSolver::solve(const KrylovSettings& settings, const Scalar* b, Scalar* x,
                                  const ExternalPreconditioner& preconditioner, const Observer& observer) {
-  return run(settings, {b, x}, {preconditioner, observer});
+  SolveSummary summary;
+  ranks_.together([&] { summary = run(settings, {b, x}, {preconditioner, observer}); });
+  return summary;
 }
 
 SolveSummary KrylovSolver::solve_columns(const KrylovSettings& settings, const Columns& columns,
                                          const ExternalPreconditioner& preconditioner) {
-  return run(settings, columns, {preconditioner});
+  SolveSummary summary;
+  ranks_.together([&] { summary = run(settings, columns, {preconditioner}); });
+  return summary;
 }
 
 void KrylovSolver::check_solve(const KrylovSettings& settings, const Columns& columns, const SolveHooks& hooks) const {
@@ -81,11 +85,9 @@ void KrylovSolver::check_solve(const KrylovSettings& settings, const Columns& co
 Scalar* KrylovSolver::keep_guesses(const SolveTask& task) {
   if (task.fallback_rows == 0 || !is_measured_from_guess(task.settings)) return nullptr;
   const std::size_t rows = members_->rows.size();
-  ranks_.together([&] {
-    // A rank without rows needs an address too, since it must take the same steps as the others.
-    const std::size_t size = rows * task.columns.count + 1;
-    if (guesses_.size() < size) guesses_ = {*device_, "sheaf::krylov::guesses", size};
-  });
+  // A rank without rows needs an address too, since it must take the same steps as the others.
+  const std::size_t size = rows * task.columns.count + 1;
+  if (guesses_.size() < size) guesses_ = {*device_, "sheaf::krylov::guesses", size};
   for (int column = 0; rows > 0 && column < task.columns.count; ++column) {
     device_->copy(guesses_.data() + column * rows, one_column(task, column).columns.x, rows * sizeof(Scalar));
   }
@@ -94,13 +96,12 @@ Scalar* KrylovSolver::keep_guesses(const SolveTask& task) {
 
 SolveSummary KrylovSolver::run(const KrylovSettings& settings, const Columns& columns, const SolveHooks& hooks) {
   if (!ready_) reject("a solve needs a matrix that has been set");
-  ranks_.together([&] {
-    check_solve(settings, columns, hooks);
-    solved_columns_ = 0;
-    if (columns.count <= result_columns_) return;
+  check_solve(settings, columns, hooks);
+  solved_columns_ = 0;
+  if (columns.count > result_columns_) {
     results_ = {*device_, "sheaf::krylov::results", std::size_t(members_->count()) * columns.count};
     result_columns_ = columns.count;
-  });
+  }
   fell_back_from_ = {};
   if (columns.count == 0) return {};
 
@@ -164,8 +165,7 @@ void KrylovSolver::resume_cut_short(SolveTask task, Scalar* guess, const SolveHo
   for (Index member = 0; member < task.members; ++member) {
     if (!resumes[member]) each[member] = std::numeric_limits<Scalar>::infinity();
   }
-  Array<Scalar> tolerances;
-  ranks_.together([&] { tolerances = {*device_, "sheaf::krylov::tolerances", each}; });
+  const Array<Scalar> tolerances(*device_, "sheaf::krylov::tolerances", each);
   task.tolerances = tolerances.data();
   task.fallback_rows = 0;
   task.settings.use_guess = true;
@@ -194,8 +194,7 @@ std::vector<Scalar> KrylovSolver::tolerances_against_b(const SolveTask& task) {
                                        ? download(*device_, task.tolerances, task.members)
                                        : std::vector(task.members, task.settings.relative_tolerance);
   if (!is_measured_from_guess(task.settings)) return tolerances;
-  Array<Scalar> zero;
-  ranks_.together([&] { zero = {*device_, "sheaf::krylov::zero", std::size_t(members_->starts.back())}; });
+  const Array<Scalar> zero(*device_, "sheaf::krylov::zero", std::size_t(members_->starts.back()));
   const auto residuals = [&](Scalar* x, bool use_guess) {
     solve_apart({{.max_iterations = 0, .use_guess = use_guess}, {task.columns.b, x}, task.results, task.members}, {});
     return download(*device_, task.results, task.members);
@@ -220,7 +219,7 @@ void KrylovSolver::solve_coupled(SolveTask apart, KrylovSettings together, const
   Array<Scalar> tolerances;
   if (!rule_ && (has_tolerances_ || is_measured_from_guess(together))) {
     const std::vector<Scalar> each = tolerances_against_b(apart);
-    ranks_.together([&] { tolerances = {*device_, "sheaf::krylov::tolerances", each}; });
+    tolerances = {*device_, "sheaf::krylov::tolerances", each};
     apart.tolerances = tolerances.data();
     together.relative_tolerance = 1 / ranks_.largest_magnitude(each.empty() ? 0 : 1 / std::ranges::min(each));
   }
@@ -278,6 +277,10 @@ std::vector<MemberReport> KrylovSolver::reports() const {
   return reports;
 }
 
-Census KrylovSolver::census(int worst) const { return take_census(ranks_, reports(), solved_columns_, worst); }
+Census KrylovSolver::census(int worst) const {
+  Census census;
+  ranks_.together([&] { census = take_census(ranks_, reports(), solved_columns_, worst); });
+  return census;
+}
 
 }  // namespace sheaf

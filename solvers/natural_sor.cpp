@@ -88,6 +88,10 @@ bool NaturalSor::has(Parts parts) const {
          (!parts.upper_product || plain_upper_);
 }
 
+void NaturalSor::reserve_work() {
+  for (int which = 0; which < work_count; ++which) work(static_cast<Work>(which));
+}
+
 Scalar* NaturalSor::work(Work which) {
   Array<Scalar>& vector = work_[which];
   if (vector.size() == 0 && blocks_.rows > 0)

@@ -53,6 +53,8 @@ class NaturalSor {
   /// Given the matrix of set_values() again, brings these parts up to date. A triangle is inspected once for a pattern.
   void prepare(const DeviceCsrView& matrix, Parts parts);
   bool has(Parts parts) const;
+  /// After this no sweep allocates.
+  void reserve_work();
 
   // These queue their work, and allocate up to four vectors the first time. b and x are different device arrays.
   // `whole` holds the matrix of all ranks; calls that exchange ghosts through it are collective.

@@ -254,8 +254,8 @@ const SorSummary& SorSolver::set_matrix(const BlockRows& matrix) {
 
 const SorSummary& SorSolver::set_matrix(const DeviceCsrView& matrix, int block_size) {
   State& state = *state_;
-  state.forget_pattern();
   return state.set_up([&] {
+    state.forget_pattern();
     check_shape({{{matrix.rows, matrix.columns}}, block_size}, purpose);
     check_agreement(state.ranks, {block_size}, "their block sizes");
     state.analyse(matrix, block_size);

@@ -100,7 +100,7 @@ struct TridiagonalSolver::State {
   std::vector<Array<Index>> failed_rows;
 
   void lay_out(LineOrder wanted) {
-    if (level && order == wanted) return;
+    if (!ranks.any(!level || order != wanted)) return;
     level.reset();
     order = wanted;
     level = std::make_unique<LineLevel>(*device, ranks, *kernels, lines,
@@ -246,20 +246,22 @@ const LineSummary& TridiagonalSolver::factor(const LineSource& source) {
   State& state = *state_;
   state.ranks.together([&] { state.check_source(source); });
   state.forget_factors();
-  std::vector<RowFault> faults;
-  const bool tries_fastest = state.listed_turns == 0;
-  const auto orders_agree = [&] { return tries_fastest && !state.ranks.any(!state.level->is_as_listed()); };
-  if (tries_fastest && state.try_factor(LineOrder::fastest, source, faults)) {
-    state.patience = first_patience;
-  } else if (orders_agree() || !state.try_factor(LineOrder::listed, source, faults)) {
-    state.listed_turns = 0;
-    state.report(faults);
-  } else if (state.listed_turns > 0) {
-    --state.listed_turns;
-  } else {
-    state.listed_turns = state.patience;
-    state.patience *= 2;
-  }
+  state.ranks.together([&] {
+    std::vector<RowFault> faults;
+    const bool tries_fastest = state.listed_turns == 0;
+    const auto orders_agree = [&] { return tries_fastest && !state.ranks.any(!state.level->is_as_listed()); };
+    if (tries_fastest && state.try_factor(LineOrder::fastest, source, faults)) {
+      state.patience = first_patience;
+    } else if (orders_agree() || !state.try_factor(LineOrder::listed, source, faults)) {
+      state.listed_turns = 0;
+      state.report(faults);
+    } else if (state.listed_turns > 0) {
+      --state.listed_turns;
+    } else {
+      state.listed_turns = state.patience;
+      state.patience *= 2;
+    }
+  });
   state.is_factored = true;
   return state.summary;
 }

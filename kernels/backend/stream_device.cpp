@@ -13,7 +13,11 @@
 namespace sheaf::gpu {
 
 void check_cuda(cudaError_t status, const char* what) {
-  if (status != cudaSuccess) throw Error(Error::Cause::device, std::string(what) + ": " + cudaGetErrorString(status));
+  if (status == cudaSuccess) return;
+  const bool lacks_memory = status == cudaErrorMemoryAllocation;
+  if (lacks_memory) cudaGetLastError();  // Or the next launch would report it again.
+  throw Error(lacks_memory ? Error::Cause::out_of_memory : Error::Cause::device,
+              std::string(what) + ": " + cudaGetErrorString(status));
 }
 
 namespace {
@@ -79,7 +83,8 @@ class StreamDevice final : public StagingDevice, public SharedCard {
 
   void replay(Recording& recording, const std::function<void()>& launches) override {
     if (recording_) return launches();  // They become part of the recording that is being made.
-    if (!recording) recording = record(launches);
+    if (!recording) recording = record_if_room(launches);
+    if (!recording) return launches();
     const Graph& graph = *static_cast<Graph*>(recording.get());
     check_cuda(cudaGraphLaunch(static_cast<cudaGraphExec_t>(graph.executable.get()), stream()), "replaying launches");
     for (const auto& relay : graph.relays) {
@@ -139,9 +144,10 @@ class StreamDevice final : public StagingDevice, public SharedCard {
 
   Recording record(const std::function<void()>& launches) {
     cudaGraph_t graph = nullptr;
+    const auto recorded = std::make_shared<Graph>();
     // Relaxed, since Kokkos asks for no bytes of memory as it prepares each launch.
     check_cuda(cudaStreamBeginCapture(stream(), cudaStreamCaptureModeRelaxed), "recording launches");
-    recording_ = std::make_shared<Graph>();
+    recording_ = recorded;
     try {
       launches();
     } catch (...) {
@@ -149,13 +155,25 @@ class StreamDevice final : public StagingDevice, public SharedCard {
       if (cudaStreamEndCapture(stream_, &graph) == cudaSuccess) cudaGraphDestroy(graph);
       throw;
     }
-    const std::shared_ptr<Graph> recorded = std::move(recording_);
+    recording_.reset();
     check_cuda(cudaStreamEndCapture(stream_, &graph), "recording launches");
     const std::shared_ptr<void> owner(graph, cudaGraphDestroy);
     cudaGraphExec_t executable = nullptr;
     check_cuda(cudaGraphInstantiateWithFlags(&executable, graph, 0), "preparing recorded launches");
     recorded->executable = {executable, cudaGraphExecDestroy};
     return recorded;
+  }
+
+  /// Other ranks may be waiting for these launches' messages, so lack of memory must not stop them.
+  Recording record_if_room(const std::function<void()>& launches) {
+    try {
+      return record(launches);
+    } catch (const Error& error) {
+      if (error.cause() != Error::Cause::out_of_memory) throw;
+    } catch (const std::bad_alloc&) {
+      return nullptr;
+    }
+    return nullptr;
   }
 
   void* obtain(const char* label, std::size_t bytes, Memory memory) override {

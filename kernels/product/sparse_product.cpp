@@ -11,7 +11,8 @@ namespace {
 
 using namespace product;
 
-enum class Stage { none, counted, structured, prepared };
+/// A product is `spoilt` if its engine has thrown while preparing.
+enum class Stage { none, counted, structured, spoilt, prepared };
 
 /// One product, from count() on.
 struct Progress {
@@ -142,14 +143,21 @@ void SparseProduct::values(const Factors& factors, Scalar* into) {
   if (!progress.engine)
     return with_shapes(device, [&](auto shapes) { shapes.clear(device, into, 1, progress.entries, progress.entries); });
 
+  if (progress.stage == Stage::spoilt) {
+    SparseProduct again(device, state_->settings);
+    again.count(factors, progress.mask ? Mask(progress.result.view()) : std::nullopt);
+    again.structure(factors);
+    progress.operands = std::move(again.state_->progress.operands);
+    progress.engine = std::move(again.state_->progress.engine);
+  }
+
   std::array<Blocks, 3> operands;
   for (std::size_t i = 0; i < factors.size(); ++i) operands[i] = progress.operands[i].with_values(device, factors[i]);
   const Chain chain(operands.data(), factors.size());
   const bool has_blocks = progress.height * progress.width > 1;
   const Blocks blocks{(has_blocks ? progress.result_blocks : progress.result).view(), progress.height, progress.width};
   if (progress.stage != Stage::prepared) {
-    // If the engine throws, it is of no more use.
-    progress.stage = Stage::none;
+    progress.stage = Stage::spoilt;
     progress.engine->prepare_values(chain, blocks, progress.mask.has_value());
     progress.stage = Stage::prepared;
   }

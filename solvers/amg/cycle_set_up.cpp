@@ -89,6 +89,7 @@ const Scalar* Cycle::mapped_scales(int level, RowMap how, const Array<Scalar>& r
 Scalar Cycle::norm(const Stage& stage, const Scalar* x) const {
   Scalar square = 0;
   vectors_->dots(stage.rows, x, {&x, 1}, &square);
+  ranks_.agree();
   ranks_.sum(std::span(&square, 1));
   return std::sqrt(square);
 }
@@ -114,6 +115,7 @@ bool Cycle::set_values() {
     const int level = saves_memory_ ? last() - k : k;
     if (is_solved(level) && coarsest_ == AmgCoarsest::callers) continue;
     Stage& stage = stages_[level];
+    ranks_.agree();
     if (level < last()) assign_transfers(level);
     assign_operator(level, operator_of(level), stage.matrix);
     if (!is_solved(level)) set_smoother(level);
@@ -236,8 +238,12 @@ void Cycle::prepare_transpose() {
     DistributedTranspose plan(device_, ranks_, settings_.hierarchy.gpu_aware_mpi);
     assign_operator(level, plan.transpose(operator_of(level)), stages_[level].transpose);
     release(level, LevelPart::matrix);
+    // Smoothers make their transposes on first use, which must not be in the middle of a cycle.
+    Stage& stage = stages_[level];
+    if (!stage.sweeps) continue;
+    vectors_->fill(stage.rows, stage.spare.data(), 0);
+    stage.sweeps->apply(stage.spare.data(), stage.correction.data(), true);
   }
-  has_transpose_ = true;
 }
 
 std::size_t Cycle::Stage::device_bytes() const {

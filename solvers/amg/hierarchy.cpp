@@ -247,7 +247,9 @@ struct Hierarchy::State {
 };
 
 Hierarchy::Hierarchy(Device& device, Communicator ranks, HierarchySettings settings)
-    : state_(new State{{device.shared_from_this(), std::move(ranks), settings}}) {
+    : state_(std::make_unique<State>()) {
+  // Were this part of State's initialiser, GCC 12 would destroy it twice when a later member throws.
+  state_->context = {device.shared_from_this(), std::move(ranks), settings};
   check_settings(settings);
 }
 Hierarchy::Hierarchy(Hierarchy&&) noexcept = default;

@@ -157,7 +157,7 @@ void SplitMembers::solve(const Scalar* b, Scalar* x, bool transposed) {
   Scalar* whole_x = whole_b + gathered_.rows();
   vectors_->gather(count, own, b, own_rows_.data());
   to_leaders_.multiply(own, whole_b);
-  solver_.solve(whole_b, whole_x, transposed);
+  ranks_.together([&] { solver_.solve(whole_b, whole_x, transposed); });
   from_leaders_.multiply(whole_x, own);
   vectors_->scatter(count, x, own, own_rows_.data());
 }

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "kernels/backend/array.hpp"
+#include "mpi/without_agreement.hpp"
 
 namespace sheaf {
 
@@ -22,12 +23,8 @@ bool couples_members(Device& device, const Communicator& ranks, const Members& m
   members.sum_spanning(ranks, numbers);
 
   std::vector<Scalar> probe(members.rows.size());
-  Array<Scalar> input;
-  Array<Scalar> output;
-  ranks.together([&] {
-    input = {device, "sheaf::krylov::probe", probe.size()};
-    output = {device, "sheaf::krylov::probe", probe.size()};
-  });
+  Array<Scalar> input(device, "sheaf::krylov::probe", probe.size());
+  const Array<Scalar> output(device, "sheaf::krylov::probe", probe.size());
   std::minstd_rand random;
   // The first two trials part every member from its neighbours, and the others part those further apart.
   for (int trial = 0; trial < 4; ++trial) {
@@ -37,7 +34,7 @@ bool couples_members(Device& device, const Communicator& ranks, const Members& m
       for (const Index row : members.rows_of(member)) probe[row] = silent ? 0 : 1 + Scalar(random() % 1024);
     }
     input.upload(probe.data());
-    preconditioner(input.data(), output.data());
+    without_agreement(ranks, [&] { preconditioner(input.data(), output.data()); });
     const std::vector<Scalar> result = output.to_host();
     bool leaked = false;
     // NaN and infinity come from a bad member or a failed factorisation, whatever the input.

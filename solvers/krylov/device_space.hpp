@@ -8,6 +8,7 @@
 #include "kernels/backend/array.hpp"
 #include "kernels/backend/loops.hpp"
 #include "mpi/spanning_sums.hpp"
+#include "mpi/without_agreement.hpp"
 #include "solvers/krylov/device_passes.hpp"
 #include "solvers/krylov/pace.hpp"
 #include "solvers/krylov/progress_review.hpp"
@@ -63,6 +64,12 @@ class DeviceSpace final : public WideSolver {
                       Memory::pinned};
     if (layout_.sums) layout_.sums->reserve(Method::max_sums);
     provide_work();
+    // Iterations allocate nothing, so the recordings get their places and the reducer its room.
+    for (int stage = 0; layout_.coupled && device.is_gpu() && stage < method_.basis_vectors() + 4 * burst; ++stage) {
+      recordings_[stage] = {};
+      external_recordings_[stage] = {};
+    }
+    if (layout_.coupled) reserve_reducer();
   }
 
   void set_operators(WideOperators operators) override {
@@ -72,7 +79,8 @@ class DeviceSpace final : public WideSolver {
     all_.scales = operators_.scales;
     const std::size_t partials = std::max<std::size_t>(segments_.size(), operators_.dot_parts) * Method::max_sums;
     if (partials != partials_.size()) partials_ = {device_, "sheaf::krylov::partials", partials};
-    recordings_.clear();
+    forget(recordings_);
+    preconditioner_recordings_ = {};
   }
 
   void solve(const SolveTask& task, const SolveHooks& hooks) override {
@@ -84,10 +92,10 @@ class DeviceSpace final : public WideSolver {
     settings_ = task.settings;
     all_.vectors[x] = task.columns.x;
     all_.vectors[b] = const_cast<Scalar*>(task.columns.b);
-    if (all_.vectors[r] != before[r]) recordings_.clear();
+    if (all_.vectors[r] != before[r]) preconditioner_recordings_ = {};
     // The preconditioner never touches x.
-    if (all_.vectors[x] != before[x]) recordings_.erase(recordings_.lower_bound(0), recordings_.end());
-    external_recordings_.clear();
+    if (all_.vectors[r] != before[r] || all_.vectors[x] != before[x]) forget(recordings_);
+    forget(external_recordings_);
     hooks_ = &hooks;
     observed_ = -1;
     review_.reset();
@@ -106,9 +114,12 @@ class DeviceSpace final : public WideSolver {
       backend::for_each(
           device_, "sheaf::krylov::clear", all_.basis - work, SHEAF_LAMBDA(Offset i) { work[i] = 0; });
     }
-    krylov::solve(method_, *this, settings_);
-    external_recordings_.clear();
-    observe();
+    const auto take_steps = [&] {
+      krylov::solve(method_, *this, settings_);
+      forget(external_recordings_);
+      observe();
+    };
+    layout_.coupled || hooks.observer ? without_agreement(ranks_, take_steps) : take_steps();
     MemberResult* results = task.results;
     backend::for_each(
         device_, "sheaf::krylov::results", count(),
@@ -180,6 +191,11 @@ class DeviceSpace final : public WideSolver {
     Offset distance;
   };
 
+  void reserve_reducer() {
+    reducer_.template reduce<5, Maximum>(
+        "sheaf::krylov::look", count(), SHEAF_LAMBDA(Offset) { return std::array<Scalar, 5>{}; });
+  }
+
   /// Waits for the device.
   const Seen& look() {
     if (seen_) return *seen_;
@@ -206,6 +222,11 @@ class DeviceSpace final : public WideSolver {
   static constexpr int burst = 8;
   /// Recording an iteration costs as much as launching a few.
   static constexpr int launches_before_recording = 3;
+
+  /// Keeps the keys, so that iterations need not allocate them.
+  static void forget(auto& recordings) {
+    for (auto& [stage, recording] : recordings) recording = {};
+  }
 
   Offset count() const { return std::ssize(layout_.members); }
 
@@ -260,7 +281,10 @@ class DeviceSpace final : public WideSolver {
   }
 
   void supervise(Moment moment) {
-    if (!review_) return;
+    if (review_) (layout_.coupled ? ranks_ : Communicator()).together([&] { ask_supervisor(moment); });
+  }
+
+  void ask_supervisor(Moment moment) {
     std::vector<State> states = states_.to_host();
     std::vector<Progress<Scalar>> progress(states.begin(), states.end());
     if (!review_->review(moment, progress)) return;
@@ -274,7 +298,8 @@ class DeviceSpace final : public WideSolver {
     Scalar* to = all_.vectors[route.to];
     if (hooks_->preconditioner) return hooks_->preconditioner.apply(from, to);
     if (!has_long_preconditioner_) return operators_.precondition(from, to);
-    device_.replay(recordings_[-1 - route.from], [&] { operators_.precondition(from, to); });
+    const auto launches = [&] { operators_.precondition(from, to); };
+    device_.replay(preconditioner_recordings_[route.from], std::cref(launches));
   }
 
   void observe() {
@@ -317,14 +342,18 @@ class DeviceSpace final : public WideSolver {
     seen_.reset();
     if constexpr (S::sums > 0) {
       if (deferred == 0 && !layout_.sums) return;
-      add_across_ranks({shared_totals_.data(), std::size_t(deferred) * S::sums}, S::sums);
+      add_across_ranks(S::sums);
       backend::for_each(device_, "sheaf::krylov::finish_shared", deferred, pass);
     }
   }
 
-  void add_across_ranks(std::span<Scalar> totals, int width) {
-    device_.relay([this, totals, width] { layout_.sums ? layout_.sums->add(totals, width) : ranks_.sum(totals); },
-                  [] {}, [] {});
+  void add_across_ranks(int width) {
+    const auto add = [this, width] {
+      const std::span totals(shared_totals_.data(), std::size_t(layout_.spanning) * width);
+      layout_.sums ? layout_.sums->add(totals, width) : ranks_.sum(totals);
+    };
+    device_.relay(
+        add, [] {}, [] {});
   }
 
   Device& device_;
@@ -345,8 +374,10 @@ class DeviceSpace final : public WideSolver {
   Array<Scalar> shared_totals_;
   Array<Scalar> partials_;
   WideOperators operators_;
-  /// Of bursts, by their first stage; and of a long preconditioner, by -1 less its input.
+  /// Of bursts, by their first stage.
   std::map<int, Recording> recordings_;
+  /// Of a long preconditioner, by its input.
+  std::array<Recording, Method::vectors> preconditioner_recordings_;
   /// Of single iterations, by their stage, with how often each has come. Between solves the preconditioner may change.
   std::map<int, std::pair<int, Recording>> external_recordings_;
 

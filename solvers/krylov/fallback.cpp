@@ -275,10 +275,12 @@ std::unique_ptr<Fallback::Lot> Fallback::make_lot(const Communicator& ranks, std
   const auto make = [&](MemberBlock read) {
     lot = std::make_unique<Lot>(device_, ranks, gpu_aware_mpi_, members_, std::move(read));
   };
+  // A rank that has failed before would not be here to pass over the error.
+  ranks.agree();
   try {
-    // On one rank, together() makes an Error of the host's lack of memory.
-    ranks.size() > 1 ? make(rows_.read_spanning(ranks, chosen)) : ranks.together([&] { make(rows_.read(chosen)); });
+    ranks.together([&] { make(ranks.size() > 1 ? rows_.read_spanning(ranks, chosen) : rows_.read(chosen)); });
   } catch (const Error& error) {
+    lot.reset();
     if (error.cause() != Error::Cause::unsupported && error.cause() != Error::Cause::out_of_memory) throw;
   }
   return lot;

@@ -1,5 +1,7 @@
 #include "solvers/sor/colour_sweeps.hpp"
 
+#include <memory_resource>
+
 #include "kernels/backend/dispatch.hpp"
 #include "kernels/backend/error.hpp"
 #include "kernels/dense/vector_kernels.hpp"
@@ -24,6 +26,7 @@ class PassList {
         is_paired_(layout.view.paired > 0),
         z_(z),
         saved_(saved) {
+    passes_.reserve(usual_passes);
     const bool is_symmetric = run.order == SweepOrder::symmetric;
     const bool starts_upper = run.order == SweepOrder::backward;
     if (!run.x_is_zero) take_guess();
@@ -155,7 +158,11 @@ class PassList {
   bool is_paired_;
   Scalar* z_;
   Scalar* saved_;
-  std::vector<SweepPass> passes_;
+  /// Across ranks there is one sweep at a time, which needs no more.
+  static constexpr int usual_passes = 16;
+  alignas(SweepPass) std::array<std::byte, usual_passes * sizeof(SweepPass)> buffer_;
+  std::pmr::monotonic_buffer_resource arena_{buffer_.data(), buffer_.size()};
+  std::pmr::vector<SweepPass> passes_{&arena_};
 };
 
 /// Padding reads a work vector before it is written, and a NaN there would cost time.
