@@ -42,12 +42,12 @@ Known nest(int size, const std::vector<Block>& blocks, int stride = 1) {
     ok(ISCreateGeneral(PETSC_COMM_WORLD, counts[k], rows.data(), PETSC_COPY_VALUES, lists[k].address()));
     places.push_back(from_all_ranks(rows.data(), counts[k]));
   }
-  Known result{{}, {all, all}};
+  Known result{{}, {int(all), int(all)}};
   std::vector<Mat> table(std::size_t(size) * size);
   for (const auto& [i, j, part] : blocks) {
     table[i * size + j] = part->matrix;
     for (const auto& [row, column, value] : part->entries.entries) {
-      result.entries.entries.push_back({places[i][row], places[j][column], value});
+      result.entries.entries.push_back({int(places[i][row]), int(places[j][column]), value});
     }
   }
   const std::vector<IS> handles(lists.begin(), lists.end());

@@ -56,11 +56,12 @@ struct Grid {
     for (int axis = 0; axis < 3 && points[axis] > 1; ++axis) {
       for (const auto& [rows, periodic] : lines(axis)) {
         for (std::size_t k = 0; k < rows.size(); ++k) {
-          matrix.entries.push_back({rows[k], rows[k], 2 * strengths[axis] + 2 * convection});
+          const int row = int(rows[k]);
+          matrix.entries.push_back({row, row, 2 * strengths[axis] + 2 * convection});
           if (k == 0 && !periodic) continue;
           const int before = rows[(k + rows.size() - 1) % rows.size()];
-          matrix.entries.push_back({rows[k], before, -strengths[axis] - convection});
-          matrix.entries.push_back({before, rows[k], -strengths[axis]});
+          matrix.entries.push_back({row, before, -strengths[axis] - convection});
+          matrix.entries.push_back({before, row, -strengths[axis]});
         }
       }
     }

@@ -172,7 +172,7 @@ void add_entries(Mat target, const Sparse& matrix) {
   PetscInt end = 0;
   ok(MatGetOwnershipRange(target, &first, &end));
   for (const auto& [row, column, value] : matrix.entries) {
-    if (row >= first && row < end) ok(MatSetValues(target, 1, &row, 1, &column, &value, ADD_VALUES));
+    if (row >= first && row < end) ok(MatSetValue(target, row, column, value, ADD_VALUES));
   }
   ok(MatAssemblyBegin(target, MAT_FINAL_ASSEMBLY));
   ok(MatAssemblyEnd(target, MAT_FINAL_ASSEMBLY));
@@ -192,17 +192,18 @@ Values preallocate_coordinates(Mat target, const Sparse& matrix) {
 }
 
 Sparse entries_of(Mat matrix) {
-  Sparse result;
+  PetscInt sizes[2];
+  ok(MatGetSize(matrix, &sizes[0], &sizes[1]));
+  Sparse result{int(sizes[0]), int(sizes[1])};
   PetscInt first = 0;
   PetscInt end = 0;
-  ok(MatGetSize(matrix, &result.rows, &result.columns));
   ok(MatGetOwnershipRange(matrix, &first, &end));
   for (PetscInt row = first; row < end; ++row) {
     PetscInt count = 0;
     const PetscInt* columns = nullptr;
     const PetscScalar* values = nullptr;
     ok(MatGetRow(matrix, row, &count, &columns, &values));
-    for (PetscInt k = 0; k < count; ++k) result.entries.push_back({row, columns[k], values[k]});
+    for (PetscInt k = 0; k < count; ++k) result.entries.push_back({int(row), int(columns[k]), values[k]});
     ok(MatRestoreRow(matrix, row, &count, &columns, &values));
   }
   result.entries = from_all_ranks(result.entries.data(), int(result.entries.size()));
@@ -328,7 +329,7 @@ testing::AssertionResult solves(const Solved& solved, const Sparse& matrix, cons
     return failure << "the reason is " << int(solved.reason) << ": " << solved.failure;
   }
   int index = 0;
-  int most_iterations = 0;
+  PetscInt most_iterations = 0;
   for (int row = 0; row < matrix.rows; ++row) {
     if (first[row] != row) continue;
     if (index == std::ssize(solved.members)) return failure << "only " << index << " members were found";

@@ -31,7 +31,7 @@ TEST(VectorType, DuplicatesAreIndependentZeros) {
     EXPECT_EQ(type_of(copies[k]), type_of(x));
     EXPECT_TRUE(close(values_of(copies[k]), k == 1 ? values_of(x) : Values(own * ranks())));
   }
-  ok(VecSetValuesBlocked(copies[0], 1, std::vector{0}.data(), Values{1, 2, 3}.data(), ADD_VALUES));
+  ok(VecSetValuesBlocked(copies[0], 1, std::vector<PetscInt>{0}.data(), Values{1, 2, 3}.data(), ADD_VALUES));
   ok(VecAssemblyBegin(copies[0]));
   ok(VecAssemblyEnd(copies[0]));
   EXPECT_EQ(values_of(copies[0])[2], 3 * ranks());
