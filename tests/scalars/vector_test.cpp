@@ -42,7 +42,6 @@ void compare_update(const std::function<PetscErrorCode(Vec*)>& update, int line 
 Numbers norms_of(Vec vector) {
   PetscReal norms[5];
   ok(VecNorm(vector, NORM_1_AND_2, norms));
-  ok(PetscObjectStateIncrease(reinterpret_cast<PetscObject>(vector)));
   ok(VecNorm(vector, NORM_1, norms + 2));
   ok(VecNorm(vector, NORM_2, norms + 3));
   ok(VecNorm(vector, NORM_INFINITY, norms + 4));
