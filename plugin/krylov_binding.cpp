@@ -77,7 +77,10 @@ LinearMap KrylovBinding::through_vectors(KSP ksp, Apply apply) {
     *input_.out() = input.release();
     has_own_vectors_ = stays;
   }
-  return [this, apply](const Scalar* from, Scalar* to) {
+  return [this, ksp, apply](const Scalar* from, Scalar* to) {
+    for (Vec vector : {input_.get(), output_.get()}) {
+      if (!has_own_vectors_) adopt_gpu_type(vector, ksp->vec_sol);
+    }
     apply_through_vectors(from, input_.get(), output_.get(), to, apply);
   };
 }
@@ -306,6 +309,7 @@ SolveSummary KrylovBinding::solve_once(KSP ksp, const KrylovSettings& settings,
       for (Vec vector : {ksp->vec_sol, ksp->vec_rhs}) {
         if (VectorMirror* mirror = VectorMirror::of(vector)) mirror->on_device(false);
       }
+      operands.resume();
     };
   }
   const SolveSummary summary = solver_->solve(settings, turned(ksp, {b, x}).b, x, precondition, with_solution);

@@ -71,11 +71,17 @@ bool continues_columns(KSP ksp, Mat b, std::optional<const PetscScalar*>& next_c
   const PetscScalar* first = nullptr;
   PetscInt leading = 0;
   check(MatDenseGetLDA(b, &leading));
-  check(MatDenseGetArrayRead(b, &first));
+  if (GpuLoan::is_offered(b)) {
+    first = as_petsc(GpuLoan(b, Access::read).data());
+  } else {
+    const PetscScalar* host = nullptr;
+    check(MatDenseGetArrayRead(b, &host));
+    first = host;
+    check(MatDenseRestoreArrayRead(b, &host));
+  }
   const bool is_empty = b->rmap->n == 0;
   const bool follows = ksp->reason != KSP_CONVERGED_ITERATING && next_column && (is_empty || first == *next_column);
   next_column = is_empty ? nullptr : first + Offset(leading) * b->cmap->N;
-  check(MatDenseRestoreArrayRead(b, &first));
   return !ranks_of(as_object(ksp)).any(!follows);
 }
 

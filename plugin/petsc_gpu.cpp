@@ -117,6 +117,12 @@ void check_not_mistaken(Vec sheaf_vector) {
       "use cuda vectors there, which Sheaf also takes without copies");
 }
 
+void adopt_gpu_type(Vec vector, Vec model) {
+  if (model != nullptr && model->ops->getarrayandmemtype != nullptr && vector->ops->getarrayandmemtype == nullptr) {
+    check(VecSetType(vector, as_object(model)->type_name));
+  }
+}
+
 // A vector that is bound to the CPU has no such operation.
 bool GpuLoan::is_offered(Vec vector) {
   return petsc_has_cuda && vector->ops->getarrayandmemtype != nullptr && is_for_cuda(as_object(vector)) &&

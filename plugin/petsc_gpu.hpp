@@ -14,6 +14,9 @@ std::optional<int> petsc_card();
 /// Throws if PETSc's GPU code has taken a sheaf vector for one of its own, which only a debugging PETSc refuses.
 void check_not_mistaken(Vec sheaf_vector);
 
+/// Gives `vector` the type of `model` if that is one of PETSc's GPU types, whose code takes no other. It may be null.
+void adopt_gpu_type(Vec vector, Vec model);
+
 enum class Access { read, update, overwrite };
 
 /// The device array of one of PETSc's GPU objects. Sheaf's kernels are ordered between PETSc's work before the loan and
