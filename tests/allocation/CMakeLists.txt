@@ -5,6 +5,7 @@ find_package(GTest REQUIRED)
 
 # A program of its own, since it replaces operator new.
 add_executable(sheaf-allocation-tests
+    full_gpu_test.cpp
     growth_test.cpp
     heap.cpp
     library_test.cpp
