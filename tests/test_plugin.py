@@ -76,6 +76,16 @@ def test_colouring(run_tests, ranks):
 
 
 @pytest.mark.device
+@pytest.mark.parametrize(("ranks", "stream"), [(1, "default"), (1, "nonblocking"), (2, "default")])
+def test_petscs_own_gpu_types(run, build, ranks, stream):
+    program = [build / "bin/sheaf-plugin-tests", "--gtest_filter=PetscGpu.*", "--gtest_color=no"]
+    streams = [] if stream == "default" else ["-root_device_context_stream_type", stream]
+    result = run(*program, "-use_gpu_aware_mpi", 0, *streams, ranks=ranks, timeout=600)
+    if "[  PASSED  ] 0 tests" in result.stdout:
+        pytest.skip("needs a PETSc built with CUDA, and a GPU")
+
+
+@pytest.mark.device
 def test_more_ranks_than_rows(run_tests):
     run_tests(EMPTY_RANKS, "-sheaf_poison", ranks=4)
 
