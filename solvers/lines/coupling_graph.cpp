@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "kernels/backend/host_threads.hpp"
 #include "kernels/graph/sorted.hpp"
 #include "mpi/exchange.hpp"
 
@@ -14,6 +15,7 @@ namespace {
 /// An entry of the diagonal's sign counts this much. On stretched finite elements such entries lie across the strong
 /// direction, and are half as large as those along it.
 constexpr Scalar like_sign_discount = 0.5;
+constexpr Index rows_per_task = 1024;
 constexpr int balancing_passes = 8;
 constexpr Scalar symmetry_tolerance = 1e-6;
 
@@ -101,15 +103,15 @@ void CouplingGraph::place_remote_columns() {
     remote_columns_.push_back({node_of_ghost(column / tiles), static_cast<int>(column % tiles)});
 }
 
-std::vector<CouplingGraph::Arc> CouplingGraph::weigh_arcs() const {
+std::vector<CouplingGraph::Arc> CouplingGraph::weigh_arcs(Index first_row, Index end_row) const {
   std::vector<Arc> arcs;
   const std::size_t entries = std::size_t(matrix_.stored.owned.entries()) + matrix_.stored.remote.entries();
   const std::size_t tiles = matrix_.block_size / matrix_.tile;
-  arcs.reserve(entries / (tiles * tiles));
+  arcs.reserve(entries / (tiles * tiles) * (end_row - first_row) / rows_);
   std::vector<Offset> arc_to(rows_ + ghosts_.size(), none);
   Balance balance(matrix_.block_size);
   std::vector<Scalar> diagonal(matrix_.block_size);
-  for (Index row = 0; row < rows_; ++row) {
+  for (Index row = first_row; row < end_row; ++row) {
     std::ranges::fill(balance.sums, 0);
     std::ranges::fill(diagonal, 0);
     for_each_entry(row, [&](int equation, Column column, Scalar value) {
@@ -137,6 +139,19 @@ std::vector<CouplingGraph::Arc> CouplingGraph::weigh_arcs() const {
     for (const Arc& arc : of_row) strongest = std::max(strongest, arc.share);
     for (Arc& arc : of_row) arc.share = finite_magnitude(arc.share / strongest);
   }
+  return arcs;
+}
+
+std::vector<CouplingGraph::Arc> CouplingGraph::weigh_arcs() const {
+  // A piece's table has an entry for every node, so there is only one for each thread.
+  const Index length = std::max(rows_per_task, divide_up(rows_, host_thread_count()));
+  std::vector<std::vector<Arc>> pieces(divide_up(rows_, length));
+  for_each_range("sheaf::lines::weigh", rows_, length,
+                 [&](Offset first, Offset end) { pieces[first / length] = weigh_arcs(Index(first), Index(end)); });
+  if (pieces.size() == 1) return std::move(pieces[0]);
+  std::vector<Arc> arcs;
+  arcs.reserve(std::transform_reduce(pieces.begin(), pieces.end(), std::size_t{0}, std::plus{}, std::ranges::size));
+  for (const std::vector<Arc>& piece : pieces) arcs.insert(arcs.end(), piece.begin(), piece.end());
   return arcs;
 }
 
@@ -210,17 +225,19 @@ void CouplingGraph::merge(const std::vector<Arc>& arcs) {
 }
 
 std::vector<bool> CouplingGraph::dominant_rows(const Links& links) const {
-  std::vector<bool> dominant(rows_);
-  std::vector<Scalar> margins(matrix_.block_size);
-  for (Index row = 0; row < rows_; ++row) {
-    std::ranges::fill(margins, 0);
-    for_each_entry(row, [&](int equation, Column column, Scalar value) {
-      if (column.node != row && column.node != links[row][0] && column.node != links[row][1]) return;
-      margins[equation] += column.node == row && column.component == equation ? std::abs(value) : -std::abs(value);
-    });
-    dominant[row] = std::ranges::all_of(margins, [](Scalar margin) { return margin > 0; });
-  }
-  return dominant;
+  std::vector<char> dominant(rows_);
+  for_each_range("sheaf::lines::dominance", rows_, rows_per_task, [&](Offset first, Offset end) {
+    std::vector<Scalar> margins(matrix_.block_size);
+    for (auto row = static_cast<Index>(first); row < end; ++row) {
+      std::ranges::fill(margins, 0);
+      for_each_entry(row, [&](int equation, Column column, Scalar value) {
+        if (column.node != row && column.node != links[row][0] && column.node != links[row][1]) return;
+        margins[equation] += column.node == row && column.component == equation ? std::abs(value) : -std::abs(value);
+      });
+      dominant[row] = std::ranges::all_of(margins, [](Scalar margin) { return margin > 0; });
+    }
+  });
+  return {dominant.begin(), dominant.end()};
 }
 
 }  // namespace sheaf

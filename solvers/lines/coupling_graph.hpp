@@ -60,6 +60,7 @@ class CouplingGraph {
 
   template <class Visit>
   void for_each_entry(Index row, const Visit& visit) const;
+  std::vector<Arc> weigh_arcs(Index first_row, Index end_row) const;
   std::vector<Arc> weigh_arcs() const;
   void add_incoming(std::vector<Arc>& arcs);
   void place_remote_columns();
