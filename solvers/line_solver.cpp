@@ -150,6 +150,10 @@ struct LineSolver::State {
 
   bool is_jacobi() const { return settings.relaxation == Relaxation::jacobi; }
 
+  /// Couplings C within a line but outside its part T use the old x, so a sweep in colours reduces the error of a
+  /// symmetric positive definite system only if T - C omega / (2 - omega) is positive definite.
+  Scalar chord_share() const { return is_jacobi() ? 0 : settings.omega / (2 - settings.omega); }
+
   Plan& factored() const {
     if (!plan || !plan->is_factored) reject("the line solver has not factored a matrix");
     return *plan;
@@ -164,7 +168,7 @@ struct LineSolver::State {
     });
     // This checks the ghosts.
     HaloPattern halo(ranks, matrix.stored.owned.rows, matrix.stored.ghosts);
-    plan = make_plan(matrix, key, halo, given_lines ? *given_lines : find_lines(ranks, matrix));
+    plan = make_plan(matrix, key, halo, given_lines ? *given_lines : find_lines(ranks, matrix, chord_share()));
     has_new_lines = false;
   }
 

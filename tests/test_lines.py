@@ -71,6 +71,15 @@ def test_2dcyl1(solve, shared_data, ranks, block_size, relaxation, most_iteratio
     assert relative_residual(read_matrix(files[0]), solution, read_binary_vector(files[1])) <= 1.01e-8
 
 
+@pytest.mark.parametrize(
+    "options",
+    ["-pc_type sheafline -pc_sheafline_relaxation symmetric", "-pc_type sheafamg -pc_sheafamg_smoother lines"],
+)
+def test_symmetric_sweeps_suit_cg_on_tucker21935(build, run, unpacked, options):
+    result = run(build / "bin/sheaf-solve", unpacked("tucker21935"), "-ksp_type", "cg", *options.split())
+    assert "CONVERGED_RTOL" in line(result, "stopped")
+
+
 @pytest.fixture
 def example(build, run):
     def run_example(options, nodes, ranks=1, check=True):

@@ -9,8 +9,8 @@ pytestmark = pytest.mark.sanitized
 
 # These count billions of entries.
 HUGE = "*MoreProductsThanIndex*:*AColumnTimesARow*:*TooManyEntries*"
-# PETSc itself leaks when an error unwinds a call.
-UNWINDING = "*Error*:*Rejected*"
+# PETSc itself leaks when an error unwinds a call, and when its ILU is told to work in place.
+LEAKING = "*Error*:*Rejected*:MatrixFactor.InPlace"
 
 
 @pytest.fixture
@@ -49,18 +49,18 @@ def test_the_dense_kernels(run_suites):
 
 def test_the_plugin(run_suites):
     """Without PETSc's own checks, whose guard bytes would hide a read just past one of its arrays."""
-    run_suites("plugin", f"-{UNWINDING}")
+    run_suites("plugin", f"-{LEAKING}")
 
 
 def test_the_plugin_on_two_ranks_with_petscs_checks(run_suites):
-    selection = f"-{UNWINDING}:{LARGE}"
+    selection = f"-{LEAKING}:{LARGE}"
     output = run_suites("plugin", selection, "-sheaf_poison", "-malloc_debug", "-malloc_dump", ranks=2)
     assert re.findall(r"^\[ *\d+\] *\d+ bytes.*", output, re.MULTILINE) == []
 
 
-def test_the_plugins_errors(run_suites):
+def test_the_plugin_where_petsc_leaks(run_suites):
     """PETSc lists what it allocates for -malloc_debug, so only other memory can count as leaked."""
-    run_suites("plugin", f"{UNWINDING}-{HUGE}", "-sheaf_poison", "-malloc_debug", ranks=2)
+    run_suites("plugin", f"{LEAKING}-{HUGE}", "-sheaf_poison", "-malloc_debug", ranks=2)
 
 
 def test_the_solver_program(run_checked, tmp_path):

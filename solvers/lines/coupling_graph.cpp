@@ -224,14 +224,18 @@ void CouplingGraph::merge(const std::vector<Arc>& arcs) {
   }
 }
 
-std::vector<bool> CouplingGraph::dominant_rows(const Links& links) const {
+std::vector<bool> CouplingGraph::dominant_rows(const Links& links, std::span<const Offset> paths,
+                                               Scalar chord_share) const {
   std::vector<char> dominant(rows_);
   for_each_range("sheaf::lines::dominance", rows_, rows_per_task, [&](Offset first, Offset end) {
     std::vector<Scalar> margins(matrix_.block_size);
     for (auto row = static_cast<Index>(first); row < end; ++row) {
       std::ranges::fill(margins, 0);
       for_each_entry(row, [&](int equation, Column column, Scalar value) {
-        if (column.node != row && column.node != links[row][0] && column.node != links[row][1]) return;
+        if (column.node != row && column.node != links[row][0] && column.node != links[row][1]) {
+          if (chord_share == 0 || paths[column.node] != paths[row]) return;
+          value *= chord_share;
+        }
         margins[equation] += column.node == row && column.component == equation ? std::abs(value) : -std::abs(value);
       });
       dominant[row] = std::ranges::all_of(margins, [](Scalar margin) { return margin > 0; });

@@ -47,9 +47,9 @@ class CouplingGraph {
     return all;
   }
 
-  /// Whether each row's scalar rows are strictly diagonally dominant, counting only its own block and those it links
-  /// to.
-  std::vector<bool> dominant_rows(const Links& links) const;
+  /// Whether each row's scalar rows are strictly diagonally dominant, counting its own block, those it links to, and
+  /// `chord_share` times the others on its path. `paths` has a label for every node.
+  std::vector<bool> dominant_rows(const Links& links, std::span<const Offset> paths, Scalar chord_share) const;
 
  private:
   struct Column {

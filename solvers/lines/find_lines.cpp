@@ -23,7 +23,7 @@ struct Stop {
 };
 
 std::vector<Stop> describe_stops(CouplingGraph& graph, const CouplingGraph::Links& links,
-                                 const std::vector<PathPlace>& places) {
+                                 const std::vector<PathPlace>& places, Scalar chord_share) {
   const auto heads = graph.labels([&](Index row) { return places[row].head; });
   const auto positions = graph.labels([&](Index row) { return places[row].position; });
   std::vector<Stop> stops;
@@ -38,7 +38,7 @@ std::vector<Stop> describe_stops(CouplingGraph& graph, const CouplingGraph::Link
     stops.push_back({graph.global(row), chord, false});
   }
   if (graph.ranks().any(std::ranges::any_of(stops, [](const Stop& stop) { return stop.chord != none; }))) {
-    const std::vector<bool> dominant = graph.dominant_rows(links);
+    const std::vector<bool> dominant = graph.dominant_rows(links, heads, chord_share);
     for (Index row = 0; row < graph.rows(); ++row) stops[row].is_dominant = dominant[row];
   }
   return stops;
@@ -148,11 +148,11 @@ Lines list_paths(const CouplingGraph& graph, const std::vector<PathPlace>& place
 
 }  // namespace
 
-Lines find_lines(const Communicator& ranks, const BlockRows& matrix) {
+Lines find_lines(const Communicator& ranks, const BlockRows& matrix, Scalar chord_share) {
   CouplingGraph graph(ranks, matrix);
   const CouplingGraph::Links links = cover_with_paths(graph);
   const std::vector<PathPlace> places = place_on_paths(graph, links);
-  return list_paths(graph, places, describe_stops(graph, links, places));
+  return list_paths(graph, places, describe_stops(graph, links, places, chord_share));
 }
 
 }  // namespace sheaf

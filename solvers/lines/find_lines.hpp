@@ -12,6 +12,8 @@ namespace sheaf {
 ///
 /// A line runs from the lower of its ends, and a rank lists its lines in the order of those. Lines within a rank are
 /// listed by that rank, and the others are dealt out in about equal shares. Rows that stay alone are not listed.
-Lines find_lines(const Communicator& ranks, const BlockRows& matrix);
+///
+/// With T that part, and C the other couplings within lines, T - `chord_share` C is then positive definite too.
+Lines find_lines(const Communicator& ranks, const BlockRows& matrix, Scalar chord_share = 0);
 
 }  // namespace sheaf

@@ -226,6 +226,23 @@ TEST(DistributedFindLines, LinesOfWideStencilsStayPositiveDefinite) {
   }
 }
 
+TEST(DistributedFindLines, SymmetricSweepsOfWideStencilsStayPositiveDefinite) {
+  for (const auto& [far, omega] : {std::pair{0.3, 1.0}, {0.04, 1.5}}) {
+    const LinedMatrix problem = stencil(3, 40, {{far}, {-1}, {-1e-3, 2.1, -1e-3}, {-1}, {far}});
+    const auto own = own_range(problem.matrix.rows(), 1);
+    for (const bool is_found : {false, true}) {
+      LineSolver solver(device(), world(), {Relaxation::symmetric, 1, omega});
+      if (!is_found) solver.set_lines(world().rank() == 0 ? problem.lines : Lines{});
+      solver.factor(OwnRows(problem.matrix, 1, 1, own));
+      const Values ones(own.second - own.first, 1);
+      Array<Scalar> x = on_device(ones);
+      solver.apply(on_device(ones).data(), x.data());
+      const Values whole = gather_all(x.to_host());
+      EXPECT_EQ(std::reduce(whole.begin(), whole.end()) > 0, is_found) << "omega " << omega;
+    }
+  }
+}
+
 TEST(DistributedFindLines, DominantLinesOfWideStencilsStayWhole) {
   for (const bool periodic : {false, true})
     expect_true_lines(shuffled(stencil(4, 40, {{-0.1}, {-1}, {-1e-3, 2.3, -1e-3}, {-1}, {-0.1}}, periodic), 8));
