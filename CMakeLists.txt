@@ -79,6 +79,7 @@ add_library(sheaf_core SHARED
     ${sources_for_each_backend}
     kernels/backend/cpu_device.cpp
     kernels/backend/device.cpp
+    kernels/backend/helper_threads.cpp
     kernels/backend/staging_device.cpp
     kernels/backend/tuning.cpp
     kernels/blas/executor.cpp

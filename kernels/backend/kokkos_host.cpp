@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "kernels/backend/error.hpp"
+#include "kernels/backend/helper_threads.hpp"
 #include "kernels/backend/host_threads.hpp"
 #include "kernels/backend/open.hpp"
 
@@ -16,6 +17,11 @@ bool seen_running = false;
 
 [[noreturn]] void throw_finalised() {
   throw Error(Error::Cause::device, "Kokkos has been finalised; finalise it after the last use of Sheaf");
+}
+
+/// Null if there is no GPU to feed, or Kokkos has threads of its own.
+std::shared_ptr<HelperThreads> helpers_in_use() {
+  return Kokkos::is_initialized() && HostSpace().concurrency() > 1 ? nullptr : HelperThreads::enlisted();
 }
 
 }  // namespace
@@ -46,11 +52,15 @@ void stop_kokkos() {
   started_here = false;
 }
 
-int host_thread_count() { return HostSpace().concurrency(); }
+int host_thread_count() {
+  const auto helpers = helpers_in_use();
+  return helpers ? helpers->count() : HostSpace().concurrency();
+}
 
 void run_host_tasks(const char* label, Offset count, void (*task)(const void*, Offset), const void* context) {
+  if (seen_running && !Kokkos::is_initialized()) throw_finalised();
+  if (const auto helpers = helpers_in_use()) return helpers->run(count, task, context);
   if (!Kokkos::is_initialized()) {
-    if (seen_running) throw_finalised();
     // Patterns may be checked and searched before any device is open.
     for (Offset index = 0; index < count; ++index) task(context, index);
     return;

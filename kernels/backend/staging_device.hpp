@@ -6,9 +6,9 @@
 
 namespace sheaf {
 
-class CopyThreads;
+class HelperThreads;
 
-/// Copying threads for one rank: its share of the node's cores, within those that it is bound to.
+/// Helper threads for one rank: its share of the node's cores, within those that it is bound to.
 int copy_thread_count(const DeviceRequest& request);
 
 class StagingDevice : public Device {
@@ -34,10 +34,9 @@ class StagingDevice : public Device {
   void upload(char* to, const char* from, std::size_t bytes, std::size_t step);
   void download(char* to, const char* from, std::size_t bytes, std::size_t step);
 
-  int thread_count_;
+  std::shared_ptr<HelperThreads> helpers_;
   std::size_t unstaged_bytes_ = 0;
-  /// Both are made once enough has been copied without them.
-  std::unique_ptr<CopyThreads> threads_;
+  /// Pinned once enough has been copied without them.
   char* buffers_ = nullptr;
   /// The buffer that was used last, which alone may still be crossing.
   int last_buffer_ = 0;

@@ -1,5 +1,7 @@
 #include <cstring>
 
+#include "kernels/backend/helper_threads.hpp"
+#include "kernels/backend/host_threads.hpp"
 #include "kernels/backend/staging_device.hpp"
 #include "tests/library/support.hpp"
 
@@ -82,6 +84,36 @@ TEST(Transfer, CopiesGoDirectlyWithOneCoreOrNoPinnedMemory) {
     EXPECT_EQ(late->direct_copies, 6);
   }
   EXPECT_EQ(copy_thread_count({.node_ranks = 1 << 20}), 1);
+}
+
+TEST(HelperThreads, RunEachRangeOnceEvenWhenNested) {
+  const auto helpers = HelperThreads::enlist(3);
+  EXPECT_GT(host_thread_count(), 1);
+  constexpr Offset side = 300;
+  std::vector<int> visits(side * side);
+  constexpr int rounds = 20;
+  for (int round = 0; round < rounds; ++round) {
+    for_each_range("test", side, 1, [&](Offset row, Offset /*end*/) {
+      for_each_range("test", side, 7, [&](Offset begin, Offset end) {
+        for (Offset k = begin; k < end; ++k) ++visits[row * side + k];
+      });
+    });
+  }
+  EXPECT_EQ(std::ranges::count(visits, rounds), side * side);
+}
+
+TEST(HelperThreads, PassOnAnExceptionAndStayUsable) {
+  HelperThreads helpers(3);
+  std::vector<int> visits(1000);
+  const auto fail = [](const void* /*context*/, Offset task) {
+    if (task % 100 == 99) throw std::bad_alloc();
+  };
+  EXPECT_THROW(helpers.run(std::ssize(visits), fail, nullptr), std::bad_alloc);
+  int* const counts = visits.data();
+  helpers.run(
+      std::ssize(visits), [](const void* context, Offset task) { ++(*static_cast<int* const*>(context))[task]; },
+      &counts);
+  EXPECT_EQ(std::ranges::count(visits, 1), std::ssize(visits));
 }
 
 }  // namespace
