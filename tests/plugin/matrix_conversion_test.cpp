@@ -16,6 +16,8 @@ constexpr Layout in_pairs{.block_size = 2};
 
 TEST(MatrixConversion, ToSheaf) {
   for (const MatType type : {MATAIJ, MATBAIJ, MATDENSE, MATSELL, MATAIJPERM, MATAIJSHEAF}) {
+    // A debugging PETSc 3.18 rejects its own conversion from mpiaij.
+    if (PetscDefined(USE_DEBUG) && ranks() > 1 && type == std::string(MATSELL)) continue;
     SCOPED_TRACE(type);
     Held<Mat> source = make_matrix(MATAIJ, sample, in_pairs);
     ok(MatConvert(source, type, MAT_INPLACE_MATRIX, source.address()));
