@@ -63,20 +63,22 @@ Listing list_members(const fs::path& folder) {
   return listing;
 }
 
-Member read_member(const MemberFiles& files) {
-  Member member{files.matrix.filename().string(), read_matrix(files.matrix), {}};
-  const Matrix& matrix = member.matrix;
+template <class Value>
+MemberOf<Value> read_member(const MemberFiles& files) {
+  MemberOf<Value> member{files.matrix.filename().string(), read_matrix<Value>(files.matrix), {}};
+  const auto& matrix = member.matrix;
   if (matrix.rows != matrix.columns || matrix.rows == 0) {
     throw InputError(files.matrix.string() + ": the matrix is " + std::to_string(matrix.rows) + " x " +
                      std::to_string(matrix.columns) + "; a member must be square and have at least one row");
   }
-  if (!files.right_hand_side.empty()) member.right_hand_side = read_vector(files.right_hand_side, matrix.rows);
+  if (!files.right_hand_side.empty()) member.right_hand_side = read_vector<Value>(files.right_hand_side, matrix.rows);
   return member;
 }
 
 }  // namespace
 
-std::vector<Member> read_batch_folder(const fs::path& folder) {
+template <class Value>
+std::vector<MemberOf<Value>> read_batch_folder(const fs::path& folder) {
   const Listing listing = list_members(folder);
   if (listing.empty()) throw InputError(folder.string() + ": the folder has no A_*.mtx files");
   const bool has_right_hand_sides = std::any_of(listing.begin(), listing.end(),
@@ -89,16 +91,17 @@ std::vector<Member> read_batch_folder(const fs::path& folder) {
       throw InputError(files.matrix.string() + ": its right-hand side b_" + key.second + ".mtx is missing");
     }
   }
-  std::vector<Member> members;
+  std::vector<MemberOf<Value>> members;
   members.reserve(listing.size());
-  for (const auto& [key, files] : listing) members.push_back(read_member(files));
+  for (const auto& [key, files] : listing) members.push_back(read_member<Value>(files));
   return members;
 }
 
-Matrix block_diagonal(const std::vector<Member>& members) {
+template <class Value>
+MatrixOf<Value> block_diagonal(const std::vector<MemberOf<Value>>& members) {
   std::size_t rows = 0;
   std::size_t entries = 0;
-  for (const Member& member : members) {
+  for (const auto& member : members) {
     rows += member.matrix.rows;
     entries += member.matrix.values.size();
   }
@@ -106,13 +109,13 @@ Matrix block_diagonal(const std::vector<Member>& members) {
   if (std::max(rows, entries) > limit) {
     throw InputError("the batch is over the limit of " + std::to_string(limit) + " rows or entries");
   }
-  Matrix whole;
+  MatrixOf<Value> whole;
   whole.row_starts.reserve(rows + 1);
   whole.column_indices.reserve(entries);
   whole.values.reserve(entries);
   whole.row_starts.push_back(0);
-  for (const Member& member : members) {
-    const Matrix& block = member.matrix;
+  for (const auto& member : members) {
+    const auto& block = member.matrix;
     const int first_entry = whole.row_starts.back();
     for (int row = 1; row <= block.rows; ++row) whole.row_starts.push_back(first_entry + block.row_starts[row]);
     for (const int column : block.column_indices) whole.column_indices.push_back(whole.columns + column);
@@ -122,5 +125,10 @@ Matrix block_diagonal(const std::vector<Member>& members) {
   }
   return whole;
 }
+
+template std::vector<MemberOf<double>> read_batch_folder(const fs::path&);
+template std::vector<MemberOf<Complex>> read_batch_folder(const fs::path&);
+template MatrixOf<double> block_diagonal(const std::vector<MemberOf<double>>&);
+template MatrixOf<Complex> block_diagonal(const std::vector<MemberOf<Complex>>&);
 
 }  // namespace sheaf::io

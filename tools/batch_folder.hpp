@@ -9,17 +9,21 @@
 
 namespace sheaf::io {
 
-struct Member {
-  std::string name;  // of the matrix's file, without the folder
-  Matrix matrix;     // square, with at least one row
-  std::vector<double> right_hand_side;
+template <class Value>
+struct MemberOf {
+  std::string name;        // of the matrix's file, without the folder
+  MatrixOf<Value> matrix;  // square, with at least one row
+  std::vector<Value> right_hand_side;
 };
+using Member = MemberOf<double>;
 
 // Returns at least one member, in natural order (A_2 before A_10). Other files are ignored. If the folder has no
 // b_*.mtx at all, every right-hand side is empty; a folder where only some are missing throws InputError.
-std::vector<Member> read_batch_folder(const std::filesystem::path& folder);
+template <class Value = double>
+std::vector<MemberOf<Value>> read_batch_folder(const std::filesystem::path& folder);
 
 // The members' matrices along the diagonal of one matrix.
-Matrix block_diagonal(const std::vector<Member>& members);
+template <class Value>
+MatrixOf<Value> block_diagonal(const std::vector<MemberOf<Value>>& members);
 
 }  // namespace sheaf::io

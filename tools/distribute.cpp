@@ -27,7 +27,7 @@ std::vector<Value> scatter(const std::vector<Value>& whole, const std::vector<in
 }
 
 // This rank's rows, with global column indices.
-io::Matrix scatter_rows(const io::Matrix& whole, const std::vector<int>& first_rows) {
+Matrix scatter_rows(const Matrix& whole, const std::vector<int>& first_rows) {
   std::vector<int> first_entries(first_rows.size());
   if (this_rank() == 0) {
     std::transform(first_rows.begin(), first_rows.end(), first_entries.begin(),
@@ -36,15 +36,14 @@ io::Matrix scatter_rows(const io::Matrix& whole, const std::vector<int>& first_r
   MPI_Bcast(first_entries.data(), static_cast<int>(first_entries.size()), MPI_INT, 0, MPI_COMM_WORLD);
 
   const std::vector<int> row_lengths = scatter(lengths(whole.row_starts), first_rows, MPI_INT);
-  io::Matrix part{static_cast<int>(row_lengths.size()), first_rows.back(), std::vector<int>(row_lengths.size() + 1),
-                  scatter(whole.column_indices, first_entries, MPI_INT),
-                  scatter(whole.values, first_entries, MPI_DOUBLE)};
+  Matrix part{static_cast<int>(row_lengths.size()), first_rows.back(), std::vector<int>(row_lengths.size() + 1),
+              scatter(whole.column_indices, first_entries, MPI_INT), scatter(whole.values, first_entries, MPIU_SCALAR)};
   std::partial_sum(row_lengths.begin(), row_lengths.end(), part.row_starts.begin() + 1);
   return part;
 }
 
 // Counts blocks, the diagonal one included, so that one call serves the scalar and the block formats.
-void preallocate(Mat matrix, const io::Matrix& part, int first_row, int block_size) {
+void preallocate(Mat matrix, const Matrix& part, int first_row, int block_size) {
   const int block_rows = part.rows / block_size;
   const int first_block = first_row / block_size;
   std::vector<PetscInt> owned(block_rows);
@@ -69,7 +68,7 @@ void preallocate(Mat matrix, const io::Matrix& part, int first_row, int block_si
   check(MatSetUp(matrix));
 }
 
-void insert_rows(Mat matrix, const io::Matrix& part, int first_row) {
+void insert_rows(Mat matrix, const Matrix& part, int first_row) {
   std::vector<PetscInt> columns;
   std::vector<PetscScalar> values;
   for (int local_row = 0; local_row < part.rows; ++local_row) {
@@ -92,8 +91,8 @@ void insert_rows(Mat matrix, const io::Matrix& part, int first_row) {
 
 }  // namespace
 
-Mat distribute_matrix(const io::Matrix& whole, const std::vector<int>& first_rows, int block_size) {
-  const io::Matrix part = scatter_rows(whole, first_rows);
+Mat distribute_matrix(const Matrix& whole, const std::vector<int>& first_rows, int block_size) {
+  const Matrix part = scatter_rows(whole, first_rows);
   const int first_row = first_rows[this_rank()];
   Mat matrix = nullptr;
   check(MatCreate(PETSC_COMM_WORLD, &matrix));
@@ -106,25 +105,25 @@ Mat distribute_matrix(const io::Matrix& whole, const std::vector<int>& first_row
   return matrix;
 }
 
-void distribute_vector(const std::vector<double>& whole, const std::vector<int>& first_rows, Vec vector) {
-  const std::vector<double> part = scatter(whole, first_rows, MPI_DOUBLE);
+void distribute_vector(const Vector& whole, const std::vector<int>& first_rows, Vec vector) {
+  const Vector part = scatter(whole, first_rows, MPIU_SCALAR);
   PetscScalar* values = nullptr;
   check(VecGetArrayWrite(vector, &values));
   std::copy(part.begin(), part.end(), values);
   check(VecRestoreArrayWrite(vector, &values));
 }
 
-std::vector<double> gather_vector(Vec vector, const std::vector<int>& first_rows) {
+Vector gather_vector(Vec vector, const std::vector<int>& first_rows) {
   const std::vector<int> counts = lengths(first_rows);
-  std::vector<double> part(counts[this_rank()]);
+  Vector part(counts[this_rank()]);
   const PetscScalar* values = nullptr;
   check(VecGetArrayRead(vector, &values));
-  std::transform(values, values + part.size(), part.begin(), [](PetscScalar value) { return PetscRealPart(value); });
+  std::copy_n(values, part.size(), part.begin());
   check(VecRestoreArrayRead(vector, &values));
 
-  std::vector<double> whole(this_rank() == 0 ? first_rows.back() : 0);
-  MPI_Gatherv(part.data(), static_cast<int>(part.size()), MPI_DOUBLE, whole.data(), counts.data(), first_rows.data(),
-              MPI_DOUBLE, 0, MPI_COMM_WORLD);
+  Vector whole(this_rank() == 0 ? first_rows.back() : 0);
+  MPI_Gatherv(part.data(), static_cast<int>(part.size()), MPIU_SCALAR, whole.data(), counts.data(), first_rows.data(),
+              MPIU_SCALAR, 0, MPI_COMM_WORLD);
   return whole;
 }
 

@@ -6,16 +6,16 @@
 
 #include <vector>
 
-#include "tools/matrix.hpp"
+#include "tools/numbers.hpp"
 
 namespace sheaf::tool {
 
 // `first_rows` has each rank's first row, then the row count. The type is aijsheaf unless -mat_type says otherwise.
 // Missing diagonal entries are stored as zeros, which PETSc's factorisations need.
-Mat distribute_matrix(const io::Matrix& whole, const std::vector<int>& first_rows, int block_size);
+Mat distribute_matrix(const Matrix& whole, const std::vector<int>& first_rows, int block_size);
 
-void distribute_vector(const std::vector<double>& whole, const std::vector<int>& first_rows, Vec vector);
+void distribute_vector(const Vector& whole, const std::vector<int>& first_rows, Vec vector);
 
-std::vector<double> gather_vector(Vec vector, const std::vector<int>& first_rows);
+Vector gather_vector(Vec vector, const std::vector<int>& first_rows);
 
 }  // namespace sheaf::tool

@@ -7,6 +7,7 @@ namespace sheaf::io {
 namespace {
 
 // A stable counting sort on one of the two indices.
+template <class Entry>
 std::vector<Entry> sorted_by(int Entry::*index, int extent, const std::vector<Entry>& entries) {
   std::vector<int> next(static_cast<std::size_t>(extent) + 1);
   for (const Entry& entry : entries) ++next[entry.*index + 1];
@@ -18,11 +19,13 @@ std::vector<Entry> sorted_by(int Entry::*index, int extent, const std::vector<En
 
 }  // namespace
 
-Matrix compress(int rows, int columns, std::vector<Entry> entries) {
+template <class Value>
+MatrixOf<Value> compress(int rows, int columns, std::vector<EntryOf<Value>> entries) {
+  using Entry = EntryOf<Value>;
   entries = sorted_by(&Entry::column, columns, entries);
   entries = sorted_by(&Entry::row, rows, entries);
 
-  Matrix matrix{rows, columns, std::vector<int>(static_cast<std::size_t>(rows) + 1), {}, {}};
+  MatrixOf<Value> matrix{rows, columns, std::vector<int>(static_cast<std::size_t>(rows) + 1), {}, {}};
   matrix.column_indices.reserve(entries.size());
   matrix.values.reserve(entries.size());
   for (const Entry& entry : entries) {
@@ -38,5 +41,8 @@ Matrix compress(int rows, int columns, std::vector<Entry> entries) {
   std::partial_sum(matrix.row_starts.begin(), matrix.row_starts.end(), matrix.row_starts.begin());
   return matrix;
 }
+
+template MatrixOf<double> compress(int, int, std::vector<EntryOf<double>>);
+template MatrixOf<Complex> compress(int, int, std::vector<EntryOf<Complex>>);
 
 }  // namespace sheaf::io

@@ -22,12 +22,13 @@ constexpr std::int64_t largest_count = std::numeric_limits<int>::max();
 // Empty rows cost memory and no bytes of file, so a mistyped size could otherwise claim gigabytes.
 constexpr std::int64_t most_empty_rows = 1 << 20;
 
-enum class Symmetry { general, symmetric, skew };
+enum class Symmetry { general, symmetric, skew, hermitian };
 
 struct Header {
   bool is_vector = false;
   bool is_dense = false;
   bool is_pattern = false;
+  bool is_complex = false;
   Symmetry symmetry = Symmetry::general;
   int rows = 0;
   int columns = 0;
@@ -53,7 +54,7 @@ std::string banner_word(const TextFile& file, std::size_t position, const std::s
             "; expected one of: " + listed);
 }
 
-Header read_banner(TextFile& file) {
+Header read_banner(TextFile& file, bool may_be_complex) {
   if (!file.next_line()) file.fail("the file is empty");
   const std::string tag = lower_case(file.fields()[0]);
   if (tag != "%%matrixmarket" && tag != "%matrixmarket") {
@@ -65,11 +66,15 @@ Header read_banner(TextFile& file) {
   header.is_dense = banner_word(file, 2, "format", {"coordinate", "array"}) == "array";
   const auto field =
       banner_word(file, 3, "field", {"real", "double", "integer", "unsigned-integer", "pattern", "complex"});
-  if (field == "complex") file.fail("the values are complex; only real, integer and pattern files can be read");
+  header.is_complex = field == "complex";
+  if (header.is_complex && !may_be_complex)
+    file.fail("the values are complex, which needs a build with a complex PETSc");
   header.is_pattern = field == "pattern";
   if (header.is_pattern && header.is_dense) file.fail("an array file cannot have the field 'pattern'");
   const auto symmetry = banner_word(file, 4, "symmetry", {"general", "symmetric", "skew-symmetric", "hermitian"});
-  if (symmetry != "general") header.symmetry = symmetry == "skew-symmetric" ? Symmetry::skew : Symmetry::symmetric;
+  if (symmetry == "symmetric") header.symmetry = Symmetry::symmetric;
+  if (symmetry == "skew-symmetric") header.symmetry = Symmetry::skew;
+  if (symmetry == "hermitian") header.symmetry = Symmetry::hermitian;
   return header;
 }
 
@@ -92,8 +97,8 @@ int read_count(const TextFile& file, std::string_view field, const char* role) {
 }
 
 // Leaves the file at the size line, so that the caller's checks of the size name that line.
-Header read_header(TextFile& file) {
-  Header header = read_banner(file);
+Header read_header(TextFile& file, bool may_be_complex) {
+  Header header = read_banner(file, may_be_complex);
   if (!file.next_data_line()) file.fail("the file ends before its size line");
   expect_fields(file, std::string(header.is_vector ? "rows" : "rows columns") + (header.is_dense ? "" : " entries"));
   header.rows = read_count(file, file.fields()[0], "row count");
@@ -130,16 +135,30 @@ int read_index(const TextFile& file, std::string_view field, const char* role, i
   return static_cast<int>(index - 1);
 }
 
-Entry read_coordinate_entry(const TextFile& file, const Header& header) {
+// From the end of the line.
+template <class Value>
+Value read_value(const TextFile& file, const Header& header) {
+  if (header.is_pattern) return 1;
+  const auto end = file.fields().end();
+  if constexpr (is_complex<Value>) {
+    if (header.is_complex) return {file.number(end[-2]), file.number(end[-1])};
+  }
+  return file.number(end[-1]);
+}
+
+template <class Value>
+EntryOf<Value> read_coordinate_entry(const TextFile& file, const Header& header) {
   if (header.is_vector) {
-    expect_fields(file, header.is_pattern ? "row" : "row value");
+    expect_fields(file, header.is_pattern ? "row" : header.is_complex ? "row real imaginary" : "row value");
   } else {
-    expect_fields(file, header.is_pattern ? "row column" : "row column value");
+    expect_fields(file, header.is_pattern   ? "row column"
+                        : header.is_complex ? "row column real imaginary"
+                                            : "row column value");
   }
   const auto& fields = file.fields();
   return {read_index(file, fields[0], "row index", header.rows),
           header.is_vector ? 0 : read_index(file, fields[1], "column index", header.columns),
-          header.is_pattern ? 1.0 : file.number(fields.back())};
+          read_value<Value>(file, header)};
 }
 
 // An array file lists whole columns, or with symmetry the part of each on or below the diagonal.
@@ -148,8 +167,9 @@ int first_stored_row(const Header& header, int column) {
   return header.symmetry == Symmetry::skew ? column + 1 : column;
 }
 
-std::vector<Entry> read_entries(TextFile& file, const Header& header) {
-  std::vector<Entry> entries;
+template <class Value>
+std::vector<EntryOf<Value>> read_entries(TextFile& file, const Header& header) {
+  std::vector<EntryOf<Value>> entries;
   int row = first_stored_row(header, 0);
   int column = 0;
   while (std::ssize(entries) < header.stored_entries) {
@@ -158,11 +178,11 @@ std::vector<Entry> read_entries(TextFile& file, const Header& header) {
                 " entries");
     }
     if (header.is_dense) {
-      expect_fields(file, "value");
-      entries.push_back({row, column, file.number(file.fields()[0])});
+      expect_fields(file, header.is_complex ? "real imaginary" : "value");
+      entries.push_back({row, column, read_value<Value>(file, header)});
       if (++row == header.rows) row = first_stored_row(header, ++column);
     } else {
-      entries.push_back(read_coordinate_entry(file, header));
+      entries.push_back(read_coordinate_entry<Value>(file, header));
     }
   }
   if (file.next_data_line()) {
@@ -173,10 +193,11 @@ std::vector<Entry> read_entries(TextFile& file, const Header& header) {
 }
 
 // Mirroring a file that already lists both triangles would silently double everything off the diagonal.
+template <class Entry>
 void reject_mirrored_pairs(const TextFile& file, const Header& header, const std::vector<Entry>& entries) {
   const auto is_upper = [](const Entry& entry) { return entry.row < entry.column; };
   if (std::none_of(entries.begin(), entries.end(), is_upper)) return;
-  const Matrix stored = compress(header.rows, header.columns, entries);
+  const auto stored = compress(header.rows, header.columns, entries);
   const auto columns = stored.column_indices.begin();
   for (const Entry& entry : entries) {
     if (is_upper(entry) && std::binary_search(columns + stored.row_starts[entry.column],
@@ -187,26 +208,43 @@ void reject_mirrored_pairs(const TextFile& file, const Header& header, const std
   }
 }
 
+template <class Entry>
 void append_mirror_images(const TextFile& file, const Header& header, std::vector<Entry>& entries) {
   const double sign = header.symmetry == Symmetry::skew ? -1 : 1;
   const std::size_t stored = entries.size();
   entries.reserve(2 * stored);
   for (std::size_t index = 0; index < stored; ++index) {
     const Entry entry = entries[index];
-    if (entry.row != entry.column) entries.push_back({entry.column, entry.row, sign * entry.value});
+    const auto image = header.symmetry == Symmetry::hermitian ? conjugate(entry.value) : sign * entry.value;
+    if (entry.row != entry.column) entries.push_back({entry.column, entry.row, image});
   }
   if (std::ssize(entries) > largest_count) {
     file.fail("with both triangles the matrix is over the limit of " + to_string(largest_count) + " entries");
   }
 }
 
+// Each number is `parts` of the values.
+void write_column(const std::filesystem::path& path, std::span<const double> values, std::size_t parts) {
+  std::ofstream stream(path, std::ios::binary);
+  stream << "%%MatrixMarket matrix array " << (parts == 2 ? "complex" : "real") << " general\n"
+         << values.size() / parts << " 1\n";
+  std::array<char, 32> digits{};
+  for (std::size_t count = 0; const double value : values) {
+    const char* end = std::to_chars(digits.data(), digits.data() + digits.size(), value).ptr;
+    stream.write(digits.data(), end - digits.data()).put(++count % parts == 0 ? '\n' : ' ');
+  }
+  stream.close();
+  if (!stream) throw InputError(path.string() + ": cannot write: " + std::strerror(errno));
+}
+
 }  // namespace
 
-Matrix read_matrix(const std::filesystem::path& path) {
+template <class Value>
+MatrixOf<Value> read_matrix(const std::filesystem::path& path) {
   TextFile file(path);
-  const Header header = read_header(file);
+  const Header header = read_header(file, is_complex<Value>);
   reject_mostly_empty(file, header);
-  std::vector<Entry> entries = read_entries(file, header);
+  auto entries = read_entries<Value>(file, header);
   if (header.symmetry != Symmetry::general) {
     reject_mirrored_pairs(file, header, entries);
     append_mirror_images(file, header, entries);
@@ -214,9 +252,10 @@ Matrix read_matrix(const std::filesystem::path& path) {
   return compress(header.rows, header.columns, std::move(entries));
 }
 
-std::vector<double> read_vector(const std::filesystem::path& path, std::optional<int> expected_length) {
+template <class Value>
+std::vector<Value> read_vector(const std::filesystem::path& path, std::optional<int> expected_length) {
   TextFile file(path);
-  const Header header = read_header(file);
+  const Header header = read_header(file, is_complex<Value>);
   if (header.rows != 1 && header.columns != 1) file.fail("expected one column or one row, found " + header.shape());
   const int length = header.rows * header.columns;
   if (!expected_length) {
@@ -225,22 +264,21 @@ std::vector<double> read_vector(const std::filesystem::path& path, std::optional
     file.fail("the vector has length " + to_string(length) + ", but the matrix has " + to_string(*expected_length) +
               " rows");
   }
-  const std::vector<Entry> entries = read_entries(file, header);
-  std::vector<double> values(length);
-  for (const Entry& entry : entries) values[entry.row + entry.column] += entry.value;
+  const auto entries = read_entries<Value>(file, header);
+  std::vector<Value> values(length);
+  for (const auto& entry : entries) values[entry.row + entry.column] += entry.value;
   return values;
 }
 
-void write_vector(const std::filesystem::path& path, std::span<const double> values) {
-  std::ofstream stream(path, std::ios::binary);
-  stream << "%%MatrixMarket matrix array real general\n" << values.size() << " 1\n";
-  std::array<char, 32> digits{};
-  for (const double value : values) {
-    const char* end = std::to_chars(digits.data(), digits.data() + digits.size(), value).ptr;
-    stream.write(digits.data(), end - digits.data()).put('\n');
-  }
-  stream.close();
-  if (!stream) throw InputError(path.string() + ": cannot write: " + std::strerror(errno));
+void write_vector(const std::filesystem::path& path, std::span<const double> values) { write_column(path, values, 1); }
+
+void write_vector(const std::filesystem::path& path, std::span<const Complex> values) {
+  write_column(path, {reinterpret_cast<const double*>(values.data()), 2 * values.size()}, 2);
 }
+
+template MatrixOf<double> read_matrix(const std::filesystem::path&);
+template MatrixOf<Complex> read_matrix(const std::filesystem::path&);
+template std::vector<double> read_vector(const std::filesystem::path&, std::optional<int>);
+template std::vector<Complex> read_vector(const std::filesystem::path&, std::optional<int>);
 
 }  // namespace sheaf::io

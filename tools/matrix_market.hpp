@@ -1,5 +1,5 @@
-// Matrix Market files with real, integer or pattern values. Every fault throws InputError with the file and line.
-// Memory grows with the entries actually read, never with what a header claims.
+// Matrix Market files with real, integer or pattern values, or complex ones if Value is. Every fault throws InputError
+// with the file and line. Memory grows with the entries actually read, never with what a header claims.
 #pragma once
 
 #include <filesystem>
@@ -13,12 +13,15 @@ namespace sheaf::io {
 
 // Gives the matrix that scipy.io.mmread gives: symmetric storage is expanded and pattern entries are 1.
 // A `vector` object becomes one column.
-Matrix read_matrix(const std::filesystem::path& path);
+template <class Value = double>
+MatrixOf<Value> read_matrix(const std::filesystem::path& path);
 
 // Reads a single column or row, dense or sparse. With `expected_length`, any other length is an error.
-std::vector<double> read_vector(const std::filesystem::path& path, std::optional<int> expected_length = {});
+template <class Value = double>
+std::vector<Value> read_vector(const std::filesystem::path& path, std::optional<int> expected_length = {});
 
 // Writes one dense column, with the digits that read back to the same bits.
 void write_vector(const std::filesystem::path& path, std::span<const double> values);
+void write_vector(const std::filesystem::path& path, std::span<const Complex> values);
 
 }  // namespace sheaf::io

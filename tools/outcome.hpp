@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "tools/numbers.hpp"
+
 namespace sheaf::tool {
 
 // The solver's own account of how it stopped.
@@ -38,7 +40,7 @@ struct LineCounts {
 };
 
 struct Outcome {
-  std::vector<double> solution;
+  Vector solution;
   int ranks = 1;
   std::string device;
   std::string solver;

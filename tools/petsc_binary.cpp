@@ -23,6 +23,7 @@ constexpr std::int64_t largest_count = std::numeric_limits<int>::max();
 bool is_class(std::int64_t identifier) { return identifier > 1211210 && identifier < 1211230; }
 
 // Big-endian numbers. A PETSc with 64-bit indices widens the class identifier too, so its files start with zeros.
+template <class Value>
 class BinaryFile {
  public:
   explicit BinaryFile(const std::filesystem::path& path)
@@ -37,7 +38,11 @@ class BinaryFile {
     return integer_bytes_ == 8 ? static_cast<std::int64_t>(bits) : static_cast<std::int32_t>(bits);
   }
 
-  double real() { return std::bit_cast<double>(read_bits(8)); }
+  Value number() {
+    Value value = std::bit_cast<double>(read_bits(8));
+    if constexpr (is_complex<Value>) value.imag(std::bit_cast<double>(read_bits(8)));
+    return value;
+  }
 
   // Gives -1 at the end of the file.
   std::int64_t peek_integer() {
@@ -56,16 +61,18 @@ class BinaryFile {
     return static_cast<int>(value);
   }
 
-  void expect_room(std::int64_t integers, std::int64_t reals) const {
-    const std::int64_t needed = integers * integer_bytes_ + reals * 8;
+  void expect_room(std::int64_t integers, std::int64_t numbers) const {
+    const std::int64_t needed = integers * integer_bytes_ + numbers * std::int64_t{sizeof(Value)};
     if (needed <= remaining()) return;
     fail("the header announces " + to_string(needed) + " more bytes, but " + to_string(remaining()) +
-         " remain: the file is truncated, or not in double precision");
+         " remain: the file is truncated, or not " + (is_complex<Value> ? "complex and " : "") + "in double precision");
   }
 
   // The header does not give the scalar type. Wider scalars show as bytes left over where an object should end.
   void expect_end_of_object() {
     if (remaining() == 0 || is_class(peek_integer())) return;
+    if (is_complex<Value>)
+      fail("the bytes after the values are no PETSc object: the file is damaged, or not of complex doubles");
     fail(
         "the bytes after the values are no PETSc object: the values are complex or in quadruple precision, or the "
         "file is damaged; only real doubles can be read");
@@ -92,13 +99,14 @@ class BinaryFile {
   int integer_bytes_ = 4;
 };
 
-std::vector<Entry> read_dense_pattern(BinaryFile& file, int rows, int columns) {
+template <class Value>
+std::vector<EntryOf<Value>> read_dense_pattern(BinaryFile<Value>& file, int rows, int columns) {
   const std::int64_t positions = std::int64_t{rows} * columns;
   if (positions == 0 || positions > largest_count) {
     file.fail("a dense matrix must have 1 to " + to_string(largest_count) + " entries, not " + to_string(positions));
   }
   file.expect_room(0, positions);
-  std::vector<Entry> entries;
+  std::vector<EntryOf<Value>> entries;
   entries.reserve(positions);
   for (int row = 0; row < rows; ++row) {
     for (int column = 0; column < columns; ++column) entries.push_back({row, column, 0});
@@ -106,10 +114,11 @@ std::vector<Entry> read_dense_pattern(BinaryFile& file, int rows, int columns) {
   return entries;
 }
 
-std::vector<Entry> read_sparse_pattern(BinaryFile& file, int rows, int columns) {
+template <class Value>
+std::vector<EntryOf<Value>> read_sparse_pattern(BinaryFile<Value>& file, int rows, int columns) {
   const int total = file.count("entry count");
   file.expect_room(std::int64_t{rows} + total, total);
-  std::vector<Entry> entries;
+  std::vector<EntryOf<Value>> entries;
   entries.reserve(total);
   for (int row = 0; row < rows; ++row) {
     const std::int64_t length = file.integer();
@@ -122,7 +131,7 @@ std::vector<Entry> read_sparse_pattern(BinaryFile& file, int rows, int columns) 
   if (std::ssize(entries) != total) {
     file.fail("the rows hold " + to_string(entries.size()) + " entries, but the header announces " + to_string(total));
   }
-  for (Entry& entry : entries) {
+  for (auto& entry : entries) {
     const std::int64_t column = file.integer();
     if (column < 0 || column >= columns) {
       file.fail("the column index " + to_string(column) + " is outside 0 to " + to_string(columns - 1));
@@ -132,7 +141,8 @@ std::vector<Entry> read_sparse_pattern(BinaryFile& file, int rows, int columns) 
   return entries;
 }
 
-Matrix read_square_matrix(BinaryFile& file) {
+template <class Value>
+MatrixOf<Value> read_square_matrix(BinaryFile<Value>& file) {
   if (file.integer() != matrix_class) file.fail("the first PETSc object in the file is not a matrix");
   const int rows = file.count("row count");
   const int columns = file.count("column count");
@@ -142,12 +152,13 @@ Matrix read_square_matrix(BinaryFile& file) {
   const bool is_dense = file.remaining() >= 8 && file.peek_integer() == dense_format;
   if (is_dense) file.integer();
   auto entries = is_dense ? read_dense_pattern(file, rows, columns) : read_sparse_pattern(file, rows, columns);
-  for (Entry& entry : entries) entry.value = file.real();
+  for (auto& entry : entries) entry.value = file.number();
   file.expect_end_of_object();
   return compress(rows, columns, std::move(entries));
 }
 
-std::vector<double> read_vector(BinaryFile& file, int expected_length) {
+template <class Value>
+std::vector<Value> read_vector(BinaryFile<Value>& file, int expected_length) {
   if (file.integer() != vector_class) file.fail("the first PETSc object in the file is not a vector");
   const int length = file.count("vector length");
   if (length != expected_length) {
@@ -155,8 +166,8 @@ std::vector<double> read_vector(BinaryFile& file, int expected_length) {
               " rows");
   }
   file.expect_room(0, length);
-  std::vector<double> values(length);
-  for (double& value : values) value = file.real();
+  std::vector<Value> values(length);
+  for (Value& value : values) value = file.number();
   file.expect_end_of_object();
   return values;
 }
@@ -165,19 +176,26 @@ std::vector<double> read_vector(BinaryFile& file, int expected_length) {
 
 bool is_petsc_binary(const std::filesystem::path& path) {
   std::error_code ignored;
-  return is_regular_file(path, ignored) && is_class(BinaryFile(path).peek_integer());
+  return is_regular_file(path, ignored) && is_class(BinaryFile<double>(path).peek_integer());
 }
 
-PetscBinarySystem read_petsc_system(const std::filesystem::path& path) {
-  BinaryFile file(path);
-  PetscBinarySystem system{read_square_matrix(file), {}};
+template <class Value>
+PetscBinarySystem<Value> read_petsc_system(const std::filesystem::path& path) {
+  BinaryFile<Value> file(path);
+  PetscBinarySystem<Value> system{read_square_matrix(file), {}};
   if (file.peek_integer() == vector_class) system.right_hand_side = read_vector(file, system.matrix.rows);
   return system;
 }
 
-std::vector<double> read_petsc_vector(const std::filesystem::path& path, int expected_length) {
-  BinaryFile file(path);
+template <class Value>
+std::vector<Value> read_petsc_vector(const std::filesystem::path& path, int expected_length) {
+  BinaryFile<Value> file(path);
   return read_vector(file, expected_length);
 }
+
+template PetscBinarySystem<double> read_petsc_system(const std::filesystem::path&);
+template PetscBinarySystem<Complex> read_petsc_system(const std::filesystem::path&);
+template std::vector<double> read_petsc_vector(const std::filesystem::path&, int);
+template std::vector<Complex> read_petsc_vector(const std::filesystem::path&, int);
 
 }  // namespace sheaf::io

@@ -18,7 +18,7 @@ namespace fs = std::filesystem;
 using std::to_string;
 
 void find_components(Problem& problem) {
-  const io::Matrix& matrix = problem.matrix;
+  const Matrix& matrix = problem.matrix;
   const std::vector<Index> lowest_rows =
       connected_components({matrix.rows, matrix.columns, matrix.row_starts.data(), matrix.column_indices.data()})
           .lowest_rows();
@@ -30,17 +30,19 @@ void find_components(Problem& problem) {
   }
 }
 
-void check_solvable(const fs::path& path, const io::Matrix& matrix) {
+void check_solvable(const fs::path& path, const Matrix& matrix) {
   if (matrix.rows != matrix.columns || matrix.rows == 0) {
     throw io::InputError(path.string() + ": the matrix is " + to_string(matrix.rows) + " x " +
                          to_string(matrix.columns) + "; a solve needs a square matrix with at least one row");
   }
   for (int row = 0; row < matrix.rows; ++row) {
     for (int entry = matrix.row_starts[row]; entry < matrix.row_starts[row + 1]; ++entry) {
-      if (std::isfinite(matrix.values[entry])) continue;
+      const double real = std::real(matrix.values[entry]);
+      const double part = std::isfinite(real) ? std::imag(matrix.values[entry]) : real;
+      if (std::isfinite(part)) continue;
       throw io::InputError(path.string() + ": the value in row " + to_string(row + 1) + ", column " +
-                           to_string(matrix.column_indices[entry] + 1) + " (counting from 1) is " +
-                           to_string(matrix.values[entry]) + "; a solve needs finite values");
+                           to_string(matrix.column_indices[entry] + 1) + " (counting from 1) is " + to_string(part) +
+                           "; a solve needs finite values");
     }
   }
 }
@@ -49,12 +51,12 @@ Problem load_file(const fs::path& path) {
   Problem problem;
   problem.is_petsc_binary = io::is_petsc_binary(path);
   if (problem.is_petsc_binary) {
-    io::PetscBinarySystem system = io::read_petsc_system(path);
+    auto system = io::read_petsc_system<PetscScalar>(path);
     problem.matrix = std::move(system.matrix);
     if (system.right_hand_side) problem.right_hand_side = std::move(*system.right_hand_side);
     problem.right_hand_side_origin = "stored after the matrix";
   } else {
-    problem.matrix = io::read_matrix(path);
+    problem.matrix = io::read_matrix<PetscScalar>(path);
   }
   check_solvable(path, problem.matrix);
   find_components(problem);
@@ -63,11 +65,11 @@ Problem load_file(const fs::path& path) {
 
 // A member with values that are not finite is left to fail in the solve, so that the others are still solved.
 Problem load_folder(const fs::path& path) {
-  const std::vector<io::Member> members = io::read_batch_folder(path);
+  const auto members = io::read_batch_folder<PetscScalar>(path);
   Problem problem;
   problem.matrix = io::block_diagonal(members);
   problem.right_hand_side_origin = "the folder's b_*.mtx";
-  for (const io::Member& member : members) {
+  for (const auto& member : members) {
     const int index = problem.members();
     problem.member_first_rows.push_back(static_cast<int>(problem.member_of_row.size()));
     problem.member_of_row.insert(problem.member_of_row.end(), member.matrix.rows, index);
@@ -78,11 +80,11 @@ Problem load_folder(const fs::path& path) {
   return problem;
 }
 
-std::vector<double> row_sums(const io::Matrix& matrix) {
-  std::vector<double> sums(matrix.rows);
+Vector row_sums(const Matrix& matrix) {
+  Vector sums(matrix.rows);
   const auto values = matrix.values.begin();
   for (int row = 0; row < matrix.rows; ++row) {
-    sums[row] = std::accumulate(values + matrix.row_starts[row], values + matrix.row_starts[row + 1], 0.0);
+    sums[row] = std::accumulate(values + matrix.row_starts[row], values + matrix.row_starts[row + 1], PetscScalar{});
   }
   return sums;
 }
@@ -94,8 +96,9 @@ Problem load_problem(const fs::path& path, const fs::path& right_hand_side) {
   Problem problem = is_directory(path, reported_on_opening) ? load_folder(path) : load_file(path);
   const int rows = problem.matrix.rows;
   if (!right_hand_side.empty()) {
-    problem.right_hand_side = io::is_petsc_binary(right_hand_side) ? io::read_petsc_vector(right_hand_side, rows)
-                                                                   : io::read_vector(right_hand_side, rows);
+    problem.right_hand_side = io::is_petsc_binary(right_hand_side)
+                                  ? io::read_petsc_vector<PetscScalar>(right_hand_side, rows)
+                                  : io::read_vector<PetscScalar>(right_hand_side, rows);
     problem.right_hand_side_origin = right_hand_side.string();
   } else if (problem.right_hand_side.empty()) {
     problem.right_hand_side = row_sums(problem.matrix);
@@ -106,7 +109,7 @@ Problem load_problem(const fs::path& path, const fs::path& right_hand_side) {
 }
 
 std::vector<int> partition_rows(const Problem& problem, int ranks, int block_size) {
-  const io::Matrix& matrix = problem.matrix;
+  const Matrix& matrix = problem.matrix;
   const auto check_whole_blocks = [&](int rows) {
     if (block_size > 0 && rows % block_size == 0) return;
     throw io::InputError("the block size " + to_string(block_size) + " does not divide " +

@@ -5,13 +5,13 @@
 #include <string>
 #include <vector>
 
-#include "tools/matrix.hpp"
+#include "tools/numbers.hpp"
 
 namespace sheaf::tool {
 
 struct Problem {
-  io::Matrix matrix;  // square, with at least one row
-  std::vector<double> right_hand_side;
+  Matrix matrix;  // square, with at least one row
+  Vector right_hand_side;
   std::string right_hand_side_origin;
   bool solution_is_ones = false;
   bool is_petsc_binary = false;

@@ -11,6 +11,8 @@ namespace {
 
 constexpr int most_failures_listed = 10;
 
+using WideNumber = std::conditional_t<io::is_complex<PetscScalar>, std::complex<long double>, long double>;
+
 // Sums of squares over a set of rows. The wider type keeps the squares of any doubles in range.
 struct Residual {
   long double residual_squares = 0;
@@ -58,21 +60,21 @@ std::string reason_of(const Stop& stop) {
 }
 
 Results check_solution(const Problem& problem, const Outcome& outcome) {
-  const io::Matrix& matrix = problem.matrix;
+  const Matrix& matrix = problem.matrix;
   Results results{{}, std::vector<MemberResult>(problem.members())};
   for (int row = 0; row < matrix.rows; ++row) {
-    const double right_hand_side = problem.right_hand_side[row];
-    long double residual = right_hand_side;
-    long double terms = std::abs(right_hand_side);
+    WideNumber residual = problem.right_hand_side[row];
+    const long double right_hand_side = std::abs(residual);
+    long double terms = right_hand_side;
     for (int entry = matrix.row_starts[row]; entry < matrix.row_starts[row + 1]; ++entry) {
-      const auto term = static_cast<long double>(matrix.values[entry]) * outcome.solution[matrix.column_indices[entry]];
+      const auto term = WideNumber(matrix.values[entry]) * WideNumber(outcome.solution[matrix.column_indices[entry]]);
       residual -= term;
       terms += std::abs(term);
     }
     MemberResult& member = results.members[problem.member_of_row[row]];
     ++member.rows;
-    member.residual.add_row(residual, right_hand_side, terms);
-    results.whole.add_row(residual, right_hand_side, terms);
+    member.residual.add_row(std::abs(residual), right_hand_side, terms);
+    results.whole.add_row(std::abs(residual), right_hand_side, terms);
   }
 
   // One file of a folder can hold several components. It takes the most iterations among them, and the first failure,
@@ -136,9 +138,9 @@ void print_member_lines(const Problem& problem, const std::vector<MemberResult>&
   if (listed > most_failures_listed) std::printf("  and %d more; -members lists all\n", listed - most_failures_listed);
 }
 
-double largest_distance_from_one(const std::vector<double>& solution) {
+double largest_distance_from_one(const Vector& solution) {
   double largest = 0;
-  for (const double value : solution) largest = std::max(largest, std::abs(value - 1), is_smaller);
+  for (const PetscScalar value : solution) largest = std::max(largest, std::abs(value - 1.0), is_smaller);
   return largest;
 }
 
