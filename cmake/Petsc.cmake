@@ -34,3 +34,4 @@ find_file(petsc_settings_file petscconf.h PATHS ${PETSC_INCLUDE_DIRS} ${PETSC_IN
 file(STRINGS "${petsc_settings_file}" petsc_settings REGEX "^#define PETSC_USE_(COMPLEX|64BIT_INDICES) ")
 string(COMPARE EQUAL "${petsc_settings}" "" petsc_is_plain)
 set(SHEAF_PETSC_IS_PLAIN ${petsc_is_plain} CACHE INTERNAL "For the tests")
+set(SHEAF_PETSC_SETTINGS "${petsc_settings}" CACHE INTERNAL "For the tests")

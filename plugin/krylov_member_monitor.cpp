@@ -54,7 +54,7 @@ void MemberMonitor::print(KSP ksp) {
     if (line.members == 0) continue;
     check(PetscPrintf(as_object(ksp)->comm, "%s%3d KSP Members %lld, worst relative residual %.6e from row %lld\n",
                       indent.c_str(), iteration, static_cast<long long>(line.members),
-                      std::bit_cast<Scalar>(line.worst), static_cast<long long>(line.first_row)));
+                      std::bit_cast<Scalar>(line.worst), static_cast<long long>(petsc_row(line.first_row))));
   }
 }
 

@@ -59,7 +59,7 @@ DefaultSolver choose_default_solver(const Problem& problem) {
   const bool is_batch = problem.is_folder() || (problem.members() > 1 && !needs_pivoting);
   if (is_batch && largest <= small_member_rows) return {false, Preconditioner::jacobi};
   if (needs_pivoting && largest <= direct_solve_rows) return {false, Preconditioner::pivoted_lu};
-  return {false, Preconditioner::incomplete_lu};
+  return {false, Preconditioner::incomplete_lu, io::is_complex<PetscScalar> && problem.members() == 1};
 }
 
 }  // namespace sheaf::tool

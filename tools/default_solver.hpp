@@ -13,6 +13,8 @@ enum class Preconditioner : std::uint8_t { jacobi, incomplete_lu, pivoted_lu };
 struct DefaultSolver {
   bool conjugate_gradients = false;
   Preconditioner preconditioner = Preconditioner::jacobi;
+  // BiCGStab in complex arithmetic, which can converge on an indefinite system where that on the real form does not.
+  bool petscs_method = false;
 };
 
 DefaultSolver choose_default_solver(const Problem& problem);

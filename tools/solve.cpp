@@ -58,7 +58,7 @@ void prefer_true_residual(KSP ksp) {
 }
 
 KSP create_solver(Mat matrix, DefaultSolver defaults) {
-  set_default("-ksp_type", defaults.conjugate_gradients ? KSPSHEAFCG : KSPSHEAFBCGS);
+  set_default("-ksp_type", defaults.conjugate_gradients ? KSPSHEAFCG : defaults.petscs_method ? KSPBCGS : KSPSHEAFBCGS);
   set_default("-ksp_rtol", "1e-8");
   set_default_preconditioner(defaults.preconditioner);
   KSP ksp = nullptr;

@@ -104,7 +104,7 @@ bool Cycle::set_values() {
   }
   const Level& coarsest = hierarchy_.levels().back();
   if (coarsest_ == AmgCoarsest::direct) {
-    inverse_ = invert(device_, ranks_, coarsest.matrix, stages_.back().scales.data());
+    inverse_ = invert(device_, ranks_, coarsest.matrix, stages_.back().scales.data(), settings_.is_real_form);
   } else if (coarsest_ == AmgCoarsest::callers) {
     callers_ = make_coarsest_(coarsest.matrix, coarsest.block_size);
     if (ranks_.any(!callers_.plain)) reject("the caller gave no coarsest solve");

@@ -81,9 +81,22 @@ Index invert_in_place(Square& a) {
   return nullity;
 }
 
+/// The unknowns that were tied to 0 need not be the two parts of the same numbers. The mean of the inverse G and of
+/// -i G i also solves every system that has a solution.
+void make_complex_linear(Square& a) {
+  for (Index i = 0; i < a.size; i += 2) {
+    for (Index j = 0; j < a.size; j += 2) {
+      a[i][j] = a[i + 1][j + 1] = (a[i][j] + a[i + 1][j + 1]) / 2;
+      a[i + 1][j] = (a[i + 1][j] - a[i][j + 1]) / 2;
+      a[i][j + 1] = -a[i + 1][j];
+    }
+  }
+}
+
 }  // namespace
 
-DenseInverse invert(Device& device, const Communicator& ranks, const DeviceRowBlockView& matrix, const Scalar* scales) {
+DenseInverse invert(Device& device, const Communicator& ranks, const DeviceRowBlockView& matrix, const Scalar* scales,
+                    bool is_real_form) {
   const Index rows = matrix.owned.rows;
   Ownership owners(ranks, rows);
   const std::vector<int> holders = find_holders(owners);
@@ -111,6 +124,7 @@ DenseInverse invert(Device& device, const Communicator& ranks, const DeviceRowBl
 
   DenseInverse inverse;
   Offset nullity = rows > 0 ? invert_in_place(a) : 0;
+  if (is_real_form && rows > 0) make_complex_linear(a);
   ranks.maximum({&nullity, 1});
   inverse.nullity = static_cast<Index>(nullity);
   ranks.together([&] {

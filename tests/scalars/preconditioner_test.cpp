@@ -126,8 +126,9 @@ TEST(Direct, FindsARepeatedRow) {
 TEST(Direct, NamesItsLimitInPetscsRows) {
   const Held<Mat> matrix = assemble_system(grid_system(65, 0));
   const Solver solver(matrix, "-pc_type sheaflu -pc_sheaflu_storage dense");
-  EXPECT_TRUE(contains(error_of([&] { return PCSetUp(solver.pc()); }).message,
-                       has_complex_scalars ? "has 4225 rows, over the limit of 2048" : "has 4225 rows, over the limit of 4096"));
+  EXPECT_TRUE(contains(
+      error_of([&] { return PCSetUp(solver.pc()); }).message,
+      has_complex_scalars ? "has 4225 rows, over the limit of 2048" : "has 4225 rows, over the limit of 4096"));
 }
 
 TEST(Direct, TakesBackItsPermutationsAndScalings) {
@@ -224,7 +225,7 @@ TEST(Multigrid, TakesCoordinates) {
 TEST(Multigrid, SolvesASingularSystem) {
   Held<MatNullSpace> constants;
   ok(MatNullSpaceCreate(PETSC_COMM_WORLD, PETSC_TRUE, 0, nullptr, constants.address()));
-  for (const PetscInt side : {3, 16}) {
+  for (const PetscInt side : {2, 4, 5, 6, 8, 16}) {
     const Held<Mat> matrix = assemble_system(neumann_system(side).times(phase(1)));
     ok(MatSetNullSpace(matrix, constants));
     const Held<Vec> b = noise_for(matrix, 1);
