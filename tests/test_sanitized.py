@@ -27,7 +27,8 @@ def run_checked(build, run, is_sanitized):
 @pytest.fixture
 def run_suites(run_checked):
     def run_selection(part, selection, *options, ranks=1):
-        output = run_checked(f"sheaf-{part}-tests", f"--gtest_filter={selection}", *options, ranks=ranks)
+        choices = [f"--gtest_filter={selection}", "--gtest_brief=1", "--gtest_color=no"]
+        output = run_checked(f"sheaf-{part}-tests", *choices, *options, ranks=ranks)
         assert re.search(r"\[  PASSED  \] [1-9]", output)
         return output
 
