@@ -28,9 +28,10 @@ Array<Index> find_levels(Cpu /*tag*/, Device& device, const DeviceCsrView& patte
   return levels;
 }
 
+constexpr Index places_per_task = 4096;
+
 /// For a CPU's threads: the first places of stretches that do not depend on each other, and the end.
 std::vector<Index> find_stretches(const TriangleView& triangle, const DeviceCsrView& pattern) {
-  constexpr Index places_per_task = 4096;
   std::vector<Index> stretches{triangle.rows};
   for (Index place = triangle.rows - 1, needed = place; place >= 0; --place) {
     const SideEntries side = side_entries(pattern, triangle.is_lower, triangle.natural(place),
@@ -40,6 +41,22 @@ std::vector<Index> find_stretches(const TriangleView& triangle, const DeviceCsrV
   }
   std::ranges::reverse(stretches);
   return stretches;
+}
+
+/// The first places of runs whose rows need only earlier runs, as colours do, and the end. Empty if they are too short
+/// to share among threads.
+std::vector<Index> find_runs(const TriangleView& triangle, const DeviceCsrView& pattern) {
+  const Index most = triangle.rows / (2 * places_per_task);
+  std::vector<Index> runs{0};
+  for (Index place = 0; place < triangle.rows; ++place) {
+    const SideEntries side = side_entries(pattern, triangle.is_lower, triangle.natural(place),
+                                          triangle.starts[place + 1] - triangle.starts[place]);
+    if (side.count > 0 && triangle.natural(pattern.column_indices[side[side.count - 1]]) >= runs.back())
+      runs.push_back(place);
+    if (std::ssize(runs) > most) return {};
+  }
+  runs.push_back(triangle.rows);
+  return runs;
 }
 
 template <int Columns>
@@ -73,7 +90,8 @@ struct SparseTriangle::State {
   TrianglePlan plan;
   Index matrix_entries = 0;
   bool has_values = false;
-  /// One for each back end.
+  /// A CPU uses the runs if there are any, and otherwise the stretches.
+  std::vector<Index> runs;
   std::vector<Index> stretches;
   TriangleWalk walk;
   std::optional<SparseTriangle> transpose;
@@ -90,11 +108,18 @@ struct SparseTriangle::State {
   }
 
   void solve(Cpu /*tag*/, const TriangleOperands& operands) const {
-    for_each_range("sheaf::triangle::solve", std::ssize(stretches) - 1, 1, [&](Offset first, Offset end) {
-      with_constant<1, columns_together>(operands.columns, [&]<int Columns>() {
-        substitute<Columns>(plan.view, operands, stretches[first], stretches[end]);
-      });
-    });
+    const auto solve_places = [&](Offset first, Offset end) {
+      with_constant<1, columns_together>(
+          operands.columns, [&]<int Columns>() { substitute<Columns>(plan.view, operands, Index(first), Index(end)); });
+    };
+    if (runs.empty()) {
+      for_each_range("sheaf::triangle::solve", std::ssize(stretches) - 1, 1,
+                     [&](Offset first, Offset end) { solve_places(stretches[first], stretches[end]); });
+    }
+    for (std::size_t k = 1; k < runs.size(); ++k) {
+      for_each_range("sheaf::triangle::solve", runs[k] - runs[k - 1], places_per_task,
+                     [&](Offset first, Offset end) { solve_places(runs[k - 1] + first, runs[k - 1] + end); });
+    }
   }
   void solve(std::same_as<Gpu> auto tag, const TriangleOperands& operands) {
     walk_triangle(tag, *device, plan.view, walk, operands);
@@ -103,6 +128,7 @@ struct SparseTriangle::State {
   void prepare(Cpu tag, const DeviceCsrView& pattern, TriangleSettings settings, const Index* vector_rows) {
     plan = plan_triangle(tag, *device, pattern, settings, {}, vector_rows);
     stretches = find_stretches(plan.view, pattern);
+    if (std::ssize(stretches) <= host_thread_count()) runs = find_runs(plan.view, pattern);
   }
   void prepare(std::same_as<Gpu> auto tag, const DeviceCsrView& pattern, TriangleSettings settings,
                const Index* vector_rows) {

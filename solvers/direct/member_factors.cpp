@@ -243,7 +243,10 @@ void MemberFactors::factor(const MemberValues& values) {
     sizes.push_back(form_of(bucket).factor_size());
     for (std::size_t k = bucket.first_part; k < bucket.end_part; ++k)
       sizes.back() = std::max<Offset>(sizes.back(), parts_[k].group.pattern->values());
-    limit = std::max(limit, sizes.back() * (bucket.compact ? width : 1));
+    // Each of a CPU's threads needs a pack or a member, however large.
+    const Offset unit = bucket.compact ? width : 1;
+    const Offset threads = device_.is_gpu() ? 1 : host_thread_count();
+    limit = std::max(limit, sizes.back() * unit * std::min(threads, divide_up<Offset>(bucket.count, unit)));
   }
   if (values.on_device == nullptr && std::ssize(arrivals_) < limit)
     arrivals_ = {device_, "sheaf::direct::arrivals", std::size_t(limit)};
