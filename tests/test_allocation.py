@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-# Of each scenario. With 0 every allocation fails in turn, which takes about half an hour.
+# Of each scenario. With 0 every allocation fails in turn.
 FAULTS = int(os.environ.get("SHEAF_FAULTS", "12"))
 
 
@@ -28,7 +28,7 @@ def test_a_failed_allocation_is_a_collective_error(run_tests, build_setting, ran
     if build_setting("SHEAF_GPU") == "emulated" and "SHEAF_FAULTS" not in os.environ:
         if ranks != 2:
             pytest.skip("too slow for the emulated GPU, where two ranks stand for all")
-        selection, faults = "-*Growth*:*ManyColumns*:*Amg?*:*standard", 2
+        selection, faults = "-*Growth*:*ManyColumns*:*Iterations*:*Amg?*:*standard", 2
     run_tests(selection, "-faults", faults, "-seed", ranks, "-sheaf_poison", int(poison), ranks=ranks)
 
 

@@ -86,7 +86,8 @@ TEST(Library, KrylovWithRuleAndTolerances) {
     const System system(problems::block_diagonal(std::array{problems::grid(2, 7)}, 5));
     std::optional<KrylovSolver> solver;
     construct(trial, solver, Method::cg);
-    const KrylovSettings settings{.max_iterations = 3};
+    // Enough for a GPU to queue them in bursts.
+    const KrylovSettings settings{.max_iterations = 20};
     trial.run([&] { solver->set_matrix(system.matrix, Preconditioner::jacobi); });
     const Values tolerances(solver->members().size(), 0.1);
     trial.run([&] { solver->set_tolerances(tolerances); });

@@ -9,6 +9,7 @@
 #include <random>
 
 #include "kernels/backend/error.hpp"
+#include "plugin/runtime.hpp"
 #include "tests/allocation/heap.hpp"
 
 namespace sheaf::test {
@@ -136,7 +137,8 @@ void fail_each_allocation(const std::function<void(Trial&)>& scenario) {
   run(-1, -1, false);
   const Values expected = run(-1, -1, false);
   const std::vector<std::int64_t> counts = from_all_ranks(&faults().count, 1);
-  EXPECT_GT(std::ranges::max(counts), 0);
+  // Without poison, small operations may be left to PETSc.
+  EXPECT_TRUE(std::ranges::max(counts) > 0 || !plugin::device().properties().poison);
   for (int victim = 0; victim < ranks(); ++victim) {
     const PetscInt share = (option("-faults", 0) + ranks() - 1) / ranks();
     for (const std::int64_t number : choose(counts[victim], share, option("-seed", 0) + victim)) {
