@@ -1,6 +1,8 @@
 // Kokkos's lifetime, and its host execution space.
 #include <Kokkos_Core.hpp>
+#include <atomic>
 #include <cstdlib>
+#include <exception>
 
 #include "kernels/backend/error.hpp"
 #include "kernels/backend/helper_threads.hpp"
@@ -29,7 +31,8 @@ std::shared_ptr<HelperThreads> helpers_in_use() {
 void start_kokkos(const DeviceRequest& request) {
   if (!Kokkos::is_initialized()) {
     // Left to itself, every rank of a node would start a thread on every core.
-    const bool share_cores = request.node_ranks > 1 && std::getenv("OMP_NUM_THREADS") == nullptr;
+    const bool share_cores = request.node_ranks > 1 && std::getenv("OMP_NUM_THREADS") == nullptr &&
+                             std::getenv("KOKKOS_NUM_THREADS") == nullptr;
 #if KOKKOS_VERSION >= 30700
     if (Kokkos::is_finalized()) throw_finalised();
     Kokkos::InitializationSettings settings;
@@ -65,10 +68,23 @@ void run_host_tasks(const char* label, Offset count, void (*task)(const void*, O
     for (Offset index = 0; index < count; ++index) task(context, index);
     return;
   }
+  // Kokkos takes a string, which would otherwise be allocated for each launch.
+  thread_local std::string name(128, ' ');
+  name = label;
+  // A task may run out of memory, and an exception that left an OpenMP region would end the program.
+  std::atomic_flag has_failed;
+  std::exception_ptr failure;
   const HostSpace space;
-  Kokkos::parallel_for(label, Kokkos::RangePolicy<HostSpace, Kokkos::IndexType<Offset>>(space, 0, count),
-                       [=](Offset index) { task(context, index); });
+  Kokkos::parallel_for(name, Kokkos::RangePolicy<HostSpace, Kokkos::IndexType<Offset>>(space, 0, count),
+                       [&](Offset index) {
+                         try {
+                           task(context, index);
+                         } catch (...) {
+                           if (!has_failed.test_and_set()) failure = std::current_exception();
+                         }
+                       });
   space.fence();
+  if (failure) std::rethrow_exception(failure);
 }
 
 }  // namespace sheaf
