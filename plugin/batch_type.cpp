@@ -3,6 +3,7 @@
 
 #include "kernels/backend/error.hpp"
 #include "plugin/batch_storage.hpp"
+#include "plugin/collective.hpp"
 #include "plugin/complex_numbers.hpp"
 #include "plugin/handles.hpp"
 #include "plugin/operands.hpp"
@@ -103,7 +104,7 @@ PetscErrorCode MatAXPY_SheafBatch(Mat target, PetscScalar coefficient, Mat sourc
 PetscErrorCode MatDuplicate_SheafBatch(Mat matrix, MatDuplicateOption option, Mat* copy) {
   return guarded(__func__, [&] {
     Owned<Mat> made;
-    ranks_of(as_object(matrix)).together([&] { check(MatCreateSheafBatch(as_object(matrix)->comm, made.out())); });
+    create_together(matrix, [&] { check(MatCreateSheafBatch(as_object(matrix)->comm, made.out())); });
     check(MatSetLayouts(made.get(), matrix->rmap, matrix->cmap));
     set_up_batch(made.get(), [&] { return BatchStorage::of(matrix).pattern().zeros_like(); });
     const BatchStorage& original = BatchStorage::of(matrix);

@@ -13,6 +13,15 @@ void call_petsc(Handle object, const Work& work) {
   without_agreement(ranks_of(as_object(object)), work);
 }
 
+/// Collective. For making one PETSc object, or giving it a type. Each takes message tags from the communicator, so if
+/// only some ranks got that far, PETSc's later messages would not match.
+template <class Handle, class Work>
+void create_together(Handle neighbour, const Work& work) {
+  const Communicator& ranks = ranks_of(as_object(neighbour));
+  ranks.agree();
+  ranks.together(work);
+}
+
 /// As attached(), for a caller that makes a collective call at once if the T is new.
 template <class T>
 T& attached_before_collective(PetscObject object, const char* name) {

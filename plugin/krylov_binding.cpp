@@ -68,12 +68,14 @@ LinearMap KrylovBinding::through_vectors(KSP ksp, Apply apply) {
   if (has_own_vectors_ != stays || input_.get() == nullptr) {
     input_.reset();
     Owned<Vec> input;
-    ranks_.together([&] {
-      check(MatCreateVecs(ksp->pc->mat, output_.out(), input.out()));
-      for (Vec vector : {input.get(), output_.get()}) {
-        if (stays) check(VecSetType(vector, VECSHEAF));
-      }
-    });
+    const auto create = [&](Vec* right, Vec* left) {
+      create_together(ksp, [&] {
+        check(MatCreateVecs(ksp->pc->mat, right, left));
+        if (stays) check(VecSetType(right != nullptr ? *right : *left, VECSHEAF));
+      });
+    };
+    create(output_.out(), nullptr);
+    create(nullptr, input.out());
     *input_.out() = input.release();
     has_own_vectors_ = stays;
   }

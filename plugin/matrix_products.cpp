@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "kernels/backend/error.hpp"
+#include "plugin/collective.hpp"
 #include "plugin/function_name.hpp"
 #include "plugin/handles.hpp"
 #include "plugin/types.hpp"
@@ -176,7 +177,7 @@ void check_splits(std::span<const Operand> operands, Mat result) {
 
 void set_result_type(Mat result, MatType type) {
   const Step symbolic = result->ops->productsymbolic;
-  check(MatSetType(result, type));
+  create_together(result, [&] { check(MatSetType(result, type)); });
   result->ops->productsymbolic = symbolic;
 }
 

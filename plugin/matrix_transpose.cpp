@@ -1,6 +1,7 @@
 #include "plugin/matrix_transpose.hpp"
 
 #include "mpi/distributed_transpose.hpp"
+#include "plugin/collective.hpp"
 #include "plugin/device_rows.hpp"
 #include "plugin/handles.hpp"
 #include "plugin/matrix_sor.hpp"
@@ -11,8 +12,10 @@ namespace {
 
 /// Of the same type, without sizes.
 void create_like(Mat matrix, Mat* made) {
-  check(MatCreate(as_object(matrix)->comm, made));
-  check(MatSetType(*made, as_object(matrix)->type_name));
+  create_together(matrix, [&] {
+    check(MatCreate(as_object(matrix)->comm, made));
+    check(MatSetType(*made, as_object(matrix)->type_name));
+  });
 }
 
 /// Makes `matrix` the matrix that `fill` builds, keeping what PETSc's private MatHeaderMerge() keeps.

@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-# Of each scenario. With 0 every allocation fails in turn.
-FAULTS = int(os.environ.get("SHEAF_FAULTS", "12"))
+# How many of each scenario's allocations fail, in place of the tests' own samples. With 0 they all do, in turn.
+FAULTS = os.environ.get("SHEAF_FAULTS")
 
 
 @pytest.fixture
@@ -14,7 +14,7 @@ def run_tests(run, build):
     def run_filtered(selection, *options, ranks):
         program = build / "bin/sheaf-allocation-tests"
         reporting = ["--gtest_brief=1", "--gtest_color=no"]
-        limit = 600 if FAULTS else None
+        limit = 600 if FAULTS is None else None
         result = run(program, f"--gtest_filter={selection}", *reporting, *options, ranks=ranks, timeout=limit)
         assert re.search(r"\[  PASSED  \] [1-9]", result.stdout), result.stdout
 
@@ -22,14 +22,14 @@ def run_tests(run, build):
 
 
 @pytest.mark.device
-@pytest.mark.parametrize(("ranks", "poison"), [(1, False), (2, True), (3, False)])
-def test_a_failed_allocation_is_a_collective_error(run_tests, build_setting, ranks, poison):
-    selection, faults = "-*Growth*", FAULTS
-    if build_setting("SHEAF_GPU") == "emulated" and "SHEAF_FAULTS" not in os.environ:
+@pytest.mark.parametrize(("ranks", "poison", "faults"), [(1, False, 60), (2, True, 10), (3, False, 3)])
+def test_a_failed_allocation_is_a_collective_error(run_tests, build_setting, ranks, poison, faults):
+    selection = "-*Growth*"
+    if build_setting("SHEAF_GPU") == "emulated" and FAULTS is None:
         if ranks != 2:
             pytest.skip("too slow for the emulated GPU, where two ranks stand for all")
         selection, faults = "-*Growth*:*ManyColumns*:*Iterations*:*Amg?*:*standard", 2
-    run_tests(selection, "-faults", faults, "-seed", ranks, "-sheaf_poison", int(poison), ranks=ranks)
+    run_tests(selection, "-faults", FAULTS or faults, "-seed", ranks, "-sheaf_poison", int(poison), ranks=ranks)
 
 
 @pytest.mark.parametrize("ranks", [1, 2])

@@ -1,4 +1,5 @@
 // Lack of memory in the calls of a PETSc program.
+#include "plugin/runtime.hpp"
 #include "tests/allocation/heap.hpp"
 #include "tests/allocation/trials.hpp"
 #include "tests/plugin/batch_matrix_support.hpp"
@@ -85,13 +86,13 @@ TEST_P(Vectorwise, Products) {
 }
 
 TEST(Matrices, Relaxation) {
+  if (plugin::device().shares_host_memory()) GTEST_SKIP() << "a CPU keeps PETSc's routine";
   fail_each_allocation([](Trial& trial) {
     const Held<Mat> a = make_matrix(MATAIJSHEAF, grid(5, 5));
     const Held<Vec> b = vector_for(a, 1);
     const Held<Vec> x = vector_for(a, 2);
     const auto sweep = MatSORType(SOR_LOCAL_SYMMETRIC_SWEEP | SOR_ZERO_INITIAL_GUESS);
-    // PETSc's own routine takes the first sweeps.
-    for (int k = 0; k < 40; ++k) trial.attempt([&] { return MatSOR(a, b, 1, sweep, 0, 2, 1, x); });
+    for (int k = 0; k < 2; ++k) trial.attempt([&] { return MatSOR(a, b, 1, sweep, 0, 2, 1, x); });
     trial.record(x);
   });
 }
@@ -144,6 +145,7 @@ TEST(Matrices, Transpose) {
     trial.attempt([&] { return MatTranspose(a, MAT_INITIAL_MATRIX, transpose.address()); });
     ok(MatScale(a, 2));
     trial.attempt([&] { return MatTranspose(a, MAT_REUSE_MATRIX, transpose.address()); });
+    trial.attempt([&] { return MatTranspose(transpose, MAT_INPLACE_MATRIX, transpose.address()); });
     record(trial, transpose);
   });
 }

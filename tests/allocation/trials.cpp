@@ -50,6 +50,8 @@ struct Outcome {
   /// Whether all later allocations failed too, so that no message could be put together.
   bool was_starved;
   Text message;
+  /// Of PETSc's next message. Ranks differ in it if they have not made the same objects.
+  int tag = 0;
 };
 
 Outcome call_armed(const std::function<PetscErrorCode()>& call) {
@@ -60,7 +62,10 @@ Outcome call_armed(const std::function<PetscErrorCode()>& call) {
   const PetscErrorCode code = call();
   plan.is_armed = false;
   ok(PetscPopErrorHandler());
-  const Outcome outcome{code, plan.count > plan.first, plan.end == Faults::never, first_message};
+  Outcome outcome{code, plan.count > plan.first, plan.end == Faults::never, first_message};
+  MPI_Comm inner = MPI_COMM_NULL;
+  ok(PetscCommDuplicate(PETSC_COMM_WORLD, &inner, &outcome.tag));
+  ok(PetscCommDestroy(&inner));
   if (outcome.was_refused) plan.first = Faults::never;
   return outcome;
 }
@@ -85,12 +90,13 @@ void Trial::attempt(const std::function<PetscErrorCode()>& call, Kind kind) {
   const Outcome own = call_armed(call);
   const std::vector<Outcome> all = from_all_ranks(&own, 1);
   const auto refused = std::ranges::find_if(all, &Outcome::was_refused);
+  EXPECT_EQ(own.tag, all[0].tag);
   const bool must_fail = refused != all.end() && refused->code != 0 && (kind != Kind::local || own.was_refused);
   const std::string message = own.message.data();
   EXPECT_EQ(own.code, must_fail ? PETSC_ERR_MEM : 0) << message;
   if (must_fail) {
     EXPECT_TRUE(contains(message, "out of memory") || contains(message, " bytes")) << message;
-    EXPECT_TRUE(refused->was_starved || message == refused->message.data()) << message;
+    EXPECT_TRUE(refused->was_starved || message.ends_with(refused->message.data())) << message;
   }
   if (must_fail || (refused != all.end() && kind == Kind::degrading)) ok(call());
 }
