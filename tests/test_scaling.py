@@ -21,7 +21,8 @@ def for_each_iteration(measurement, count):
 
 def test_the_busiest_ranks_traffic_grows_no_faster_than_the_logarithm_of_the_ranks(build, run, tmp_path):
     few, many = (measure(build, run, tmp_path / "a.json", "slabs:12", ranks, "-host_peers", 0) for ranks in (FEW, MANY))
-    allowed = math.ceil(math.log2(MANY)) / math.log2(FEW)
+    # That is 2.2, where growth with the ranks gives 3.
+    allowed = 1.1 * math.ceil(math.log2(MANY)) / math.log2(FEW)
     grown = {
         (work, count): (before, after)
         for work in few

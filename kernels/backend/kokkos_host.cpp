@@ -1,5 +1,6 @@
 // Kokkos's lifetime, and its host execution space.
 #include <Kokkos_Core.hpp>
+#include <array>
 #include <atomic>
 #include <cstdlib>
 #include <exception>
@@ -25,6 +26,36 @@ bool seen_running = false;
 std::shared_ptr<HelperThreads> helpers_in_use() {
   return Kokkos::is_initialized() && HostSpace().concurrency() > 1 ? nullptr : HelperThreads::enlisted();
 }
+
+/// A thread starts with the same tasks each time, whose data it first touched and may have in cache. Then it helps with
+/// the others', since tasks differ in length.
+class Shares {
+ public:
+  Shares(Offset tasks, int threads) : count_(std::min(threads, most)) {
+    for (int k = 0; k < count_; ++k) {
+      shares_[k].next = tasks * k / count_;
+      shares_[k].end = tasks * (k + 1) / count_;
+    }
+  }
+
+  void work(int thread, void (*task)(const void*, Offset), const void* context) {
+    for (int k = 0; k < count_; ++k) {
+      auto& [next, end] = shares_[(thread + k) % count_];
+      for (Offset index = 0; next.load(std::memory_order_relaxed) < end && (index = next++) < end;)
+        task(context, index);
+    }
+  }
+
+ private:
+  static constexpr int most = 128;
+  struct alignas(64) Share {
+    std::atomic<Offset> next;
+    Offset end;
+  };
+
+  int count_;
+  std::array<Share, most> shares_;
+};
 
 }  // namespace
 
@@ -75,14 +106,15 @@ void run_host_tasks(const char* label, Offset count, void (*task)(const void*, O
   std::atomic_flag has_failed;
   std::exception_ptr failure;
   const HostSpace space;
-  Kokkos::parallel_for(name, Kokkos::RangePolicy<HostSpace, Kokkos::IndexType<Offset>>(space, 0, count),
-                       [&](Offset index) {
-                         try {
-                           task(context, index);
-                         } catch (...) {
-                           if (!has_failed.test_and_set()) failure = std::current_exception();
-                         }
-                       });
+  const int threads = static_cast<int>(std::min<Offset>(space.concurrency(), count));
+  Shares shares(count, threads);
+  Kokkos::parallel_for(name, Kokkos::RangePolicy<HostSpace>(space, 0, threads), [&](int thread) {
+    try {
+      shares.work(thread, task, context);
+    } catch (...) {
+      if (!has_failed.test_and_set()) failure = std::current_exception();
+    }
+  });
   space.fence();
   if (failure) std::rethrow_exception(failure);
 }
