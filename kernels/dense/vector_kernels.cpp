@@ -51,6 +51,11 @@ SHEAF_INLINE void store(ComplexScalar& to, const ComplexScalar& value) {
   to.im = value.im;
 }
 
+/// The addition keeps a complex number in a register. GCC otherwise loads it once for each part of a coefficient, at
+/// half the speed.
+SHEAF_INLINE Scalar load(Scalar value) { return value; }
+SHEAF_INLINE ComplexScalar load(const ComplexScalar& value) { return value + ComplexScalar(0); }
+
 template <int Count, class Number, class AnyTerm>
 void combine_terms(Device& device, Index size, Number* result, const AnyTerm* first, Number constant) {
   std::array<AnyTerm, Count> terms;
@@ -59,7 +64,7 @@ void combine_terms(Device& device, Index size, Number* result, const AnyTerm* fi
       device, "sheaf::vector::combine", size, SHEAF_LAMBDA(Offset i) {
         Number sum = constant;
         SHEAF_UNROLL
-        for (int k = 0; k < Count; ++k) sum = sum + terms[k].coefficient * terms[k].vector[i];
+        for (int k = 0; k < Count; ++k) sum = sum + terms[k].coefficient * load(terms[k].vector[i]);
         store(result[i], sum);
       });
 }
