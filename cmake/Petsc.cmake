@@ -1,5 +1,5 @@
 # Finds PETSc through PETSC_DIR and PETSC_ARCH, or else pkg-config, and the MPI that it was built with.
-# Defines the target Sheaf::petsc, and petsc_is_plain for real scalars with 32-bit indices.
+# Defines the target Sheaf::petsc, petsc_is_complex, and petsc_is_plain for real scalars with 32-bit indices.
 set(PETSC_DIR "$ENV{PETSC_DIR}" CACHE PATH "PETSc's directory; empty asks pkg-config")
 set(PETSC_ARCH "$ENV{PETSC_ARCH}" CACHE STRING "PETSc's build within PETSC_DIR")
 find_package(PkgConfig REQUIRED)
@@ -33,5 +33,7 @@ add_library(Sheaf::petsc ALIAS sheaf_petsc)
 find_file(petsc_settings_file petscconf.h PATHS ${PETSC_INCLUDE_DIRS} ${PETSC_INCLUDEDIR} NO_DEFAULT_PATH NO_CACHE REQUIRED)
 file(STRINGS "${petsc_settings_file}" petsc_settings REGEX "^#define PETSC_USE_(COMPLEX|64BIT_INDICES) ")
 string(COMPARE EQUAL "${petsc_settings}" "" petsc_is_plain)
+string(REGEX MATCH COMPLEX petsc_is_complex "${petsc_settings}")
 set(SHEAF_PETSC_IS_PLAIN ${petsc_is_plain} CACHE INTERNAL "For the tests")
+set(SHEAF_PETSC_IS_COMPLEX "${petsc_is_complex}" CACHE INTERNAL "For the tests")
 set(SHEAF_PETSC_SETTINGS "${petsc_settings}" CACHE INTERNAL "For the tests")

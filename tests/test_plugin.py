@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+pytestmark = pytest.mark.any_petsc
+
 GROUPS = {
     "vectors": "Vector*:*Residency*",
     "matrices": "Matrix*:*Stale*:Cycles*",
@@ -23,6 +25,12 @@ REPEATED = ":".join(
     + ["Each/GeneralKrylov.*/sheafidr", "*MemberCounts*/sheafgmres", "*MemberCounts*/sheafidr"]
 )
 EMPTY_RANKS = "*EmptyRanks*:*RanksWithout*:*ThreeRows*:*NoEntries*:*OnOneRank*:*Interleaved*:Breakdown*"
+
+
+@pytest.fixture(autouse=True)
+def real_scalars(build_setting):
+    if build_setting("SHEAF_PETSC_IS_COMPLEX"):
+        pytest.skip("these programs need real scalars; test_scalars.py tests complex ones")
 
 
 @pytest.fixture

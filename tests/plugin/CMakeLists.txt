@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 
-if(NOT petsc_is_plain)
-  return() # The rest needs real scalars and 32-bit indices.
+if(petsc_is_complex)
+  return() # The rest needs real scalars.
 endif()
 
 add_executable(sheaf-plugin-tests
