@@ -425,7 +425,8 @@ TEST(DistributedLineSolver, RefusesBadSettingsAndShapesOnAllRanks) {
   EXPECT_TRUE(error_with({{oblong}}).ends_with("1 rows and 2 columns"));
   EXPECT_TRUE(error_with({{stray}}).ends_with("row 1 names column 2 of a matrix with 2 columns"));
   EXPECT_EQ(error_of([&] { solver.apply(nullptr, nullptr); }), "the line solver has not factored a matrix");
-  EXPECT_EQ(error_with({{good}, 2}), world().size() == 1 ? "" : "the ranks differ in their block sizes or tiles");
+  EXPECT_EQ(error_with({{good}, 2}),
+            world().size() == 1 ? "" : "rank 0: the ranks differ in their block sizes or tiles");
 }
 
 /// How many colours the graph gets, or -1 if neighbours are alike or a colour is left out.
