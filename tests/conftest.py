@@ -2,6 +2,7 @@
 
 import lzma
 import os
+import re
 import resource
 import shlex
 import subprocess
@@ -78,6 +79,17 @@ def run(build_setting):
         return result
 
     return run_program
+
+
+@pytest.fixture(scope="session")
+def run_googletest(run, build):
+    def run_filtered(name, selection, *options, ranks):
+        program = build / "bin" / name
+        reporting = ["--gtest_brief=1", "--gtest_color=no"]
+        result = run(program, f"--gtest_filter={selection}", *reporting, *options, ranks=ranks, timeout=600)
+        assert re.search(r"\[  PASSED  \] [1-9]", result.stdout), result.stdout
+
+    return run_filtered
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """Runs the PETSc-level test programs of tests/plugin."""
 
 import re
+from functools import partial
 
 import pytest
 
@@ -34,14 +35,8 @@ def real_scalars(build_setting):
 
 
 @pytest.fixture
-def run_tests(run, build):
-    def run_filtered(selection, *options, ranks):
-        program = build / "bin/sheaf-plugin-tests"
-        reporting = ["--gtest_brief=1", "--gtest_color=no"]
-        result = run(program, f"--gtest_filter={selection}", *reporting, *options, ranks=ranks, timeout=600)
-        assert re.search(r"\[  PASSED  \] [1-9]", result.stdout), result.stdout
-
-    return run_filtered
+def run_tests(run_googletest):
+    return partial(run_googletest, "sheaf-plugin-tests")
 
 
 @pytest.mark.device

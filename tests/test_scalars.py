@@ -1,6 +1,6 @@
 """Runs tests/scalars, which serves a PETSc with complex numbers or 64-bit indices."""
 
-import re
+from functools import partial
 
 import pytest
 
@@ -11,17 +11,10 @@ WIDE = "ScalarWide*"
 
 
 @pytest.fixture
-def run_tests(run, build, build_setting):
+def run_tests(run_googletest, build_setting):
     if build_setting("SHEAF_PETSC_IS_PLAIN") != "0":
         pytest.skip("needs a PETSc with complex numbers or 64-bit indices")
-
-    def run_filtered(selection, *options, ranks):
-        program = build / "bin/sheaf-scalar-tests"
-        reporting = ["--gtest_brief=1", "--gtest_color=no"]
-        result = run(program, f"--gtest_filter={selection}", *reporting, *options, ranks=ranks, timeout=600)
-        assert re.search(r"\[  PASSED  \] [1-9]", result.stdout), result.stdout
-
-    return run_filtered
+    return partial(run_googletest, "sheaf-scalar-tests")
 
 
 @pytest.mark.device

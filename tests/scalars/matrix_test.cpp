@@ -51,7 +51,7 @@ TEST(ScalarMatrix, MultipliesWithColumnsFarApart) {
   if (ranks() > 1) GTEST_SKIP() << "each rank's columns would be close";
   EXPECT_TRUE(Twins(random_pattern(200, 70'000, 9, 5), 70'000).agree());
   // Most entries are in few columns, so x is copied into another order.
-  Pattern skewed = random_pattern(9000, 70'000, 100, 6);
+  Pattern skewed = random_pattern(30'000, 70'000, 30, 6);
   for (auto& row : skewed) {
     for (PetscInt& column : row) column -= column % 4 == 0 ? 0 : column % 61;
   }
