@@ -33,6 +33,14 @@ bool have_same_rows(const Members& some, const Members& others) {
   return some.spanning == others.spanning && some.starts == others.starts && some.rows == others.rows;
 }
 
+/// A member of one row, such as a Dirichlet condition, is solved in one step under any preconditioner. Left with the
+/// others, it would cost about as much as 64 of their rows in each of their iterations. Collective.
+bool has_many_lone_rows(const Communicator& ranks, const Members& members) {
+  Offset excess = 64 * std::ranges::count(members.list, 1, &Member::rows) - members.starts.back();
+  ranks.sum(std::span(&excess, 1));
+  return excess > 0;
+}
+
 }  // namespace
 
 KrylovSolver::KrylovSolver(Device& device, Communicator ranks, Method method, bool gpu_aware_mpi)
@@ -97,14 +105,20 @@ void KrylovSolver::make_plan(const Plan& plan, const FindPatterns& find, const M
   forget_plan();
   const bool external = plan.scheme.preconditioner == Preconditioner::external;
   const bool single = counts_.all == 1;
+  const bool takes_lone_rows = external && counts_.most_rows > 1 && has_many_lone_rows(ranks_, *members_);
   counts_.batched = 0;
   ranks_.together([&] {
     wide_members_.resize(members_->count());
     std::iota(wide_members_.begin(), wide_members_.end(), 0);
     // A lone member goes to the wide solver, which can show its iterations.
-    if (external || plan.supervised || (single && !plan.scheme.many_columns)) return;
+    if ((external && !takes_lone_rows) || plan.supervised || (single && !plan.scheme.many_columns)) return;
+    Scheme scheme = plan.scheme;
+    if (external) scheme.preconditioner = Preconditioner::jacobi;
+    const FindPatterns find_taken = [&](Index max_rows, Index max_entries) {
+      return find(external ? 1 : max_rows, max_entries);
+    };
     batch_ = on_backend(
-        *device_, [&](auto backend) { return make_batch_solver(backend, *device_, plan.scheme, *members_, find); });
+        *device_, [&](auto backend) { return make_batch_solver(backend, *device_, scheme, *members_, find_taken); });
     for (const Index member : batch_->taken()) wide_members_[member] = -1;
     counts_.batched = Offset(std::erase(wide_members_, -1));
   });

@@ -83,6 +83,8 @@ void SparseMatrix::plan(const DeviceCsrView& pattern, const CsrView* host) {
   // A better order is sought on the host, and only where most columns lie too far apart for short indices.
   const bool is_scattered = 2 * Offset(layout.indices.size()) > layout.value_count && layout.view.block_size == 1;
   if (is_single || !is_scattered || !may_gain_locality(pattern.columns, pattern.entries)) return;
+  // A GPU takes thousands of products to repay that, and matrices that are made there seldom last so long.
+  if (host == nullptr && device.is_gpu()) return;
   DeviceCsrView given = pattern;
   given.values = nullptr;
   const Csr copy = host == nullptr ? to_host(device, given) : Csr{};

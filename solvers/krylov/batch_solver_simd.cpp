@@ -13,6 +13,8 @@ namespace {
 constexpr Index max_rows = 4096;
 /// A pack of members with more entries than this would not stay in cache.
 constexpr Index max_packed_entries = 32768;
+/// Such a member would have one lane here. From this many rows, slices of them are three times as fast.
+constexpr Index least_wide_rows = 1024;
 /// So many independent updates in a row hide the latency of each.
 constexpr krylov::SweepShape sweeps{8};
 constexpr Offset values_per_task = 65536;
@@ -22,6 +24,9 @@ class SimdBatchSolver final : public BatchSolver {
   SimdBatchSolver(Device& device, const Scheme& scheme, const Members& members, const FindPatterns& find)
       : BatchSolver(device, scheme, members, find(max_rows, max_rows * max_rows)), members_(members) {
     for (const PatternGroup& group : groups_) {
+      if (!group.is_declared() && group.pattern.entries() > max_packed_entries &&
+          group.pattern.rows() >= least_wide_rows)
+        continue;
       // The last pack must be more than half full.
       const Index count = static_cast<Index>(group.members.size());
       const Index left_over = 2 * (count % pack_lanes) > pack_lanes ? 0 : count % pack_lanes;

@@ -129,10 +129,13 @@ std::optional<std::vector<Index>> WideSystem::lay_out(const Members& members, co
       layout_.rows += static_cast<Index>(rows.size());
       if (!in_place) order.insert(order.end(), rows.begin(), rows.end());
     }
-    joined_ = {.rows = layout_.rows, .matrix_row = first_if_consecutive(order)};
+    // An external preconditioner takes vectors of all the rows.
+    const bool is_partial = is_external && layout_.rows < all_rows_;
+    joined_ = {.rows = layout_.rows, .matrix_row = is_partial ? -1 : first_if_consecutive(order)};
     std::size_t gathered = 0;
     for (std::size_t k = 1; k < wave_starts_.size(); ++k) {
       add_wave(wave_starts_[k - 1], wave_starts_[k], order, members);
+      if (is_partial) waves_.back().matrix_row = -1;
       if (waves_.back().matrix_row < 0) gathered = std::max<std::size_t>(gathered, waves_.back().rows);
     }
     const std::size_t rows = layout_.rows;
@@ -141,7 +144,9 @@ std::optional<std::vector<Index>> WideSystem::lay_out(const Members& members, co
     if (joined_.matrix_row >= 0) return;
     part_rows_ = {device_, "sheaf::krylov::part_rows", order};
     part_vectors_ = {device_, "sheaf::krylov::part_vectors", 2 * gathered};
-    if (is_external) whole_vectors_ = {device_, "sheaf::krylov::reordered", 2 * std::size_t(all_rows_)};
+    if (!is_external) return;
+    whole_vectors_ = {device_, "sheaf::krylov::reordered", 2 * std::size_t(all_rows_)};
+    vectors_->fill(all_rows_, whole_vectors_.data(), 0);
   });
   if (in_place) return std::nullopt;
   return order;

@@ -82,12 +82,12 @@ TEST(DeviceProduct, FewLongRowsAreSpreadOverAGpusLanes) {
   }
 }
 
-TEST(DeviceProduct, ScatteredColumnsAreRenumberedToo) {
+TEST(DeviceProduct, ScatteredColumnsAreRenumberedUnlessThatMeansLeavingAGpu) {
   if (is_slow()) GTEST_SKIP() << "the host's matrices take the same kernels";
   const Csr rows = problems::power_law(17);
   SparseMatrix matrix(device());
   matrix.assign(DeviceCsr(device(), rows).view());
-  EXPECT_TRUE(matrix.renumbers_columns());
+  EXPECT_EQ(matrix.renumbers_columns(), !device().is_gpu());
   expect_weighted(rows, false, {0, rows.columns}, {0, rows.rows()},
                   [&](const Product& product) { matrix.multiply(product); });
 }

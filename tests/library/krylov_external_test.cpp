@@ -117,6 +117,28 @@ TEST(DistributedExternal, WrongProductsCannotPassForConvergence) {
   EXPECT_EQ(check_reports(matrix, b, solve_with_products(posed, other, b, calls), posed.attempt), std::vector<Index>{});
 }
 
+TEST(DistributedExternal, LoneRowsAreSolvedApartAndHarmNoOthers) {
+  constexpr Index lone_rows = 20;
+  for (const Method method : {Method::cg, Method::gmres}) {
+    std::vector<Csr> members{problems::grid(is_slow() ? 3 : 6, 7)};
+    for (Index k = 0; k < lone_rows; ++k) members.push_back(dominant_matrix(1, 1, true, 1, k + 1));
+    // The large member is first, or between the others.
+    if (method == Method::gmres) std::swap(members[0], members[lone_rows / 2]);
+    Csr matrix = joined(members);
+    const Values b = random_vector(matrix.rows(), 1);
+    Posed posed(matrix, {.method = method, .preconditioner = Preconditioner::external});
+    const Solved sound = posed.solve(b);
+    EXPECT_EQ(sound.counts.batched, lone_rows);
+    EXPECT_EQ(check_reports(matrix, b, sound, posed.attempt), std::vector<Index>{});
+
+    matrix.values.back() = NAN;
+    posed.set_matrix(matrix);
+    const Solved spoilt = posed.solve(b);
+    EXPECT_EQ(check_reports(matrix, b, spoilt, posed.attempt), std::vector<Index>{lone_rows});
+    EXPECT_EQ(part_of(spoilt.x, 0, matrix.rows() - 1), part_of(sound.x, 0, matrix.rows() - 1));
+  }
+}
+
 TEST(DistributedExternal, TakesThePlaceOfAPreconditionerThatServesOnlyBatches) {
   const Csr small = problems::band(5, 1, 1);
   KrylovSolver solver(device(), world(), Method::gmres);
