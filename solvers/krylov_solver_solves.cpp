@@ -49,20 +49,24 @@ bool is_measured_from_guess(const KrylovSettings& settings) {
   return settings.use_guess && settings.reference != Reference::right_hand_side;
 }
 
+template <class Solve>
+SolveSummary solve_together(const Communicator& ranks, bool has_matrix, const Solve& solve) {
+  if (!has_matrix) reject("a solve needs a matrix that has been set");
+  SolveSummary summary;
+  ranks.together([&] { summary = solve(); });
+  return summary;
+}
+
 }  // namespace
 
 SolveSummary KrylovSolver::solve(const KrylovSettings& settings, const Scalar* b, Scalar* x,
                                  const ExternalPreconditioner& preconditioner, const Observer& observer) {
-  SolveSummary summary;
-  ranks_.together([&] { summary = run(settings, {b, x}, {preconditioner, observer}); });
-  return summary;
+  return solve_together(ranks_, ready_, [&] { return run(settings, {b, x}, {preconditioner, observer}); });
 }
 
 SolveSummary KrylovSolver::solve_columns(const KrylovSettings& settings, const Columns& columns,
                                          const ExternalPreconditioner& preconditioner) {
-  SolveSummary summary;
-  ranks_.together([&] { summary = run(settings, columns, {preconditioner}); });
-  return summary;
+  return solve_together(ranks_, ready_, [&] { return run(settings, columns, {preconditioner}); });
 }
 
 void KrylovSolver::check_solve(const KrylovSettings& settings, const Columns& columns, const SolveHooks& hooks) const {
@@ -95,13 +99,14 @@ Scalar* KrylovSolver::keep_guesses(const SolveTask& task) {
 }
 
 SolveSummary KrylovSolver::run(const KrylovSettings& settings, const Columns& columns, const SolveHooks& hooks) {
-  if (!ready_) reject("a solve needs a matrix that has been set");
   check_solve(settings, columns, hooks);
   solved_columns_ = 0;
   if (columns.count > result_columns_) {
     results_ = {*device_, "sheaf::krylov::results", std::size_t(members_->count()) * columns.count};
     result_columns_ = columns.count;
   }
+  // No rank touches x if another has refused its arguments.
+  ranks_.agree();
   fell_back_from_ = {};
   if (columns.count == 0) return {};
 
