@@ -16,8 +16,17 @@ namespace {
 #ifdef PETSC_HAVE_CUDA
 constexpr bool petsc_has_cuda = true;
 
-/// That of the current PetscDeviceContext, which PETSc's Kokkos also uses.
-void* petsc_stream() { return PetscDefaultCudaStream; }
+/// The stream of PETSc's vector operations.
+template <class Context = PetscDeviceContext>
+void* petsc_stream() {
+  Context context = nullptr;
+  void* handle = &PetscDefaultCudaStream;
+  if constexpr (requires { PetscDeviceContextGetStreamHandle(context, &handle); }) {
+    check(PetscDeviceContextGetCurrentContext(&context));
+    check(PetscDeviceContextGetStreamHandle(context, &handle));
+  }
+  return *static_cast<CUstream_st**>(handle);
+}
 
 std::optional<int> card_in_use() {
   if (!PetscDeviceInitialized(PETSC_DEVICE_CUDA)) return {};

@@ -100,6 +100,8 @@ TEST_F(PetscGpu, SolversCopyNothing) {
           "sheafidr -pc_type none", "sheafcg -pc_type sheafamg", "preonly -pc_type sheaflu", "cg -pc_type sheafsor",
           "cg -pc_type sheafamg", "bcgs -pc_type sheafline", "richardson -pc_type sheafsor -ksp_max_it 2000"}) {
       SCOPED_TRACE(type + (" " + options));
+      // PETSc's methods take their work vectors from the matrix.
+      if (!options.starts_with("sheaf")) ok(MatSetVecType(matrix, VECCUDA));
       const Held<KSP> solver = make_solver(matrix, "-ksp_type " + options);
       // The halos of aijcusparse may pass through the host.
       if (ranks() == 1 || is_sheaf(matrix)) expect_no_copies([&] { ok(KSPSolve(solver, b, x)); });
@@ -113,6 +115,7 @@ TEST_F(PetscGpu, PetscsPreconditionersServeSheafsSolvers) {
     for (const std::string preconditioner : {"gamg", "asm", "jacobi -pc_jacobi_type rowmax"}) {
       SCOPED_TRACE(type + (" " + preconditioner));
       const Held<Mat> matrix = make_matrix(MATAIJSHEAF, entries);
+      if (type == std::string(MATAIJCUSPARSE)) ok(MatSetVecType(matrix, VECCUDA));
       expect_solves(make_solver(matrix, "-ksp_type sheafgmres -pc_type " + preconditioner, make_matrix(type, entries)));
     }
   }
