@@ -1,4 +1,6 @@
 // Kokkos's lifetime, and its host execution space.
+#include <dlfcn.h>
+
 #include <Kokkos_Core.hpp>
 #include <array>
 #include <atomic>
@@ -57,6 +59,31 @@ class Shares {
   std::array<Share, most> shares_;
 };
 
+#if KOKKOS_VERSION >= 30700
+/// A PETSc that uses Trilinos loads that one's old Kokkos, whose functions then stand in for some of a plugin's.
+void require_one_kokkos() {
+  void (*const newer)(const Kokkos::InitializationSettings&) = Kokkos::initialize;
+  Dl_info own{};
+  Dl_info found{};
+  dladdr(reinterpret_cast<void*>(newer), &own);
+  dladdr(reinterpret_cast<void*>(Kokkos::is_initialized), &found);
+  if (own.dli_fbase == found.dli_fbase) return;
+  throw Error(Error::Cause::device, std::string("the program has another Kokkos than Sheaf's, in ") + found.dli_fname +
+                                        "; build Sheaf with that one, or set LD_PRELOAD=" + own.dli_fname);
+}
+#endif
+
+#if KOKKOS_VERSION >= 30700 && defined(KOKKOS_ENABLE_CUDA)
+/// The GPU that the CUDA launcher would take, unless the user has told Kokkos how to choose.
+void choose_card(Kokkos::InitializationSettings& settings, const DeviceRequest& request) {
+  for (const char* name : {"KOKKOS_DEVICE_ID", "KOKKOS_MAP_DEVICE_ID_BY", "KOKKOS_VISIBLE_DEVICES"}) {
+    if (std::getenv(name) != nullptr) return;
+  }
+  int cards = 0;
+  if (cudaGetDeviceCount(&cards) == cudaSuccess && cards > 0) settings.set_device_id(request.node_rank % cards);
+}
+#endif
+
 }  // namespace
 
 void start_kokkos(const DeviceRequest& request) {
@@ -65,10 +92,14 @@ void start_kokkos(const DeviceRequest& request) {
     const bool share_cores = request.node_ranks > 1 && std::getenv("OMP_NUM_THREADS") == nullptr &&
                              std::getenv("KOKKOS_NUM_THREADS") == nullptr;
 #if KOKKOS_VERSION >= 30700
+    require_one_kokkos();
     if (Kokkos::is_finalized()) throw_finalised();
     Kokkos::InitializationSettings settings;
     settings.set_disable_warnings(true);
     if (share_cores) settings.set_num_threads(1);
+#ifdef KOKKOS_ENABLE_CUDA
+    choose_card(settings, request);
+#endif
 #else
     if (seen_running) throw_finalised();
     Kokkos::InitArguments settings;
