@@ -46,7 +46,7 @@ std::optional<int> card_in_use() {
 bool was_mistaken(Vec vector) {
   if (vector->spptr == nullptr) return false;
   check(PetscFree(vector->spptr));
-  vector->offloadmask = PETSC_OFFLOAD_CPU;
+  mark_as_on_host(vector);
   return true;
 }
 #else
@@ -117,6 +117,13 @@ std::optional<int> petsc_card() {
   int rank = 0;
   MPI_Comm_rank(PETSC_COMM_WORLD, &rank);
   return chosen >= 0 ? int(chosen) : rank;
+}
+
+void mark_as_on_host([[maybe_unused]] Vec vector) {
+#ifdef PETSC_HAVE_CUDA
+  vector->offloadmask = PETSC_OFFLOAD_CPU;
+  vector->boundtocpu = PETSC_TRUE;
+#endif
 }
 
 void check_not_mistaken(Vec sheaf_vector) {

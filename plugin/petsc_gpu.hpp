@@ -11,6 +11,9 @@ namespace sheaf::plugin {
 /// ends a program whose MPI is not GPU-aware.
 std::optional<int> petsc_card();
 
+/// Tells PETSc's GPU code to use a vector's host array, as its flags may still be those of an earlier type.
+void mark_as_on_host(Vec vector);
+
 /// Throws if PETSc's GPU code has taken a sheaf vector for one of its own, which only a debugging PETSc refuses.
 void check_not_mistaken(Vec sheaf_vector);
 

@@ -25,7 +25,10 @@ VectorMirror* VectorMirror::of(Vec vector) {
   return found == mirrors().end() ? nullptr : &found->second;
 }
 
-void VectorMirror::attach(Vec vector) { mirrors().insert_or_assign(vector, VectorMirror(vector)); }
+void VectorMirror::attach(Vec vector) {
+  mark_as_on_host(vector);
+  mirrors().insert_or_assign(vector, VectorMirror(vector));
+}
 
 void VectorMirror::detach(Vec vector) {
   check_not_mistaken(vector);

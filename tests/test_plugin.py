@@ -81,7 +81,9 @@ def test_colouring(run_tests, ranks):
 @pytest.mark.device
 @pytest.mark.parametrize(("ranks", "stream"), [(1, "default"), (1, "nonblocking"), (2, "default")])
 def test_petscs_own_gpu_types(run, build, ranks, stream):
-    program = [build / "bin/sheaf-plugin-tests", "--gtest_filter=PetscGpu.*", "--gtest_color=no"]
+    # PETSc's own aijcusparse is not ordered with a nonblocking stream.
+    chosen = "*" if stream == "default" else "Matrix*:*.QueuesFollow*:*.SheafVectorsCompute*:*.DenseColumnsCopy*"
+    program = [build / "bin/sheaf-plugin-tests", f"--gtest_filter=PetscGpu.{chosen}", "--gtest_color=no"]
     streams = [] if stream == "default" else ["-root_device_context_stream_type", stream]
     result = run(*program, "-use_gpu_aware_mpi", 0, *streams, ranks=ranks, timeout=600)
     if "[  PASSED  ] 0 tests" in result.stdout:

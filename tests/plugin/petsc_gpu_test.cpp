@@ -45,6 +45,19 @@ Values column_of(Mat matrix, int column) {
   return values_of(vector);
 }
 
+/// Not acts_as(), since aijcusparse's MatMultTransposeAdd() adds in the result's old values.
+void expect_multiple_of(const Sparse& entries, double factor, Mat matrix) {
+  const Values input = random_values(entries.columns, 2);
+  Held<Vec> x;
+  Held<Vec> y;
+  ok(MatCreateVecs(matrix, x.address(), y.address()));
+  assign(x, input);
+  ok(MatMult(matrix, x, y));
+  EXPECT_TRUE(close(values_of(y), scaled(entries.times(input), factor)));
+  ok(MatMultTranspose(matrix, x, y));
+  EXPECT_TRUE(close(values_of(y), scaled(entries.transposed().times(input), factor)));
+}
+
 class PetscGpu : public testing::Test {
  protected:
   void SetUp() override {
@@ -247,8 +260,9 @@ TEST_F(PetscGpu, OperatorsChangedOnTheGpuAreSeen) {
     }
     const Held<Mat> matrix = make_matrix(MATAIJCUSPARSE, entries);
     const Values values = preallocate_coordinates(matrix, entries);
+    ok(MatSetValuesCOO(matrix, values.data(), INSERT_VALUES));
     const Held<KSP> solver = make_solver(matrix, "-ksp_type " + options);
-    for (const double times : {1, 2}) {
+    for (const double times : {2, 3}) {
       ok(MatSetValuesCOO(matrix, values.data(), ADD_VALUES));
       expect_solves(solver, times);
     }
@@ -264,7 +278,7 @@ TEST_F(PetscGpu, ConversionsKeepValuesAndDefaultVectors) {
     Held<Mat> copy;
     ok(MatScale(matrix, 2));
     ok(MatConvert(matrix, to, MAT_INITIAL_MATRIX, copy.address()));
-    EXPECT_TRUE(acts_as(copy, Sparse{}.append(upwind, 2)));
+    expect_multiple_of(upwind, 2, copy);
     ok(MatScale(matrix, 2));
     ok(MatConvert(matrix, to, MAT_REUSE_MATRIX, copy.address()));
     ok(MatConvert(matrix, to, MAT_INPLACE_MATRIX, matrix.address()));
@@ -277,11 +291,11 @@ TEST_F(PetscGpu, ConversionsKeepValuesAndDefaultVectors) {
       ok(MatCreateVecs(converted, vector.address(), nullptr));
       EXPECT_TRUE(contains(type_of(converted), to));
       EXPECT_TRUE(contains(type_of(vector), vector_type));
-      EXPECT_TRUE(acts_as(converted, Sparse{}.append(upwind, 4)));
+      expect_multiple_of(upwind, 4, converted);
       ok(MatGetOwnershipRange(converted, &first, &end));
       ok(ISCreateStride(PETSC_COMM_WORLD, end - first, first, 1, own_rows.address()));
       ok(MatCreateSubMatrix(converted, own_rows, own_rows, MAT_INITIAL_MATRIX, part.address()));
-      EXPECT_TRUE(acts_as(part, Sparse{}.append(upwind, 4)));
+      expect_multiple_of(upwind, 4, part);
     }
   }
 }
