@@ -103,7 +103,8 @@ struct Split {
         end(own_range(matrix.rows(), seed).second),
         block(split_rows(problems::rows_of(matrix, first, end), first, end - first)),
         members(find_members(world(), block)),
-        system(device(), world(), scheme, false, block, members, every(members.count()), members.spanning > 0, false),
+        system(device(), world(), scheme, false, block, members, every(members.count()), members.all_spanning() > 0,
+               false),
         results(device(), "test", members.count()) {
     // Stale values must leave no trace.
     RowBlock stale = block;
@@ -300,16 +301,18 @@ TEST_F(WideSolvesInWaves, ASupervisorSeesEveryMember) {
   const Csr matrix = batch(rows_for_waves());
   Split split(matrix, scheme, 2);
   std::vector<int> seen(split.members.count(), -1);
+  // A member's number differs between its ranks, but its first row does not.
+  const auto limit_of = [&](Index member) { return 1 + split.members.list[member].first_row / 1750 % 2; };
   const Supervisor stop_in_turn = [&](std::span<MemberNews> news) {
     for (MemberNews& item : news) {
       seen[item.result] = item.progress.iterations;
-      if (item.progress.iterations >= 1 + item.result % 2) item.verdict = Verdict::converged;
+      if (item.progress.iterations >= limit_of(item.result)) item.verdict = Verdict::converged;
     }
   };
   split.solve(random_vector(matrix.rows(), 1), settings, {.supervisor = stop_in_turn});
   const std::vector<MemberResult> results = split.results.to_host();
   for (Index member = 0; member < split.members.count(); ++member) {
-    EXPECT_EQ(seen[member], 1 + member % 2);
+    EXPECT_EQ(seen[member], limit_of(member));
     EXPECT_EQ(results[member].iterations, seen[member]);
     EXPECT_TRUE(is_converged(results[member].outcome));
   }
