@@ -151,7 +151,8 @@ TEST_P(PcHardInput, ABadMemberFailsAlone) {
     }
     const Solved solved = run(entries, b, "sheafgmres -ksp_max_it 30");
     EXPECT_TRUE(solves(solved, entries, b, {bad})) << fault;
-    EXPECT_TRUE(close(without_bad(solved.x), expected, 0)) << fault;
+    // After a failure, all lines are eliminated in another order.
+    EXPECT_TRUE(close(without_bad(solved.x), expected, is("Line") || is("SymmetricLine") ? 1e-13 : 0)) << fault;
   }
   Values bad_b = b;
   bad_b[bad * size] = NAN;

@@ -309,8 +309,8 @@ TEST(LineFailure, IsNamedAndGoesWithTheValues) {
     EXPECT_TRUE(contains(view_of(solver), named));
     Values expected = direct_solution(with_corner(2), b);
     if (method == "sheafbcgs") {
-      // Both members on that line fail.
-      EXPECT_TRUE(solves(failed, with_corner(1), b, {1, 2}));
+      // The line's other member has one row, and so needs no preconditioner.
+      EXPECT_TRUE(solves(failed, with_corner(1), b, {1}));
     } else if (method == "preonly") {
       Values others = expected;
       others[3] = others[4] = others[5] = NAN;
