@@ -12,7 +12,7 @@ ROWS = 30
 
 @pytest.fixture
 def unit(build_setting):
-    return 1j if "COMPLEX" in build_setting("SHEAF_PETSC_SETTINGS") else 0.5
+    return 1j if build_setting("SHEAF_PETSC_IS_COMPLEX") else 0.5
 
 
 @pytest.fixture
