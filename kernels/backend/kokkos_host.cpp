@@ -19,6 +19,8 @@ using HostSpace = Kokkos::DefaultHostExecutionSpace;
 
 bool started_here = false;
 bool seen_running = false;
+/// Kokkos may hold a lock through a launch, so a task must not make another.
+thread_local bool is_in_launch = false;
 
 [[noreturn]] void throw_finalised() {
   throw Error(Error::Cause::device, "Kokkos has been finalised; finalise it after the last use of Sheaf");
@@ -125,8 +127,8 @@ int host_thread_count() {
 void run_host_tasks(const char* label, Offset count, void (*task)(const void*, Offset), const void* context) {
   if (seen_running && !Kokkos::is_initialized()) throw_finalised();
   if (const auto helpers = helpers_in_use()) return helpers->run(count, task, context);
-  if (!Kokkos::is_initialized()) {
-    // Patterns may be checked and searched before any device is open.
+  // Patterns may be checked and searched before any device is open.
+  if (is_in_launch || !Kokkos::is_initialized()) {
     for (Offset index = 0; index < count; ++index) task(context, index);
     return;
   }
@@ -140,11 +142,13 @@ void run_host_tasks(const char* label, Offset count, void (*task)(const void*, O
   const int threads = static_cast<int>(std::min<Offset>(space.concurrency(), count));
   Shares shares(count, threads);
   Kokkos::parallel_for(name, Kokkos::RangePolicy<HostSpace>(space, 0, threads), [&](int thread) {
+    is_in_launch = true;
     try {
       shares.work(thread, task, context);
     } catch (...) {
       if (!has_failed.test_and_set()) failure = std::current_exception();
     }
+    is_in_launch = false;
   });
   space.fence();
   if (failure) std::rethrow_exception(failure);
