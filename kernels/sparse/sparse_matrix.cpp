@@ -66,6 +66,8 @@ void SparseMatrix::assign(const DeviceCsrView& matrix, bool same_pattern, const 
 
 void SparseMatrix::plan(const DeviceCsrView& pattern, const CsrView* host) {
   Device& device = *device_;
+  // A GPU finds the parts of a complex x by 32-bit indices.
+  narrow(Offset{pattern.columns} * values_per_entry(precision_), "columns");
   sizes_.reset();
   fingerprint_.reset();
   view_ = {};
