@@ -40,8 +40,6 @@ int copy_thread_count(const DeviceRequest& request) {
 StagingDevice::StagingDevice(DeviceProperties properties, int threads)
     : Device(std::move(properties)), helpers_(threads > 1 ? HelperThreads::enlist(threads) : nullptr) {}
 
-StagingDevice::~StagingDevice() = default;
-
 void StagingDevice::free_buffers() noexcept {
   if (buffers_ != nullptr) give_back(std::exchange(buffers_, nullptr), Memory::pinned);
 }

@@ -15,7 +15,6 @@ class StagingDevice : public Device {
  public:
   static constexpr std::size_t least_staged_bytes = std::size_t{2} << 20;
 
-  ~StagingDevice() override;
   void copy(void* to, const void* from, std::size_t bytes) final;
 
  protected:
