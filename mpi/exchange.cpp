@@ -5,13 +5,10 @@
 
 #include "kernels/backend/error.hpp"
 #include "mpi/deferred_error.hpp"
+#include "mpi/tags.hpp"
 
 namespace sheaf {
 namespace {
-
-// Halos use other tags on the same communicator.
-constexpr int content_tag = 7;
-constexpr int length_tag = 9;
 
 struct Notice {
   int rank;
@@ -25,16 +22,16 @@ void announce(const Communicator& ranks, std::span<const Notice> notices, std::s
               const Take& take) {
   MPI_Request* request = requests.data();
   for (const Notice& notice : notices) {
-    MPI_Issend(&notice.length, 1, MPI_INT, notice.rank, length_tag, ranks.get(), request++);
+    MPI_Issend(&notice.length, 1, MPI_INT, notice.rank, tags::message_length, ranks.get(), request++);
   }
   MPI_Request barrier = MPI_REQUEST_NULL;
   for (int are_taken = 0, is_over = 0; is_over == 0;) {
     int has_arrived = 0;
     MPI_Status status;
-    MPI_Iprobe(MPI_ANY_SOURCE, length_tag, ranks.get(), &has_arrived, &status);
+    MPI_Iprobe(MPI_ANY_SOURCE, tags::message_length, ranks.get(), &has_arrived, &status);
     if (has_arrived != 0) {
       Notice notice{status.MPI_SOURCE, 0};
-      MPI_Recv(&notice.length, 1, MPI_INT, notice.rank, length_tag, ranks.get(), MPI_STATUS_IGNORE);
+      MPI_Recv(&notice.length, 1, MPI_INT, notice.rank, tags::message_length, ranks.get(), MPI_STATUS_IGNORE);
       take(notice);
     } else if (are_taken == 0) {
       MPI_Testall(static_cast<int>(requests.size()), requests.data(), &are_taken, MPI_STATUSES_IGNORE);
@@ -93,11 +90,11 @@ MessagesOf<T> exchange_messages(const Communicator& ranks, MessagesOf<T> outgoin
   MPI_Datatype type = std::is_same_v<T, Scalar> ? MPI_DOUBLE : MPI_INT64_T;
   MPI_Request* request = receipts.data();
   for (auto& [rank, message] : incoming) {
-    MPI_Irecv(message.data(), int(message.size()), type, rank, content_tag, ranks.get(), request++);
+    MPI_Irecv(message.data(), int(message.size()), type, rank, tags::message_content, ranks.get(), request++);
   }
   request = requests.data();
   for (const auto& [rank, length] : notices) {
-    MPI_Isend(outgoing[rank].data(), length, type, rank, content_tag, ranks.get(), request++);
+    MPI_Isend(outgoing[rank].data(), length, type, rank, tags::message_content, ranks.get(), request++);
   }
   MPI_Waitall(static_cast<int>(receipts.size()), receipts.data(), MPI_STATUSES_IGNORE);
   MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE);

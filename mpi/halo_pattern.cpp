@@ -4,6 +4,7 @@
 
 #include "kernels/backend/error.hpp"
 #include "mpi/exchange.hpp"
+#include "mpi/tags.hpp"
 
 namespace sheaf {
 
@@ -40,11 +41,12 @@ void HaloPattern::start(Direction direction, void* export_buffer, void* ghost_bu
   auto* outgoing = static_cast<Offset*>(to_ghosts ? export_buffer : ghost_buffer);
   MPI_Request* request = requests_.data();
   for (const Neighbour& from : to_ghosts ? owners_ : users_) {
-    MPI_Irecv(incoming + Offset{from.first} * width, from.count * width, MPI_INT64_T, from.rank, 0, ranks_.get(),
-              request++);
+    MPI_Irecv(incoming + Offset{from.first} * width, from.count * width, MPI_INT64_T, from.rank, tags::halo,
+              ranks_.get(), request++);
   }
   for (const Neighbour& to : to_ghosts ? users_ : owners_) {
-    MPI_Isend(outgoing + Offset{to.first} * width, to.count * width, MPI_INT64_T, to.rank, 0, ranks_.get(), request++);
+    MPI_Isend(outgoing + Offset{to.first} * width, to.count * width, MPI_INT64_T, to.rank, tags::halo, ranks_.get(),
+              request++);
   }
 }
 

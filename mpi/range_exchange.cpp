@@ -1,10 +1,9 @@
 #include "mpi/range_exchange.hpp"
 
+#include "mpi/tags.hpp"
+
 namespace sheaf {
 namespace {
-
-/// Apart from those of halos and of exchange_messages().
-constexpr int tag = 8;
 
 Index first_of(std::span<const RangeExchange::Range> ranges) { return ranges.empty() ? 0 : ranges.front().first; }
 
@@ -28,12 +27,12 @@ void RangeExchange::start(Direction direction) {
   const auto [outgoing, incoming, width] = buffers_[static_cast<int>(direction)];
   MPI_Request* request = requests_.data();
   for (const Range& range : to) {
-    MPI_Irecv(incoming + Offset{range.first - first_of(to)} * width, range.count * width, MPI_DOUBLE, range.rank, tag,
-              ranks_.get(), request++);
+    MPI_Irecv(incoming + Offset{range.first - first_of(to)} * width, range.count * width, MPI_DOUBLE, range.rank,
+              tags::range, ranks_.get(), request++);
   }
   for (const Range& range : from) {
-    MPI_Isend(outgoing + Offset{range.first - first_of(from)} * width, range.count * width, MPI_DOUBLE, range.rank, tag,
-              ranks_.get(), request++);
+    MPI_Isend(outgoing + Offset{range.first - first_of(from)} * width, range.count * width, MPI_DOUBLE, range.rank,
+              tags::range, ranks_.get(), request++);
   }
 }
 

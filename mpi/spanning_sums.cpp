@@ -4,14 +4,9 @@
 #include <map>
 
 #include "kernels/backend/error.hpp"
+#include "mpi/tags.hpp"
 
 namespace sheaf {
-namespace {
-
-/// Apart from those of halos, ranges and exchange_messages().
-constexpr int tag = 10;
-
-}  // namespace
 
 // A group's words are, for each member that reaches beyond it: the first row, the rows within, and all the rows.
 SpanningSums::SpanningSums(const Communicator& ranks, const Members& members) : ranks_(ranks) {
@@ -66,12 +61,12 @@ void SpanningSums::add(std::span<Scalar> values, int width) {
     for (const Offset slot : sent_slots) end = std::copy_n(slots + slot * width, width, end);
     std::array requests{MPI_REQUEST_NULL, MPI_REQUEST_NULL, MPI_REQUEST_NULL};
     if (!received_slots.empty()) {
-      MPI_Irecv(received, int(received_slots.size()) * width, MPI_DOUBLE, pairing.source, tag, ranks_.get(),
-                &requests[2]);
+      MPI_Irecv(received, int(received_slots.size()) * width, MPI_DOUBLE, pairing.source, tags::spanning_sums,
+                ranks_.get(), &requests[2]);
     }
     for (int k = 0; k < 2; ++k) {
       if (end == sent || pairing.targets[k] == MPI_PROC_NULL) continue;
-      MPI_Isend(sent, int(end - sent), MPI_DOUBLE, pairing.targets[k], tag, ranks_.get(), &requests[k]);
+      MPI_Isend(sent, int(end - sent), MPI_DOUBLE, pairing.targets[k], tags::spanning_sums, ranks_.get(), &requests[k]);
     }
     MPI_Waitall(int(requests.size()), requests.data(), MPI_STATUSES_IGNORE);
     for (const Scalar* from = received; const Offset slot : received_slots) {
