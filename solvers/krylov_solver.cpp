@@ -110,7 +110,7 @@ void KrylovSolver::make_plan(const Plan& plan, const FindPatterns& find, const M
   ranks_.together([&] {
     wide_members_.resize(members_->count());
     std::iota(wide_members_.begin(), wide_members_.end(), 0);
-    // A lone member goes to the wide solver, which can show its iterations.
+    // A matrix that is one member goes to the wide solver, which can show its iterations.
     if ((external && !takes_lone_rows) || plan.supervised || (single && !plan.scheme.many_columns)) return;
     Scheme scheme = plan.scheme;
     if (external) scheme.preconditioner = Preconditioner::jacobi;
@@ -140,6 +140,8 @@ std::shared_ptr<DistributedMatrix> KrylovSolver::whole_matrix(
     const MatrixSource& source, const std::function<void(DistributedMatrix&, bool is_new)>& assign) {
   if (source) {
     own_matrix_.reset();
+    // The source's own collectives would not hear of a rank that has failed.
+    ranks_.agree();
     return source();
   }
   const bool is_new = ranks_.any(!own_matrix_);
