@@ -192,12 +192,12 @@ void DirectSolver::solve(const Scalar* b, Scalar* x, bool transposed, int column
     // A job's steps are 32-bit, and its right-hand sides should stay in cache.
     constexpr Offset most_columns = 64;
     const Offset reach = std::numeric_limits<Index>::max() / std::max<Offset>({b_leading, x_leading, 1});
-    const int together = source_->is_in_order() ? static_cast<int>(std::clamp<Offset>(reach, 1, most_columns)) : 1;
-    for (int first = 0; first < columns; first += together) {
+    const int at_once = source_->is_in_order() ? static_cast<int>(std::clamp<Offset>(reach, 1, most_columns)) : 1;
+    for (int first = 0; first < columns; first += at_once) {
       const Scalar* from = b + first * b_leading;
       Scalar* to = x + first * x_leading;
       if (source_->is_in_order()) {
-        const int count = std::min(together, columns - first);
+        const int count = std::min(at_once, columns - first);
         own_->solve({from, rows, count, 1, static_cast<int>(b_leading)},
                     {to, rows, count, 1, static_cast<int>(x_leading)}, transposed);
       } else {

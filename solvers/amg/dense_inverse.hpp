@@ -19,8 +19,8 @@ struct DenseInverse {
 /// diagonal, and errors of a few roundings of 1 in its entries.
 ///
 /// An unknown that the matrix leaves undetermined is tied to 0 by adding to its diagonal. So the result solves every
-/// system that has a solution, and it is definite if the matrix is semidefinite. That of a
-/// complex matrix's real form is a real form too.
+/// system that has a solution, and it is definite if the matrix is semidefinite. That of a complex matrix's real form
+/// is a real form too.
 DenseInverse invert(Device& device, const Communicator& ranks, const DeviceRowBlockView& matrix, const Scalar* scales,
                     bool is_real_form);
 

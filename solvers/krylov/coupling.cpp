@@ -12,9 +12,8 @@ bool couples_members(Device& device, const Communicator& ranks, const Members& m
                      const LinearMap& preconditioner) {
   // Members are numbered across ranks, with the spanning ones first.
   const Offset earlier = members.all_spanning() + ranks.sum_before(members.count() - members.spanning);
-  std::vector<Scalar> numbers;
+  std::vector<Scalar> numbers(members.spanning);
   Offset led = 0;
-  ranks.together([&] { numbers.resize(members.spanning); });
   for (Index member = 0; member < members.spanning; ++member) led += members.leads(member) ? 1 : 0;
   led = ranks.sum_before(led);
   for (Index member = 0; member < members.spanning; ++member) {

@@ -2,6 +2,7 @@
 
 #include "kernels/backend/error.hpp"
 #include "solvers/direct/settings.hpp"
+#include "solvers/lines/block_rows.hpp"
 
 namespace sheaf {
 namespace {
@@ -19,9 +20,7 @@ void check_options(const KrylovOptions& options) {
   check_range("the number of shadow vectors of IDR", options.shadows, 1, max_shadows);
   check_range("the block size of block Jacobi", options.block_size, 1, max_jacobi_block);
   check_range("the row limit of the LU fallback", options.fallback_rows, 0, max_direct_rows);
-  if (!(options.omega > 0 && options.omega < 2)) {
-    reject("the omega of SOR is " + std::to_string(options.omega) + ", but must lie strictly between 0 and 2");
-  }
+  check_relaxation(1, options.omega, "SOR");
 }
 
 Scheme make_scheme(const KrylovOptions& options, Method method, Preconditioner preconditioner) {

@@ -1,5 +1,6 @@
 #include "solvers/sor/colour_sweeps.hpp"
 
+#include <array>
 #include <memory_resource>
 
 #include "kernels/backend/dispatch.hpp"
