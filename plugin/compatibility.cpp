@@ -85,8 +85,11 @@ void compare_configurations(Differences& differences, const std::string& running
                      "real scalars");
   differences.compare(bits(sizeof(PetscReal)) + " precision", bits(running_size(running_type("real"))) + " precision");
   differences.compare(bits(sizeof(PetscInt)) + " indices", bits(running_size(PETSC_INT)) + " indices");
-  differences.choose(PetscDefined(USE_DEBUG) && !PetscDefined(HAVE_THREADSAFETY),
-                     !file_defining("petscstack", running_petsc).empty(), "a debug PETSc", "an optimised PETSc");
+  // Whether a thread-safe debug PETSc has this stack depends on the release.
+  if (!PetscDefined(USE_DEBUG) || !PetscDefined(HAVE_THREADSAFETY)) {
+    differences.choose(PetscDefined(USE_DEBUG), !file_defining("petscstack", running_petsc).empty(), "a debug PETSc",
+                       "an optimised PETSc");
+  }
   // Each of these adds members to every Vec and Mat.
   for (const std::string package : {"cuda", "hip", "kokkos", "saws", "sycl", "viennacl"}) {
     Answer<PetscBool> has;
@@ -101,7 +104,8 @@ void compare_configurations(Differences& differences, const std::string& running
 std::string incompatibility() {
   // The plugin's calls reach the program's PETSc where they can, though the plugin may have loaded another.
   constexpr const char* in_petsc = "PetscInitialize";
-  constexpr const char* in_mpi = "PMPI_Init";
+  // Not PMPI_Init, which a profiler that is linked in may define too.
+  constexpr const char* in_mpi = "PMPI_Get_library_version";
   static const char in_plugin = 0;
   const std::string plugin = file_holding(&in_plugin);
   const std::string linked_petsc = file_defining(in_petsc, plugin);
@@ -119,7 +123,11 @@ std::string incompatibility() {
   if (differences.built.empty()) compare_configurations(differences, running_petsc);
   // With two copies of a library, some calls would reach the one that was never started.
   if (differences.built.empty()) differences.compare(linked_petsc, running_petsc);
-  differences.compare("the MPI " + file_defining(in_mpi, plugin), "the MPI " + file_defining(in_mpi, running_petsc));
+  const std::string linked_mpi = file_defining(in_mpi, plugin);
+  const std::string running_mpi = file_defining(in_mpi, running_petsc);
+  // A library may leave it to the program to load MPI.
+  if (!linked_mpi.empty() && !running_mpi.empty())
+    differences.compare("the MPI " + linked_mpi, "the MPI " + running_mpi);
   if (differences.built.empty()) return "";
   return plugin + " was built for " + differences.built + ", but the program has " + differences.running +
          ". Build Sheaf with the program's PETSC_DIR and PETSC_ARCH.";
