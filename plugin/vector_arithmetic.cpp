@@ -48,8 +48,8 @@ void reduce_over_ranks(Vec vector, T* values, Index count, MPI_Op operation) {
   }
 }
 
-/// Reduces what `work` leaves in `values`. A rank where it throws gives an infinite value, so that the ranks need to
-/// agree only about such results.
+/// Reduces what `work` leaves in `values`: sums, or one extreme. A rank where it throws gives an infinite value, so
+/// that the ranks need to agree only about such results.
 template <bool Global, class Work>
 void reduce_results(Vec vector, Scalar* values, Index count, MPI_Op operation, const Work& work) {
   if (!Global || vector->map->size == 1 || count == 0) return work();
@@ -60,8 +60,18 @@ void reduce_results(Vec vector, Scalar* values, Index count, MPI_Op operation, c
     is_done = true;
   });
   if (!is_done) values[0] = std::numeric_limits<Scalar>::infinity() * (operation == MPI_MIN ? -1 : 1);
-  reduce_over_ranks(vector, values, count, operation);
-  if (!std::isfinite(values[0])) error.raise(ranks_of(as_object(vector)));
+  Scalar alarm = 0;
+  if (operation == MPI_SUM) {
+    reduce_over_ranks(vector, values, count, operation);
+    alarm = values[0];
+  } else {
+    // MPI may give only some ranks the NaN among extremes, so the alarm travels apart.
+    std::array<Scalar, 2> both{values[0], is_done ? 0 : values[0]};
+    reduce_over_ranks(vector, both.data(), 2, operation);
+    values[0] = both[0];
+    alarm = both[1];
+  }
+  if (!std::isfinite(alarm)) error.raise(ranks_of(as_object(vector)));
 }
 
 void log_flops(Vec vector, double each) { check(PetscLogFlops(each * scalar_width * double(vector->map->n))); }
