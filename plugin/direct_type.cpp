@@ -73,7 +73,9 @@ std::vector<Scalar> values_of(Vec vector) {
     are_real &= PetscImaginaryPart(value) == 0;
   }
   check(VecRestoreArrayRead(vector, &values));
-  if (ranks_of(as_object(vector)).any(!are_real)) reject("the scalings of sheaflu must have no imaginary parts");
+  if (is_complex && ranks_of(as_object(vector)).any(!are_real)) {
+    reject("the scalings of sheaflu must have no imaginary parts");
+  }
   return entries;
 }
 

@@ -47,9 +47,12 @@ template <class Call>
 void naming_petsc_rows(const Call& call) {
   try {
     call();
-  } catch (const Error& error) {
-    if (error.cause() != Error::Cause::bad_input && error.cause() != Error::Cause::unsupported) throw;
-    throw Error(error.cause(), in_petsc_rows(error.what()));
+  } catch (Error& error) {
+    // In place, since together() would share a new error again and name a second rank.
+    if (error.cause() == Error::Cause::bad_input || error.cause() == Error::Cause::unsupported) {
+      error = Error(error.cause(), in_petsc_rows(error.what()));
+    }
+    throw;
   }
 }
 
