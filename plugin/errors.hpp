@@ -10,7 +10,7 @@ struct PetscFailure {
   PetscErrorCode code;
 };
 
-/// Throws a PetscFailure. For want of memory it is also a std::bad_alloc, which Communicator::together() shares.
+/// Throws a PetscFailure. For want of memory it is also an Error, which Communicator::together() shares.
 [[noreturn]] void throw_failure(PetscErrorCode code);
 
 inline void check(PetscErrorCode code) {

@@ -12,7 +12,7 @@ namespace sheaf {
 void run_host_tasks(const char* label, Offset count, void (*task)(const void*, Offset), const void* context);
 
 /// Calls body(begin, end) on consecutive ranges of `grain` items. The ranges do not depend on the thread count, so
-/// neither do results. The body must not throw.
+/// neither do results. If bodies throw, one of their exceptions reaches the caller.
 template <class Body>
 void for_each_range(const char* label, Offset count, Offset grain, const Body& body) {
   if (count <= grain) {
