@@ -59,17 +59,18 @@ void reduce_results(Vec vector, Scalar* values, Index count, MPI_Op operation, c
     work();
     is_done = true;
   });
-  if (!is_done) values[0] = std::numeric_limits<Scalar>::infinity() * (operation == MPI_MIN ? -1 : 1);
+  const Scalar winner = std::numeric_limits<Scalar>::infinity() * (operation == MPI_MIN ? -1 : 1);
+  if (!is_done) values[0] = winner;
   Scalar alarm = 0;
   if (operation == MPI_SUM) {
     reduce_over_ranks(vector, values, count, operation);
     alarm = values[0];
   } else {
-    // MPI may give only some ranks the NaN among extremes, so the alarm travels apart.
-    std::array<Scalar, 2> both{values[0], is_done ? 0 : values[0]};
-    reduce_over_ranks(vector, both.data(), 2, operation);
-    values[0] = both[0];
-    alarm = both[1];
+    // MPI may lose a NaN among extremes, on some ranks or all, so that and the alarm travel apart.
+    std::array<Scalar, 3> all{values[0], is_done ? 0 : winner, std::isnan(values[0]) ? winner : 0};
+    reduce_over_ranks(vector, all.data(), 3, operation);
+    values[0] = all[2] == 0 ? all[0] : std::numeric_limits<Scalar>::quiet_NaN();
+    alarm = all[1];
   }
   if (!std::isfinite(alarm)) error.raise(ranks_of(as_object(vector)));
 }

@@ -213,12 +213,9 @@ TEST(VectorArithmetic, NormsShowNaNAndInfinity) {
     values[3] = bad;
     const Held<Vec> x = make_vector(VECSHEAF, values);
     for (const NormType type : {NORM_1, NORM_2, NORM_INFINITY}) {
-      const Held<Vec> stock = make_vector(VECSTANDARD, values);
       Values got;
-      Values wanted;
       norm(x, type, got);
-      norm(stock, type, wanted);
-      EXPECT_TRUE(close(got, wanted)) << NormTypes[type];
+      EXPECT_TRUE(std::isnan(bad) ? std::isnan(got.at(0)) : got.at(0) == bad) << NormTypes[type];
     }
   }
 }
