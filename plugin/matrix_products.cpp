@@ -188,7 +188,7 @@ void offer_matrix_products(Mat matrix) {
   // A virtual transpose would be asked before that, and refuse three factors.
   const char* const plain = derives_from(matrix, MATSEQAIJ) ? "_" MATSEQAIJ : "_" MATMPIAIJ;
   for (const auto& [second, third] : {std::array{"sheaf", "sheaf"}, {"sheaf", ""}, {"", "sheaf"}}) {
-    const FunctionName name{"MatProductSetFromOptions_" MATTRANSPOSEVIRTUAL, plain, second, plain, third, "_C"};
+    const FunctionName name{"MatProductSetFromOptions_", MATTRANSPOSEVIRTUAL, plain, second, plain, third, "_C"};
     check(PetscObjectComposeFunction(as_object(matrix), name.c_str(), MatProductSetFromOptions_Sheaf));
   }
 }

@@ -79,15 +79,15 @@ def test_colouring(run_tests, ranks):
 
 
 @pytest.mark.device
-@pytest.mark.parametrize(("ranks", "stream"), [(1, "default"), (1, "nonblocking"), (2, "default")])
-def test_petscs_own_gpu_types(run, build, ranks, stream):
-    # PETSc's own aijcusparse is not ordered with a nonblocking stream.
-    chosen = "*" if stream == "default" else "Matrix*:*.QueuesFollow*:*.SheafVectorsCompute*:*.DenseColumnsCopy*"
-    program = [build / "bin/sheaf-plugin-tests", f"--gtest_filter=PetscGpu.{chosen}", "--gtest_color=no"]
-    streams = [] if stream == "default" else ["-root_device_context_stream_type", stream]
-    result = run(*program, "-use_gpu_aware_mpi", 0, *streams, ranks=ranks, timeout=600)
-    if "[  PASSED  ] 0 tests" in result.stdout:
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_petscs_own_gpu_types(run, build, ranks):
+    program = [build / "bin/sheaf-plugin-tests", "--gtest_color=no", "-use_gpu_aware_mpi", 0]
+    if "[  PASSED  ] 0 tests" in run(*program, "--gtest_filter=PetscGpu.*", ranks=ranks, timeout=600).stdout:
         pytest.skip("needs a PETSc built with CUDA, and a GPU")
+    if ranks == 1:
+        # PETSc's own solvers and aijcusparse are not ordered with a nonblocking stream.
+        ordered = "PetscGpu.Matrix*:*.QueuesFollow*:*.SheafVectorsCompute*:*.DenseColumnsCopy*"
+        run(*program, f"--gtest_filter={ordered}", "-root_device_context_stream_type", "nonblocking", timeout=600)
 
 
 @pytest.mark.device

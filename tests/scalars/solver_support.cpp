@@ -23,7 +23,9 @@ void finish(Mat matrix) {
 
 PetscScalar quarter_turn() { return has_complex_scalars ? number(0, 1) : number(-1, 0); }
 
-PetscScalar phase(double angle) { return has_complex_scalars ? number(std::cos(angle), std::sin(angle)) : number(1, 0); }
+PetscScalar phase(double angle) {
+  return has_complex_scalars ? number(std::cos(angle), std::sin(angle)) : number(1, 0);
+}
 
 System System::times(PetscScalar factor) const {
   System result = *this;
