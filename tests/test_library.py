@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
+# Slow, and the same on any number of ranks.
+SIZES = "*EverySize*:*FullRows*"
 
 
 def passed(result):
@@ -24,7 +26,7 @@ def test_solvers_across_ranks(build, build_setting, run, ranks):
     # The emulator is slow, so there two ranks stand for several in the suites that are not about ranks.
     is_brief = ranks > 2 and build_setting("SHEAF_GPU") == "emulated"
     suites = "Distributed*" if is_brief else "Distributed*:*Solves*:*Failures*:Krylov*:Breakdown*:Cg*:Misuse*"
-    chosen = f"--gtest_filter={suites}-*EverySize*:*FullRows*"
+    chosen = f"--gtest_filter={suites}-{SIZES}"
     counts = passed(run(build / "bin/sheaf-library-tests", chosen, "poison", ranks=ranks, timeout=600))
     assert len(counts) == ranks
     assert min(counts) > (2 if is_brief else 50)
@@ -32,7 +34,8 @@ def test_solvers_across_ranks(build, build_setting, run, ranks):
 
 @pytest.mark.parametrize("ranks", [1, 3])
 def test_everything_on_the_cpu_in_host_memory(build, run, ranks):
-    assert len(passed(run(build / "bin/sheaf-library-tests", "cpu", ranks=ranks, timeout=600))) == ranks
+    chosen = f"--gtest_filter=-{SIZES if ranks > 1 else ''}"
+    assert len(passed(run(build / "bin/sheaf-library-tests", chosen, "cpu", ranks=ranks, timeout=600))) == ranks
 
 
 @pytest.mark.device
