@@ -83,10 +83,10 @@ def run(build_setting):
 
 @pytest.fixture(scope="session")
 def run_googletest(run, build):
-    def run_filtered(name, selection, *options, ranks):
+    def run_filtered(name, selection, *options, ranks, timeout=600):
         program = build / "bin" / name
         reporting = ["--gtest_brief=1", "--gtest_color=no"]
-        result = run(program, f"--gtest_filter={selection}", *reporting, *options, ranks=ranks, timeout=600)
+        result = run(program, f"--gtest_filter={selection}", *reporting, *options, ranks=ranks, timeout=timeout)
         assert re.search(r"\[  PASSED  \] [1-9]", result.stdout), result.stdout
 
     return run_filtered

@@ -1,7 +1,7 @@
 """Runs tests/allocation: lack of memory on one rank, and how memory grows with the problem."""
 
 import os
-import re
+from functools import partial
 
 import pytest
 
@@ -10,15 +10,8 @@ FAULTS = os.environ.get("SHEAF_FAULTS")
 
 
 @pytest.fixture
-def run_tests(run, build):
-    def run_filtered(selection, *options, ranks):
-        program = build / "bin/sheaf-allocation-tests"
-        reporting = ["--gtest_brief=1", "--gtest_color=no"]
-        limit = 600 if FAULTS is None else None
-        result = run(program, f"--gtest_filter={selection}", *reporting, *options, ranks=ranks, timeout=limit)
-        assert re.search(r"\[  PASSED  \] [1-9]", result.stdout), result.stdout
-
-    return run_filtered
+def run_tests(run_googletest):
+    return partial(run_googletest, "sheaf-allocation-tests", timeout=600 if FAULTS is None else None)
 
 
 @pytest.mark.device

@@ -13,7 +13,7 @@ namespace {
 constexpr Index max_rows = 4096;
 /// A pack of members with more entries than this would not stay in cache.
 constexpr Index max_packed_entries = 32768;
-/// Such a member would have one lane here. From this many rows, slices of them are three times as fast.
+/// Such a member would have one lane here. From this many rows, slices of them are faster.
 constexpr Index least_wide_rows = 1024;
 /// So many independent updates in a row hide the latency of each.
 constexpr krylov::SweepShape sweeps{8};
