@@ -1,4 +1,4 @@
-// What the CUDA launcher needs from its device.
+// What the launchers of both GPU back ends, and calls into CUDA's libraries, need from a device.
 #pragma once
 
 #include <cuda_runtime_api.h>

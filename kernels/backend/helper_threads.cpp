@@ -3,7 +3,6 @@
 #include <chrono>
 #include <limits>
 #include <mutex>
-#include <utility>
 
 namespace sheaf {
 namespace {
@@ -40,22 +39,20 @@ void HelperThreads::start() noexcept {
   }
 }
 
-void HelperThreads::run(Offset tasks, void (*task)(const void*, Offset), const void* context) {
+void HelperThreads::run(Offset tasks, HostTask task) {
   if (tasks > std::numeric_limits<int>::max() || is_busy_.test_and_set()) {
-    for (Offset index = 0; index < tasks; ++index) task(context, index);
+    for (Offset index = 0; index < tasks; ++index) task(index);
     return;
   }
   if (threads_.empty()) start();
   task_ = task;
-  context_ = context;
   tasks_ = static_cast<int>(tasks);
   unfinished_ = tasks_;
   untaken_ = tasks_;
   untaken_.notify_all();
   take_tasks();
   while (unfinished_ > 0) std::this_thread::yield();
-  const std::exception_ptr failure = std::exchange(failure_, nullptr);
-  has_failed_.clear();
+  const std::exception_ptr failure = failure_.take();
   is_busy_.clear();
   if (failure) std::rethrow_exception(failure);
 }
@@ -63,11 +60,7 @@ void HelperThreads::run(Offset tasks, void (*task)(const void*, Offset), const v
 void HelperThreads::take_tasks() noexcept {
   for (int left = untaken_; left > 0;) {
     if (!untaken_.compare_exchange_weak(left, left - 1)) continue;
-    try {
-      task_(context_, tasks_ - left);
-    } catch (...) {
-      if (!has_failed_.test_and_set()) failure_ = std::current_exception();
-    }
+    failure_.attempt([&] { task_(tasks_ - left); });
     --unfinished_;
     left = untaken_;
   }

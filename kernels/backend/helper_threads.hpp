@@ -3,12 +3,12 @@
 #pragma once
 
 #include <atomic>
-#include <exception>
 #include <memory>
 #include <thread>
 #include <vector>
 
-#include "kernels/backend/types.hpp"
+#include "kernels/backend/first_failure.hpp"
+#include "kernels/backend/host_threads.hpp"
 
 namespace sheaf {
 
@@ -28,7 +28,7 @@ class HelperThreads {
 
   int count() const { return count_; }
   /// As run_host_tasks(). While they are busy, the caller works alone. Throws what any task threw.
-  void run(Offset tasks, void (*task)(const void*, Offset), const void* context);
+  void run(Offset tasks, HostTask task);
 
  private:
   void start() noexcept;
@@ -37,11 +37,9 @@ class HelperThreads {
 
   int count_;
   std::atomic_flag is_busy_;
-  void (*task_)(const void*, Offset) = nullptr;
-  const void* context_ = nullptr;
+  HostTask task_;
   int tasks_ = 0;
-  std::atomic_flag has_failed_;
-  std::exception_ptr failure_;
+  FirstFailure failure_;
   std::atomic<int> untaken_ = 0;
   std::atomic<int> unfinished_ = 0;
   /// Started by the first run().

@@ -8,8 +8,24 @@
 
 namespace sheaf {
 
-/// Calls task(context, 0) to task(context, count - 1), in any order, and returns when all have.
-void run_host_tasks(const char* label, Offset count, void (*task)(const void*, Offset), const void* context);
+/// Refers to a function of a task's number, which must outlive it.
+class HostTask {
+ public:
+  HostTask() = default;
+  template <class Function>
+  explicit HostTask(const Function* function)
+      : function_(function),
+        call_([](const void* own, Offset index) { (*static_cast<const Function*>(own))(index); }) {}
+
+  void operator()(Offset index) const { call_(function_, index); }
+
+ private:
+  const void* function_ = nullptr;
+  void (*call_)(const void*, Offset) = nullptr;
+};
+
+/// Calls task(0) to task(count - 1), in any order, and returns when all have.
+void run_host_tasks(const char* label, Offset count, HostTask task);
 
 /// Calls body(begin, end) on consecutive ranges of `grain` items. The ranges do not depend on the thread count, so
 /// neither do results. If bodies throw, one of their exceptions reaches the caller.
@@ -20,9 +36,7 @@ void for_each_range(const char* label, Offset count, Offset grain, const Body& b
     return;
   }
   const auto task = [&](Offset index) { body(index * grain, std::min(count, (index + 1) * grain)); };
-  run_host_tasks(
-      label, divide_up(count, grain),
-      [](const void* context, Offset index) { (*static_cast<decltype(&task)>(context))(index); }, &task);
+  run_host_tasks(label, divide_up(count, grain), HostTask(&task));
 }
 
 /// The threads that run_host_tasks() uses.

@@ -8,6 +8,7 @@
 #include <exception>
 
 #include "kernels/backend/error.hpp"
+#include "kernels/backend/first_failure.hpp"
 #include "kernels/backend/helper_threads.hpp"
 #include "kernels/backend/host_threads.hpp"
 #include "kernels/backend/open.hpp"
@@ -42,11 +43,10 @@ class Shares {
     }
   }
 
-  void work(int thread, void (*task)(const void*, Offset), const void* context) {
+  void work(int thread, HostTask task) {
     for (int k = 0; k < count_; ++k) {
       auto& [next, end] = shares_[(thread + k) % count_];
-      for (Offset index = 0; next.load(std::memory_order_relaxed) < end && (index = next++) < end;)
-        task(context, index);
+      for (Offset index = 0; next.load(std::memory_order_relaxed) < end && (index = next++) < end;) task(index);
     }
   }
 
@@ -124,34 +124,29 @@ int host_thread_count() {
   return helpers ? helpers->count() : HostSpace().concurrency();
 }
 
-void run_host_tasks(const char* label, Offset count, void (*task)(const void*, Offset), const void* context) {
+void run_host_tasks(const char* label, Offset count, HostTask task) {
   if (seen_running && !Kokkos::is_initialized()) throw_finalised();
-  if (const auto helpers = helpers_in_use()) return helpers->run(count, task, context);
+  if (const auto helpers = helpers_in_use()) return helpers->run(count, task);
   // Patterns may be checked and searched before any device is open.
   if (is_in_launch || !Kokkos::is_initialized()) {
-    for (Offset index = 0; index < count; ++index) task(context, index);
+    for (Offset index = 0; index < count; ++index) task(index);
     return;
   }
   // Kokkos takes a string, which would otherwise be allocated for each launch.
   thread_local std::string name(128, ' ');
   name = label;
   // A task may run out of memory, and an exception that left an OpenMP region would end the program.
-  std::atomic_flag has_failed;
-  std::exception_ptr failure;
+  FirstFailure failure;
   const HostSpace space;
   const int threads = static_cast<int>(std::min<Offset>(space.concurrency(), count));
   Shares shares(count, threads);
   Kokkos::parallel_for(name, Kokkos::RangePolicy<HostSpace>(space, 0, threads), [&](int thread) {
     is_in_launch = true;
-    try {
-      shares.work(thread, task, context);
-    } catch (...) {
-      if (!has_failed.test_and_set()) failure = std::current_exception();
-    }
+    failure.attempt([&] { shares.work(thread, task); });
     is_in_launch = false;
   });
   space.fence();
-  if (failure) std::rethrow_exception(failure);
+  if (const std::exception_ptr thrown = failure.take()) std::rethrow_exception(thrown);
 }
 
 }  // namespace sheaf

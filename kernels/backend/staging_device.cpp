@@ -16,13 +16,11 @@ constexpr std::size_t buffer_bytes = std::size_t{8} << 20;
 
 void copy_together(HelperThreads& helpers, char* to, const char* from, std::size_t bytes) {
   constexpr std::size_t piece_bytes = std::size_t{32} << 10;
-  const auto copy_piece = [=](std::size_t first) {
+  const auto copy_piece = [=](Offset piece) {
+    const std::size_t first = piece * piece_bytes;
     std::memcpy(to + first, from + first, std::min(std::size_t{piece_bytes}, bytes - first));
   };
-  helpers.run(
-      Offset(divide_up(bytes, piece_bytes)),
-      [](const void* copy, Offset piece) { (*static_cast<decltype(&copy_piece)>(copy))(piece * piece_bytes); },
-      &copy_piece);
+  helpers.run(Offset(divide_up(bytes, piece_bytes)), HostTask(&copy_piece));
 }
 
 }  // namespace

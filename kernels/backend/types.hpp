@@ -44,6 +44,10 @@ using Index = std::int32_t;
 /// A row across ranks, or a position in padded storage.
 using Offset = std::int64_t;
 
+/// Unlike std::min() and std::max() these take values, so a kernel may pass them the host's constants.
+SHEAF_INLINE constexpr int lesser(int a, int b) { return a < b ? a : b; }
+SHEAF_INLINE constexpr int greater(int a, int b) { return a > b ? a : b; }
+
 template <class Integer>
 SHEAF_INLINE constexpr Integer divide_up(Integer value, Integer divisor) {
   return value / divisor + (value % divisor != 0);

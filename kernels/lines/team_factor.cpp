@@ -25,7 +25,7 @@ class Elimination {
   Scalar beside[slots];
 
   SHEAF_TEAM_INLINE explicit Elimination(const Place& seat)
-      : column(dense::lesser(seat.component % width, Size - 1)),
+      : column(lesser(seat.component % width, Size - 1)),
         is_active(seat.is_active && seat.component % width < Size),
         tier_(seat.component / width) {}
 

@@ -54,10 +54,9 @@ struct Seat {
   Index other_reach;
 
   SHEAF_TEAM_INLINE Seat(const gpu::Team& team, const TeamLines& lines, const LineSharing& sharing) {
-    const Index late = dense::greater(team.index() - sharing.first_teams, 0);
+    const Index late = greater(team.index() - sharing.first_teams, 0);
     const Index first = (team.index() - late) * sharing.few + late * sharing.many;
-    const int arms =
-        2 * dense::lesser(team.index() < sharing.first_teams ? sharing.few : sharing.many, lines.count - first);
+    const int arms = 2 * lesser(team.index() < sharing.first_teams ? sharing.few : sharing.many, lines.count - first);
     steps = sharing.cells / arms;
     // An odd distance between arms spreads the walkers over the banks of scratch.
     if (steps > 8 && arms > 2) steps -= 1 - steps % 2;
@@ -80,7 +79,7 @@ struct Seat {
 
     const TeamLine line = lines.lines[first + arm / 2];
     longest = line.before;
-    for (int k = 0; k < arms / 2; ++k) longest = dense::greater(longest, lines.lines[first + k].before);
+    for (int k = 0; k < arms / 2; ++k) longest = greater(longest, lines.lines[first + k].before);
     longest = dense::agreed(team, longest + 1);
     chunks = divide_up(longest, steps);
     middle = line.middle;

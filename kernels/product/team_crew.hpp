@@ -9,9 +9,6 @@
 
 namespace sheaf::product {
 
-using dense::greater;
-using dense::lesser;
-
 /// Both are powers of two, from 2 to the lanes. A crew has a row of the left factor. Each of its strands takes one
 /// entry of that at a time, and spreads over the row of the right factor that the entry leads to.
 struct CrewShape {

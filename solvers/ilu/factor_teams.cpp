@@ -170,7 +170,7 @@ struct FactorTeam {
   SHEAF_TEAM_INLINE void eliminate(const RowLanes& lanes, const Work& work, const Index* own) const {
     const gpu::Team& team = lanes.team;
     for (Index first = 0; team.any_lane(first < work.lower); first += lanes.size()) {
-      const Index count = dense::lesser(lanes.size(), work.lower - first);
+      const Index count = lesser(lanes.size(), work.lower - first);
       const Earlier opened = lanes.rank() < count ? open_earlier(work, own[first + lanes.rank()]) : Earlier{};
       Index next = 0;
       Index item = 0;

@@ -294,7 +294,7 @@ struct Gmres : Recurrence {
 
   template <Phase When, class Space>
   SHEAF_INLINE void settle(Space& space, int iterations) const {
-    const int columns = dense::lesser(iterations, length);
+    const int columns = lesser(iterations, length);
     constexpr int from = Space::settles_often ? origin : int{x};
     run_steps(space, Substitute<When>{{}, columns}, Combine<When>{}, Correct<When, from>{});
   }

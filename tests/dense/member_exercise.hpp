@@ -138,7 +138,7 @@ class MemberExercise {
     const View a = first(n_);
     const View x = vectors(0, n_);
     const View c = vectors(1, n_);
-    const View expected = all_.block(0, n_, n_, dense::lesser(n_, sides));
+    const View expected = all_.block(0, n_, n_, lesser(n_, sides));
     const auto entry = [&](int i, int j) { return noise(i, j); };
     dense::assign(workers_, a, entry);
     dense::assign(workers_, x, [&](int i, int j) { return answer(i, j); });

@@ -105,14 +105,12 @@ TEST(HelperThreads, RunEachRangeOnceEvenWhenNested) {
 TEST(HelperThreads, PassOnAnExceptionAndStayUsable) {
   HelperThreads helpers(3);
   std::vector<int> visits(1000);
-  const auto fail = [](const void* /*context*/, Offset task) {
+  const auto fail = [](Offset task) {
     if (task % 100 == 99) throw std::bad_alloc();
   };
-  EXPECT_THROW(helpers.run(std::ssize(visits), fail, nullptr), std::bad_alloc);
-  int* const counts = visits.data();
-  helpers.run(
-      std::ssize(visits), [](const void* context, Offset task) { ++(*static_cast<int* const*>(context))[task]; },
-      &counts);
+  EXPECT_THROW(helpers.run(std::ssize(visits), HostTask(&fail)), std::bad_alloc);
+  const auto visit = [&](Offset task) { ++visits[task]; };
+  helpers.run(std::ssize(visits), HostTask(&visit));
   EXPECT_EQ(std::ranges::count(visits, 1), std::ssize(visits));
 }
 

@@ -32,9 +32,6 @@ struct TeamOf {
   SHEAF_INLINE void barrier() const { member.team_barrier(); }
 };
 
-SHEAF_INLINE int lesser(int a, int b) { return a < b ? a : b; }
-SHEAF_INLINE int greater(int a, int b) { return a > b ? a : b; }
-
 /// The loops here and below end without a barrier.
 template <class Workers, class Body>
 SHEAF_INLINE void share([[maybe_unused]] const Workers& workers, int count, const Body& body) {
