@@ -1,25 +1,44 @@
 #include "kernels/graph/components.hpp"
 
+#include <algorithm>
+#include <atomic>
 #include <utility>
 
+#include "kernels/backend/host_threads.hpp"
 #include "kernels/graph/stretches.hpp"
 
 namespace sheaf {
 namespace {
+
+constexpr Offset rows_per_task = 4096;
+
+/// Whether each row but the first has an entry left of the diagonal, as on a grid. All then lead to the first.
+bool descends_to_first_row(const CsrView& matrix) {
+  std::atomic<bool> descends = true;
+  for_each_range("sheaf::graph::descent", matrix.rows - 1, rows_per_task, [&](Offset begin, Offset end) {
+    for (auto row = static_cast<Index>(begin + 1); row <= end && descends; ++row) {
+      if (std::ranges::none_of(matrix.columns_of(row), [row](Index column) { return column < row; })) descends = false;
+    }
+  });
+  return descends;
+}
 
 /// Searches one stretch after another, with the same work arrays.
 class Search {
  public:
   Search(const CsrView& matrix, Components& found) : matrix_(matrix), found_(found) {}
 
+  void add_component(Index first, Index rows) {
+    std::iota(found_.rows.begin() + first, found_.rows.begin() + first + rows, first);
+    found_.starts.push_back(first + rows);
+    found_.models.push_back(-1);
+  }
+
   void add_stretch(Index first, Index rows) {
     const Index count = join_rows(first, rows);
+    if (count == 1) return add_component(first, rows);
     found_.models.insert(found_.models.end(), count, -1);
     Index* listed = found_.rows.data() + first;
-    if (count == 1) {
-      std::iota(listed, listed + rows, first);
-      return found_.starts.push_back(first + rows);
-    }
     next_.assign(rows, 0);
     for (Index i = 0; i < rows; ++i) ++next_[sets_.lowest(i)];
     for (Index& next : next_) {
@@ -30,17 +49,35 @@ class Search {
   }
 
  private:
-  /// Returns the number of components.
+  /// Returns the number of components. The two ends of each row join nearly all that will be joined, so the other
+  /// entries need only a comparison, which all threads share.
   Index join_rows(Index first, Index rows) {
     sets_.reset(rows);
     Index count = rows;
-    for (Index i = 0; i < rows && count > 1; ++i) {
-      Index set = sets_.lowest(i);
-      for (const Index column : matrix_.columns_of(first + i)) {
-        if (sets_.lowest(column - first) == set) continue;
-        set = sets_.join(set, column - first);
-        --count;
+    const auto join = [&](Index i, Index column) {
+      if (sets_.lowest(i) == sets_.lowest(column - first)) return;
+      sets_.join(i, column - first);
+      --count;
+    };
+    for (Index i = 0; i < rows; ++i) {
+      const auto columns = matrix_.columns_of(first + i);
+      if (columns.empty()) continue;
+      join(i, columns.front());
+      join(i, columns.back());
+    }
+    if (count == 1) return count;
+    const std::span<const Index> lowest = sets_.all_lowest();
+    joins_more_.resize(rows);
+    for_each_range("sheaf::graph::components", rows, rows_per_task, [&](Offset begin, Offset end) {
+      for (auto i = static_cast<Index>(begin); i < end; ++i) {
+        Index differs = 0;
+        for (const Index column : matrix_.columns_of(first + i)) differs |= lowest[column - first] ^ lowest[i];
+        joins_more_[i] = char(differs != 0);
       }
+    });
+    for (Index i = 0; i < rows && count > 1; ++i) {
+      if (joins_more_[i] == 0) continue;
+      for (const Index column : matrix_.columns_of(first + i)) join(i, column);
     }
     return count;
   }
@@ -48,6 +85,7 @@ class Search {
   const CsrView& matrix_;
   Components& found_;
   DisjointSets sets_{0};
+  std::vector<char> joins_more_;
   /// By a component's lowest row: first its size, and then where its next row is listed.
   std::vector<Index> next_;
 };
@@ -82,6 +120,10 @@ Components connected_components(const CsrView& matrix) {
   Components found;
   found.rows.resize(matrix.rows);
   Search search(matrix, found);
+  if (matrix.rows > 0 && descends_to_first_row(matrix)) {
+    search.add_component(0, matrix.rows);
+    return found;
+  }
   for (const StretchRun& run : independent_stretches(matrix)) {
     const Index first_component = found.count();
     search.add_stretch(run.first, run.rows);

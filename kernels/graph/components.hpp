@@ -24,6 +24,12 @@ class DisjointSets {
     return element;
   }
 
+  /// lowest() of each element, until the next join().
+  std::span<const Index> all_lowest() {
+    for (Index& parent : parents_) parent = parents_[parent];
+    return parents_;
+  }
+
   /// Returns the name of the joined set.
   Index join(Index a, Index b) {
     a = lowest(a);

@@ -2,13 +2,17 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <bit>
 #include <utility>
+
+#include "kernels/backend/host_threads.hpp"
 
 namespace sheaf {
 namespace {
 
 constexpr Index cluster_size = 512;
+constexpr Offset entries_per_task = 1 << 16;
 
 /// Cache lines of x touched for each entry, over a sample of runs of rows. An empty order is the old one.
 double lines_per_entry(const CsrView& matrix, const LocalityOrder& orders) {
@@ -36,19 +40,42 @@ double lines_per_entry(const CsrView& matrix, const LocalityOrder& orders) {
   return lines / entries;
 }
 
-/// The used columns, most used first to within a factor of two; empty unless a few hold most entries.
-std::vector<Index> by_popularity(const CsrView& matrix) {
-  std::vector<Index> uses(matrix.columns);
-  for (Index k = 0; k < matrix.entries(); ++k) ++uses[matrix.column_indices[k]];
+/// The columns that have any of `uses`, most used first to within a factor of two.
+std::vector<Index> by_uses(const std::vector<Index>& uses) {
   std::array<std::vector<Index>, 32> classes;
-  for (Index column = 0; column < matrix.columns; ++column) {
+  for (Index column = 0; column < std::ssize(uses); ++column) {
     if (uses[column] > 0) classes[std::countl_zero(static_cast<std::uint32_t>(uses[column]))].push_back(column);
   }
   std::vector<Index> order;
   for (const auto& columns : classes) order.insert(order.end(), columns.begin(), columns.end());
+  return order;
+}
+
+/// The used columns, with the most used first; empty unless a few hold most entries. It judges by a sample.
+std::vector<Index> by_popularity(const CsrView& matrix) {
+  constexpr Offset run = 64;
+  constexpr Offset one_run_in = 5;
+  std::vector<Index> uses(matrix.columns);
+  Offset sampled = 0;
+  for (Offset first = 0; first + run <= matrix.entries(); first += one_run_in * run, sampled += run) {
+    for (const Index column : std::span(matrix.column_indices + first, run)) ++uses[column];
+  }
+  std::vector<Index> order = by_uses(uses);
   Offset in_few = 0;
   for (Index k = 0; k < std::min<Offset>(matrix.columns / 16, std::ssize(order)); ++k) in_few += uses[order[k]];
-  return 2 * in_few > matrix.entries() ? order : std::vector<Index>{};
+  if (2 * in_few <= sampled) return {};
+
+  std::vector<char> is_used(matrix.columns);
+  for_each_range("sheaf::graph::used_columns", matrix.entries(), entries_per_task, [&](Offset begin, Offset end) {
+    for (const Index column : std::span(matrix.column_indices + begin, end - begin)) {
+      const std::atomic_ref flag(is_used[column]);
+      if (flag.load(std::memory_order_relaxed) == 0) flag.store(1, std::memory_order_relaxed);
+    }
+  });
+  for (Index column = 0; column < matrix.columns; ++column) {
+    if (uses[column] == 0 && is_used[column] != 0) order.push_back(column);
+  }
+  return order;
 }
 
 /// Breadth-first clusters, each seeded from the rim of an earlier one.
@@ -66,9 +93,15 @@ std::vector<Index> by_clusters(const CsrView& matrix) {
     order.push_back(seed);
     placed[seed] = true;
     for (std::size_t next = first; next < order.size(); ++next) {
+      constexpr std::size_t ahead = 8;
+      if (next + ahead < order.size()) {
+        __builtin_prefetch(matrix.column_indices + matrix.row_starts[order[next + ahead]]);
+        __builtin_prefetch(matrix.column_indices + matrix.row_starts[order[next + ahead] + 1]);
+      }
       for (const Index column : matrix.columns_of(order[next])) {
         if (placed[column]) continue;
         if (order.size() - first < cluster_size) {
+          __builtin_prefetch(matrix.row_starts + column);
           order.push_back(column);
           placed[column] = true;
         } else if (!seeded[column]) {
@@ -130,7 +163,9 @@ LocalityOrder order_for_locality(const CsrView& matrix) {
 std::vector<Index> renumber_columns(const CsrView& matrix, const std::vector<Index>& order) {
   const std::vector<Index> place = inverse_order(order, matrix.columns);
   std::vector<Index> columns(matrix.entries());
-  for (Index k = 0; k < matrix.entries(); ++k) columns[k] = place[matrix.column_indices[k]];
+  for_each_range("sheaf::graph::renumber", matrix.entries(), entries_per_task, [&](Offset begin, Offset end) {
+    for (Offset k = begin; k < end; ++k) columns[k] = place[matrix.column_indices[k]];
+  });
   return columns;
 }
 

@@ -43,7 +43,7 @@ SHEAF_INLINE void for_each_block(const DeviceCsrView& matrix, Index block_row, i
   }
 }
 
-struct ListBlocks {
+struct ListBlockColumns {
   DeviceCsrView matrix;
   int size;
   Index* starts;
@@ -95,10 +95,11 @@ DeviceCsr expand_tiles(Backend /*tag*/, Device& device, const DeviceCsrView& til
 DeviceCsr block_pattern(Backend tag, Device& device, const DeviceCsrView& matrix, int block_size) {
   const Index rows = matrix.rows / block_size;
   Array<Index> starts(device, "sheaf::blocks::starts", std::size_t(rows) + 1);
-  backend::for_each_task(device, "sheaf::blocks::count", rows, ListBlocks{matrix, block_size, starts.data(), nullptr});
+  backend::for_each_task(device, "sheaf::blocks::count", rows,
+                         ListBlockColumns{matrix, block_size, starts.data(), nullptr});
   Array<Index> columns(device, "sheaf::blocks::columns", count_to_starts(tag, device, starts.data(), rows, "blocks"));
   backend::for_each_task(device, "sheaf::blocks::list", columns.size() > 0 ? rows : 0,
-                         ListBlocks{matrix, block_size, starts.data(), columns.data()});
+                         ListBlockColumns{matrix, block_size, starts.data(), columns.data()});
   return {divide_up(matrix.columns, block_size), std::move(starts), std::move(columns)};
 }
 

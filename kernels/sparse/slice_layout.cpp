@@ -8,7 +8,6 @@
 namespace sheaf {
 namespace {
 
-constexpr int height = backend::SliceCrew::height;
 constexpr int max_steps = 1024;
 
 Array<Index> indices(Device& device, const char* label, Offset count) { return {device, label, std::size_t(count)}; }
@@ -32,7 +31,7 @@ struct RowRule {
     return length > piece_length ? split : whole;
   }
   SHEAF_INLINE Index steps(Index length) const { return (length + (1 << spread_bits) - 1) >> spread_bits; }
-  SHEAF_INLINE Index rows_in_slice() const { return height >> spread_bits; }
+  SHEAF_INLINE Index rows_in_slice() const { return backend::SliceCrew::height >> spread_bits; }
 };
 
 /// Of a list of rows, as they would fall into slices. The first few count the rows for each RowRule::Place.
@@ -224,6 +223,8 @@ class Inspector {
   }
 
  private:
+  static constexpr int height = backend::SliceCrew::height;
+
   /// Takes the pattern of the largest aligned blocks that are nearly full, if no row has too many of them.
   void find_blocks() {
     constexpr double most_fill = 1.2;

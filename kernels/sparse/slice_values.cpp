@@ -5,12 +5,12 @@
 namespace sheaf {
 namespace {
 
-using Crew = backend::SliceCrew;
-constexpr int height = Crew::height;
-
 /// If Plain, there are no scales, and values keep their precision. If Complex, it moves one part of each.
 template <int Block, bool Plain, bool Complex = false>
 struct PackSlice {
+  using Crew = backend::SliceCrew;
+  static constexpr int height = Crew::height;
+
   SliceView layout;
   SourceRows rows;
   Scales scales;
@@ -155,7 +155,7 @@ struct PackSlice {
 struct PackBothParts {
   PackSlice<1, true, true> one;
 
-  SHEAF_TEAM_INLINE void operator()(const Crew& crew, Index index) const {
+  SHEAF_TEAM_INLINE void operator()(const backend::SliceCrew& crew, Index index) const {
     for (auto each = one; each.part < 2; ++each.part) each(crew, index);
   }
 };

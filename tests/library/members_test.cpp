@@ -82,6 +82,36 @@ void expect_members(const Csr& matrix, std::uint32_t seed) {
   }
 }
 
+TEST(DistributedMembers, OfHalvesThatOnlyAnInnerEntryJoins) {
+  constexpr Index rows = 10000;
+  for (const Index bridged : {-1, 4, rows - 3}) {
+    Csr matrix{.columns = rows, .column_indices = {}, .values = {}};
+    for (Index row = 0; row < rows; ++row) {
+      matrix.add(row, 1);
+      if (row == bridged) matrix.add(row - 1, 1);
+      matrix.add((row + 2) % rows, 1);
+      matrix.end_row();
+    }
+    ASSERT_EQ(search_members(matrix).size(), bridged < 0 ? 2U : 1U);
+    expect_members(matrix, 1);
+  }
+}
+
+TEST(DistributedMembers, OfAGridThatIsWholeOrLacksOneRowsCouplings) {
+  const Csr grid = problems::grid(22, 7);
+  expect_members(grid, 2);
+  for (const Index lone : {1, 4096, 4097, grid.rows() - 1}) {
+    Csr matrix{.columns = grid.columns, .column_indices = {}, .values = {}};
+    for (Index row = 0; row < grid.rows(); ++row) {
+      for (const Index column : CsrView(grid).columns_of(row)) {
+        if ((row == lone) == (column == lone)) matrix.add(column, 1);
+      }
+      matrix.end_row();
+    }
+    expect_members(matrix, 2);
+  }
+}
+
 TEST(DistributedMembers, OfShortRunsOfPatterns) {
   for (std::uint32_t seed = 0; seed < 120; ++seed) {
     SCOPED_TRACE(seed);
