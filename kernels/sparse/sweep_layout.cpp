@@ -7,8 +7,6 @@
 namespace sheaf {
 namespace {
 
-constexpr int height = backend::sweep_height;
-using Slots = SweepSlots<height>;
 /// On a GPU a longer row is worth a team.
 constexpr Index longest_for_lanes = std::is_same_v<Backend, Gpu> ? 2048 : std::numeric_limits<Index>::max();
 constexpr Index longest_in_lane = 127;
@@ -159,14 +157,14 @@ struct ShapeSlice {
     const Index bucket = count_below(buckets.slices, buckets.count, number + 1) - 1;
     const bool is_long = bucket % row_classes != in_lane;
     SweepSlice slice{};
-    slice.first = buckets.positions[bucket] + (number - buckets.slices[bucket]) * (is_long ? 1 : height);
-    const Index rows = is_long ? 1 : std::min(buckets.positions[bucket + 1] - slice.first, Index{height});
+    slice.first = buckets.positions[bucket] + (number - buckets.slices[bucket]) * (is_long ? 1 : sweep_height);
+    const Index rows = is_long ? 1 : std::min(buckets.positions[bucket + 1] - slice.first, Index{sweep_height});
     slice.rows = is_long ? 0 : rows;
     Index steps = 0;
     for (int lane = 0; lane < rows; ++lane) steps = std::max(steps, shapes[row_at[slice.first + lane]].lengths[upper]);
     if (is_long) {
       // Blocks need whole steps.
-      steps = round_up(steps, Index{block == 1 ? value_unit : height}) / value_unit;
+      steps = round_up(steps, Index{block == 1 ? value_unit : sweep_height}) / value_unit;
     } else {
       // Diagonals may add steps, as long as they save bytes.
       Index list[max_diagonals];
@@ -176,7 +174,7 @@ struct ShapeSlice {
       steps = std::max(steps, diagonals);
     }
     slice.steps = steps;
-    unit_starts[item] = is_long ? steps : steps * (height / value_unit);
+    unit_starts[item] = is_long ? steps : steps * (sweep_height / value_unit);
     index_starts[item] = slice.is_diagonal ? steps : unit_starts[item] * value_unit;
     slices[item] = slice;
   }
@@ -199,15 +197,15 @@ struct ListColumns {
   Index* indices;
 
   SHEAF_INLINE void operator()(Offset item) const {
-    const Slots slots{view.slices[item / height], static_cast<int>(item % height)};
+    const SweepSlots slots{view.slices[item / sweep_height], static_cast<int>(item % sweep_height)};
     if (slots.slice.is_diagonal) return;
-    const bool upper = item / height >= view.slice_count;
+    const bool upper = item / sweep_height >= view.slice_count;
     const Index own = slots.position();
     const Index row = view.row_at[own];
     Index* const columns = indices + slots.slice.first_index;
     const bool is_long = slots.slice.rows == 0;
     if (is_long || slots.has_row()) {
-      const LaneEntries entries(neighbours.pattern, row, slots.slice, slots.lane, height);
+      const RowShare entries(neighbours.pattern, row, slots.slice, slots.lane, sweep_height);
       Index k = neighbours.count_before(row, entries.begin)[upper];
       neighbours.for_each(row, entries.begin, entries.end, [&](Index position) {
         if ((position > own) == upper) columns[slots.place(k++)] = position;
@@ -240,14 +238,14 @@ KeyGroups group_rows(Device& device, const SweepPattern& given) {
   // Only whether a colour fills a slice matters, which spares nearly all the atomics.
   backend::for_each_task(
       device, "sheaf::sweep::count_colours", pattern.rows / group, SHEAF_LAMBDA(Offset block) {
-        if (load_published(sizes + colours[block]) < height) add_atomically(sizes + colours[block], Index{group});
+        if (load_published(sizes + colours[block]) < sweep_height) add_atomically(sizes + colours[block], Index{group});
       });
   backend::for_each_task(
       device, "sheaf::sweep::classify", pattern.rows, SHEAF_LAMBDA(Offset item) {
         const auto row = static_cast<Index>(item);
         const Index colour = colours[group == 1 ? row : row / group];
         const Index length = pattern.length(row);
-        const bool is_long = length > longest || (sizes[colour] < height && length > 2 * sizes[colour]);
+        const bool is_long = length > longest || (sizes[colour] < sweep_height && length > 2 * sizes[colour]);
         keys[row] = colour * row_classes + (length > longest_for_lanes ? across_team
                                             : is_long                  ? across_lanes
                                                                        : in_lane);
@@ -312,7 +310,7 @@ std::vector<Index> count_slices(const std::vector<Index>& positions, SweepLayout
     if (bucket + 1 == positions.size()) break;
     const Index rows = positions[bucket + 1] - positions[bucket];
     if (bucket % row_classes == across_team) layout.colours.back().team_rows = rows;
-    starts.push_back(starts.back() + (bucket % row_classes == in_lane ? divide_up(rows, height) : rows));
+    starts.push_back(starts.back() + (bucket % row_classes == in_lane ? divide_up(rows, sweep_height) : rows));
   }
   return starts;
 }
@@ -369,7 +367,7 @@ SweepLayout lay_out_sweeps(Backend tag, Device& device, const SweepPattern& give
   const Offset tight_bytes = Offset{given.pattern.entries - rows} * (value_bytes + Offset{sizeof(Index)});
   Index units = 0;
   Index indices = 0;
-  for (const Index window : {0, 64 * height, 1024 * height}) {
+  for (const Index window : {0, 64 * sweep_height, 1024 * sweep_height}) {
     if (window > 0) layout.row_at = sort_windows(device, shape.row_at, rows, buckets, shapes.data(), window);
     shape.row_at = layout.row_at.data();
     invert_order(device, shape.row_at, layout.position_of.data(), rows);
@@ -394,7 +392,7 @@ SweepLayout lay_out_sweeps(Backend tag, Device& device, const SweepPattern& give
   layout.view = {.rows = rows,
                  .block = given.block,
                  .diagonal_block = given.diagonal_block,
-                 .height = height,
+                 .height = sweep_height,
                  .slices = layout.slices.data(),
                  .slice_count = both / 2,
                  .colour_slices = layout.colour_slices.data(),
@@ -407,7 +405,7 @@ SweepLayout lay_out_sweeps(Backend tag, Device& device, const SweepPattern& give
                  .paired = neighbours.group == 1 ? find_pairs(device, layout, rows) : 0};
   shape.indices = layout.indices.data();
   backend::for_each_task(device, "sheaf::sweep::describe", both, shape);
-  backend::for_each_task(device, "sheaf::sweep::list_columns", Offset{both} * height,
+  backend::for_each_task(device, "sheaf::sweep::list_columns", Offset{both} * sweep_height,
                          ListColumns{neighbours, layout.view, shapes.data(), shape.indices});
   Scalar* const values = layout.values.data();
   backend::for_each(

@@ -8,8 +8,6 @@
 namespace sheaf {
 namespace {
 
-constexpr int height = cpu_slice_height;
-
 template <int Block>
 struct PackOfRows {
   using Value = Pack;
@@ -38,7 +36,7 @@ SHEAF_INLINE SliceSums<Block> sum_slice(const SweepView& view, const SweepSlice&
   }
   return sum_steps<Block, SkipZeros>(
       values, slice.steps, [=](int step, int pack, int j) __attribute__((always_inline)) {
-        return gather_pack(z + j * rows, indices + step * height + pack * pack_lanes);
+        return gather_pack(z + j * rows, indices + step * cpu_slice_height + pack * pack_lanes);
       });
 }
 
@@ -74,7 +72,7 @@ template <int Block, unsigned Terms>
   // Copies, which stores cannot alias.
   const SweepView view = shared_view;
   const SweepPass pass = shared_pass;
-  for (; slice < end && slice->rows == height; ++slice) {
+  for (; slice < end && slice->rows == cpu_slice_height; ++slice) {
     SliceSums<Block> sums{};
     if (Terms != sweep_terms::any || pass.has_sum) sums = sum_slice<Block, false>(view, *slice, pass.z);
     if (has_nan<Block>(sums)) sums = sum_skipping_zeros<Block>(shared_view, *slice, pass.z);

@@ -15,14 +15,15 @@ namespace cpu {
 inline constexpr int sweep_height = cpu_slice_height;
 }
 #endif
+using backend::sweep_height;
 
 /// The entries of a row that a lane of its slice handles in set-up. All the lanes of a very long row take a share.
-struct LaneEntries {
+struct RowShare {
   static constexpr Index longest_unshared = 512;
   Index begin;
   Index end;
 
-  SHEAF_INLINE LaneEntries(const DeviceCsrView& matrix, Index row, const SweepSlice& slice, int lane, int height)
+  SHEAF_INLINE RowShare(const DeviceCsrView& matrix, Index row, const SweepSlice& slice, int lane, int height)
       : begin(matrix.row_starts[row]), end(matrix.row_starts[row + 1]) {
     const Offset length = end - begin;
     if (slice.rows == 0 && length > longest_unshared) {
@@ -36,7 +37,7 @@ struct LaneEntries {
 
 /// The places that a slice has for the row in a lane.
 template <int Height>
-struct SweepSlots {
+struct SlotsOfHeight {
   static_assert(Height % value_unit == 0);
   SweepSlice slice;
   int lane;
@@ -55,5 +56,6 @@ struct SweepSlots {
     return view.values[Offset{slice.first_unit} * value_unit * area + line * Height + place(k) % Height];
   }
 };
+using SweepSlots = SlotsOfHeight<sweep_height>;
 
 }  // namespace sheaf

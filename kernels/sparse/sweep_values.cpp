@@ -5,20 +5,17 @@
 namespace sheaf {
 namespace {
 
-constexpr int height = backend::sweep_height;
-using Slots = SweepSlots<height>;
-
 /// Row i of a block row. Items count through the lanes, then i, then the slices.
 struct StoredRow {
-  Slots lower;
-  Slots upper;
+  SweepSlots lower;
+  SweepSlots upper;
   int i;
   Index position;
 
   SHEAF_INLINE StoredRow(const SweepView& view, Offset item) {
-    const auto line = static_cast<Index>(item / height);
+    const auto line = static_cast<Index>(item / sweep_height);
     const Index slice = view.block == 1 ? line : line / view.block;
-    lower = {view.slices[slice], static_cast<int>(item % height)};
+    lower = {view.slices[slice], static_cast<int>(item % sweep_height)};
     upper = {view.slices[view.slice_count + slice], lower.lane};
     i = line - slice * view.block;
     position = lower.position();
@@ -37,7 +34,7 @@ struct FillRow {
   const Scalar* inverses;
 
   /// The first of a long row's slots whose column is not before this one. Padding has the row's own position.
-  SHEAF_INLINE Index first_from(const Slots& slots, Index column) const {
+  SHEAF_INLINE Index first_from(const SweepSlots& slots, Index column) const {
     Index low = 0;
     for (Index high = slots.count(); low < high;) {
       const Index middle = low + (high - low) / 2;
@@ -53,7 +50,7 @@ struct FillRow {
 
   /// Finds the slot of a column. Outside diagonals slots are in the order of the entries, and `next` is how far they
   /// have been taken.
-  SHEAF_INLINE void store(const Slots& slots, Index& next, Index column, int i, int j, Scalar value) const {
+  SHEAF_INLINE void store(const SweepSlots& slots, Index& next, Index column, int i, int j, Scalar value) const {
     if (slots.slice.is_diagonal) {
       next = count_below(view.indices + slots.slice.first_index, slots.slice.steps, column - slots.lane);
     } else if (HasBlocks) {
@@ -74,7 +71,7 @@ struct FillRow {
       view.diagonal[stored.diagonal_place(view, j)] = diagonal[from];
       if (size > 1) view.inverses[stored.diagonal_place(view, j)] = inverses[from];
     }
-    const LaneEntries entries(matrix, row, stored.lower.slice, stored.lower.lane, height);
+    const RowShare entries(matrix, row, stored.lower.slice, stored.lower.lane, sweep_height);
     const bool starts_within = entries.begin > matrix.row_starts[row];
     Index next_lower = starts_within ? first_from(stored.lower, matrix.column_indices[entries.begin]) : 0;
     Index next_upper = starts_within ? first_from(stored.upper, matrix.column_indices[entries.begin]) : 0;
@@ -117,7 +114,7 @@ struct UnpackRow {
       if (value != 0) give(row - row % view.diagonal_block + j, value);
     }
     for (int upper = 0; upper < 2; ++upper) {
-      const Slots slots = upper == 1 ? stored.upper : stored.lower;
+      const SweepSlots slots = upper == 1 ? stored.upper : stored.lower;
       for (Index k = 0; k < slots.count(); ++k) {
         for (int j = 0; j < view.block; ++j) {
           const Scalar value = slots.value(view, k, stored.i, j);
@@ -134,7 +131,7 @@ struct UnpackRow {
 void fill_sweeps(Backend /*tag*/, Device& device, const SweepView& view, const DeviceCsrView& matrix,
                  const Scalar* diagonal, const Scalar* inverses) {
   const char* label = "sheaf::sweep::fill";
-  const Offset items = Offset{view.slice_count} * view.block * height;
+  const Offset items = Offset{view.slice_count} * view.block * sweep_height;
   if (view.block > 1)
     return backend::for_each_task(device, label, items, FillRow<true>{view, matrix, diagonal, inverses});
   backend::for_each_task(device, label, items, FillRow<false>{view, matrix, diagonal, inverses});
@@ -142,7 +139,7 @@ void fill_sweeps(Backend /*tag*/, Device& device, const SweepView& view, const D
 
 DeviceCsr transpose(Backend tag, Device& device, const SweepView& view) {
   const Index rows = view.rows * view.block;
-  const Offset items = Offset{view.slice_count} * view.block * height;
+  const Offset items = Offset{view.slice_count} * view.block * sweep_height;
   const Array<Index> starts(device, "sheaf::csr::starts", std::size_t(rows) + 1);
   backend::for_each_task(device, "sheaf::sweep::count_entries", items, UnpackRow{view, starts.data()});
   const Index entries = count_to_starts(tag, device, starts.data(), rows, "entries");

@@ -108,7 +108,7 @@ std::vector<CouplingGraph::Arc> CouplingGraph::weigh_arcs(Index first_row, Index
   const std::size_t entries = std::size_t(matrix_.stored.owned.entries()) + matrix_.stored.remote.entries();
   const std::size_t tiles = matrix_.block_size / matrix_.tile;
   arcs.reserve(entries / (tiles * tiles) * (end_row - first_row) / rows_);
-  std::vector<Offset> arc_to(rows_ + ghosts_.size(), none);
+  std::vector<Offset> arc_to(rows_ + ghosts_.size(), -1);
   Balance balance(matrix_.block_size);
   std::vector<Scalar> diagonal(matrix_.block_size);
   for (Index row = first_row; row < end_row; ++row) {
@@ -201,7 +201,7 @@ void CouplingGraph::merge(const std::vector<Arc>& arcs) {
     if (owns(arc.to)) arriving[ends[arc.to]++] = &arc;
   }
 
-  const Arc absent{none, none, 0, 0};
+  const Arc absent{no_node, no_node, 0, 0};
   const auto add_edge = [&](Index node, const Arc& out, const Arc& in) {
     const Scalar larger = std::max(out.magnitude, in.magnitude);
     edges_.push_back({node, static_cast<float>((out.share + in.share) / 2), larger > 0,
@@ -224,7 +224,7 @@ void CouplingGraph::merge(const std::vector<Arc>& arcs) {
   }
 }
 
-std::vector<bool> CouplingGraph::dominant_rows(const Links& links, std::span<const Offset> paths,
+std::vector<bool> CouplingGraph::dominant_rows(const PathLinks& links, std::span<const Offset> paths,
                                                Scalar chord_share) const {
   std::vector<char> dominant(rows_);
   for_each_range("sheaf::lines::dominance", rows_, rows_per_task, [&](Offset first, Offset end) {

@@ -8,10 +8,13 @@
 
 namespace sheaf {
 
+inline constexpr Index no_node = -1;
+/// For each own row, the nodes next to it on its path, or no_node. Each of those links back.
+using PathLinks = std::vector<std::array<Index, 2>>;
+
 /// A rank's nodes are its own block rows, and then the ghosts: others' block rows that are coupled to them either way.
 class CouplingGraph {
  public:
-  static constexpr Index none = -1;
   /// Both ends of an edge hold the same figures.
   struct Edge {
     Index node;
@@ -21,8 +24,6 @@ class CouplingGraph {
     /// Whether the two blocks are as large as each other, as in a symmetric matrix.
     bool is_symmetric;
   };
-  /// For each own row, the nodes next to it on its path, or none. Each of those links back.
-  using Links = std::vector<std::array<Index, 2>>;
 
   /// Collective. The matrix must be valid, and outlive the graph.
   CouplingGraph(const Communicator& ranks, const BlockRows& matrix);
@@ -49,7 +50,7 @@ class CouplingGraph {
 
   /// Whether each row's scalar rows are strictly diagonally dominant, counting its own block, those it links to, and
   /// `chord_share` times the others on its path. `paths` has a label for every node.
-  std::vector<bool> dominant_rows(const Links& links, std::span<const Offset> paths, Scalar chord_share) const;
+  std::vector<bool> dominant_rows(const PathLinks& links, std::span<const Offset> paths, Scalar chord_share) const;
 
  private:
   struct Column {

@@ -8,7 +8,7 @@
 namespace sheaf {
 namespace {
 
-constexpr Offset none = -1;
+constexpr Offset no_chord = -1;
 /// Lighter chords are ignored. Even a light one can decide whether a symmetric line is definite.
 constexpr float lightest_symmetric_chord = 1e-12F;
 constexpr float lightest_unsymmetric_chord = 0.05F;
@@ -16,20 +16,20 @@ constexpr float lightest_unsymmetric_chord = 0.05F;
 /// A row of a path. A chord is a coupling between rows of one path that are not neighbours on it.
 struct Stop {
   Offset row;
-  /// The position of the nearest earlier row that it has a chord to, or none. A ring's last link counts as one.
+  /// The position of the nearest earlier row that it has a chord to, or no_chord. A ring's last link counts as one.
   Offset chord;
   /// As dominant_rows() has it.
   bool is_dominant;
 };
 
-std::vector<Stop> describe_stops(CouplingGraph& graph, const CouplingGraph::Links& links,
-                                 const std::vector<PathPlace>& places, Scalar chord_share) {
+std::vector<Stop> describe_stops(CouplingGraph& graph, const PathLinks& links, const std::vector<PathPlace>& places,
+                                 Scalar chord_share) {
   const auto heads = graph.labels([&](Index row) { return places[row].head; });
   const auto positions = graph.labels([&](Index row) { return places[row].position; });
   std::vector<Stop> stops;
   stops.reserve(graph.rows());
   for (Index row = 0; row < graph.rows(); ++row) {
-    Offset chord = none;
+    Offset chord = no_chord;
     for (const CouplingGraph::Edge& edge : graph.edges_of(row)) {
       if (heads[edge.node] != heads[row] || positions[edge.node] >= positions[row] - 1) continue;
       if (edge.weight >= (edge.is_symmetric ? lightest_symmetric_chord : lightest_unsymmetric_chord))
@@ -37,7 +37,7 @@ std::vector<Stop> describe_stops(CouplingGraph& graph, const CouplingGraph::Link
     }
     stops.push_back({graph.global(row), chord, false});
   }
-  if (graph.ranks().any(std::ranges::any_of(stops, [](const Stop& stop) { return stop.chord != none; }))) {
+  if (graph.ranks().any(std::ranges::any_of(stops, [](const Stop& stop) { return stop.chord != no_chord; }))) {
     const std::vector<bool> dominant = graph.dominant_rows(links, heads, chord_share);
     for (Index row = 0; row < graph.rows(); ++row) stops[row].is_dominant = dominant[row];
   }
@@ -150,7 +150,7 @@ Lines list_paths(const CouplingGraph& graph, const std::vector<PathPlace>& place
 
 Lines find_lines(const Communicator& ranks, const BlockRows& matrix, Scalar chord_share) {
   CouplingGraph graph(ranks, matrix);
-  const CouplingGraph::Links links = cover_with_paths(graph);
+  const PathLinks links = cover_with_paths(graph);
   const std::vector<PathPlace> places = place_on_paths(graph, links);
   return list_paths(graph, places, describe_stops(graph, links, places, chord_share));
 }

@@ -9,10 +9,6 @@
 namespace sheaf {
 namespace {
 
-using Edge = CouplingGraph::Edge;
-using Links = CouplingGraph::Links;
-constexpr Index none = CouplingGraph::none;
-
 // Weights are rounded to levels, which count up from 0 as they fall, so that near ties are ties.
 constexpr int levels_per_halving = 4;
 /// Keeps weights such as 1 and 1/2 off the borders between levels, where rounding would decide.
@@ -46,27 +42,27 @@ struct Turn {
 class Cover {
  public:
   explicit Cover(CouplingGraph& graph)
-      : graph_(graph), links_(graph.rows(), {none, none}), levels_(graph.rows(), {no_level, no_level}) {
+      : graph_(graph), links_(graph.rows(), {no_node, no_node}), levels_(graph.rows(), {no_level, no_level}) {
     choices_ = graph.labels([&](Index row) -> Offset {
       const auto edges = graph.edges_of(row);
       return (edges.size() <= 2 ? few_stored : 0) |
-             (std::ranges::count_if(edges, &Edge::is_nonzero) <= 2 ? few_nonzero : 0);
+             (std::ranges::count_if(edges, &CouplingGraph::Edge::is_nonzero) <= 2 ? few_nonzero : 0);
     });
   }
 
   void link_greedily();
   void cut_sharp_turns();
-  Links take_links() { return std::move(links_); }
+  PathLinks take_links() { return std::move(links_); }
 
  private:
   static constexpr Offset few_stored = 1;
   static constexpr Offset few_nonzero = 2;
   struct Offer {
     Turn turn;
-    Index node = none;
+    Index node = no_node;
   };
 
-  int level(Index row, const Edge& edge) const {
+  int level(Index row, const CouplingGraph::Edge& edge) const {
     const Offset both = choices_[row] & choices_[edge.node];
     return (both & few_stored) != 0 || ((both & few_nonzero) != 0 && edge.is_nonzero) ? forced_level
                                                                                       : level_of(edge.weight);
@@ -77,38 +73,38 @@ class Cover {
   CouplingGraph& graph_;
   /// For each node, whether it has at most two edges, and at most two that are nonzero.
   std::vector<Offset> choices_;
-  Links links_;
+  PathLinks links_;
   LinkValues levels_;
 };
 
 /// As many as the row has links to spare.
 std::array<Cover::Offer, 2> Cover::best_offers(Index row, const std::vector<Offset>& is_open) const {
   std::array<Offer, 2> best;
-  for (const Edge& edge : graph_.edges_of(row)) {
+  for (const CouplingGraph::Edge& edge : graph_.edges_of(row)) {
     if (is_open[edge.node] == 0 || edge.node == links_[row][0]) continue;
     const Offer offer{{level(row, edge), graph_.global(row), graph_.global(edge.node)}, edge.node};
     if (offer.turn.level > weakest_level) continue;
     if (offer.turn < best[1].turn) best[1] = offer;
     if (best[1].turn < best[0].turn) std::swap(best[0], best[1]);
   }
-  if (links_[row][0] != none) best[1] = {};
+  if (links_[row][0] != no_node) best[1] = {};
   return best;
 }
 
 void Cover::link_greedily() {
   std::vector<Index> open(graph_.rows());
   std::iota(open.begin(), open.end(), 0);
-  LinkValues wanted(graph_.rows(), {none, none});
+  LinkValues wanted(graph_.rows(), {no_node, no_node});
   std::vector<std::array<Offer, 2>> offers;
   for (int round = 0; round < most_rounds && graph_.ranks().any(!open.empty()); ++round) {
-    const auto is_open = graph_.labels([&](Index row) -> Offset { return links_[row][1] == none ? 1 : 0; });
+    const auto is_open = graph_.labels([&](Index row) -> Offset { return links_[row][1] == no_node ? 1 : 0; });
     offers.clear();
     offers.reserve(open.size());
     for (const Index row : open) {
       offers.push_back(best_offers(row, is_open));
       for (const int k : {0, 1}) {
         const Index node = offers.back()[k].node;
-        wanted[row][k] = node == none ? none : graph_.global(node);
+        wanted[row][k] = node == no_node ? no_node : graph_.global(node);
       }
     }
     const auto first = graph_.labels([&](Index row) { return wanted[row][0]; });
@@ -116,19 +112,19 @@ void Cover::link_greedily() {
     for (std::size_t at = 0; at < open.size(); ++at) {
       const Index row = open[at];
       for (const auto& [turn, node] : offers[at]) {
-        if (node == none || (first[node] != graph_.global(row) && second[node] != graph_.global(row))) continue;
-        const int side = links_[row][0] == none ? 0 : 1;
+        if (node == no_node || (first[node] != graph_.global(row) && second[node] != graph_.global(row))) continue;
+        const int side = links_[row][0] == no_node ? 0 : 1;
         links_[row][side] = node;
         levels_[row][side] = turn.level;
       }
     }
-    std::erase_if(open, [&](Index row) { return links_[row][1] != none || wanted[row][0] == none; });
+    std::erase_if(open, [&](Index row) { return links_[row][1] != no_node || wanted[row][0] == no_node; });
   }
 }
 
 /// Whether the row has an edge to the global row `other`, of that level or stronger, which is not one of its links.
 bool Cover::is_shortcut(Index row, Offset other, Offset weakest) const {
-  return std::ranges::any_of(graph_.edges_of(row), [&](const Edge& edge) {
+  return std::ranges::any_of(graph_.edges_of(row), [&](const CouplingGraph::Edge& edge) {
     return graph_.global(edge.node) == other && edge.node != links_[row][0] && edge.node != links_[row][1] &&
            level_of(edge.weight) <= weakest;
   });
@@ -146,11 +142,11 @@ void Cover::cut_sharp_turns() {
   LinkValues verdicts(graph_.rows());
   for (Index row = 0; row < graph_.rows(); ++row) {
     for (const int side : {0, 1}) {
-      if (second[row][side] == none || second_levels[row][side] == forced_level) continue;
+      if (second[row][side] == no_node || second_levels[row][side] == forced_level) continue;
       const Turn judged(second_levels[row][side], next[row][side], second[row][side]);
       if (judged < Turn(levels_[row][side], graph_.global(row), next[row][side])) continue;
       const bool in_triangle = is_shortcut(row, second[row][side], judged.level + levels_per_halving);
-      const bool in_square = third[row][side] != none &&
+      const bool in_square = third[row][side] != no_node &&
                              Turn(third_levels[row][side], second[row][side], third[row][side]) < judged &&
                              is_shortcut(row, third[row][side], judged.level + Offset{2} * levels_per_halving);
       verdicts[row][side] = in_triangle || in_square ? 1 : 0;
@@ -161,28 +157,28 @@ void Cover::cut_sharp_turns() {
   const LinkValues cut_there = relay.facing(cut_here);
   for (Index row = 0; row < graph_.rows(); ++row) {
     for (const int side : {0, 1}) {
-      if (cut_here[row][side] == 1 || cut_there[row][side] == 1) links_[row][side] = none;
+      if (cut_here[row][side] == 1 || cut_there[row][side] == 1) links_[row][side] = no_node;
     }
   }
 }
 
 }  // namespace
 
-Links cover_with_paths(CouplingGraph& graph) {
+PathLinks cover_with_paths(CouplingGraph& graph) {
   Cover cover(graph);
   cover.link_greedily();
   cover.cut_sharp_turns();
   return cover.take_links();
 }
 
-LinkRelay::LinkRelay(CouplingGraph& graph, const Links& links)
-    : graph_(graph), links_(links), neighbours_(graph.rows(), {none, none}), far_sides_(graph.rows()) {
-  const auto second =
-      graph.labels([&](Index row) -> Offset { return links[row][1] == none ? none : graph.global(links[row][1]); });
+LinkRelay::LinkRelay(CouplingGraph& graph, const PathLinks& links)
+    : graph_(graph), links_(links), neighbours_(graph.rows(), {no_node, no_node}), far_sides_(graph.rows()) {
+  const auto second = graph.labels(
+      [&](Index row) -> Offset { return links[row][1] == no_node ? no_node : graph.global(links[row][1]); });
   for (Index row = 0; row < graph.rows(); ++row) {
     for (const int side : {0, 1}) {
       const Index node = links[row][side];
-      if (node == none) continue;
+      if (node == no_node) continue;
       neighbours_[row][side] = graph.global(node);
       far_sides_[row][side] = second[node] == graph.global(row);
     }
@@ -192,11 +188,11 @@ LinkRelay::LinkRelay(CouplingGraph& graph, const Links& links)
 LinkValues LinkRelay::fetch(const LinkValues& values, int flip) {
   const std::array of_side{graph_.labels([&](Index row) { return values[row][0]; }),
                            graph_.labels([&](Index row) { return values[row][1]; })};
-  LinkValues fetched(graph_.rows(), {none, none});
+  LinkValues fetched(graph_.rows(), {no_node, no_node});
   for (Index row = 0; row < graph_.rows(); ++row) {
     for (const int side : {0, 1}) {
       const Index node = links_[row][side];
-      if (node != none) fetched[row][side] = of_side[static_cast<int>(far_sides_[row][side]) ^ flip][node];
+      if (node != no_node) fetched[row][side] = of_side[static_cast<int>(far_sides_[row][side]) ^ flip][node];
     }
   }
   return fetched;

@@ -7,7 +7,7 @@ namespace sheaf {
 
 /// Collective. The links form paths and rings, which do not depend on how the rows are shared among ranks. A part of
 /// the graph that is itself a path or a ring is kept whole, whatever its weights.
-CouplingGraph::Links cover_with_paths(CouplingGraph& graph);
+PathLinks cover_with_paths(CouplingGraph& graph);
 
 /// A value for each of the two links of each own row.
 using LinkValues = std::vector<std::array<Offset, 2>>;
@@ -15,7 +15,7 @@ using LinkValues = std::vector<std::array<Offset, 2>>;
 /// Passes values along links, which must not change meanwhile. Every call is collective.
 class LinkRelay {
  public:
-  LinkRelay(CouplingGraph& graph, const CouplingGraph::Links& links);
+  LinkRelay(CouplingGraph& graph, const PathLinks& links);
 
   /// The global row at the far end of each link. Here and below, -1 stands where there is no link.
   const LinkValues& neighbours() const { return neighbours_; }
@@ -28,7 +28,7 @@ class LinkRelay {
   LinkValues fetch(const LinkValues& values, int flip);
 
   CouplingGraph& graph_;
-  const CouplingGraph::Links& links_;
+  const PathLinks& links_;
   LinkValues neighbours_;
   /// Which of its two links the row at the far end takes this one for.
   std::vector<std::array<bool, 2>> far_sides_;

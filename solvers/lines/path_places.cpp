@@ -9,9 +9,6 @@
 namespace sheaf {
 namespace {
 
-using Links = CouplingGraph::Links;
-constexpr Index none = CouplingGraph::none;
-
 /// What is known of the way through a piece and onward. Walk 2p leaves piece p at its first row, and 2p + 1 at its
 /// last.
 struct Walk {
@@ -44,10 +41,10 @@ struct Pieces {
   }
 };
 
-Pieces own_pieces(const CouplingGraph& graph, const Links& links) {
+Pieces own_pieces(const CouplingGraph& graph, const PathLinks& links) {
   Pieces pieces;
   std::vector<bool> seen(graph.rows());
-  const auto stays = [&](Index node) { return node != none && graph.owns(node); };
+  const auto stays = [&](Index node) { return node != no_node && graph.owns(node); };
   const auto unseen = [&](Index node) { return stays(node) && !seen[node]; };
   for (const bool rings : {false, true}) {
     for (Index start = 0; start < graph.rows(); ++start) {
@@ -64,10 +61,10 @@ Pieces own_pieces(const CouplingGraph& graph, const Links& links) {
 }
 
 /// Walks that cover one piece each.
-std::vector<Walk> first_walks(CouplingGraph& graph, const Links& links, const Pieces& pieces, Offset first_walk) {
+std::vector<Walk> first_walks(CouplingGraph& graph, const PathLinks& links, const Pieces& pieces, Offset first_walk) {
   std::vector<Walk> walks;
   // For each link that leaves the rank, the walk that comes in by it.
-  LinkValues entering(graph.rows(), {none, none});
+  LinkValues entering(graph.rows(), {no_node, no_node});
   for (Index piece = 0; piece < pieces.count(); ++piece) {
     const std::span<const Index> rows = pieces[piece];
     const Offset lowest = graph.global(std::ranges::min(rows));
@@ -77,7 +74,7 @@ std::vector<Walk> first_walks(CouplingGraph& graph, const Links& links, const Pi
           {pieces.is_ring[piece] ? Walk::came_round : Walk::ended, std::ssize(rows), graph.global(row), lowest});
       for (const int side : {0, 1}) {
         const Index node = links[row][side];
-        if (node == none || graph.owns(node) || (rows.size() == 1 && side != end)) continue;
+        if (node == no_node || graph.owns(node) || (rows.size() == 1 && side != end)) continue;
         entering[row][side] = first_walk + Offset{2} * piece + (1 - end);
       }
     }
@@ -86,7 +83,7 @@ std::vector<Walk> first_walks(CouplingGraph& graph, const Links& links, const Pi
   const LinkValues onward = LinkRelay(graph, links).facing(entering);
   for (Index row = 0; row < graph.rows(); ++row) {
     for (const int side : {0, 1}) {
-      if (entering[row][side] != none) walks[(entering[row][side] - first_walk) ^ 1].next = onward[row][side];
+      if (entering[row][side] != no_node) walks[(entering[row][side] - first_walk) ^ 1].next = onward[row][side];
     }
   }
   return walks;
@@ -126,7 +123,7 @@ void finish_walks(const Communicator& ranks, Ownership& ownership, std::vector<W
 }
 
 /// Of a ring, this finds only the head.
-std::vector<PathPlace> trace(CouplingGraph& graph, const Links& links) {
+std::vector<PathPlace> trace(CouplingGraph& graph, const PathLinks& links) {
   const Pieces pieces = own_pieces(graph, links);
   Ownership ownership(graph.ranks(), Offset{2} * pieces.count());
   std::vector<Walk> walks = first_walks(graph, links, pieces, ownership.first());
@@ -150,7 +147,7 @@ std::vector<PathPlace> trace(CouplingGraph& graph, const Links& links) {
 
 }  // namespace
 
-std::vector<PathPlace> place_on_paths(CouplingGraph& graph, Links links) {
+std::vector<PathPlace> place_on_paths(CouplingGraph& graph, PathLinks links) {
   std::vector<PathPlace> closed = trace(graph, links);
   if (!graph.ranks().any(std::ranges::any_of(closed, &PathPlace::is_ring))) return closed;
 
@@ -164,7 +161,7 @@ std::vector<PathPlace> place_on_paths(CouplingGraph& graph, Links links) {
     for (const int side : {0, 1}) {
       const bool from_head = own == closed[row].head && next[row][side] > next[row][1 - side];
       const bool to_head = next[row][side] == closed[row].head && own > second[row][side];
-      if (from_head || to_head) links[row][side] = none;
+      if (from_head || to_head) links[row][side] = no_node;
     }
   }
   std::vector<PathPlace> places = trace(graph, links);

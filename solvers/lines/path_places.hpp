@@ -16,6 +16,6 @@ struct PathPlace {
 };
 
 /// Collective, in a number of rounds that grows as the logarithm of a path's crossings. One for each own row.
-std::vector<PathPlace> place_on_paths(CouplingGraph& graph, CouplingGraph::Links links);
+std::vector<PathPlace> place_on_paths(CouplingGraph& graph, PathLinks links);
 
 }  // namespace sheaf
