@@ -1,5 +1,6 @@
 // Factors a pack of lines, straight from the blocks' own places.
 #include "kernels/lines/simd_blocks.hpp"
+#include "kernels/lines/simd_column.hpp"
 #include "kernels/lines/steps.hpp"
 
 namespace sheaf::simd_lines {
@@ -103,13 +104,11 @@ template <int N, class V>
 template <class V>
 struct Inquiry {
   const LinePack& pack;
-  const LineSource& source;
-  int size;
-  Scalar limit;
-  SegmentFault* faults;
+  const Factoring& factoring;
 
   /// `eliminated` is the block that `inverse` inverts.
   [[gnu::noinline]] void hold(Index step, int live, const V* given, const V* eliminated, const V* inverse) const {
+    const auto& [size, source, limit, streams, faults] = factoring;
     auto is_singular = V(0) < 0;
     for (int j = 0; j < size; ++j) {
       for (int i = 0; i < size; ++i) is_singular |= !is_regular(given[i + j * size], inverse[j + i * size]);
@@ -174,7 +173,7 @@ void factor(const LinePack& pack, const Factoring& factoring, Scalar* work) {
   V* const inverse = ahead + entries;
   V* const eliminated = inverse + entries;
   Exchanges<N, V> exchanges(inverse, size, eliminated + entries);
-  const Inquiry<V> inquiry{pack, source, size, factoring.growth_limit, factoring.faults};
+  const Inquiry<V> inquiry{pack, factoring};
   Offset rising = 0;
   Offset falling = pack.slots;
   for (int live = pack.lines; live > 0; --live) {
@@ -202,6 +201,111 @@ void factor(const LinePack& pack, const Factoring& factoring, Scalar* work) {
     }
   }
   if (streams) finish_streams();
+}
+
+template <int N>
+using Columns = std::array<Column<N>, N>;
+
+/// Gauss-Jordan elimination, which gives up where a pivot would be exchanged.
+template <int N>
+SHEAF_INLINE bool invert_columns(Columns<N>& a) {
+  SHEAF_UNROLL
+  for (int k = 0; k < N; ++k) {
+    const Scalar pivot = a[k][k];
+    if (k + 1 < N && a[k].magnitudes().exceeds(4 * std::abs(pivot), k + 1)) return false;
+    const Scalar reciprocal = 1 / pivot;
+    a[k] = (a[k] * -1).with(k, 1) * reciprocal;
+    SHEAF_UNROLL
+    for (int j = k + 1; j < k + N; ++j) a[j % N] = a[j % N].with(k, 0) + a[k] * a[j % N][k];
+  }
+  return true;
+}
+
+template <int N>
+SHEAF_INLINE Scalar sum_of_magnitudes(const Columns<N>& block) {
+  Column<N> of_rows = block[0].magnitudes();
+  SHEAF_UNROLL
+  for (int j = 1; j < N; ++j) of_rows = of_rows + block[j].magnitudes();
+  Scalar sum = of_rows[0];
+  SHEAF_UNROLL
+  for (int i = 1; i < N; ++i) sum += of_rows[i];
+  return sum;
+}
+
+/// The general end of a lone line's step. `room` has its eliminated block, and space for another and its pivots.
+/// Returns the inverse.
+[[gnu::noinline]] const Scalar* invert_and_judge(const LinePack& pack, const Factoring& factoring, Index step,
+                                                 const Scalar* given, Scalar* room) {
+  const int size = factoring.size;
+  const Offset entries = Offset{size} * size;
+  Scalar* const inverse = std::copy_n(room, entries, room + entries) - entries;
+  Exchanges<0, Scalar> exchanges(inverse, size, inverse + entries);
+  invert_block<0>(inverse, size, exchanges);
+  if (is_doubtful(size, factoring.growth_limit, given, room, inverse))
+    Inquiry<Scalar>{pack, factoring}.hold(step, 1, given, room, inverse);
+  return inverse;
+}
+
+/// Keeps a lone line's blocks in registers, but for steps that need exchanges or that coarse tests doubt.
+template <int N>
+[[gnu::flatten]] void factor_lone(const LinePack& shared_pack, const Factoring& factoring, Scalar* work) {
+  // Copies, which stores cannot alias.
+  const LinePack pack = shared_pack;
+  const LineSource source = factoring.source;
+  const Index* const rows = pack.rows[0];
+  const auto column_major = [&](Band band, Index step) -> const Scalar* {
+    const MatrixView<const Scalar> block = source.block(band, rows[step], N);
+    if (N == 1 || (block.row_step == 1 && block.column_step == N)) return block.data;
+    Scalar* const copy = work + static_cast<Offset>(band) * N * N;
+    gather_rows<Scalar>(factoring.source, band, {rows}, step, N, copy);
+    return copy;
+  };
+  const auto keep = [&](Offset slot, int j, const Column<N>& column) {
+    column.store(pack.block_at(slot, N)[j % planes] + j / planes * N);
+  };
+  Scalar* const room = work + Offset{3} * N * N;
+  Columns<N> block;
+  for (Index step = 0; step < pack.lengths[0]; ++step) {
+    const Scalar* const given = column_major(Band::diagonal, step);
+    const Scalar* const lower = step > 0 ? column_major(Band::lower, step) : nullptr;
+    const Scalar* const upper = step > 0 ? column_major(Band::upper, step - 1) : nullptr;
+    Columns<N> ahead;
+    if (step > 0) {
+      SHEAF_UNROLL
+      for (int j = 0; j < N; ++j) {
+        ahead[j] = block[0] * upper[j * N];
+        SHEAF_UNROLL
+        for (int k = 1; k < N; ++k) ahead[j] = ahead[j] + block[k] * upper[k + j * N];
+      }
+    }
+    Scalar least_given = std::abs(*given);
+    SHEAF_UNROLL
+    for (int j = 0; j < N; ++j) {
+      block[j] = Column<N>::load(given + j * N);
+      least_given = std::min(least_given, std::abs(given[j + j * N]));
+    }
+    const Scalar all_given = sum_of_magnitudes<N>(block);
+    if (step > 0) {
+      SHEAF_UNROLL
+      for (int k = 0; k < N; ++k) {
+        const auto column = Column<N>::load(lower + k * N);
+        SHEAF_UNROLL
+        for (int j = 0; j < N; ++j) block[j] = block[j] - column * ahead[j][k];
+        keep(Offset{2} * step - 1, k, column);
+        keep(pack.slots - step, k, ahead[k]);
+      }
+    }
+    SHEAF_UNROLL
+    for (int j = 0; j < N; ++j) block[j].store(room + j * N);
+    if (has_grown(sum_of_magnitudes<N>(block), least_given, factoring.growth_limit) || !invert_columns<N>(block) ||
+        !is_regular(all_given, sum_of_magnitudes<N>(block))) [[unlikely]] {
+      const Scalar* const inverse = invert_and_judge(shared_pack, factoring, step, given, room);
+      SHEAF_UNROLL
+      for (int j = 0; j < N; ++j) block[j] = Column<N>::load(inverse + j * N);
+    }
+    SHEAF_UNROLL
+    for (int j = 0; j < N; ++j) keep(Offset{2} * step, j, block[j]);
+  }
 }
 
 template <class V>
@@ -247,8 +351,10 @@ void walk_to_corners(const LinePack& pack, int size, Index first_segment, Scalar
 void factor_pack(const LinePack& pack, const Factoring& factoring, Scalar* work) {
   with_block_size(factoring.size, [&]<int N>() {
     // A larger lone block is quicker with the general product, which has SIMD along its columns.
-    constexpr int lone_size = N <= 9 ? N : 0;
-    (pack.is_lone() ? factor<Scalar, lone_size> : factor<Pack, N>)(pack, factoring, work);
+    if constexpr (N > 0 && N <= 9) {
+      if (pack.is_lone()) return factor_lone<N>(pack, factoring, work);
+    }
+    (pack.is_lone() ? factor<Scalar, 0> : factor<Pack, N>)(pack, factoring, work);
   });
 }
 

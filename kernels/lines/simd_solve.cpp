@@ -1,4 +1,5 @@
 // Updates a pack of lines, in one pass forward and one back.
+#include "kernels/lines/simd_column.hpp"
 #include "kernels/lines/simd_pack.hpp"
 
 namespace sheaf::simd_lines {
@@ -9,36 +10,23 @@ using dense::lanes_of;
 /// How many steps ahead to ask for the rows of a vector. The factors are left to the hardware, which does better alone.
 constexpr Index row_lead = 8;
 
-/// A block row of b - R old, for tiles that are blocks. Each column of a tile is a few short vectors, of which the last
-/// may overlap the one before.
+/// A block row of b - R old, for tiles that are blocks.
 template <int N>
 SHEAF_INLINE void subtract_blocks(const LineUpdate& update, Index row, int any_size, Scalar* to) {
   constexpr int height = N > 0 ? N : largest_fixed_block;
-  constexpr int width = std::min<int>(std::bit_floor(unsigned{height}), pack_lanes);
-  constexpr int count = divide_up(height, width);
-  using Short = std::experimental::simd<Scalar, std::experimental::simd_abi::deduce_t<Scalar, width>>;
-  constexpr auto unaligned = std::experimental::element_aligned;
-  const auto offset = [](int k) { return std::min(k * width, height - width); };
   const Offset size = N > 0 ? N : any_size;
   const OffLineView& matrix = update.off_line;
   const OffLineView::Range range = matrix.ranges[row];
   for (Offset next = 0; next < size; next += height) {
     const Offset top = std::min(next, size - height);
-    Short sums[count];
-    SHEAF_UNROLL
-    for (int k = 0; k < count; ++k) sums[k] = Short(update.b + row * size + top + offset(k), unaligned);
+    auto sum = Column<height>::load(update.b + row * size + top);
     for (Index tile = range.first; tile < range.end; ++tile) {
       const Index column = matrix.columns[tile];
       const Scalar* x = column < 0 ? matrix.ghosts + ~column : update.old + column;
       const Scalar* values = matrix.values + tile * size * size + top;
-      for (int j = 0; j < size; ++j) {
-        SHEAF_UNROLL
-        for (int k = 0; k < count; ++k) sums[k] -= Short(values + j * size + offset(k), unaligned) * x[j];
-      }
+      for (int j = 0; j < size; ++j) sum = sum - Column<height>::load(values + j * size) * x[j];
     }
-    // In this order each later load finds all its bytes in one store.
-    SHEAF_UNROLL
-    for (int k = count - 1; k >= 0; --k) sums[k].copy_to(to + top + offset(k), unaligned);
+    sum.store(to + top);
   }
 }
 
@@ -238,11 +226,59 @@ void solve(const LinePack& pack, int any_size, const LineUpdate& update, Scalar*
   }
 }
 
+/// start - a x if it `Subtracts`, or else a x. Two sums shorten the chain that a lone line waits for.
+template <bool Subtracts, int N>
+SHEAF_INLINE Column<N> apply_lone(const KeptBlock& a, const Column<N>& x, const Column<N>& start = {}) {
+  const auto term = [&](int j) { return Column<N>::load(a[j % planes] + j / planes * N) * x[j]; };
+  constexpr int half = N < 4 ? N : divide_up(N, 2);
+  Column<N> sum = Subtracts ? start - term(0) : term(0);
+  SHEAF_UNROLL
+  for (int j = 1; j < half; ++j) accumulate<Subtracts>(sum, term(j));
+  if constexpr (half < N) {
+    Column<N> rest = term(half);
+    SHEAF_UNROLL
+    for (int j = half + 1; j < N; ++j) rest = rest + term(j);
+    accumulate<Subtracts>(sum, rest);
+  }
+  return sum;
+}
+
+/// The plain solve of a lone line.
+template <int N>
+[[gnu::flatten]] void solve_lone(const LinePack& shared_pack, const LineUpdate& shared_update, Scalar* work) {
+  // Copies, which stores cannot alias.
+  const LinePack pack = shared_pack;
+  const LineUpdate update = shared_update;
+  const Index* const rows = pack.rows[0];
+  const Index length = pack.lengths[0];
+  Column<N> carried{};
+  for (Index step = 0; step < length; ++step) {
+    Scalar* const halfway = work + Offset{step} * N;
+    if (update.has_residual()) find_residuals<N>(shared_update, shared_pack.rows.data(), 1, step, length, N, halfway);
+    auto side = Column<N>::load(update.has_residual() ? halfway : update.b + Offset{rows[step]} * N);
+    if (step > 0) side = apply_lone<true>(pack.block_at(Offset{2} * step - 1, N), carried, side);
+    carried = apply_lone<false>(pack.block_at(Offset{2} * step, N), side);
+    carried.store(halfway);
+  }
+  for (Index step = length - 1; step >= 0; --step) {
+    if (step < length - 1)
+      carried =
+          apply_lone<true>(pack.block_at(pack.slots - 1 - step, N), carried, Column<N>::load(work + Offset{step} * N));
+    const Offset first = Offset{rows[step]} * N;
+    Column<N> result = carried * update.omega;
+    if (update.is_damped()) result = result + Column<N>::load(update.old + first) * (1 - update.omega);
+    result.store(update.x + first);
+  }
+}
+
 }  // namespace
 
 void solve_pack(const LinePack& pack, int size, const LineUpdate& update, Scalar* work) {
   with_block_size(size, [&]<int N>() {
-    const auto plain = pack.is_lone() ? solve<Scalar, N, false> : solve<Pack, N, false>;
+    if constexpr (N > 0) {
+      if (pack.is_lone() && !update.transposed) return solve_lone<N>(pack, update, work);
+    }
+    const auto plain = pack.is_lone() ? solve<Scalar, 0, false> : solve<Pack, N, false>;
     const auto transposed = pack.is_lone() ? solve<Scalar, 0, true> : solve<Pack, N, true>;
     (update.transposed ? transposed : plain)(pack, size, update, work);
   });

@@ -236,7 +236,7 @@ TEST(LineFactors, SolvesLinesThatAreAloneInTheirGroups) {
   if (is_slow()) GTEST_SKIP() << "these differ only on a CPU";
   for (const int size : {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 65}) {
     SCOPED_TRACE(size);
-    System system(size, {{4}, {}, {1}});
+    System system(size, {{size > 17 ? 4 : 9}, {}, {1}});
     const auto factors = system.factored();
     expect_solves(system, *factors);
     for (const bool transposed : {false, true})
@@ -272,7 +272,7 @@ TEST(LineFactors, KeepsThreeBlocksARowAndVisitsEachRowOnce) {
 TEST(LineFactors, ReadsBlocksWhereTheyLie) {
   if (device().is_gpu()) GTEST_SKIP() << "a GPU takes only arrays";
   for (const int size : {1, 2, 5, 8, 19}) {
-    System system(size, {{6, 6, 6, 6, 6, 6, 6, 6, 3, 4, 1}});
+    System system(size, {{6, 6, 6, 6, 6, 6, 6, 6, 3, 4, 1}, {12}});
     for (const bool by_rows : {false, true}) {
       std::vector<PlacedBlocks::Place> places(system.block_rows);
       Values values;
