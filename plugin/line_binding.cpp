@@ -116,7 +116,8 @@ std::vector<std::string> LineBinding::describe_factors() const {
               to_string(summary.crossing) + " across ranks, " + to_string(summary.split) +
               " split), longest: " + to_string(summary.longest) + ", block size: " + to_string(petsc_row(block_size_)),
           "colours: " + to_string(solver_->colours()) + ", failed: " + to_string(summary.failed) +
-              ", analyses: " + to_string(solver_->analyses()) + ", cut: " + to_string(solver_->cut_lines())};
+              ", reordered: " + to_string(summary.reordered) + ", analyses: " + to_string(solver_->analyses()) +
+              ", cut: " + to_string(solver_->cut_lines())};
 }
 
 }  // namespace sheaf::plugin

@@ -84,19 +84,12 @@ PetscErrorCode PCCreate_SheafLine(PC pc) {
   });
 }
 
-template <class Change>
-PetscErrorCode change(const char* function, PC pc, const Change& apply) {
-  return change_binding<LineBinding>(function, pc, apply);
-}
-
 Lines lines_of(PetscInt count, const IS* sets, const PetscBool* periodic) {
   if (count < 0) reject("the number of lines cannot be " + std::to_string(count));
   Lines lines;
   for (PetscInt line = 0; line < count; ++line) {
     if (sets == nullptr || sets[line] == nullptr) reject("a rank's line " + std::to_string(line) + " is NULL");
-    const std::vector<Offset> rows = entries_of(sets[line]);
-    lines.rows.insert(lines.rows.end(), rows.begin(), rows.end());
-    lines.end_line(periodic != nullptr && periodic[line]);
+    lines.add(entries_of(sets[line]), periodic != nullptr && periodic[line]);
   }
   return lines;
 }
@@ -111,22 +104,22 @@ using namespace sheaf;
 using namespace sheaf::plugin;
 
 PetscErrorCode PCSheafLineSetLength(PC pc, PetscInt length) {
-  return change(__func__, pc, [&](auto& to) { set_length(to, length); });
+  return change_binding<LineBinding>(__func__, pc, [&](auto& to) { set_length(to, length); });
 }
 
 PetscErrorCode PCSheafLineSetPeriodic(PC pc, PetscBool periodic) {
-  return change(__func__, pc, [&](auto& to) { to.periodic = periodic; });
+  return change_binding<LineBinding>(__func__, pc, [&](auto& to) { to.periodic = periodic; });
 }
 
 PetscErrorCode PCSheafLineSetDirection(PC pc, PCSheafLineDirection direction) {
-  return change(__func__, pc, [&](auto& to) {
+  return change_binding<LineBinding>(__func__, pc, [&](auto& to) {
     to.choose({.direction = chosen<PCSheafLineDirection>(direction, direction_names, "direction")});
     if (direction == PC_SHEAFLINE_DIRECTION_AUTO) to.renew_lines();
   });
 }
 
 PetscErrorCode PCSheafLineSetLines(PC pc, PetscInt count, const IS lines[], const PetscBool periodic[]) {
-  return change(__func__, pc, [&](auto& to) {
+  return change_binding<LineBinding>(__func__, pc, [&](auto& to) {
     Lines given;
     ranks_of(as_object(pc)).together([&] { given = lines_of(count, lines, periodic); });
     to.give(std::move(given));
@@ -134,21 +127,21 @@ PetscErrorCode PCSheafLineSetLines(PC pc, PetscInt count, const IS lines[], cons
 }
 
 PetscErrorCode PCSheafLineSetRelaxation(PC pc, PCSheafLineRelaxation relaxation) {
-  return change(__func__, pc, [&](auto& to) {
+  return change_binding<LineBinding>(__func__, pc, [&](auto& to) {
     to.settings.relaxation = chosen<Relaxation>(relaxation, relaxation_names, "relaxation");
   });
 }
 
 PetscErrorCode PCSheafLineSetSweeps(PC pc, PetscInt sweeps) {
-  return change(__func__, pc, [&](auto& to) { set_sweeps(to, sweeps); });
+  return change_binding<LineBinding>(__func__, pc, [&](auto& to) { set_sweeps(to, sweeps); });
 }
 
 PetscErrorCode PCSheafLineSetOmega(PC pc, PetscReal omega) {
-  return change(__func__, pc, [&](auto& to) { set_omega(to, omega); });
+  return change_binding<LineBinding>(__func__, pc, [&](auto& to) { set_omega(to, omega); });
 }
 
 PetscErrorCode PCSheafLineSetPartLength(PC pc, PetscInt length) {
-  return change(__func__, pc, [&](auto& to) { set_part_length(to, length); });
+  return change_binding<LineBinding>(__func__, pc, [&](auto& to) { set_part_length(to, length); });
 }
 
 PetscErrorCode PCSheafLineGetLines(PC pc, PetscInt* count, const IS** lines, const PetscBool** periodic) {

@@ -28,23 +28,24 @@ class SorBinding : public TriangleBinding<SorBinding, SorSolver, SorSettings>, p
   std::vector<std::string> describe_factors() const override { return {describe_solver()}; }
 
   bool is_recordable(bool with_product) const override {
-    return failure_.empty() && solver_->is_recordable(with_product ? SweepExtra::product : SweepExtra::none);
+    return solver_->is_recordable(with_product ? SweepExtra::product : SweepExtra::none);
   }
   // PETSc's counters miss writes to a BAIJ matrix's array, which must not leave a product with the old values.
-  bool can_multiply(PC pc) const override { return has_operator(pc) && failure_.empty() && is_aij(pc->mat); }
+  bool can_multiply(PC pc) const override { return has_operator(pc) && is_aij(pc->mat); }
   void apply_and_multiply(const Scalar* b, Scalar* x, Scalar* product) override {
     solver_->apply({.b = b, .x = x, .extra = SweepExtra::product, .y = product});
   }
 
   int sweeps_per_application() const override { return solver_->settings().sweeps; }
   void smooth(const Scalar* b, Scalar* x, int sweeps, bool x_is_zero) override {
-    failure_.empty() ? solver_->smooth(b, x, sweeps, x_is_zero) : spoil(x);
+    solver_->smooth(b, x, sweeps, x_is_zero);
   }
 
  private:
   SorSettings completed_settings() const override {
     SorSettings used = settings;
     used.gpu_aware_mpi = gpu_aware_mpi();
+    used.confines_failures = true;
     return used;
   }
   std::string factor(const BlockRows& rows) override {

@@ -71,9 +71,7 @@ bool has_nonzero_off_line(const BlockPieces& pieces) {
 Lines without_faults(const PlacedLines& lines, std::span<const LineFault> faults, bool dissolves) {
   Lines kept;
   const auto keep = [&](std::span<const Offset> rows, bool is_periodic) {
-    if (rows.size() < 2) return;
-    kept.rows.insert(kept.rows.end(), rows.begin(), rows.end());
-    kept.end_line(is_periodic);
+    if (rows.size() > 1) kept.add(rows, is_periodic);
   };
   auto next = faults.begin();
   for (Offset line = 0; line < lines.given; ++line) {

@@ -15,13 +15,11 @@
 namespace sheaf {
 namespace {
 
-constexpr const char* purpose = "SOR";
-
 void check_settings(const SorSettings& settings) {
   if (settings.order < SweepOrder::forward || settings.order > SweepOrder::symmetric) {
     reject("there is no order of sweeps " + std::to_string(static_cast<int>(settings.order)));
   }
-  check_relaxation(settings.sweeps, settings.omega, purpose);
+  check_relaxation(settings.sweeps, settings.omega, "SOR");
 }
 
 /// The part of N in other ranks' columns.
@@ -137,7 +135,7 @@ struct SorSolver::State {
 
   Splitting& ready(bool is_transposed, int columns) {
     check_has_matrix();
-    if (summary->failed_row >= 0) {
+    if (summary->failed_row >= 0 && !settings.confines_failures) {
       const std::string row = "row " + std::to_string(summary->failed_row);
       reject(block_size > 1 ? "SOR cannot invert the diagonal block that starts at " + row
                             : "SOR cannot divide by the diagonal of " + row);
@@ -229,7 +227,7 @@ const SorSummary& SorSolver::set_matrix(const BlockRows& matrix) {
   State& state = *state_;
   const Communicator& ranks = state.ranks;
   return state.set_up([&] {
-    const PatternKey key = check_and_identify(ranks, matrix, purpose);
+    const PatternKey key = check_and_identify(ranks, matrix, "SOR");
     const bool is_new = ranks.any(key != state.key);
     if (is_new) {
       state.forget_pattern();
@@ -256,7 +254,7 @@ const SorSummary& SorSolver::set_matrix(const DeviceCsrView& matrix, int block_s
   State& state = *state_;
   return state.set_up([&] {
     state.forget_pattern();
-    check_shape({{{matrix.rows, matrix.columns}}, block_size}, purpose);
+    check_shape({{{matrix.rows, matrix.columns}}, block_size}, "SOR");
     check_agreement(state.ranks, {block_size}, "their block sizes");
     state.analyse(matrix, block_size);
     state.device_entries = matrix.entries;

@@ -29,6 +29,8 @@ struct SorSettings {
   /// Strictly between 0 and 2.
   Scalar omega = 1;
   bool gpu_aware_mpi = false;
+  /// Sweeps then go on after a failure. They give NaN in the failed row, and spoil only rows that depend on a bad one.
+  bool confines_failures = false;
 
   bool operator==(const SorSettings&) const = default;
 };
@@ -72,7 +74,8 @@ class SorSolver {
   ~SorSolver();
 
   /// With a pattern that is unchanged, this is one upload and one gather. The matrix is not needed afterwards. A bad
-  /// diagonal is reported, not thrown; sweeps then throw Error, naming the row, until good values arrive.
+  /// diagonal is reported, not thrown; sweeps then throw Error, naming the row, until good values arrive, unless
+  /// failures are confined.
   const SorSummary& set_matrix(const BlockRows& matrix);
   /// For a square matrix on each rank, with no entries in other ranks' columns. It always inspects the pattern.
   const SorSummary& set_matrix(const DeviceCsrView& matrix, int block_size = 1);

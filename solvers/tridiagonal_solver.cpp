@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <optional>
 
 #include "kernels/backend/dispatch.hpp"
 #include "kernels/backend/error.hpp"
@@ -15,8 +16,10 @@ namespace {
 
 using std::to_string;
 
-/// How many factorisations in a row keep the listed order before the fastest has another try. It doubles each time.
-constexpr Offset first_patience = 8;
+/// For each line that this rank lists and that failed, the fault at each of its faulty rows.
+using FaultsByLine = std::map<Offset, std::map<Offset, BlockFault>>;
+/// For each colour, some of this rank's block rows.
+using RowsByColour = std::vector<Array<Index>>;
 
 void check_sizes(const Communicator& ranks, int block_size, Offset block_rows) {
   Offset largest = block_size;
@@ -86,37 +89,69 @@ struct TridiagonalSolver::State {
   Offset first_given = 0;
   std::vector<Offset> line_of_row;
 
-  /// Null if building it threw.
-  std::unique_ptr<LineLevel> level;
-  LineOrder order = LineOrder::fastest;
-  Offset patience = first_patience;
-  /// The factorisations that the listed order is still kept for.
-  Offset listed_turns = 0;
+  std::unique_ptr<LineLevel> fastest;
+  /// Lines that fail in the fastest order have second factors, so that the others' results never depend on them. These
+  /// keep their lines until none fails, since those of indefinite systems change with the values.
+  struct Retry {
+    /// Among those that this rank lists, in ascending order.
+    std::vector<Offset> lines;
+    std::unique_ptr<LineLevel> level;
+    Array<Scalar> x;
+  };
+  std::optional<Retry> retry;
 
   bool is_factored = false;
   LineSummary summary;
   std::vector<LineFault> failed_lines;
-  /// For each colour, this rank's rows of failed lines. Empty if none failed.
-  std::vector<Array<Index>> failed_rows;
+  /// Of the lines that only the listed order could factor, and of those that failed. Empty if no rank has any.
+  RowsByColour reordered_rows;
+  RowsByColour failed_rows;
 
-  void lay_out(LineOrder wanted) {
-    if (!ranks.any(!level || order != wanted)) return;
-    level.reset();
-    order = wanted;
-    level = std::make_unique<LineLevel>(*device, ranks, *kernels, lines,
-                                        CutRules{block_size, settings.part_length, order}, settings.gpu_aware_mpi);
-    summary.split = level->split_lines();
+  std::unique_ptr<LineLevel> make_level(const ColouredLines& chosen, LineOrder order) const {
+    return std::make_unique<LineLevel>(*device, ranks, *kernels, chosen,
+                                       CutRules{block_size, settings.part_length, order}, settings.gpu_aware_mpi);
   }
 
-  /// Whether every line was factored, on all ranks.
-  bool try_factor(LineOrder wanted, const LineSource& source, std::vector<RowFault>& faults) {
-    lay_out(wanted);
-    faults = level->factor(source);
-    return !ranks.any(!faults.empty());
+  void prepare_retry(const std::vector<Offset>& wanted) {
+    if (!ranks.any(!retry || !std::ranges::includes(retry->lines, wanted))) return;
+    Retry made;
+    std::ranges::set_union(retry ? retry->lines : wanted, wanted, std::back_inserter(made.lines));
+    retry.reset();
+    ColouredLines chosen{{}, {}, lines.colour_count, lines.block_rows};
+    for (const Offset line : made.lines) {
+      chosen.listed.add(lines.listed[line], lines.listed.periodic[line]);
+      chosen.colours.push_back(lines.colours[line]);
+    }
+    made.x = {*device, "sheaf::lines::reordered", std::size_t(lines.block_rows) * block_size};
+    made.level = make_level(chosen, LineOrder::listed);
+    retry = std::move(made);
   }
 
-  /// For each line that this rank lists and that failed, the fault at each of its faulty rows.
-  std::map<Offset, std::map<Offset, BlockFault>> faults_by_line(const std::vector<RowFault>& faults) const {
+  /// Returns the faults that remain.
+  FaultsByLine factor_as_listed(const LineSource& source, const FaultsByLine& first_faults) {
+    std::vector<Offset> wanted;
+    for (const auto& [line, faulty] : first_faults) wanted.push_back(line);
+    prepare_retry(wanted);
+    FaultsByLine faults = faults_by_line(retry->level->factor(source));
+    std::erase_if(faults, [&](const auto& entry) { return !first_faults.contains(entry.first); });
+    std::erase_if(wanted, [&](Offset line) { return faults.contains(line); });
+    summary.reordered = std::ssize(wanted);
+    ranks.sum({&summary.reordered, 1});
+    if (summary.reordered > 0) reordered_rows = own_rows_of(wanted);
+    return faults;
+  }
+
+  // The fastest order inverts blocks that the listed one never meets, such as the first of a part. So only the listed
+  // order may call a line failed.
+  void factor(const LineSource& source) {
+    const std::vector<RowFault> met = fastest->factor(source);
+    if (!ranks.any(!met.empty())) return retry.reset();
+    FaultsByLine faults = faults_by_line(met);
+    if (ranks.any(!fastest->is_as_listed())) faults = factor_as_listed(source, faults);
+    if (ranks.any(!faults.empty())) report(faults);
+  }
+
+  FaultsByLine faults_by_line(const std::vector<RowFault>& faults) const {
     std::vector<Offset> rows;
     for (const auto& [row, fault] : faults) rows.push_back(row);
     const Ownership owners(ranks, lines.block_rows, rows);
@@ -134,7 +169,7 @@ struct TridiagonalSolver::State {
         message.insert(message.end(), {line, received[k], received[k + 1]});
       }
     }
-    std::map<Offset, std::map<Offset, BlockFault>> by_line;
+    FaultsByLine by_line;
     for (const auto& [rank, received] : exchange_messages(ranks, std::move(to_listers))) {
       for (std::size_t k = 0; k < received.size(); k += 3) {
         // A block that is not finite may also count as grown.
@@ -145,13 +180,32 @@ struct TridiagonalSolver::State {
     return by_line;
   }
 
-  void report(const std::vector<RowFault>& faults) {
+  /// Every rank gives some of the lines that it lists.
+  RowsByColour own_rows_of(const std::vector<Offset>& chosen) const {
     const Ownership owners(ranks, lines.block_rows, lines.listed.rows);
-    Messages spoilt;
+    Messages messages;
+    for (const Offset line : chosen) {
+      for (const Offset row : lines.listed[line]) {
+        std::vector<Offset>& message = messages[owners.owner(row)];
+        message.insert(message.end(), {lines.colours[line], row});
+      }
+    }
+    std::vector<std::vector<Index>> rows(lines.colour_count);
+    for (const auto& [rank, received] : exchange_messages(ranks, std::move(messages))) {
+      for (std::size_t k = 0; k < received.size(); k += 2)
+        rows[received[k]].push_back(static_cast<Index>(received[k + 1] - owners.first()));
+    }
+    RowsByColour arrays;
+    for (const std::vector<Index>& of_colour : rows) arrays.emplace_back(*device, "sheaf::lines::line_rows", of_colour);
+    return arrays;
+  }
+
+  void report(const FaultsByLine& faults) {
+    std::vector<Offset> spoilt;
     // Sorts the users' lines first, and then rows on no line: that flag, the line, the row and the fault.
     using Failure = std::array<Offset, 4>;
     Failure first = {2, 0, 0, 0};
-    for (const auto& [line, faulty] : faults_by_line(faults)) {
+    for (const auto& [line, faulty] : faults) {
       const auto is_faulty = [&rows = faulty](Offset row) { return rows.contains(row); };
       const std::span<const Offset> members = lines.listed[line];
       const Offset position = std::ranges::find_if(members, is_faulty) - members.begin();
@@ -159,10 +213,7 @@ struct TridiagonalSolver::State {
       failed_lines.push_back({line, position, faulty.at(row)});
       first = std::min(
           first, {line >= given, line < given ? first_given + line : -1, row, static_cast<Offset>(faulty.at(row))});
-      for (const Offset member : members) {
-        std::vector<Offset>& message = spoilt[owners.owner(member)];
-        message.insert(message.end(), {lines.colours[line], member});
-      }
+      spoilt.push_back(line);
     }
     summary.failed = std::ssize(failed_lines);
     ranks.sum({&summary.failed, 1});
@@ -170,24 +221,31 @@ struct TridiagonalSolver::State {
     summary.failed_line = first[1];
     summary.failed_block_row = first[2];
     summary.fault = static_cast<BlockFault>(first[3]);
-
-    spoilt = exchange_messages(ranks, std::move(spoilt));
-    ranks.together([&] {
-      std::vector<std::vector<Index>> rows(lines.colour_count);
-      for (const auto& [rank, received] : spoilt) {
-        for (std::size_t k = 0; k < received.size(); k += 2)
-          rows[received[k]].push_back(static_cast<Index>(received[k + 1] - owners.first()));
-      }
-      for (const std::vector<Index>& of_colour : rows)
-        failed_rows.emplace_back(*device, "sheaf::lines::failed_rows", of_colour);
-    });
+    failed_rows = own_rows_of(spoilt);
   }
 
   void forget_factors() {
     is_factored = false;
     failed_lines.clear();
+    reordered_rows.clear();
     failed_rows.clear();
     summary = {summary.lines, summary.longest, summary.periodic, summary.crossing, summary.split};
+  }
+
+  void update(Index colour, const LineUpdate& update) {
+    if (summary.reordered > 0 && summary.reordered == summary.lines) return retry->level->update(colour, update);
+    const auto overwrite = [&](const RowsByColour& rows, const Scalar* from) {
+      kernels->overwrite(block_size, {rows[colour].data(), rows[colour].size()}, from, update.x);
+    };
+    // First, since x may be b or the old x.
+    if (summary.reordered > 0) {
+      LineUpdate apart = update;
+      apart.x = retry->x.data();
+      retry->level->update(colour, apart);
+    }
+    fastest->update(colour, update);
+    if (summary.reordered > 0) overwrite(reordered_rows, retry->x.data());
+    if (summary.failed > 0) overwrite(failed_rows, nullptr);
   }
 
   void check_source(const LineSource& source) const {
@@ -235,33 +293,17 @@ TridiagonalSolver::TridiagonalSolver(Device& device, Communicator ranks, int blo
     state.kernels = on_backend(device, [&](auto tag) { return make_separator_kernels(tag, device); });
   });
   state.summary = count_lines(state.ranks, state.lines);
-  state.lay_out(LineOrder::fastest);
+  state.fastest = state.make_level(state.lines, LineOrder::fastest);
+  state.summary.split = state.fastest->split_lines();
 }
 
 TridiagonalSolver::~TridiagonalSolver() = default;
 
-// The fastest order inverts blocks that the listed one never meets, such as the first of a part. So only the listed
-// order may call a line failed.
 const LineSummary& TridiagonalSolver::factor(const LineSource& source) {
   State& state = *state_;
   state.ranks.together([&] { state.check_source(source); });
   state.forget_factors();
-  state.ranks.together([&] {
-    std::vector<RowFault> faults;
-    const bool tries_fastest = state.listed_turns == 0;
-    const auto orders_agree = [&] { return tries_fastest && !state.ranks.any(!state.level->is_as_listed()); };
-    if (tries_fastest && state.try_factor(LineOrder::fastest, source, faults)) {
-      state.patience = first_patience;
-    } else if (orders_agree() || !state.try_factor(LineOrder::listed, source, faults)) {
-      state.listed_turns = 0;
-      state.report(faults);
-    } else if (state.listed_turns > 0) {
-      --state.listed_turns;
-    } else {
-      state.listed_turns = state.patience;
-      state.patience *= 2;
-    }
-  });
+  state.ranks.together([&] { state.factor(source); });
   state.is_factored = true;
   return state.summary;
 }
@@ -275,10 +317,7 @@ void TridiagonalSolver::update(Index colour, const LineUpdate& update) {
   if (!state.is_factored) reject("the lines must be factored before they are solved");
   if (colour < 0 || colour >= colours())
     reject("colour " + to_string(colour) + " is out of range: there are " + to_string(colours()));
-  state.level->update(colour, update);
-  if (state.failed_rows.empty()) return;
-  const Array<Index>& rows = state.failed_rows[colour];
-  state.kernels->spoil(state.block_size, {rows.data(), rows.size()}, update.x);
+  state.update(colour, update);
 }
 
 Index TridiagonalSolver::colours() const { return state_->lines.colour_count; }
@@ -287,16 +326,19 @@ const LineSummary& TridiagonalSolver::summary() const { return state_->summary; 
 
 std::span<const LineFault> TridiagonalSolver::faults() const { return state_->failed_lines; }
 
-std::vector<Index> TridiagonalSolver::visiting_order() const {
-  if (!state_->level) reject("the last factorisation of the lines did not finish");
-  return state_->level->visiting_order();
+std::vector<Index> TridiagonalSolver::visiting_order() const { return state_->fastest->visiting_order(); }
+
+std::size_t TridiagonalSolver::factor_bytes() const {
+  return state_->fastest->factor_bytes() + (state_->retry ? state_->retry->level->factor_bytes() : 0);
 }
 
-std::size_t TridiagonalSolver::factor_bytes() const { return state_->level ? state_->level->factor_bytes() : 0; }
-
 std::size_t TridiagonalSolver::device_bytes() const {
-  std::size_t bytes = state_->level ? state_->level->device_bytes() : 0;
-  for (const Array<Index>& rows : state_->failed_rows) bytes += rows.bytes();
+  const State& state = *state_;
+  std::size_t bytes = state.fastest->device_bytes();
+  if (state.retry) bytes += state.retry->level->device_bytes() + state.retry->x.bytes();
+  for (const RowsByColour* lists : {&state.reordered_rows, &state.failed_rows}) {
+    for (const Array<Index>& rows : *lists) bytes += rows.bytes();
+  }
   return bytes;
 }
 

@@ -24,13 +24,15 @@ struct LineSummary {
   Offset longest = 0;
   Offset periodic = 0;
   Offset crossing = 0;
-  /// Those solved in parts, for any reason.
+  /// Those solved in parts, for any reason, unless they are reordered.
   Offset split = 0;
   /// Of the last factorisation: how many lines failed, and the first of them. Its number is -1 for a row on no line.
   Offset failed = 0;
   Offset failed_line = -1;
   Offset failed_block_row = -1;
   BlockFault fault = BlockFault::none;
+  /// How many could be factored only from their first row to their last; see TridiagonalSolver::factor().
+  Offset reordered = 0;
 };
 
 /// Where a line first fails.
@@ -58,9 +60,9 @@ class TridiagonalSolver {
 
   /// The blocks are left as they are, and are not needed afterwards. A line that fails is reported, not thrown.
   ///
-  /// If any fails or loses three digits, all are factored again from their first row to their last, without splitting
-  /// any by choice, and that is what is reported. If it succeeds, the next few factorisations start with it. So a
-  /// factorisation may change the launches of later solves, and ends any Recording of them.
+  /// A line that fails or loses three digits is factored again from its first row to its last, without being split by
+  /// choice, and that is what is reported. The other lines' results keep their bits. So a factorisation may change the
+  /// launches of later solves, and ends any Recording of them.
   const LineSummary& factor(const LineBlocks& blocks) { return factor(LineSource{blocks}); }
   const LineSummary& factor(const LineSource& source);
 

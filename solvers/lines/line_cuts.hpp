@@ -8,7 +8,7 @@
 
 namespace sheaf {
 
-/// Lines that have been checked, and that cover every block row.
+/// Lines that have been checked. Block rows on none of them are left alone.
 struct ColouredLines {
   /// Those that this rank lists, and the colour of each.
   Lines listed;

@@ -26,6 +26,10 @@ struct Lines {
     starts.push_back(std::ssize(rows));
     periodic.push_back(is_periodic);
   }
+  void add(std::span<const Offset> line, bool is_periodic = false) {
+    rows.insert(rows.end(), line.begin(), line.end());
+    end_line(is_periodic);
+  }
 };
 
 /// Collective. Lines of `length` consecutive block rows, of which this rank owns the next `block_rows`. They run on

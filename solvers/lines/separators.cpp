@@ -210,15 +210,16 @@ struct Expand {
   }
 };
 
-struct Spoil {
+struct Overwrite {
   int size;
   const Index* rows;
+  const Scalar* from;
   Scalar* x;
-  Scalar value = std::numeric_limits<Scalar>::quiet_NaN();
+  Scalar otherwise = std::numeric_limits<Scalar>::quiet_NaN();
 
   SHEAF_INLINE void operator()(Offset item) const {
     const auto [k, i] = Component(item, size);
-    x[rows[k] * size + i] = value;
+    x[rows[k] * size + i] = from != nullptr ? from[rows[k] * size + i] : otherwise;
   }
 };
 
@@ -258,8 +259,9 @@ class Kernels final : public SeparatorKernels {
                       Expand{view, group.parts, group.separators, update, reduced, sides});
   }
 
-  void spoil(int size, std::span<const Index> rows, Scalar* x) override {
-    backend::for_each(device_, "sheaf::lines::spoil", std::ssize(rows) * size, Spoil{size, rows.data(), x});
+  void overwrite(int size, std::span<const Index> rows, const Scalar* from, Scalar* x) override {
+    backend::for_each(device_, "sheaf::lines::overwrite", std::ssize(rows) * size,
+                      Overwrite{size, rows.data(), from, x});
   }
 
  private:

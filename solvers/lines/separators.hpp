@@ -99,8 +99,8 @@ class SeparatorKernels {
   /// Takes the reduced solution out of the `sides` of the parts' ends, and updates the separators' rows of x with it.
   virtual void expand(const SplitView& view, const SplitGroup& group, const LineUpdate& update, const Scalar* reduced,
                       Scalar* sides) = 0;
-  /// x = NaN on those block rows.
-  virtual void spoil(int size, std::span<const Index> rows, Scalar* x) = 0;
+  /// x = from on those block rows, or NaN if `from` is null.
+  virtual void overwrite(int size, std::span<const Index> rows, const Scalar* from, Scalar* x) = 0;
 };
 
 std::unique_ptr<SeparatorKernels> make_separator_kernels(Cpu, Device& device);

@@ -1,6 +1,7 @@
 #include "solvers/sor/colour_sweeps.hpp"
 
 #include <array>
+#include <limits>
 #include <memory_resource>
 
 #include "kernels/backend/dispatch.hpp"
@@ -207,16 +208,22 @@ Index ColourSweeps::set_values(const DeviceCsrView& matrix, std::span<Scalar> sh
     return invert_blocks(device, blocks.data(), inverses.data(), rows_ / block_size_, block_size_);
   };
   Index singular = invert();
-  if (singular < 0 && !shifts.empty()) {
+  if (!shifts.empty()) {
     const Array<Scalar> signed_shifts(device, "sheaf::sor::shifts", shifts);
     on_backend(device,
                [&](auto tag) { shift_diagonal(tag, device, blocks.data(), signed_shifts.data(), rows_, block_size_); });
     signed_shifts.download(shifts.data());
-    singular = invert();
+    const Index shifted = invert();
+    if (singular < 0 || (shifted >= 0 && shifted < singular)) singular = shifted;
   }
-  if (singular >= 0) return singular * block_size_;
+  is_singular_ = singular >= 0;
+  if (is_singular_) {
+    const Index area = block_size_ * block_size_;
+    for (Scalar* all : {blocks.data(), inverses.data()})
+      make_vector_kernels(device)->fill(area, all + Offset{singular} * area, std::numeric_limits<Scalar>::quiet_NaN());
+  }
   on_backend(device, [&](auto tag) { fill_sweeps(tag, device, layout_.view, matrix, blocks.data(), inverses.data()); });
-  return -1;
+  return is_singular_ ? singular * block_size_ : -1;
 }
 
 ColourSweeps ColourSweeps::transposed() const {
@@ -225,7 +232,7 @@ ColourSweeps ColourSweeps::transposed() const {
   const DeviceCsr matrix = on_backend(device, [&](auto tag) { return transpose(tag, device, layout_.view); });
   ColourSweeps result(device, matrix, block_size_, {{device, "sheaf::sor::colours", row_colours()}, colours()});
   // Rounding alone could make a block singular only when transposed.
-  if (result.set_values(matrix) >= 0) reject("the transpose of a diagonal block is singular");
+  if (result.set_values(matrix) >= 0 && !is_singular_) reject("the transpose of a diagonal block is singular");
   return result;
 }
 

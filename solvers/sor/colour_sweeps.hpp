@@ -23,7 +23,8 @@ class ColourSweeps {
   ColourSweeps(Device& device, const DeviceCsrView& matrix, int block_size, DeviceColouring colouring = {});
 
   /// For a matrix with that pattern. `shifts`, if not empty, has a magnitude for each row, which is added to that of
-  /// the diagonal entry and is given its sign. Returns the first row of the first singular block, or -1.
+  /// the diagonal entry and is given its sign. Returns the first row of the first singular block, or -1. Sweeps
+  /// give NaN in that block.
   Index set_values(const DeviceCsrView& matrix, std::span<Scalar> shifts = {});
 
   /// For the transpose of the shifted matrix, with the same colours.
@@ -47,6 +48,7 @@ class ColourSweeps {
   std::shared_ptr<Device> device_;
   Index rows_;
   int block_size_;
+  bool is_singular_ = false;
   SweepLayout layout_;
   Array<Scalar> work_;
   /// For several columns, apart so that recorded sweeps on one stay valid.

@@ -393,6 +393,36 @@ TEST(DistributedSor, NamesTheFirstBadRowOnEveryRank) {
   EXPECT_EQ(error_of([&] { blocks.apply(Values(12)); }), "SOR cannot invert the diagonal block that starts at row 6");
 }
 
+TEST(DistributedSor, AConfinedFailureLeavesOtherMembersTheirBits) {
+  constexpr Index nodes = 30;
+  const Csr three_members = pattern_of(nodes, [](Index row, auto& entries) {
+    for (Index column = std::max(row / 10 * 10, row - 2); column < std::min(row / 10 * 10 + 10, row + 3); ++column)
+      entries[column] = 1;
+  });
+  for (const int size : {1, 2, 6}) {
+    const Csr good = with_blocks(three_members, size);
+    const Index bad = 14 * size;
+    Case test(good, {.sweeps = 2, .confines_failures = true}, size, Stored::sorted, size);
+    const auto sweep = [&](bool transposed) {
+      const Array<Scalar> x = test.own_part({Values(good.rows(), nan)});
+      test.solver.apply(test.own_part({random_vector(good.rows(), 1)}).data(), x.data(), transposed);
+      return test.whole_of(x);
+    };
+    const std::array sound{sweep(false), sweep(true)};
+    for (const Scalar fault : {0.0, nan, std::numeric_limits<Scalar>::infinity()}) {
+      Csr spoilt = good;
+      for (Index k = good.row_starts[bad]; k < good.row_starts[bad + 1]; ++k) spoilt.values[k] *= fault;
+      EXPECT_EQ(test.set(spoilt), bad);
+      for (const bool transposed : {false, true}) {
+        Values x = sweep(transposed);
+        EXPECT_TRUE(std::isnan(x[bad])) << size << ", " << fault;
+        std::copy_n(sound[transposed].begin() + Offset{10} * size, 10 * size, x.begin() + Offset{10} * size);
+        EXPECT_TRUE(transposed ? are_close(x, sound[1], 1e-15) : testing::AssertionResult(x == sound[0])) << size;
+      }
+    }
+  }
+}
+
 TEST(DistributedSor, RefusesMisuse) {
   for (const Scalar omega : {0.0, 2.0, -1.0, nan}) {
     EXPECT_NE(error_of([&] { SorSolver(device(), world(), {.omega = omega}); }).find("omega"), std::string::npos);

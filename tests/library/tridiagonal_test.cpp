@@ -13,10 +13,7 @@ bool is_last_rank() { return world().rank() == world().size() - 1; }
 
 Lines lines_of(const std::vector<std::vector<Offset>>& lists) {
   Lines lines;
-  for (const std::vector<Offset>& rows : lists) {
-    lines.rows.insert(lines.rows.end(), rows.begin(), rows.end());
-    lines.end_line();
-  }
+  for (const std::vector<Offset>& rows : lists) lines.add(rows);
   return lines;
 }
 
@@ -158,11 +155,11 @@ TEST(DistributedTridiagonal, PivotsInsideBlocksAtAnyScale) {
       system.set_block(Band::upper, row, -0.25);
     }
     Solver solver(system, {2});
-    const Offset split = solver.check(system).split;
+    EXPECT_EQ(solver.check(system).reordered, 0);
     for (Values& band : system.bands) {
       for (Scalar& value : band) value *= 1e-20;
     }
-    EXPECT_EQ(solver.check(system).split, split);
+    EXPECT_EQ(solver.check(system).reordered, 0);
   }
 }
 
@@ -183,13 +180,14 @@ TEST(DistributedTridiagonal, NewValuesReplaceTheOldAndResultsRepeat) {
 
 TEST(DistributedTridiagonal, AColourIsRelaxedAloneWithItsResidual) {
   constexpr Index colours = 3;
-  const System system(2, {{9}, {2}, {8, true}, {1, true}, {11}, {3}, {7}}, Numbering::by_line, 3);
+  System system(2, {{9}, {2}, {8, true}, {1, true}, {11}, {3}, {7}}, Numbering::by_line, 3);
   const Values b = random_vector(system.unknowns(), 1);
   const Values old = random_vector(system.unknowns(), 2);
   const Values weights = random_vector(system.unknowns(), 3);
   for (std::uint32_t trial = 0; trial < 8; ++trial) {
     Solver solver(system, {2}, 1 + trial, colours);
-    solver.factor(system);
+    if (trial == 4) make_saddle(system, 4);
+    ASSERT_EQ(solver.factor(system).reordered, trial / 4);
     ASSERT_EQ(solver.solver->colours(), colours);
     // R couples each unknown to the other one of its block row.
     std::vector<OffLineView::Range> ranges;
@@ -230,7 +228,6 @@ TEST(DistributedTridiagonal, AFailedLineIsNamedAndHarmsNoOther) {
     SCOPED_TRACE(trial);
     System system(2, {{5}, {9, trial % 4 >= 2}, {4, true}, {6}}, numberings[trial % 2], 2);
     Solver solver(system, {2}, trial, 1 + trial % 3);
-    const Offset split = solver.solver->summary().split;
     const Offset row = system.lines[1][trial % 9];
     const Offset single = system.all_lines[5][0];
     clear_first_row(system, row);
@@ -247,7 +244,7 @@ TEST(DistributedTridiagonal, AFailedLineIsNamedAndHarmsNoOther) {
     expect_failure(solver.check(system, {5}), -1, single, BlockFault::singular);
     system.draw_values(3);
     const LineSummary mended = solver.check(system);
-    EXPECT_EQ(mended.split, split);
+    EXPECT_EQ(mended.reordered, 0);
     EXPECT_EQ(describe_failure(mended, 2), "");
   }
 }
@@ -306,20 +303,36 @@ TEST(DistributedTridiagonal, ModerateGrowthIsNoFailureInTheListedOrder) {
   for (int turn = 0; turn < 3; ++turn) {
     const LineSummary summary = solver.factor(system);
     EXPECT_EQ(summary.failed, 0);
-    EXPECT_EQ(summary.split, 0);
+    EXPECT_EQ(summary.reordered, 1);
   }
 }
 
-TEST(DistributedTridiagonal, TheListedOrderIsKeptOnlyForAWhile) {
-  System system(1, {{7}});
-  Solver solver(system, {3}, on_one_rank);
-  make_saddle(system, 0);
-  EXPECT_EQ(solver.check(system).split, 0);
-  system.draw_values(2);
-  int kept = 0;
-  while (kept < 20 && solver.factor(system).split == 0) ++kept;
-  EXPECT_EQ(kept, 8);
-  EXPECT_EQ(solver.check(system).split, 1);
+TEST(DistributedTridiagonal, LinesThatFailOrAreReorderedLeaveTheOthersTheirBits) {
+  for (std::uint32_t trial = 0; trial < 4; ++trial) {
+    SCOPED_TRACE(trial);
+    System system(2, {{12}, {14}, {9, true}, {8}, {13}, {9, true}}, numberings[trial % 2]);
+    Solver solver(system, {3}, trial, 1 + trial / 2);
+    const Values b = random_vector(system.unknowns(), 2);
+    solver.factor(system);
+    const Values sound = solver.solve(b);
+    const std::size_t held = device().allocated_bytes();
+    // The second factors come to hold sound lines too.
+    for (const std::vector<Offset>& saddles : {std::vector<Offset>{}, {1}, {2, 3}, {1}, {3}}) {
+      system.draw_values(1);
+      for (const Offset line : saddles) make_saddle(system, line);
+      clear_first_row(system, system.lines[4][5]);
+      EXPECT_EQ(solver.check(system, {4}).reordered, std::ssize(saddles));
+      const Values x = solver.solve(b, false, true);
+      for (const Offset line : {0, 1, 2, 3, 5}) {
+        if (std::ranges::count(saddles, line) > 0) continue;
+        for (const Index k : system.unknowns_of(system.lines[line])) EXPECT_EQ(x[k], sound[k]) << "line " << line;
+      }
+    }
+    system.draw_values(1);
+    EXPECT_EQ(solver.factor(system).reordered, 0);
+    EXPECT_EQ(solver.solve(b), sound);
+    EXPECT_EQ(device().allocated_bytes(), held);
+  }
 }
 
 TEST(DistributedTridiagonal, FactorsTakeTheThreeBandsAndFourBlocksForEachSeparator) {
