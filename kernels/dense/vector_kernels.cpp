@@ -51,22 +51,69 @@ SHEAF_INLINE void store(ComplexScalar& to, const ComplexScalar& value) {
   to.im = value.im;
 }
 
-/// The addition keeps a complex number in a register. GCC otherwise loads it once for each part of a coefficient, at
-/// half the speed.
-SHEAF_INLINE Scalar load(Scalar value) { return value; }
-SHEAF_INLINE ComplexScalar load(const ComplexScalar& value) { return value + ComplexScalar(0); }
+template <int Count, class Number, class AnyTerm>
+struct Combine {
+  std::array<AnyTerm, Count> terms;
+  Number* result;
+  Number constant;
+
+  SHEAF_INLINE void operator()(Offset i) const {
+    Number sum = constant;
+    SHEAF_UNROLL
+    for (int k = 0; k < Count; ++k) sum = sum + terms[k].coefficient * terms[k].vector[i];
+    store(result[i], sum);
+  }
+};
+
+#ifndef SHEAF_FOR_GPU
+/// Keeps the parts of each number side by side, so that a term takes one shuffle. Compilers separate them, at half the
+/// speed.
+template <int Count>
+void combine_in_packs(const Combine<Count, ComplexScalar, ComplexTerm> body, Offset begin, Offset end) {
+  const auto pairs_of = [](Scalar even, Scalar odd) {
+    return Pack([&](auto lane) { return lane % 2 == 0 ? even : odd; });
+  };
+  const Pack constant = pairs_of(body.constant.re, body.constant.im);
+  std::array<Pack, Count> reals;
+  std::array<Pack, Count> imaginaries;
+  std::array<const ComplexScalar*, Count> vectors;
+  SHEAF_UNROLL
+  for (int k = 0; k < Count; ++k) {
+    reals[k] = body.terms[k].coefficient.re;
+    imaginaries[k] = pairs_of(-body.terms[k].coefficient.im, body.terms[k].coefficient.im);
+    vectors[k] = body.terms[k].vector;
+  }
+  constexpr int numbers = pack_lanes / 2;
+  const Offset packed_end = numbers > 0 ? end - numbers + 1 : 0;
+  Offset i = begin;
+  SHEAF_UNROLL_BY(2)
+  for (; i < packed_end; i += numbers) {
+    Pack sum = constant;
+    SHEAF_UNROLL
+    for (int k = 0; k < Count; ++k) {
+      const Pack own = load_pack(&vectors[k][i].re);
+      sum += reals[k] * own;
+      sum += imaginaries[k] * Pack([&](auto lane) { return own[lane ^ 1]; });
+    }
+    store_pack(&body.result[i].re, sum);
+  }
+  for (; i < end; ++i) body(i);
+}
+#endif
 
 template <int Count, class Number, class AnyTerm>
 void combine_terms(Device& device, Index size, Number* result, const AnyTerm* first, Number constant) {
-  std::array<AnyTerm, Count> terms;
-  std::copy_n(first, Count, terms.begin());
-  backend::for_each(
-      device, "sheaf::vector::combine", size, SHEAF_LAMBDA(Offset i) {
-        Number sum = constant;
-        SHEAF_UNROLL
-        for (int k = 0; k < Count; ++k) sum = sum + terms[k].coefficient * load(terms[k].vector[i]);
-        store(result[i], sum);
-      });
+  constexpr const char* label = "sheaf::vector::combine";
+  Combine<Count, Number, AnyTerm> body{{}, result, constant};
+  std::copy_n(first, Count, body.terms.begin());
+#ifndef SHEAF_FOR_GPU
+  if constexpr (dense::is_complex<Number>) {
+    for_each_range(label, size, cpu::loop_grain, [&](Offset begin, Offset end) { combine_in_packs(body, begin, end); });
+  } else
+#endif
+  {
+    backend::for_each(device, label, size, body);
+  }
 }
 
 template <int Count, bool Conjugated, class Number, int Width = width_of<Number>>

@@ -1,7 +1,8 @@
 #include <algorithm>
+#include <complex>
 #include <numeric>
 
-#include "kernels/dense/vector_kernels.hpp"
+#include "kernels/dense/complex_vector_kernels.hpp"
 #include "tests/library/support.hpp"
 
 namespace sheaf::test {
@@ -36,6 +37,27 @@ TEST_P(Vectors, CombineAndDotsMatchPlainLoopsForAnyCount) {
     Values dots(count, NAN);
     kernels->dots(size, device_x.data(), others, dots.data());
     EXPECT_TRUE(are_close(dots, expected_dots, 1e-12)) << count;
+  }
+}
+
+TEST_P(Vectors, ComplexCombinationsMatchPlainLoops) {
+  const Values own = random_vector(2 * size, 1);
+  const Values other = random_vector(2 * size, 2);
+  const Array<Scalar> device_other = on_device(other);
+  for (const int count : {0, 1, 9}) {
+    const Array<Scalar> result = on_device(own);
+    auto* numbers = reinterpret_cast<ComplexScalar*>(result.data());
+    std::vector<ComplexTerm> terms{{{-2, 0.5}, numbers}};
+    terms.resize(1 + count, {{0.75, 3}, reinterpret_cast<const ComplexScalar*>(device_other.data())});
+    make_complex_vector_kernels(device())->combine(size, numbers, terms, {0.25, -1});
+    Values expected;
+    for (std::size_t i = 0; i < own.size(); i += 2) {
+      using Complex = std::complex<Scalar>;
+      const Complex sum = Complex(0.25, -1) + Complex(-2, 0.5) * Complex(own[i], own[i + 1]) +
+                          Scalar(count) * Complex(0.75, 3) * Complex(other[i], other[i + 1]);
+      expected.insert(expected.end(), {sum.real(), sum.imag()});
+    }
+    EXPECT_TRUE(are_close(result.to_host(), expected)) << count;
   }
 }
 
