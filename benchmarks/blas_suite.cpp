@@ -13,13 +13,11 @@
 namespace sheaf::bench {
 namespace {
 
-using blas::Form;
-using blas::Operation;
 using plugin::device;
 
 constexpr Offset endless = std::numeric_limits<Offset>::max();
-constexpr Form transposed{blas::Op::transpose};
-constexpr Form symmetric{blas::Op::none, blas::Structure::symmetric};
+constexpr blas::Form transposed{blas::Op::transpose};
+constexpr blas::Form symmetric{blas::Op::none, blas::Structure::symmetric};
 
 class BlasTrials {
  public:
@@ -31,12 +29,12 @@ class BlasTrials {
         x_(device(), "x", input_),
         y_(device(), "y", input_.size()) {}
 
-  void measure_products(const std::string& work, const Form& form) {
+  void measure_products(const std::string& work, const blas::Form& form) {
     const std::vector<Scalar> expected = reference(form, 1);
     Case result = empty_case(work);
     blas::Matrix<Scalar> a = make(csr_.values);
     const auto multiply = [&] { a.multiply(form, 1, x_.data(), 0, y_.data()); };
-    const auto inspect = [&](const std::string& label, Operation operation) {
+    const auto inspect = [&](const std::string& label, blas::Operation operation) {
       a.expect(operation, form, endless);
       const auto forget = [&] {
         a.limit_memory(0);
@@ -51,8 +49,8 @@ class BlasTrials {
     const bool is_plain = form.op == blas::Op::none && form.structure == blas::Structure::general;
     if (is_plain || !device().is_gpu()) time(result, "sheaf, stored", expected, multiply);
     if (is_plain) time(result, "sheaf, stored, with a dot", expected, with_dot);
-    if (!is_plain) inspect("sheaf, copy", Operation::dense_product);
-    inspect("sheaf", Operation::vector_product);
+    if (!is_plain) inspect("sheaf, copy", blas::Operation::dense_product);
+    inspect("sheaf", blas::Operation::vector_product);
     std::ranges::rotate(result.measurements, result.measurements.end() - 1);
     if (is_plain) {
       time(result, "sheaf, with a dot", expected, with_dot);
@@ -112,7 +110,7 @@ class BlasTrials {
   }
 
   /// For vectors with so many parts to a number.
-  std::vector<Scalar> reference(const Form& form, Offset parts) const {
+  std::vector<Scalar> reference(const blas::Form& form, Offset parts) const {
     const bool is_turned = form.op == blas::Op::transpose;
     const bool is_symmetric = form.structure == blas::Structure::symmetric;
     std::vector<Scalar> y(parts * (is_turned ? csr_.columns : csr_.rows));

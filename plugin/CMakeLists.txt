@@ -33,6 +33,7 @@ add_library(sheaf SHARED
     krylov_view.cpp
     line_binding.cpp
     line_type.cpp
+    matrix_copies.cpp
     matrix_dense_product.cpp
     matrix_maij.cpp
     matrix_products.cpp

@@ -6,6 +6,7 @@
 #include "plugin/collective.hpp"
 #include "plugin/complex_numbers.hpp"
 #include "plugin/handles.hpp"
+#include "plugin/multiplications.hpp"
 #include "plugin/operands.hpp"
 #include "plugin/runtime.hpp"
 
@@ -31,17 +32,17 @@ PetscErrorCode MatSetUp_SheafBatch(Mat matrix) {
   });
 }
 
-template <bool Transposed, bool Hermitian = false>
-PetscErrorCode multiply_add(Mat matrix, Vec x, Vec addend, Vec y) {
-  return guarded("MatMult_SheafBatch", [&] {
+PetscErrorCode MatMult_SheafBatch(Mat matrix, Orientation orientation, Vec x, Vec addend, Vec y) {
+  return guarded(__func__, [&] {
+    const bool transposed = orientation != Orientation::plain;
     BatchStorage& storage = BatchStorage::of(matrix);
-    multiply_vectors(matrix, Transposed, x, addend, y, [&](Product product) {
+    multiply_vectors(matrix, transposed, x, addend, y, [&](Product product) {
       BatchMatrix& batch = storage.on_device();
-      product.conjugated = Hermitian;
-      const auto multiply = [&] { Transposed ? batch.multiply_transposed(product) : batch.multiply(product); };
+      product.conjugated = orientation == Orientation::hermitian;
+      const auto multiply = [&] { transposed ? batch.multiply_transposed(product) : batch.multiply(product); };
       // The first product lays the pattern out.
-      storage.has_multiplied[Transposed] ? multiply() : ranks_of(as_object(matrix)).together(multiply);
-      storage.has_multiplied[Transposed] = true;
+      storage.has_multiplied[transposed] ? multiply() : ranks_of(as_object(matrix)).together(multiply);
+      storage.has_multiplied[transposed] = true;
     });
     check(PetscLogFlops(2 * PetscLogDouble(storage.pattern().value_count())));
   });
@@ -128,16 +129,7 @@ PetscErrorCode MatCreate_SheafBatch(Mat matrix) {
     _MatOps& operations = *matrix->ops;
     operations.destroy = MatDestroy_SheafBatch;
     operations.setup = MatSetUp_SheafBatch;
-    operations.mult = [](Mat a, Vec x, Vec y) { return multiply_add<false>(a, x, nullptr, y); };
-    operations.multtranspose = [](Mat a, Vec x, Vec y) { return multiply_add<true>(a, x, nullptr, y); };
-    operations.multadd = multiply_add<false>;
-    operations.multtransposeadd = multiply_add<true>;
-    if (is_complex) {
-      operations.multhermitiantranspose = [](Mat a, Vec x, Vec y) {
-        return multiply_add<true, true>(a, x, nullptr, y);
-      };
-      operations.multhermitiantransposeadd = multiply_add<true, true>;
-    }
+    set_multiplications<MatMult_SheafBatch>(operations);
     operations.getdiagonal = MatGetDiagonal_SheafBatch;
     operations.scale = MatScale_SheafBatch;
     operations.shift = MatShift_SheafBatch;

@@ -57,11 +57,6 @@ PetscErrorCode PCCreate_SheafLU(PC pc) {
   });
 }
 
-template <class Change>
-PetscErrorCode change(const char* function, PC pc, const Change& apply) {
-  return change_binding<DirectBinding>(function, pc, apply);
-}
-
 std::vector<Scalar> values_of(Vec vector) {
   if (vector == nullptr) return {};
   const PetscScalar* values = nullptr;
@@ -112,35 +107,38 @@ using namespace sheaf;
 using namespace sheaf::plugin;
 
 PetscErrorCode PCSheafLUSetStorage(PC pc, PCSheafLUStorage storage) {
-  return change(__func__, pc,
-                [&](auto& to) { to.settings.storage = chosen<Storage>(storage, storage_names, "storage"); });
+  return change_binding<DirectBinding>(
+      __func__, pc, [&](auto& to) { to.settings.storage = chosen<Storage>(storage, storage_names, "storage"); });
 }
 
 PetscErrorCode PCSheafLUSetFactorization(PC pc, PCSheafLUFactorization kind) {
-  return change(__func__, pc, [&](auto& to) {
+  return change_binding<DirectBinding>(__func__, pc, [&](auto& to) {
     to.settings.factorization = chosen<Factorization>(kind, factorization_names, "factorization");
   });
 }
 
 PetscErrorCode PCSheafLUSetPivot(PC pc, PetscBool pivot) {
-  return change(__func__, pc, [&](auto& to) { to.settings.pivot = pivot; });
+  return change_binding<DirectBinding>(__func__, pc, [&](auto& to) { to.settings.pivot = pivot; });
 }
 
 PetscErrorCode PCSheafLUSetEquilibrate(PC pc, PetscBool equilibrate) {
-  return change(__func__, pc, [&](auto& to) { to.settings.equilibrate = equilibrate; });
+  return change_binding<DirectBinding>(__func__, pc, [&](auto& to) { to.settings.equilibrate = equilibrate; });
 }
 
 PetscErrorCode PCSheafLUSetOrdering(PC pc, PCSheafLUOrdering order) {
-  return change(__func__, pc,
-                [&](auto& to) { to.settings.ordering = chosen<Ordering>(order, ordering_names, "ordering"); });
+  return change_binding<DirectBinding>(
+      __func__, pc, [&](auto& to) { to.settings.ordering = chosen<Ordering>(order, ordering_names, "ordering"); });
 }
 
 PetscErrorCode PCSheafLUSetPermutations(PC pc, IS rows, IS columns) {
-  return change(__func__, pc, [&](auto& to) { to.set_permutations(entries_of(rows), entries_of(columns)); });
+  return change_binding<DirectBinding>(__func__, pc,
+                                       [&](auto& to) { to.set_permutations(entries_of(rows), entries_of(columns)); });
 }
 
 PetscErrorCode PCSheafLUSetScalings(PC pc, Vec rows, Vec columns) {
-  return change(__func__, pc, [&](auto& to) { to.set_scalings({values_of(rows), values_of(columns)}); });
+  return change_binding<DirectBinding>(__func__, pc, [&](auto& to) {
+    to.set_scalings({values_of(rows), values_of(columns)});
+  });
 }
 
 PetscErrorCode PCSheafLUGetPermutations(PC pc, IS* rows, IS* columns) {

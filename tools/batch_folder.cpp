@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cctype>
-#include <limits>
 #include <map>
 #include <utility>
 
@@ -105,9 +104,8 @@ MatrixOf<Value> block_diagonal(const std::vector<MemberOf<Value>>& members) {
     rows += member.matrix.rows;
     entries += member.matrix.values.size();
   }
-  constexpr std::size_t limit = std::numeric_limits<int>::max();
-  if (std::max(rows, entries) > limit) {
-    throw InputError("the batch is over the limit of " + std::to_string(limit) + " rows or entries");
+  if (std::max(rows, entries) > std::size_t{largest_count}) {
+    throw InputError("the batch is over the limit of " + std::to_string(largest_count) + " rows or entries");
   }
   MatrixOf<Value> whole;
   whole.row_starts.reserve(rows + 1);

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <complex>
+#include <cstdint>
+#include <limits>
 #include <stdexcept>
 #include <vector>
 
@@ -17,6 +19,9 @@ Value conjugate(Value value) {
   if constexpr (is_complex<Value>) value = std::conj(value);
   return value;
 }
+
+// Of rows, columns or entries.
+inline constexpr std::int64_t largest_count = std::numeric_limits<int>::max();
 
 // Compressed sparse rows, counted from zero. Each row's columns ascend and none repeats. Stored zeros are kept.
 template <class Value>

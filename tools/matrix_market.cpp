@@ -6,7 +6,6 @@
 #include <cerrno>
 #include <charconv>
 #include <cstring>
-#include <limits>
 #include <string>
 #include <utility>
 
@@ -16,8 +15,6 @@ namespace sheaf::io {
 namespace {
 
 using std::to_string;
-
-constexpr std::int64_t largest_count = std::numeric_limits<int>::max();
 
 // Empty rows cost memory and no bytes of file, so a mistyped size could otherwise claim gigabytes.
 constexpr std::int64_t most_empty_rows = 1 << 20;

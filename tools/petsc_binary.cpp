@@ -3,7 +3,6 @@
 #include <array>
 #include <bit>
 #include <cstdint>
-#include <limits>
 #include <string>
 #include <utility>
 
@@ -17,7 +16,6 @@ using std::to_string;
 constexpr std::int64_t matrix_class = 1211216;
 constexpr std::int64_t vector_class = 1211214;
 constexpr std::int64_t dense_format = -1;
-constexpr std::int64_t largest_count = std::numeric_limits<int>::max();
 
 // PETSc numbers all its file classes from 1211211 upwards.
 bool is_class(std::int64_t identifier) { return identifier > 1211210 && identifier < 1211230; }

@@ -205,7 +205,7 @@ void describe_solve(KSP ksp, Mat matrix, Outcome& outcome) {
     describe_factors(preconditioner, name == KSPPREONLY || name == "none", outcome);
   }
   if (std::string_view(preconditioner_type) == PCSHEAFLINE) describe_lines(preconditioner, outcome);
-  for (const std::string_view type : {PCSHEAFSOR, PCSHEAFILU}) {
+  for (const std::string_view type : {PCSHEAFSOR, PCSHEAFILU, PCSHEAFAMG}) {
     if (preconditioner_type == type) describe_failure(preconditioner, outcome);
   }
 }
