@@ -102,7 +102,7 @@ struct Plan {
   /// Null until sweeps need them.
   std::unique_ptr<OffLineMatrix> off_line;
   std::unique_ptr<OffLineMatrix> off_line_transposed;
-  /// A second iterate, where an update cannot be made in place.
+  /// Jacobi's second iterate.
   Array<Scalar> spare;
 
   bool is_factored = false;
@@ -220,8 +220,7 @@ struct LineSolver::State {
       off_line = std::make_unique<OffLineMatrix>(*device, ranks, pieces, plan->tridiagonal->visiting_order(),
                                                  settings.tridiagonal.gpu_aware_mpi);
       ranks.together([&] {
-        if (is_jacobi() || plan->colouring.has_loops)
-          plan->spare = {*device, "sheaf::lines::iterate", std::size_t(plan->rows)};
+        if (is_jacobi()) plan->spare = {*device, "sheaf::lines::iterate", std::size_t(plan->rows)};
       });
     }
     off_line->assign(pieces);
@@ -240,11 +239,6 @@ struct LineSolver::State {
                               {sweeps.b, x, old, settings.omega, off_line.with_ghosts_of(old), sweeps.transposed});
   }
 
-  const Scalar* copy_to_spare(const Scalar* x) const {
-    if (plan->rows > 0) device->copy(plan->spare.data(), x, plan->spare.bytes());
-    return plan->spare.data();
-  }
-
   /// The iterates alternate between x and the spare so that the last lands in x. Only an odd number of sweeps from a
   /// guess needs a copy.
   void sweep_jacobi(const Sweeps& sweeps) const {
@@ -252,8 +246,8 @@ struct LineSolver::State {
     Scalar* from = plan->spare.data();
     if (sweeps.count % 2 == 0) {
       std::swap(to, from);
-    } else if (!sweeps.x_is_zero) {
-      copy_to_spare(sweeps.x);
+    } else if (!sweeps.x_is_zero && plan->rows > 0) {
+      device->copy(from, sweeps.x, plan->spare.bytes());
     }
     for (int sweep = 0; sweep < sweeps.count; ++sweep, std::swap(to, from)) {
       sweep == 0 && sweeps.x_is_zero ? update_from_zero(sweeps, 0, to) : update(sweeps, 0, from, to);
@@ -262,9 +256,8 @@ struct LineSolver::State {
 
   void sweep_colours(const Sweeps& sweeps) const {
     const Index colours = plan->tridiagonal->colours();
-    const bool has_loops = plan->colouring.has_loops;
     // Such an update leaves no residual in its colour, so repeating it would change nothing.
-    const bool is_exact = settings.omega == 1 && !has_loops;
+    const bool is_exact = settings.omega == 1 && !plan->colouring.has_loops;
     // The second colour reads only the first, unless it is damped or reads itself.
     if (sweeps.x_is_zero && colours > (is_exact ? 2 : 1)) vectors->fill(plan->rows, sweeps.x, 0);
     Index last = -1;
@@ -274,8 +267,7 @@ struct LineSolver::State {
         if (last < 0 && sweeps.x_is_zero) {
           update_from_zero(sweeps, colour, sweeps.x);
         } else if (colour != last || !is_exact) {
-          // Parts of a line are solved at the same time, so one that reads itself cannot be updated in place.
-          update(sweeps, colour, has_loops ? copy_to_spare(sweeps.x) : sweeps.x, sweeps.x);
+          update(sweeps, colour, sweeps.x, sweeps.x);
         }
         last = colour;
       }

@@ -216,7 +216,8 @@ SorSolver::SorSolver(Device& device, Communicator ranks, SorSettings settings)
     : state_(std::make_unique<State>(State{device.shared_from_this(), std::move(ranks), settings})) {
   state_->ranks.together([&] { check_settings(settings); });
   check_agreement(state_->ranks,
-                  {static_cast<Offset>(settings.order), settings.sweeps, std::bit_cast<Offset>(settings.omega)},
+                  {static_cast<Offset>(settings.order), settings.sweeps, std::bit_cast<Offset>(settings.omega),
+                   settings.confines_failures},
                   "their SOR settings");
   state_->vectors = make_vector_kernels(device);
 }
