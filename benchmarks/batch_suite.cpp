@@ -82,16 +82,8 @@ class BatchSolves {
     for (int column = 0; column < run_.columns; ++column)
       std::ranges::copy(members_.right_hand_side(column), std::back_inserter(b));
     std::vector<Scalar> x(b.size());
-    const auto dense = [&](std::vector<Scalar>& values) {
-      Mat matrix = nullptr;
-      must(MatCreateDense(PETSC_COMM_WORLD, PetscInt(rows), PETSC_DECIDE, PETSC_DETERMINE, run_.columns, values.data(),
-                          &matrix));
-      must(MatAssemblyBegin(matrix, MAT_FINAL_ASSEMBLY));
-      must(MatAssemblyEnd(matrix, MAT_FINAL_ASSEMBLY));
-      return Owned<Mat>(matrix);
-    };
-    const Owned<Mat> sides = dense(b);
-    const Owned<Mat> solutions = dense(x);
+    const Owned<Mat> sides = make_dense(b, run_.columns);
+    const Owned<Mat> solutions = make_dense(x, run_.columns);
     const auto together = [&](KSP solver) { must(KSPMatSolve(solver, sides.get(), solutions.get())); };
     const auto in_turn = [&](KSP solver) {
       for (int column = 0; column < run_.columns; ++column) {

@@ -81,19 +81,10 @@ class DenseProductTrials {
     });
   }
 
-  Owned<Mat> as_dense(std::vector<Scalar>& values) const {
-    Mat dense = nullptr;
-    must(MatCreateDense(PETSC_COMM_WORLD, static_cast<PetscInt>(values.size() / columns_), PETSC_DECIDE,
-                        PETSC_DETERMINE, columns_, values.data(), &dense));
-    must(MatAssemblyBegin(dense, MAT_FINAL_ASSEMBLY));
-    must(MatAssemblyEnd(dense, MAT_FINAL_ASSEMBLY));
-    return Owned<Mat>(dense);
-  }
-
   Measurement measure_petsc(const std::string& label, Mat matrix) {
     std::ranges::fill(y_, NAN);
-    const Owned<Mat> x = as_dense(x_);
-    const Owned<Mat> y = as_dense(y_);
+    const Owned<Mat> x = make_dense(x_, columns_);
+    const Owned<Mat> y = make_dense(y_, columns_);
     Mat into = y.get();
     const double seconds = time_few([&] { must(MatMatMult(matrix, x.get(), MAT_REUSE_MATRIX, PETSC_DEFAULT, &into)); });
     return {label, seconds, rounding_ratio(weighted(y_), expected_)};

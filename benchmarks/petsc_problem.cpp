@@ -124,6 +124,15 @@ Owned<Mat> make_sheafbatch(const RepeatedBatch& members, int block_size) {
 
 void mark_values_new(Mat matrix) { must(PetscObjectStateIncrease(reinterpret_cast<PetscObject>(matrix))); }
 
+Owned<Mat> make_dense(std::span<Scalar> values, int columns) {
+  Mat dense = nullptr;
+  must(MatCreateDense(PETSC_COMM_WORLD, static_cast<PetscInt>(values.size() / columns), PETSC_DECIDE, PETSC_DETERMINE,
+                      columns, values.data(), &dense));
+  must(MatAssemblyBegin(dense, MAT_FINAL_ASSEMBLY));
+  must(MatAssemblyEnd(dense, MAT_FINAL_ASSEMBLY));
+  return Owned<Mat>(dense);
+}
+
 Owned<Vec> make_vector(std::span<const Scalar> values, VecType type) {
   Vec vector = nullptr;
   Scalar* array = nullptr;

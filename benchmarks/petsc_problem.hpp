@@ -60,6 +60,8 @@ Owned<Mat> make_matrix(Rows& rows, MatType type, bool with_block_size = false);
 Owned<Mat> make_sheafbatch(const RepeatedBatch& members, int block_size = 1);
 /// Makes all that use the matrix take its values for new ones.
 void mark_values_new(Mat matrix);
+/// Over this rank's `values`, column by column, which must outlive it.
+Owned<Mat> make_dense(std::span<Scalar> values, int columns);
 Owned<Vec> make_vector(std::span<const Scalar> values, VecType type);
 std::vector<Scalar> values_of(Vec vector);
 /// By MatMult() on host vectors. Collective.

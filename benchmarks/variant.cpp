@@ -19,6 +19,7 @@ constexpr PreconditionerChoice all_preconditioners[] = {
     {"sor", "SOR", PCSOR},
     {"ilu", "ILU(0)", PCILU},
     {"lu", "LU", PCSHEAFLU},
+    {"sheaflu", "sheaflu", PCSHEAFLU},
     {"sheafsor", "sheafsor", PCSHEAFSOR},
     {"sheafilu", "natural sheafilu", PCSHEAFILU,
      [](PC pc) { return PCSheafILUSetOrdering(pc, PC_SHEAFILU_ORDERING_NATURAL); }},

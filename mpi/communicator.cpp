@@ -5,7 +5,6 @@
 #include <bit>
 #include <cmath>
 #include <cstdio>
-#include <numeric>
 
 #include "kernels/backend/error.hpp"
 #include "mpi/without_agreement.hpp"
@@ -135,25 +134,6 @@ Scalar Communicator::largest_magnitude(Scalar value) const {
   auto bits = std::bit_cast<Offset>(std::fabs(value));
   maximum({&bits, 1});
   return std::bit_cast<Scalar>(bits);
-}
-
-std::vector<Offset> Communicator::gather(std::span<const Offset> values) const {
-  if (size_ == 1) return {values.begin(), values.end()};
-  int count = 0;
-  std::vector<int> counts;
-  std::vector<int> starts;
-  together([&] {
-    count = narrow(values.size(), "gathered values");
-    counts.resize(size_);
-    starts.resize(size_);
-  });
-  MPI_Allgather(&count, 1, MPI_INT, counts.data(), 1, MPI_INT, get());
-  const Index total = narrow(std::accumulate(counts.begin(), counts.end(), Offset{0}), "gathered values");
-  std::exclusive_scan(counts.begin(), counts.end(), starts.begin(), 0);
-  std::vector<Offset> all;
-  together([&] { all.resize(total); });
-  MPI_Allgatherv(values.data(), count, MPI_INT64_T, all.data(), counts.data(), starts.data(), MPI_INT64_T, get());
-  return all;
 }
 
 std::string Communicator::broadcast(std::string text, int root) const {

@@ -38,8 +38,6 @@ class Communicator {
   void maximum(std::span<Offset> values) const;
   /// NaN if any is.
   Scalar largest_magnitude(Scalar value) const;
-  /// Every rank's values, in rank order.
-  std::vector<Offset> gather(std::span<const Offset> values) const;
   /// `text` as it is on rank `root`.
   std::string broadcast(std::string text, int root) const;
 

@@ -4,6 +4,7 @@
 
 #include "kernels/backend/error.hpp"
 #include "mpi/exchange.hpp"
+#include "mpi/ghosts.hpp"
 #include "mpi/tags.hpp"
 
 namespace sheaf {
@@ -13,13 +14,9 @@ HaloPattern::HaloPattern(const Communicator& ranks, Index owned, std::span<const
   const Ownership ownership(ranks, owned, ghosts);
   first_owned_ = ownership.first();
   ranks.together([&] {
+    check_ghosts(ghosts, first_owned_, ownership.own().end, ownership.total());
     for (Index k = 0; k < ghost_count_; ++k) {
-      const Offset ghost = ghosts[k];
-      if (ghost < 0 || ghost >= ownership.total() || ownership.own().holds(ghost) ||
-          (k > 0 && ghost <= ghosts[k - 1])) {
-        reject("ghost column " + std::to_string(ghost) + " is out of order or belongs to no other rank");
-      }
-      const int owner = ownership.owner(ghost);
+      const int owner = ownership.owner(ghosts[k]);
       if (owners_.empty() || owners_.back().rank != owner) owners_.push_back({owner, k, 0});
       ++owners_.back().count;
     }

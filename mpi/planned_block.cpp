@@ -2,6 +2,7 @@
 
 #include "kernels/backend/error.hpp"
 #include "kernels/product/factors.hpp"
+#include "mpi/ghosts.hpp"
 
 namespace sheaf {
 namespace {
@@ -24,13 +25,7 @@ PlannedBlock::PlannedBlock(const Communicator& ranks, const DeviceRowBlockView& 
   ranks.together([&] {
     for (const DeviceCsrView& part : {block.owned, block.remote}) product::check_arrays(part, name_);
     check_sizes({{block.owned.rows, block.owned.columns}, {block.remote.rows, block.remote.columns}, block.ghosts});
-    for (Offset last = -1; const Offset ghost : block.ghosts) {
-      const bool is_own = ghost >= columns_.first && ghost < columns_.first + columns_.count;
-      if (std::exchange(last, ghost) >= ghost || ghost >= all_columns || is_own) {
-        reject("ghost column " + std::to_string(ghost) + " of " + name_ +
-               " is out of order or belongs to no other rank");
-      }
-    }
+    check_ghosts(block.ghosts, columns_.first, ends[1], all_columns, name_);
   });
 }
 

@@ -30,8 +30,15 @@ void for_each_in_row(Mat matrix, PetscInt row, const Visit& visit) {
   const PetscInt* columns = nullptr;
   const PetscScalar* values = nullptr;
   check(MatGetRow(matrix, row, &count, &columns, &values));
-  for (PetscInt k = 0; k < count; ++k) visit(columns[k], values[k]);
-  check(MatRestoreRow(matrix, row, &count, &columns, &values));
+  const auto restore = [&] { check(MatRestoreRow(matrix, row, &count, &columns, &values)); };
+  try {
+    for (PetscInt k = 0; k < count; ++k) visit(columns[k], values[k]);
+  } catch (...) {
+    // The matrix would give out no other row.
+    restore();
+    throw;
+  }
+  restore();
 }
 
 /// The sequential matrices that hold this rank's rows. A sequential matrix is its own owned part.

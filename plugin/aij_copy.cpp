@@ -4,7 +4,6 @@
 #include <bit>
 
 #include "kernels/backend/error.hpp"
-#include "mpi/deferred_error.hpp"
 #include "plugin/batch_type.hpp"
 #include "plugin/collective.hpp"
 #include "plugin/runtime.hpp"
@@ -30,16 +29,11 @@ void copy_rows(Mat source, Mat* copy) {
   std::vector<PetscScalar> values;
   ranks_of(as_object(source)).together([&] {
     starts.push_back(0);
-    // A row must be given back before an error leaves.
-    DeferredError error;
     for (PetscInt row = source->rmap->rstart; row < source->rmap->rend; ++row) {
       for_each_in_row(source, row, [&](PetscInt column, PetscScalar value) {
-        error.attempt([&] {
-          columns.push_back(column);
-          values.push_back(value);
-        });
+        columns.push_back(column);
+        values.push_back(value);
       });
-      error.raise(Communicator());
       starts.push_back(narrow(columns.size(), "entries"));
     }
   });

@@ -3,6 +3,7 @@
 #include "plugin/batch_type.hpp"
 #include "plugin/collective.hpp"
 #include "plugin/device_rows.hpp"
+#include "plugin/direct_binding.hpp"
 #include "plugin/operands.hpp"
 #include "plugin/preconditioner.hpp"
 #include "plugin/runtime.hpp"
@@ -25,12 +26,10 @@ PetscErrorCode apply_preconditioner(PC pc, bool transposed, Vec residual, Vec re
 /// only if rows are long: on a CPU it loses at 14 entries and gains at 21, and on a GPU the bytes are equal at
 /// about 13. Collective.
 bool gains_from_fused_product(Mat matrix) {
-  constexpr Scalar least_entries_a_row_on_cpu = 16;
-  constexpr Scalar least_entries_a_row_on_gpu = 16;
+  constexpr Scalar least_entries_a_row = 16;
   MatInfo info;
   check(MatGetInfo(matrix, MAT_LOCAL, &info));
-  const Scalar least = device().is_gpu() ? least_entries_a_row_on_gpu : least_entries_a_row_on_cpu;
-  Scalar surplus = info.nz_used * scalar_width - least * Scalar(matrix->rmap->n);
+  Scalar surplus = info.nz_used * scalar_width - least_entries_a_row * Scalar(matrix->rmap->n);
   const Communicator& ranks = ranks_of(as_object(matrix));
   ranks.agree();
   ranks.sum(std::span(&surplus, 1));
@@ -261,6 +260,11 @@ ExternalPreconditioner KrylovBinding::prepare_unturned(KSP ksp) {
   }
   ExternalPreconditioner direct = [this, pc](const Scalar* r, Scalar* z) { apply_on_device(pc, transposed_, r, z); };
   direct.is_recordable = own->has_factors() && own->is_recordable();
+  // With variable blocks, other members than the matrix's may have been factored.
+  if (auto* factors = dynamic_cast<DirectBinding*>(own); factors != nullptr && own->has_factors()) {
+    direct.is_inverse =
+        pc->mat == pc->pmat && !pc->reusepreconditioner && factors->solver().summary().members == counts().all;
+  }
   if (method_ != Method::cg || transposed_ || !own->can_multiply(pc)) return direct;
   // Across ranks the product may add an exchange that cannot be recorded, which would cost a GPU more than it saves.
   const bool costs_recording = device().is_gpu() && direct.is_recordable && !own->is_recordable(true);

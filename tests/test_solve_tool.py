@@ -339,11 +339,13 @@ def test_lines_of_blocks_are_counted_and_a_singular_one_is_named(solve, tmp_path
     assert "line 1 has a singular or non-finite block at block row 8 (rows 24 to 26)" in result.stderr
 
 
-@pytest.mark.parametrize(("pc", "method", "ranks"), [("sheafsor", "sheafbcgs", 2), ("sheafilu", "gmres", 1)])
+@pytest.mark.parametrize(
+    ("pc", "method", "ranks"), [("sheafsor", "sheafbcgs", 2), ("sheafilu", "gmres", 1), ("sheafamg", "gmres", 1)]
+)
 def test_a_smoother_names_the_row_that_it_cannot_use(solve, tmp_path, pc, method, ranks):
     matrix = scipy.sparse.lil_matrix(chain(12))
     matrix[9, 8:10] = 0
-    options = ["-ksp_type", method, "-pc_type", pc, "-ksp_sheaf_fallback", 0]
+    options = ["-ksp_type", method, "-pc_type", pc, "-ksp_sheaf_fallback", 0, "-pc_sheafamg_coarse_rows", 1]
     result = solve(write(tmp_path / "A.mtx", matrix), *options, ranks=ranks, status=1)
     assert "row 9" in result.stderr
 

@@ -75,20 +75,32 @@ SHEAF_INLINE std::array<Scalar, Count> sum_packs(Offset begin, Offset end, const
   return result;
 }
 
-/// For each span, sums what `spans.open(span)` returns for the items from its `begin` to its `end`, and passes the
-/// totals to `spans.close(span, totals)`. `items` is about the number in all spans.
+/// Not inlined, since there are many kinds of spans and the compiler would copy each into several callers.
 template <int Count, class Spans>
-void sum_spans(Device& /*device*/, const char* label, Offset count, Offset items, const Spans& spans) {
-  for_each_range(label, count, 1 + loop_grain / 2 * count / (items + 1), [&](Offset first, Offset last) {
-    for (Offset span = first; span < last; ++span) {
-      const auto cursor = spans.open(span);
-      if constexpr (requires { cursor.template at<Pack>(0); }) {
-        spans.close(span, sum_packs<Count>(cursor.begin, cursor.end, cursor));
-      } else {
-        spans.close(span, reduce_range<Count, Sum>(cursor.begin, cursor.end, cursor));
+[[gnu::noinline]] void sum_some_spans(const Spans& spans, Offset first, Offset last) {
+  for (Offset span = first; span < last; ++span) {
+    const auto cursor = spans.open(span);
+    std::array<Scalar, Count> totals{};
+    if constexpr (requires { cursor.template at<Pack>(0); }) {
+      totals = sum_packs<Count>(cursor.begin, cursor.end, cursor);
+    } else if constexpr (Count > 0) {
+      for (Offset i = cursor.begin; i < cursor.end; ++i) {
+        const std::array<Scalar, Count> terms = cursor(i);
+        for (int k = 0; k < Count; ++k) totals[k] += terms[k];
       }
     }
-  });
+    spans.close(span, totals);
+  }
+}
+
+/// For each span, sums what `spans.open(span)` returns for the items from its `begin` to its `end`, and passes the
+/// totals to `spans.close(span, totals)`. `items` is about the number in all spans. A cursor without at<Pack>() is
+/// taken to have few.
+template <int Count, class Spans>
+void sum_spans(Device& /*device*/, const char* label, Offset count, Offset items, const Spans& spans,
+               Index /*longest*/) {
+  for_each_range(label, count, 1 + loop_grain / 2 * count / (items + 1),
+                 [&](Offset first, Offset last) { sum_some_spans<Count>(spans, first, last); });
 }
 
 /// The length of span that suits sum_spans() over this many items.

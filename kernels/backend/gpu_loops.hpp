@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 
 #include "kernels/backend/array.hpp"
 #include "kernels/backend/team.hpp"
@@ -35,40 +36,64 @@ void for_each(Device& device, const char* label, Offset count, Body body) {
                              EachItem<Body>{count, body});
 }
 
-/// Combines the arrays that body(i) returns over i = first + rank, then in steps of `stride` below `end`, across a
-/// team of loop_threads. Needs Count * loop_groups scalars of scratch.
+/// Combines, on one thread, the arrays that body(i) returns for i = first and then in steps of `stride` below `end`.
 template <int Count, class Operation, class Body>
-SHEAF_TEAM_INLINE std::array<Scalar, Count> reduce_strided(const Team& team, Offset first, Offset end, Offset stride,
-                                                           const Body& body) {
+SHEAF_TEAM_INLINE std::array<Scalar, Count> reduce_strided(Offset first, Offset end, Offset stride, const Body& body) {
   std::array<Scalar, Count> result;
   SHEAF_UNROLL
   for (int k = 0; k < Count; ++k) result[k] = Operation::identity;
   SHEAF_UNROLL_BY(2)
-  for (Offset i = first + team.rank(); i < end; i += stride) {
+  for (Offset i = first; i < end; i += stride) {
     const std::array<Scalar, Count> terms = body(i);
     SHEAF_UNROLL
     for (int k = 0; k < Count; ++k) result[k] = Operation::combine(result[k], terms[k]);
   }
-  if constexpr (Count > 0) combine_team<loop_threads, Operation>(team, result, team.scratch());
   return result;
 }
 
+/// A span takes a whole team, or a group of 1, 4 or more lanes that has one for each item. Its sums have the same bits
+/// either way.
 template <int Count, class Spans>
 struct SumSpans {
   Spans spans;
+  Offset count;
+  /// Of the group's size; or -1 for a whole team.
+  int group_bits;
+
   SHEAF_TEAM_INLINE void operator()(const Team& team) const {
-    const auto cursor = spans.open(team.index());
-    const auto totals = reduce_strided<Count, Sum>(team, cursor.begin, cursor.end, loop_threads, cursor);
-    if (team.rank() == 0) spans.close(team.index(), totals);
+    const bool is_whole = group_bits < 0;
+    const int group = is_whole ? loop_threads : 1 << group_bits;
+    const int rank = team.rank() & (group - 1);
+    const Offset span = is_whole ? team.index() : (Offset{team.index()} * loop_threads + team.rank()) >> group_bits;
+    const auto cursor = spans.open(span < count ? span : 0);
+    auto totals = reduce_strided<Count, Sum>(cursor.begin + rank, span < count ? cursor.end : 0, loop_threads, cursor);
+    if constexpr (Count > 0) {
+      if (is_whole) {
+        combine_team<loop_threads>(team, totals, team.scratch());
+      } else if (group > 1) {
+        combine_lanes<4>(team, totals);
+        for (int distance = 4; distance < group; distance *= 2) {
+          SHEAF_UNROLL
+          for (int k = 0; k < Count; ++k) totals[k] += team.shuffle_xor(totals[k], distance);
+        }
+      }
+    }
+    if (rank == 0 && span < count) spans.close(span, totals);
   }
 };
 
 /// For each span, sums what `spans.open(span)` returns for the items from its `begin` to its `end`, and passes the
-/// totals to `spans.close(span, totals)` on one thread.
+/// totals to `spans.close(span, totals)` on one thread. A `longest` below loop_threads must hold for every span.
 template <int Count, class Spans>
-void sum_spans(Device& device, const char* label, Offset count, Offset /*items*/, const Spans& spans) {
-  launch_teams<loop_threads>(device, label, {count, loop_threads, sizeof(Scalar) * Count * loop_groups},
-                             SumSpans<Count, Spans>{spans});
+void sum_spans(Device& device, const char* label, Offset count, Offset /*items*/, const Spans& spans,
+               Index longest = loop_threads) {
+  TeamShape shape{count, round_up(lesser(longest, loop_threads), int{lanes}), sizeof(Scalar) * Count * loop_groups};
+  int group_bits = -1;
+  if (longest <= lanes / 2) {
+    group_bits = longest > 1 ? int(std::bit_width((longest - 1U) | 3U)) : 0;
+    shape = {divide_up<Offset>(count, loop_threads >> group_bits), loop_threads};
+  }
+  launch_teams<loop_threads>(device, label, shape, SumSpans<Count, Spans>{spans, count, group_bits});
 }
 
 /// The length of span that suits sum_spans() over this many items.
@@ -83,8 +108,9 @@ struct ReduceItems {
   Scalar* partials;
   Body body;
   SHEAF_TEAM_INLINE void operator()(const Team& team) const {
-    const auto result = reduce_strided<Count, Operation>(team, Offset{team.index()} * loop_threads, count,
-                                                         Offset{team.count()} * loop_threads, body);
+    auto result = reduce_strided<Count, Operation>(Offset{team.index()} * loop_threads + team.rank(), count,
+                                                   Offset{team.count()} * loop_threads, body);
+    combine_team<loop_threads, Operation>(team, result, team.scratch());
     if (team.rank() != 0) return;
     SHEAF_UNROLL
     for (int k = 0; k < Count; ++k) partials[team.index() * Count + k] = result[k];

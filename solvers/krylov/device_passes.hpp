@@ -207,7 +207,12 @@ struct FinishPass {
     finish(member, totals);
   }
 
-  SHEAF_INLINE void finish(Offset member, const std::array<Scalar, S::sums>& totals) const {
+#ifdef SHEAF_FOR_GPU
+  SHEAF_INLINE
+#else
+  [[gnu::noinline]]
+#endif
+  void finish(Offset member, const std::array<Scalar, S::sums>& totals) const {
     State state = states[member];
     if (state.phase != S::phase) return;
     const Table<Scalar> table{tables.of(member)};

@@ -46,6 +46,8 @@ class DeviceSpace final : public WideSolver {
       for (Offset row = member.first_row; row < member.end_row; row += length) {
         segments.push_back({m, Index(row), Index(std::min<Offset>(row + length, member.end_row)), numbering});
       }
+      longest_segment_ = std::max(longest_segment_, Index(std::min<Offset>(length, member.end_row - member.first_row)));
+      most_segments_ = std::max(most_segments_, static_cast<Index>(segments.size()) - starts.back());
       starts.push_back(static_cast<Index>(segments.size()));
       Method fitted = method;
       fitted.fit(member.all_rows);
@@ -90,6 +92,12 @@ class DeviceSpace final : public WideSolver {
     }
     provide_work();
     settings_ = task.settings;
+    opens_with_inverse_ = hooks.preconditioner.is_inverse && !settings_.use_guess && settings_.max_iterations > 0 &&
+                          !hooks.observer && !hooks.supervisor;
+    if (opens_with_inverse_) {
+      settings_.use_guess = true;
+      settings_.reference = Reference::right_hand_side;
+    }
     all_.vectors[x] = task.columns.x;
     all_.vectors[b] = const_cast<Scalar*>(task.columns.b);
     if (all_.vectors[r] != before[r]) preconditioner_recordings_ = {};
@@ -154,7 +162,7 @@ class DeviceSpace final : public WideSolver {
   }
 
   template <class S>
-  void run(const S& step) {
+  [[gnu::noinline]] void run(const S& step) {
     Index product_parts = 0;
     if constexpr (is_product<S>) {
       product_parts = multiply<S>();
@@ -178,6 +186,9 @@ class DeviceSpace final : public WideSolver {
       pass_over_rows<Part::whole>(step);
     }
     if constexpr (S::finishes || S::alone) finish(step, product_parts);
+    if constexpr (std::is_same_v<S, ChooseScale>) {
+      if (opens_with_inverse_) open_with_inverse();
+    }
     if constexpr (std::is_same_v<S, Begin>) supervise(Moment::begun);
     if constexpr (std::is_same_v<S, Verify>) supervise(Moment::verified);
   }
@@ -190,6 +201,21 @@ class DeviceSpace final : public WideSolver {
     /// For Pace, of the running member that is furthest from its target.
     Offset distance;
   };
+
+  /// Makes M^-1 b the guess, as the first iteration of members whose b is not 0. A member that the preconditioner fails
+  /// on starts from 0.
+  void open_with_inverse() {
+    Scalar* const guess = all_.vectors[x];
+    State* const states = states_.data();
+    hooks_->preconditioner.apply(all_.vectors[b], guess);
+    backend::for_each(
+        device_, "sheaf::krylov::open", layout_.rows, SHEAF_LAMBDA(Offset i) {
+          if (!is_finite(guess[i])) guess[i] = 0;
+        });
+    backend::for_each(
+        device_, "sheaf::krylov::count_opening", count(),
+        SHEAF_LAMBDA(Offset m) { states[m].iterations = states[m].residual != 0 ? 1 : 0; });
+  }
 
   void reserve_reducer() {
     reducer_.template reduce<5, Maximum>(
@@ -330,7 +356,8 @@ class DeviceSpace final : public WideSolver {
     const bool backwards = device_.is_gpu() && std::exchange(backwards_, !backwards_);
     backend::sum_spans<Pass::sums>(
         device_, "sheaf::krylov::rows", segments, layout_.rows,
-        Pass{all_, segments_.data(), backwards ? segments - 1 : 0, states_.data(), partials_.data(), step});
+        Pass{all_, segments_.data(), backwards ? segments - 1 : 0, states_.data(), partials_.data(), step},
+        longest_segment_);
   }
 
   template <class S>
@@ -338,7 +365,8 @@ class DeviceSpace final : public WideSolver {
     const Index deferred = S::sums > 0 ? layout_.spanning : 0;
     const FinishPass<Method, S> pass{states_.data(), starts_.data(),        product_parts, partials_.data(),
                                      deferred,       shared_totals_.data(), all_.tables,   step};
-    backend::sum_spans<S::sums>(device_, "sheaf::krylov::finish", count(), Offset(segments_.size()), pass);
+    backend::sum_spans<S::sums>(device_, "sheaf::krylov::finish", count(), Offset(segments_.size()), pass,
+                                std::max(most_segments_, product_parts));
     seen_.reset();
     if constexpr (S::sums > 0) {
       if (deferred == 0 && !layout_.sums) return;
@@ -366,6 +394,9 @@ class DeviceSpace final : public WideSolver {
   WideLayout layout_;
   backend::Reducer reducer_;
   Array<Segment> segments_;
+  Index longest_segment_ = 0;
+  /// Of any member.
+  Index most_segments_ = 0;
   Array<Index> starts_;
   Array<WideMember> members_;
   Array<Offset> table_places_;
@@ -383,6 +414,7 @@ class DeviceSpace final : public WideSolver {
 
   DeviceVectors<Method> all_{};
   KrylovSettings settings_;
+  bool opens_with_inverse_ = false;
   const SolveHooks* hooks_ = nullptr;
   std::optional<ProgressReview> review_;
   int observed_ = -1;

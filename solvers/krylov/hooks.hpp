@@ -29,6 +29,9 @@ struct ExternalPreconditioner {
   /// queues iterations ahead, so they are not called for each, and may run a few times more than needed. Recordings end
   /// with the solve.
   bool is_recordable = false;
+  /// Whether it is the matrix's inverse, to rounding. M^-1 b is then the first iteration of a solve that has no guess
+  /// and nobody watching, and the method takes only members that this leaves short. The same on all ranks.
+  bool is_inverse = false;
 };
 
 /// Told of each iteration, from 0, and the largest member's residual, with x up to date. Give it on all ranks or none.

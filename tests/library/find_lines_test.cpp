@@ -51,7 +51,7 @@ AllLines found_in(const Csr& matrix, int block_size = 1, std::uint32_t seed = 1)
       words.push_back(line.is_periodic ? -2 : -1);
     }
     Lines all;
-    for (const Offset word : world().gather(words)) word < 0 ? all.end_line(word == -2) : all.rows.push_back(word);
+    for (const Offset word : gather_words(words)) word < 0 ? all.end_line(word == -2) : all.rows.push_back(word);
     AllLines together = as_list(all);
     std::ranges::sort(together);
     EXPECT_EQ(together, alone);
@@ -273,7 +273,7 @@ TEST(DistributedFindLines, RanksListEqualSharesInTheOrderOfTheGrid) {
   const LinedMatrix problem = stencil(24, 12, strong_in_y);
   const auto cut = [](int rank) { return 24 * 12 * rank / world().size(); };
   const Lines own = find_lines(world(), OwnRows(problem.matrix, 1, 1, {cut(world().rank()), cut(world().rank() + 1)}));
-  EXPECT_EQ(world().gather(own.rows), problem.lines.rows);
+  EXPECT_EQ(gather_words(own.rows), problem.lines.rows);
   EXPECT_NEAR(static_cast<double>(own.count()), 24.0 / world().size(), 1);
 }
 

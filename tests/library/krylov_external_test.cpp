@@ -139,6 +139,49 @@ TEST(DistributedExternal, LoneRowsAreSolvedApartAndHarmNoOthers) {
   }
 }
 
+TEST(DistributedExternal, AnInverseIsTheFirstIterationAndAFalseOneIsMadeGood) {
+  // Jacobi inverts the diagonal members, of which the second has no right-hand side, and not the last.
+  const auto diagonal = [](Index rows) {
+    Csr member = problems::band(rows, 1, rows);
+    for (Index row = 0; row < rows; ++row) {
+      for (Index k = member.row_starts[row]; k < member.row_starts[row + 1]; ++k)
+        member.values[k] *= member.column_indices[k] == row ? 1 : 0;
+    }
+    return member;
+  };
+  const Csr matrix = joined({diagonal(3), diagonal(2), diagonal(7), dominant_matrix(9, 3, true, 1, 1)});
+  Values b = random_vector(matrix.rows(), 1);
+  b[3] = b[4] = 0;
+  for (const Method method : {Method::cg, Method::bicgstab, Method::gmres, Method::idr}) {
+    Posed posed(matrix, {.method = method, .preconditioner = Preconditioner::external});
+    posed.attempt.settings.fall_back = false;
+    posed.attempt.adapt = [](ExternalPreconditioner& given, Index, Index) { given.is_inverse = true; };
+    const Solved solved = posed.solve(b);
+    EXPECT_EQ(check_reports(matrix, b, solved, posed.attempt), std::vector<Index>{});
+    for (const int member : {0, 1, 2}) EXPECT_EQ(solved.members[member].iterations, member == 1 ? 0 : 1);
+    EXPECT_GT(solved.members[3].iterations, 1);
+    posed.attempt.settings.max_iterations = 1;
+    EXPECT_EQ(check_reports(matrix, b, posed.solve(b), posed.attempt), std::vector<Index>{3});
+  }
+}
+
+// The longest member decides how many threads each one gets.
+TEST(External, ShortMembersKeepTheirBitsBesideLongerOnes) {
+  const Attempt attempt{.preconditioner = Preconditioner::external, .settings = {.fall_back = false}};
+  for (const Index rows : {2, 7, 13, 29}) {
+    const Csr member = problems::band(rows, 1, 1);
+    Values first;
+    for (const Index longest : {rows, 2 * rows, 70, 300}) {
+      const Csr matrix = joined({member, member, member, problems::band(longest, 1, 2)});
+      const Values b = random_vector(matrix.rows(), 1);
+      const Solved solved = solve(matrix, b, attempt);
+      EXPECT_EQ(check_reports(matrix, b, solved, attempt), std::vector<Index>{});
+      if (first.empty()) first = part_of(solved.x, 0, Offset{3} * rows);
+      EXPECT_EQ(part_of(solved.x, 0, Offset{3} * rows), first) << rows << " beside " << longest;
+    }
+  }
+}
+
 TEST(DistributedExternal, TakesThePlaceOfAPreconditionerThatServesOnlyBatches) {
   const Csr small = problems::band(5, 1, 1);
   KrylovSolver solver(device(), world(), Method::gmres);

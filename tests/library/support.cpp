@@ -5,6 +5,16 @@
 
 namespace sheaf::test {
 
+std::vector<Offset> gather_words(std::span<const Offset> own) {
+  const Offset first = world().sum_before(std::ssize(own));
+  Offset total = std::ssize(own);
+  world().sum({&total, 1});
+  std::vector<Offset> all(total);
+  std::ranges::copy(own, all.begin() + first);
+  world().sum(all);
+  return all;
+}
+
 Csr from_dense(const std::vector<Values>& rows) {
   Csr matrix;
   matrix.columns = static_cast<Index>(rows.front().size());

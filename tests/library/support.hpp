@@ -49,7 +49,8 @@ std::pair<Index, Index> own_range(Index rows, std::uint32_t seed);
 /// The rows of each connected component, by a plain search; each list starts with its lowest.
 std::vector<std::vector<Index>> search_members(const CsrView& matrix);
 
-/// Every rank's items, in rank order.
+/// Every rank's words, or items, in rank order.
+std::vector<Offset> gather_words(std::span<const Offset> own);
 template <class T>
 std::vector<T> gather_all(const std::vector<T>& own) {
   constexpr std::size_t words = sizeof(T) / sizeof(Offset);
@@ -57,7 +58,7 @@ std::vector<T> gather_all(const std::vector<T>& own) {
   for (const T& item : own) {
     for (const Offset word : std::bit_cast<std::array<Offset, words>>(item)) flat.push_back(word);
   }
-  flat = world().gather(flat);
+  flat = gather_words(flat);
   std::vector<T> all;
   for (auto at = flat.begin(); at != flat.end(); at += words) {
     std::array<Offset, words> item{};
