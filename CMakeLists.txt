@@ -183,6 +183,7 @@ add_library(sheaf_core SHARED
     solvers/amg/dense_inverse.cpp
     solvers/amg/kept_matrix.cpp
     solvers/amg/smoothers.cpp
+    solvers/amg/sound_members.cpp
     solvers/amg_solver.cpp
     solvers/sor/colour_sweeps.cpp
     solvers/sor_solver.cpp

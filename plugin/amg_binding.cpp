@@ -114,6 +114,7 @@ void AmgBinding::make_solver(const Communicator& ranks, PC) {
   settings.hierarchy.coarsest_rows *= scalar_width;
   settings.hierarchy.rows_per_rank *= scalar_width;
   settings.is_real_form = is_complex;
+  settings.confines_failures = true;
   if (is_complex) ranks.together([&] { turned.emplace(device()); });
   solver_.emplace(device(), ranks, settings);
   if (!request.has_coarse_ksp) return;
@@ -169,7 +170,7 @@ void AmgBinding::give_matrix(const BlockRows& rows) {
 }
 
 std::string AmgBinding::factor(const BlockRows& rows) {
-  has_transpose_ = false;
+  has_cycle_ = has_transpose_ = false;
   give_hint();
   try {
     give_matrix(rows);
@@ -178,7 +179,8 @@ std::string AmgBinding::factor(const BlockRows& rows) {
     if (error.cause() != Error::Cause::bad_input) throw;
     return in_petsc_rows(error.what());
   }
-  return {};
+  has_cycle_ = true;
+  return in_petsc_rows(solver_->summary().failure);
 }
 
 void AmgBinding::apply(const Columns& columns, bool transposed) {
@@ -190,7 +192,7 @@ void AmgBinding::apply(const Columns& columns, bool transposed) {
   }
   for (Offset column = 0; column < columns.count; ++column) {
     Scalar* const x = columns.x + column * columns.x_leading;
-    failure_.empty() ? solver_->apply(columns.b + column * columns.b_leading, x, transposed) : spoil(x);
+    has_cycle_ ? solver_->apply(columns.b + column * columns.b_leading, x, transposed) : spoil(x);
   }
   has_transpose_ |= transposed;
 }
@@ -224,7 +226,7 @@ std::vector<std::string> AmgBinding::describe_settings() const {
 }
 
 std::vector<std::string> AmgBinding::describe_factors() const {
-  if (!failure_.empty()) return {};
+  if (!has_cycle_) return {};
   constexpr const char* sources[] = {"constants", "MatSetNearNullSpace()", "PCSetCoordinates()", "MatSetNullSpace()"};
   std::vector<std::string> lines{std::string("near-null space: ") + sources[int(hint_.source)] +
                                  ", analyses: " + std::to_string(solver_->analyses())};

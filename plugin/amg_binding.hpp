@@ -67,6 +67,8 @@ class AmgBinding : public RowsBinding {
   AmgRequest given_;
   Hint hint_;
   std::optional<PatternVersion> pattern_;
+  /// It has one after a failure too, if that left some member sound.
+  bool has_cycle_ = false;
   bool has_transpose_ = false;
 };
 

@@ -33,9 +33,7 @@ class IluBinding : public TriangleBinding<IluBinding, IluSolver, IluSettings> {
     return {describe_solver(), fill.str()};
   }
 
-  bool is_recordable(bool with_product) const override {
-    return !with_product && failure_.empty() && solver_->is_recordable();
-  }
+  bool is_recordable(bool with_product) const override { return !with_product && solver_->is_recordable(); }
 
   // The solver sends no messages, so it cannot share the errors of the applications that allocate.
   void apply(const Columns& columns, bool transposed) override {
@@ -47,8 +45,11 @@ class IluBinding : public TriangleBinding<IluBinding, IluSolver, IluSettings> {
 
  private:
   IluSettings completed_settings() const override {
-    if (!settings.diagonal_only || settings.levels == 0) return settings;
-    reject("-pc_sheafilu_diagonal makes no fill, but -pc_sheafilu_levels is " + std::to_string(settings.levels));
+    if (settings.diagonal_only && settings.levels > 0)
+      reject("-pc_sheafilu_diagonal makes no fill, but -pc_sheafilu_levels is " + std::to_string(settings.levels));
+    IluSettings used = settings;
+    used.confines_failures = true;
+    return used;
   }
   std::string factor(const BlockRows& rows) override {
     widest_ = {1, 0};

@@ -1,4 +1,4 @@
-// What sheafsor and sheafilu share. Their solvers take the same calls, and give no result at all after a failure.
+// What sheafsor and sheafilu share. Their solvers take the same calls.
 #pragma once
 
 #include "plugin/rows_binding.hpp"
@@ -26,10 +26,6 @@ class TriangleBinding : public RowsBinding {
 
   void apply(const Columns& columns, bool transposed) override {
     if (!has_factors()) reject("the PC has not been set up");
-    if (!failure_.empty()) {
-      for (Offset column = 0; column < columns.count; ++column) spoil(columns.x + column * columns.x_leading);
-      return;
-    }
     solver_->apply({.b = columns.b,
                     .x = columns.x,
                     .columns = columns.count,

@@ -1,17 +1,15 @@
 #include "solvers/amg_solver.hpp"
 
-#include <bit>
 #include <cstdio>
 
 #include "kernels/backend/error.hpp"
 #include "mpi/without_agreement.hpp"
 #include "solvers/amg/cycle.hpp"
 #include "solvers/amg/kept_matrix.hpp"
+#include "solvers/amg/sound_members.hpp"
 
 namespace sheaf {
 namespace {
-
-constexpr const char* purpose = "multigrid";
 
 void check_settings(const AmgSettings& settings) {
   const auto check_choice = [](auto choice, auto last, const std::string& what) {
@@ -76,6 +74,8 @@ struct AmgSolver::State {
   int block_size = 0;
   int patterns = 0;
   int analyses = 0;
+  /// What the hierarchy has in place of a matrix with bad rows.
+  std::unique_ptr<amg::SoundMembers> sound = {};
   std::optional<amg::Hierarchy> hierarchy = {};
   std::optional<amg::Cycle> cycle = {};
   /// Empty while there are no values.
@@ -86,8 +86,8 @@ struct AmgSolver::State {
   }
 
   std::size_t device_bytes() const {
-    return kept.device_bytes() + hints.numbers.bytes() + (hierarchy ? hierarchy->device_bytes() : 0) +
-           (cycle ? cycle->device_bytes() : 0);
+    const auto bytes_of = [](const auto&... parts) { return ((parts ? parts->device_bytes() : 0) + ...); };
+    return kept.device_bytes() + hints.numbers.bytes() + bytes_of(sound, hierarchy, cycle);
   }
 
   void check_same(Offset value, const char* what) const {
@@ -116,13 +116,36 @@ struct AmgSolver::State {
   }
 
   void coarsen() {
-    cycle.reset();
     amg::HierarchySettings chosen = settings.hierarchy;
     if (!make_coarsest) chosen.coarsest_rows = std::min(chosen.coarsest_rows, amg::max_inverted_rows);
     hierarchy.emplace(*device, ranks, chosen);
     Array<Scalar> modes;
-    hierarchy->build(matrix, block_size, find_candidates(modes));
+    hierarchy->build(sound ? sound->matrix() : matrix, block_size, find_candidates(modes));
     must_coarsen = false;
+  }
+
+  /// Collective. Brings the hierarchy up to date, and drops the cycle unless it can serve the same patterns. Returns
+  /// the failure that it has confined, if any.
+  std::string make_levels(bool is_same_pattern) {
+    const bool refreshes = is_same_pattern && cycle && !must_coarsen && !sound;
+    refreshes ? cycle->make_room() : cycle.reset();
+    sound.reset();
+    std::string failure;
+    ranks.agree();
+    try {
+      ranks.together([&] {
+        if (!refreshes) return coarsen();
+        if (!hierarchy->refresh(matrix)) cycle.reset();
+      });
+    } catch (const Error& error) {
+      if (!settings.confines_failures || !ranks.any(hierarchy && hierarchy->has_met_bad_row())) throw;
+      cycle.reset();
+      sound = amg::SoundMembers::of(*device, ranks, matrix);
+      if (!sound) throw;
+      failure = error.what();
+      coarsen();
+    }
+    return failure;
   }
 
   /// A W cycle takes a residual after a coarse correction, where rounding counts for far more. The two copies of
@@ -148,10 +171,9 @@ struct AmgSolver::State {
   const AmgSummary& set_up(bool is_same_pattern) {
     try {
       ranks.together([&] {
-        const bool refreshes = is_same_pattern && cycle && !must_coarsen;
         if (!is_same_pattern) ++patterns;
-        refreshes ? cycle->make_room() : coarsen();
-        if (!refreshes || !hierarchy->refresh(matrix)) {
+        const std::string failure = make_levels(is_same_pattern);
+        if (!cycle) {
           ++analyses;
           make_cycle(may_be_single());
         }
@@ -160,6 +182,7 @@ struct AmgSolver::State {
           cycle->set_values();
         }
         summary = cycle->summarise();
+        if (!failure.empty()) summary->failure = failure;
         summary->bytes = static_cast<Offset>(device_bytes());
         ranks.sum(std::span(&summary->bytes, 1));
       });
@@ -167,6 +190,7 @@ struct AmgSolver::State {
       summary.reset();
       cycle.reset();
       hierarchy.reset();
+      sound.reset();
       throw;
     }
     return *summary;
@@ -178,9 +202,11 @@ AmgSolver::AmgSolver(Device& device, Communicator ranks, AmgSettings settings)
   state_->ranks.together([&] { check_settings(settings); });
   check_agreement(
       state_->ranks,
-      {Offset(settings.smoother), settings.smoothing_steps, Offset(settings.cycle), Offset(settings.precision)},
+      {Offset(settings.smoother), settings.smoothing_steps, Offset(settings.cycle), Offset(settings.precision),
+       settings.hierarchy.coarsest_rows, settings.hierarchy.max_levels, settings.hierarchy.rows_per_rank,
+       Offset(settings.is_real_form), Offset(settings.confines_failures)},
       "their multigrid settings");
-  state_->hierarchy.emplace(device, state_->ranks, settings.hierarchy);
+  state_->ranks.together([&] { state_->hierarchy.emplace(device, state_->ranks, settings.hierarchy); });
 }
 
 AmgSolver::~AmgSolver() = default;
@@ -219,7 +245,7 @@ const AmgSummary& AmgSolver::set_matrix(const BlockRows& matrix) {
   const int last_block_size = std::exchange(state.block_size, 0);
   bool is_same = false;
   state.ranks.together([&] {
-    check_shape(matrix, purpose);
+    check_shape(matrix, "multigrid");
     is_same = state.kept.assign(*state.device, matrix);
   });
   state.check_same(matrix.block_size, "their block sizes");
@@ -244,7 +270,7 @@ const AmgSummary& AmgSolver::set_matrix(const DeviceRowBlockView& matrix, int bl
   State& state = *state_;
   state.summary.reset();
   state.is_callers = false;
-  state.ranks.together([&] { check_shape({{{matrix.owned.rows, matrix.owned.columns}}, block_size}, purpose); });
+  state.ranks.together([&] { check_shape({{{matrix.owned.rows, matrix.owned.columns}}, block_size}, "multigrid"); });
   state.check_same(block_size, "their block sizes");
   state.kept.clear_unless_in(matrix);
   state.matrix = matrix;
@@ -269,6 +295,7 @@ const AmgSummary& AmgSolver::set_values(const DeviceRowBlockView& matrix) {
 void AmgSolver::apply(const Scalar* b, Scalar* x, bool transposed) {
   state_->check_has_matrix();
   state_->cycle->apply(b, x, transposed);
+  if (state_->sound) state_->sound->spoil_others(x);
 }
 
 bool AmgSolver::is_recordable() const { return state_->summary && state_->cycle->is_recordable(); }

@@ -46,6 +46,9 @@ struct AmgSettings {
   /// Keeps the cycle complex-linear, in double precision, for a matrix as in real_form.hpp. Blocks must then hold whole
   /// complex rows, and each near-null vector v be followed by i v.
   bool is_real_form = false;
+  /// A bad row or a smoother's singular pivot is then not an error, but AmgSummary::failure. The cycle gives NaN in the
+  /// members to blame, and serves the rest. A bad row is still an error if every member has one.
+  bool confines_failures = false;
 };
 
 /// The caller's solve on the last level. Both maps are collective, and take device arrays.
@@ -84,6 +87,8 @@ struct AmgSummary {
   Index coarsest_nullity = 0;
   /// Everything that the solver holds, summed over ranks.
   Offset bytes = 0;
+  /// The first that AmgSettings::confines_failures has let pass, or empty.
+  std::string failure = {};
 };
 
 /// Lines of text, each with its newline.

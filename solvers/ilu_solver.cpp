@@ -29,9 +29,9 @@ DeviceCsrView without_values(DeviceCsrView matrix) {
 }
 
 /// One rank's factors, for one pattern.
-class Factors {
+class RankFactors {
  public:
-  Factors(Device& device, const IluSettings& settings, const Given& given)
+  RankFactors(Device& device, const IluSettings& settings, const Given& given)
       : device_(device), settings_(settings), rows_(given.rows()), size_(given.block_size) {
     if (rows_ == 0) return;
     const bool has_points = given.tile < size_;
@@ -68,14 +68,12 @@ class Factors {
                              .inverses = inverses_.data(),
                              .is_unsound = is_unsound.data()};
     on_backend(device_, [&](auto tag) { factor_rows(tag, job); });
-    if (settings_.checks_pivots) {
-      const Index failed = on_backend(device_, [&](auto tag) { return ilu::first_failure(tag, device_, job); });
-      if (failed >= 0) return failed * size_;
-    }
     const DeviceCsrView both{rows_, rows_, stored_entries_, job.factor_starts, nullptr, values.data()};
     lower_->set_values(both);
     upper_->set_values(both);
-    return -1;
+    if (!settings_.checks_pivots) return -1;
+    const Index failed = on_backend(device_, [&](auto tag) { return ilu::first_failure(tag, device_, job); });
+    return failed < 0 ? -1 : failed * size_;
   }
 
   void apply(const IluOperands& operands, bool transposed) {
@@ -120,7 +118,7 @@ class Factors {
     Array<Index> new_rows;
     ilu::Order order;
 
-    explicit Permutation(const Factors& factors)
+    explicit Permutation(const RankFactors& factors)
         : new_rows(on_backend(factors.device_,
                               [&](auto tag) { return ilu::invert_order(tag, factors.device_, factors.old_rows_); })),
           order{factors.old_rows_.data(), new_rows.data()} {}
@@ -217,6 +215,13 @@ struct Inspected {
   bool operator==(const Inspected&) const = default;
 };
 
+void check_settings(const IluSettings& settings) {
+  if (settings.levels < 0) reject("ILU cannot have " + std::to_string(settings.levels) + " levels of fill");
+  if (settings.diagonal_only && settings.levels > 0) reject("diagonal-only ILU has no fill, so its levels must be 0");
+  if (settings.order != IluOrder::natural && settings.order != IluOrder::multicolour)
+    reject("there is no ILU order " + std::to_string(int(settings.order)));
+}
+
 void check_matrix(const DeviceCsrView& matrix, int block_size) {
   check_shape({{.owned = {matrix.rows, matrix.columns}}, block_size}, "ILU");
   if (matrix.entries > 0 && matrix.values == nullptr) reject("the matrix has no values");
@@ -235,7 +240,7 @@ struct IluSolver::State {
   Communicator ranks;
   IluSettings settings;
   Inspected key = {};
-  std::optional<Factors> factors = {};
+  std::optional<RankFactors> factors = {};
   std::optional<IluSummary> summary = {};
   int analyses = 0;
 
@@ -262,7 +267,7 @@ struct IluSolver::State {
     return summary.emplace(IluSummary{lowest_row(ranks, first_row, failed), entries[0], entries[1]});
   }
 
-  Factors& factored() {
+  RankFactors& factored() {
     if (!summary) reject("ILU has not been given a matrix");
     return *factors;
   }
@@ -270,8 +275,10 @@ struct IluSolver::State {
 
 IluSolver::IluSolver(Device& device, Communicator ranks, IluSettings settings)
     : state_(std::make_unique<State>(State{device.shared_from_this(), std::move(ranks), settings})) {
-  if (settings.levels < 0) reject("ILU cannot have " + std::to_string(settings.levels) + " levels of fill");
-  if (settings.diagonal_only && settings.levels > 0) reject("diagonal-only ILU has no fill, so its levels must be 0");
+  state_->ranks.together([&] { check_settings(settings); });
+  // Ranks may differ in their fill and order, but these decide whether they throw or go on together.
+  check_agreement(state_->ranks, {Offset(settings.checks_pivots), Offset(settings.confines_failures)},
+                  "how ILU is to treat bad pivots");
 }
 
 IluSolver::~IluSolver() = default;
@@ -312,7 +319,7 @@ const IluSummary& IluSolver::set_values(const DeviceCsrView& matrix) {
 }
 
 void IluSolver::apply(const IluOperands& operands, bool transposed) {
-  if (summary().failed_row >= 0) reject(describe_failure(summary()));
+  if (summary().failed_row >= 0 && !settings().confines_failures) reject(describe_failure(summary()));
   if (operands.columns > 1 &&
       std::min(operands.b_leading, operands.x_leading) < Offset{state_->key.rows} * state_->key.tile)
     reject("the columns that ILU solves must be at least its rows apart");

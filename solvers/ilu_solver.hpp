@@ -27,6 +27,8 @@ struct IluSettings {
   bool diagonal_only = false;
   /// Otherwise no failure is reported: a pivot of points that is stored and zero counts as 1, and any other gives NaN.
   bool checks_pivots = true;
+  /// apply() then goes on after a failure. The failed rows, and any that need them, are not finite in its result.
+  bool confines_failures = false;
 
   bool operator==(const IluSettings&) const = default;
 };
@@ -54,7 +56,7 @@ struct IluSummary {
 /// Names the failed row, or is empty.
 std::string describe_failure(const IluSummary& summary);
 
-/// Setting a matrix or its values is collective, and so are the errors. Nothing else communicates.
+/// Construction and setting a matrix or its values are collective, and so are the errors. Nothing else communicates.
 class IluSolver {
  public:
   IluSolver(Device& device, Communicator ranks, IluSettings settings = {});

@@ -89,7 +89,9 @@ struct Sides {
 struct Joins {
   Sides sides;
   SHEAF_INLINE bool operator()(const DeviceCsrView& pattern, Index row, Index column, Index entry) const {
-    sides(pattern, row, column, entry);
+    // Nearly all edges end here, whereas their sides agree at random.
+    if (load_published(sides.links + row) / 2 != load_published(sides.links + column) / 2)
+      sides(pattern, row, column, entry);
     return true;
   }
 };

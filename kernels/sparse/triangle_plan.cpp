@@ -42,6 +42,8 @@ TrianglePlan plan_triangle(Backend tag, Device& device, const DeviceCsrView& pat
 
   const Array<Index> place_of_row(device, "sheaf::triangle::places", needs_places ? rows : 0);
   const LowestRow without_diagonal(device);
+  Array<bool> lacks_diagonal(device, "sheaf::triangle::lacks_diagonal", is_unit ? 0 : rows);
+  bool* const lacks = lacks_diagonal.data();
   const DeviceCsrView matrix = pattern;
   Index* const places = place_of_row.data();
   Index* const counts = plan.starts.data();
@@ -53,7 +55,9 @@ TrianglePlan plan_triangle(Backend tag, Device& device, const DeviceCsrView& pat
         counts[place] = count_on_side(matrix, view.is_lower, row);
         if (places != nullptr) places[row] = Index(place);
         if (renamed != nullptr) renamed[place] = vector_rows[row];
-        if (!is_unit && matrix.find(row, row) < 0) lower_atomically<unsigned>(lowest, row);
+        if (is_unit) return;
+        lacks[place] = matrix.find(row, row) < 0;
+        if (lacks[place]) lower_atomically<unsigned>(lowest, row);
       });
   const std::size_t entries = count_to_starts(tag, device, counts, view.rows, "entries of a triangle");
   plan.needs = {device, "sheaf::triangle::needs", entries};
@@ -71,7 +75,7 @@ TrianglePlan plan_triangle(Backend tag, Device& device, const DeviceCsrView& pat
           view.needs[first + k] = names != nullptr ? names[column] : column;
         }
       });
-  plan.first_without_diagonal = without_diagonal.get();
+  if (without_diagonal.get() >= 0) plan.lacks_diagonal = std::move(lacks_diagonal);
   plan.view = view;
   return plan;
 }
@@ -81,8 +85,7 @@ Index fill_triangle(Backend /*tag*/, Device& device, const TrianglePlan& plan, c
   unsigned* const lowest = unusable.data();
   const TriangleView view = plan.view;
   const DeviceCsrView given = matrix;
-  // From this row on, what follows a row's entries may not be its diagonal.
-  const unsigned missing = plan.first_without_diagonal;
+  const bool* const lacks = plan.lacks_diagonal.data();
   // A GPU's threads share long rows, so that their accesses are adjacent.
   const int bits = needs_places && plan.values.size() > std::size_t{4} * view.rows ? 3 : 0;
   backend::for_each_task(
@@ -94,7 +97,7 @@ Index fill_triangle(Backend /*tag*/, Device& device, const TrianglePlan& plan, c
         const SideEntries side = side_entries(given, view.is_lower, row, view.starts[place + 1] - first);
         Scalar weight = 1;
         if (view.weights != nullptr) {
-          const Scalar diagonal = unsigned(row) < missing ? given.values[side[side.count]] : 0;
+          const Scalar diagonal = lacks != nullptr && lacks[place] ? 0 : given.values[side[side.count]];
           weight = 1 / diagonal;
           if (sharer == 0) view.weights[place] = weight;
           if (!is_finite(weight) || !is_finite(diagonal)) lower_atomically<unsigned>(lowest, row);

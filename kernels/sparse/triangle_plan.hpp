@@ -50,7 +50,8 @@ struct TriangleView {
 
 struct TrianglePlan {
   TriangleView view{};
-  Index first_without_diagonal = -1;
+  /// For each place; empty unless some row lacks a diagonal entry that it needs.
+  Array<bool> lacks_diagonal;
   Array<Index> matrix_rows;
   Array<Index> vector_rows;
   Array<Index> starts;

@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "kernels/backend/error.hpp"
+#include "kernels/graph/sorted.hpp"
 #include "solvers/amg/crew_loop.hpp"
 #include "solvers/amg/scramble.hpp"
 #include "solvers/amg/tally.hpp"
@@ -109,12 +110,11 @@ struct Auction {
   SHEAF_TEAM_INLINE void join(Index node, int round) const {
     if (is_settled(keys[node], round)) return;
     const Scalar scale = graph.scales[node];
-    Tally<Offset> tally;
+    Tally<Backend, Offset> tally;
     walk(graph.weights, node, Alone{}, [&](const Entry& entry) {
       const Scalar share = entry.value * scale;
-      if (!graph.is_strong(share)) return;
       const Key key = backend::load_recent(keys + entry.column);
-      if (key != left_out && is_settled(key, round)) tally.add(root_of(key), static_cast<float>(share));
+      tally.add_if(graph.is_strong(share) & (key != left_out) & is_settled(key, round), root_of(key), static_cast<float>(share));
     });
     if (tally.count > 0 || round == last_round)
       publish(keys + node, claim(tally.count > 0 ? tally.names[tally.largest()] : first_node + node, round));
@@ -243,8 +243,7 @@ std::vector<Offset> foreign_roots(Device& device, const Key* keys, Index nodes, 
         if (place[node + 1] > place[node]) listed[place[node]] = root_of(keys[node]);
       });
   std::vector<Offset> roots = list.to_host();
-  std::ranges::sort(roots);
-  roots.erase(std::unique(roots.begin(), roots.end()), roots.end());
+  sort_unique(roots);
   return roots;
 }
 

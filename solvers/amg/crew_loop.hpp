@@ -1,6 +1,8 @@
 // A loop over rows in which a few lanes of a GPU, or one thread of a CPU, share each row. For each back end.
 #pragma once
 
+#include <bit>
+
 #include "kernels/backend/atomics.hpp"
 #include "solvers/amg/split_rows.hpp"
 
@@ -14,6 +16,8 @@ template <class T>
 SHEAF_TEAM_INLINE T load_recent(const T* from) {
   return *from;
 }
+
+SHEAF_INLINE Scalar only_if(bool condition, Scalar value) { return condition ? value : 0; }
 
 struct Crew {
   const Team& team;
@@ -66,6 +70,11 @@ namespace cpu {
 template <class T>
 T load_recent(const T* from) {
   return load_published(from);
+}
+
+/// `value`, or else 0, without a branch that would often be mispredicted.
+SHEAF_INLINE Scalar only_if(bool condition, Scalar value) {
+  return std::bit_cast<Scalar>(std::bit_cast<std::int64_t>(value) & -std::int64_t{condition});
 }
 
 struct Crew {

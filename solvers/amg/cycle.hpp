@@ -107,6 +107,8 @@ class Cycle {
   DenseInverse inverse_;
   CoarsestSolve callers_;
   bool is_recordable_ = false;
+  /// The first of a smoother's that has been confined.
+  std::string failure_;
 
   /// Of the levels below the first, whose arrays are the same in every cycle.
   Recording recording_;

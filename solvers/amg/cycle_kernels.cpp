@@ -22,6 +22,7 @@ struct MapRow {
     if constexpr (Map == RowMap::limited_reciprocal) {
       result[i] = std::copysign(std::fmin(1 / std::fabs(x[i]), std::sqrt(std::fabs(y[i]))), x[i]);
     }
+    if constexpr (Map == RowMap::finite_part) result[i] = is_finite(x[i]) ? x[i] : 0;
     if constexpr (Map == RowMap::noise) result[i] = scramble(i) >> 31 != 0 ? 1 : -1;
   }
 };

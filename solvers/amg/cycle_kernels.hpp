@@ -19,6 +19,8 @@ enum class RowMap {
   inverse_root,
   /// 1 / x, but no larger in magnitude than the root of |y|.
   limited_reciprocal,
+  /// x, or 0 if that is not finite.
+  finite_part,
   /// 1 or -1, by a hash of the row.
   noise,
 };

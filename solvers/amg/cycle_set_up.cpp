@@ -98,6 +98,7 @@ bool Cycle::set_values() {
   recording_.reset();
   applications_ = 0;
   has_transpose_ = false;
+  failure_.clear();
   for (int level = 0; level <= last(); ++level) {
     if (stages_[level].scales.size() == 0) make_stage(level);
     find_scales(level);
@@ -188,7 +189,9 @@ void Cycle::set_smoother(int level) {
     return;
   }
   if (const Offset row = stage.sweeps ? stage.sweeps->set_values(given) : -1; row >= 0) {
-    reject("the smoother has a singular pivot at row " + std::to_string(row) + " of level " + std::to_string(level));
+    if (failure_.empty())
+      failure_ = "the smoother has a singular pivot at row " + std::to_string(row) + " of level " + std::to_string(level);
+    if (!settings_.confines_failures) reject(failure_);
   }
   stage.weights.assign(steps, settings_.smoother == AmgSmoother::ilu ? damping_of_sweeps(stage) : 1);
 }
@@ -207,6 +210,7 @@ Scalar Cycle::damping_of_sweeps(Stage& stage) {
     stage.matrix->multiply({.x = x, .y = stage.spare.data(), .alpha = 1 / growth});
     stage.sweeps->apply(stage.spare.data(), x, false);
     vectors_->pointwise(Pointwise::divide, stage.rows, scaled, x, stage.scales.data());
+    if (!failure_.empty()) map(RowMap::finite_part, stage, scaled, scaled);
     growth = norm(stage, scaled);
   }
   return growth > largest_wanted ? largest_wanted / growth : 1;
@@ -268,6 +272,7 @@ AmgSummary Cycle::summarise() const {
                      is_single_ && !is_solved(0),
                      coarsest_,
                      inverse_.nullity};
+  summary.failure = failure_;
   for (int level = 0; level <= last(); ++level) {
     const Level& given = hierarchy_.levels()[level];
     summary.levels.push_back({given.global_rows, given.global_entries, given.block_size, given.ranks_with_rows,

@@ -90,7 +90,7 @@ struct Hierarchy::State {
   template <class Work>
   void renew(const Work& work) {
     levels.clear();
-    has_released = false;
+    has_released = context.has_met_bad_row = false;
     try {
       context.ranks.together([&] {
         work();
@@ -126,7 +126,7 @@ struct Hierarchy::State {
     fill_ghosts(device, halo, scales.data(), weights.owned.rows);
     const bool is_useful = transfers.emplace_back(context).structure(fine, {weights, scales.data(), threshold});
     if (!is_useful) transfers.pop_back();
-    if (!is_first) fine.forget_weights();
+    fine.forget_weights();
     return is_useful;
   }
 
@@ -158,8 +158,10 @@ struct Hierarchy::State {
     }
   }
 
-  /// From a first level that is complete.
+  /// From a first level that has its values, and any candidates that were given.
   void coarsen() {
+    if (LevelMatrix& first = matrices.front(); first.is_plain())
+      first.set_shape(may_coarsen(0) && first.rejects_constants() && !is_far_from_symmetric());
     while (may_coarsen(transfers.size()) && add_transfer()) {
       LevelMatrix& fine = matrices.back();
       const DeviceRowBlockView matrix = transfers.back().values(fine);
@@ -234,6 +236,7 @@ struct Hierarchy::State {
         return stage.count_changes(*context.device, weights, context.settings.strength_threshold, signatures.data());
       });
     });
+    first.forget_weights();
     context.ranks.sum({&changes, 1});
     return static_cast<Scalar>(changes * first.level().block_size) >
            context.settings.stale_share * static_cast<Scalar>(first.level().global_rows);
@@ -266,7 +269,7 @@ void Hierarchy::build(const DeviceRowBlockView& matrix, int block_size, const Ca
     });
     LevelMatrix& first = state.matrices.emplace_back(state.context, matrix, block_size, 0);
     state.set_values(first, matrix);
-    first.load_candidates(candidates);
+    if (candidates.count > 0 || block_size > 1) first.load_candidates(candidates);
     state.coarsen();
     if (state.is_spoilt_by_smoothing()) state.coarsen_anew(false);
   });
@@ -297,6 +300,8 @@ bool Hierarchy::refresh(const DeviceRowBlockView& matrix) {
   });
   return is_kept;
 }
+
+bool Hierarchy::has_met_bad_row() const { return state_->context.has_met_bad_row; }
 
 void Hierarchy::release(int level, LevelPart part) {
   State& state = *state_;

@@ -10,7 +10,8 @@ inline constexpr int max_candidates = 12;
 /// Vectors that the matrix nearly annihilates: this rank's rows of one, then of the next, in device memory.
 struct Candidates {
   const Scalar* vectors = nullptr;
-  /// The same on every rank. 0 stands for a constant in each component of a block.
+  /// The same on every rank. 0 stands for a constant in each component of a block; or, for a matrix of points that
+  /// is nearly symmetric and whose row sums rule a constant out, for a vector that is found by smoothing.
   int count = 0;
 };
 
@@ -72,6 +73,9 @@ class Hierarchy {
   /// For new values in the pattern that build() saw, which may have moved in memory. Returns true if it has kept the
   /// aggregates, so that only values have changed in levels(), and false if they were stale and it has built anew.
   bool refresh(const DeviceRowBlockView& matrix);
+
+  /// Whether the last build() or refresh() threw because of a row that this rank has of the given matrix.
+  bool has_met_bad_row() const;
 
   /// Frees a part's values, which leaves a transfer empty in levels(). The first and last matrices stay.
   void release(int level, LevelPart part);

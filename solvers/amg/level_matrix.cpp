@@ -1,11 +1,9 @@
 #include "solvers/amg/level_matrix.hpp"
 
-#include <algorithm>
-#include <bit>
-
 #include "kernels/backend/error.hpp"
 #include "kernels/sparse/device_blocks.hpp"
 #include "solvers/amg/candidates.hpp"
+#include "solvers/amg/smoothers.hpp"
 #include "solvers/amg/spectrum.hpp"
 
 namespace sheaf::amg {
@@ -55,6 +53,7 @@ void LevelMatrix::set_values(const DeviceRowBlockView& matrix) {
     report = with_stage<Spectrum>(*context_, [&](auto stage) {
       return stage.invert_diagonal(*context_->device, rows_, inverse_diagonal_.data());
     });
+    context_->has_met_bad_row = number_ == 0 && (report.infinite_row >= 0 || report.singular_row >= 0);
     const auto name = [&](Index row) {
       return "row " + std::to_string(first_row_ + row) +
              (number_ > 0 ? " of coarse level " + std::to_string(number_) : "");
@@ -64,6 +63,7 @@ void LevelMatrix::set_values(const DeviceRowBlockView& matrix) {
     if (report.singular_row >= 0)
       reject("multigrid divides by the diagonal, which is zero or missing in " + name(report.singular_row));
   });
+  overdrawn_rows_ = report.overdrawn_rows;
   level_.spectral_radius = context_->ranks.largest_magnitude(report.bound);
 }
 
@@ -86,7 +86,6 @@ void LevelMatrix::fetch_candidates() {
 }
 
 void LevelMatrix::load_candidates(const Candidates& given) {
-  if (given.count == 0 && level_.block_size == 1) return;
   context_->ranks.together([&] {
     allocate_candidates(given.count > 0 ? given.count : level_.block_size);
     const bool are_finite = with_stage<CandidateKernels>(*context_, [&](auto stage) {
@@ -95,6 +94,25 @@ void LevelMatrix::load_candidates(const Candidates& given) {
     if (!are_finite) reject("multigrid's near-null space has a number that is not finite");
   });
   fetch_candidates();
+}
+
+bool LevelMatrix::rejects_constants() const {
+  constexpr Offset one_in = 20;
+  Offset rows = overdrawn_rows_;
+  context_->ranks.sum({&rows, 1});
+  return rows * one_in > level_.global_rows;
+}
+
+void LevelMatrix::set_shape(bool finds_one) {
+  // Fewer steps leave a vector rough. More make it fall off so steeply at a boundary that it misleads the strength.
+  constexpr int steps = 8;
+  shape_ = {};
+  has_shape_ = finds_one;
+  if (!finds_one) return;
+  shape_ = with_stage<Spectrum>(*context_, [&](auto stage) {
+    return stage.smooth_vector(*context_->device, context_->ranks, rows_, row_halo_, level_.inverse_diagonal,
+                               chebyshev_weights(steps, level_.spectral_radius, 0));
+  });
 }
 
 void LevelMatrix::copy_candidates(CandidateRows owned) {
@@ -106,8 +124,15 @@ void LevelMatrix::copy_candidates(CandidateRows owned) {
 }
 
 SplitRows LevelMatrix::weights(int traced) {
-  if (is_plain_) return rows_;
   Device& device = *context_->device;
+  if (has_shape_) {
+    context_->ranks.together([&] {
+      shaped_values_ = {device, "sheaf::amg::weights", std::size_t(rows_.owned.entries) + rows_.remote.entries};
+    });
+    return with_stage<Strength>(
+        *context_, [&](auto stage) { return stage.scale(device, rows_, shape(), shaped_values_.data()); });
+  }
+  if (is_plain_) return rows_;
   const int block_size = level_.block_size;
   const auto condense = [&](const DeviceCsrView& part, Index first_column, DeviceCsr& result) {
     if (part.entries == 0) return;
@@ -128,6 +153,11 @@ SplitRows LevelMatrix::weights(int traced) {
   return weights;
 }
 
+void LevelMatrix::forget_weights() {
+  shaped_values_ = {};
+  if (number_ > 0) condensed_.reset();
+}
+
 DeviceHalo& LevelMatrix::node_halo() {
   if (level_.block_size == 1) return row_halo_;
   if (!node_halo_) node_halo_ = nodes_.halo(1);
@@ -136,7 +166,7 @@ DeviceHalo& LevelMatrix::node_halo() {
 
 std::size_t LevelMatrix::device_bytes() const {
   return remote_columns_.bytes() + row_halo_.device_bytes() + (node_halo_ ? node_halo_->device_bytes() : 0) +
-         inverse_diagonal_.bytes() + candidates_.bytes() + (condensed_ ? condensed_->device_bytes() : 0);
+         inverse_diagonal_.bytes() + shape_.bytes() + candidates_.bytes() + (condensed_ ? condensed_->device_bytes() : 0);
 }
 
 }  // namespace sheaf::amg

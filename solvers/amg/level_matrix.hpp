@@ -16,6 +16,8 @@ struct Context {
   std::shared_ptr<void> workspace = {};
   /// Whether the prolongators are.
   bool is_smoothed = true;
+  /// On this rank, and on the first level.
+  bool has_met_bad_row = false;
 };
 
 /// Calls function(stage), with the compilation of a stage's kernels that serves the device.
@@ -39,6 +41,10 @@ class LevelMatrix {
 
   /// The first level's, which are checked.
   void load_candidates(const Candidates& given);
+  /// Whether so many rows rule a constant out as the candidate that another is worth looking for.
+  bool rejects_constants() const;
+  /// For a plain level, whose radius has been estimated if it is to find a shape.
+  void set_shape(bool finds_one);
   /// A coarse level's, row by row and without ghosts.
   void copy_candidates(CandidateRows owned);
 
@@ -48,12 +54,16 @@ class LevelMatrix {
   const SplitRows& rows() const { return rows_; }
   const Ghosts& nodes() const { return nodes_; }
   CandidateRows candidates() const { return {candidates_.data(), candidate_count_}; }
-  /// Whether its nodes have one row, and its one candidate is 1 in each. The same on all ranks.
+  /// Whether its nodes have one row, and its one candidate is shape(). The next level's is then a constant. The same on
+  /// all ranks.
   bool is_plain() const { return is_plain_; }
+  /// With ghosts. Null stands for ones.
+  const Scalar* shape() const { return shape_.data(); }
 
   /// Queues the weights of StrengthGraph, from the first `traced` candidates. They last until forget_weights().
   SplitRows weights(int traced);
-  void forget_weights() { condensed_ = {}; }
+  /// The first level keeps those of blocks, whose pattern new values need.
+  void forget_weights();
   /// Fetches a number for each node.
   DeviceHalo& node_halo();
 
@@ -74,7 +84,12 @@ class LevelMatrix {
   DeviceHalo row_halo_;
   std::optional<DeviceHalo> node_halo_;
   Array<Scalar> inverse_diagonal_;
+  Index overdrawn_rows_ = 0;
   bool is_plain_ = true;
+  bool has_shape_ = false;
+  Array<Scalar> shape_;
+  /// The weights that go with it: the owned part's, and then the remote part's.
+  Array<Scalar> shaped_values_;
   int candidate_count_ = 1;
   Array<Scalar> candidates_;
   std::optional<DeviceRowBlock> condensed_;

@@ -8,6 +8,7 @@ namespace sheaf::amg {
 namespace {
 
 using backend::Crew;
+using backend::only_if;
 
 /// Each node's parents, ascending, at a distance of `nodes` from one to the next; and how many are in each part.
 struct ParentLists {
@@ -28,12 +29,11 @@ void choose_parents(Device& device, const StrengthGraph& graph, const Index* agg
         int count = 0;
         if (own >= 0) {
           const Scalar scale = graph.scales[node];
-          Tally<Index> tally;
+          Tally<Backend, Index> tally;
           walk(graph.weights, node, Alone{}, [&](const Entry& entry) {
             const Scalar share = entry.value * scale;
             const Index aggregate = aggregates[entry.column];
-            if (graph.is_strong(share) && aggregate >= 0 && aggregate != own)
-              tally.add(aggregate, static_cast<float>(share));
+            tally.add_if(graph.is_strong(share) & (aggregate >= 0) & (aggregate != own), aggregate, static_cast<float>(share));
           });
           chosen[count++] = own;
           while (tally.count > 0 && count < most_parents) {
@@ -115,10 +115,10 @@ struct Slots {
   }
 };
 
-void smooth_ones(Device& device, const Smoothing& smoothing, const Slots& given) {
+void smooth_shape(Device& device, const Smoothing& smoothing, const Slots& given) {
   constexpr Scalar largest_gain = 1.75;
   backend::for_each_crew(
-      device, "sheaf::amg::smooth_ones", smoothing.matrix, SHEAF_LAMBDA(Index row, const Crew& crew) {
+      device, "sheaf::amg::smooth_shape", smoothing.matrix, SHEAF_LAMBDA(Index row, const Crew& crew) {
         const Slots slots{given.pattern, given.owned_values, given.remote_values, 1};
         const Slots::Row place = slots.open(row);
         Index parents[max_parents];
@@ -128,12 +128,14 @@ void smooth_ones(Device& device, const Smoothing& smoothing, const Slots& given)
           parents[slot] = slots.column(place, slot);
           sums[slot] = 0;
         }
+        const Scalar* const shape = smoothing.shape;
         Scalar total = 0;
         walk(smoothing.matrix, row, crew, [&](const Entry& entry) {
           const Index aggregate = smoothing.aggregates[entry.column];
-          const Scalar value = entry.value;
-          total += aggregate >= 0 ? value : 0;
-          for (int slot = 0; slot < max_parents; ++slot) sums[slot] += parents[slot] == aggregate ? value : 0;
+          const Scalar value = shape != nullptr ? entry.value * shape[entry.column] : entry.value;
+          total += only_if(aggregate >= 0, value);
+          SHEAF_UNROLL
+          for (int slot = 0; slot < max_parents; ++slot) sums[slot] += only_if(parents[slot] == aggregate, value);
         });
         const Index own = smoothing.aggregates[row];
         total = crew.combine(total, Add{});
@@ -142,18 +144,19 @@ void smooth_ones(Device& device, const Smoothing& smoothing, const Slots& given)
         SHEAF_UNROLL
         for (int slot = 0; slot < max_parents; ++slot) {
           sums[slot] = crew.combine(sums[slot], Add{});
-          kept += parents[slot] == own ? 0 : sums[slot];
-          outside -= parents[slot] == own ? sums[slot] : 0;
+          kept += only_if(parents[slot] != own, sums[slot]);
+          outside -= only_if(parents[slot] == own, sums[slot]);
         }
         // The other parents make up for those that are dropped, or the row would be smoothed too little.
-        const Scalar ratio = outside / kept;
-        const Scalar gain = ratio > largest_gain ? largest_gain : ratio > 1 ? ratio : 1;
+        const Scalar ratio = Larger{}(outside / kept, 1);
+        const Scalar gain = ratio < largest_gain ? ratio : largest_gain;
         const Scalar factor = -smoothing.damping * smoothing.inverse_diagonal[row];
+        const Scalar of_own = (shape != nullptr ? shape[row] : 1) + factor * (total - gain * kept);
         SHEAF_UNROLL
         for (int slot = 0; slot < max_parents; ++slot) {
-          if (slot < place.count && crew.leads())
-            *slots.values(place, slot) =
-                parents[slot] == own ? 1 + factor * (total - gain * kept) : factor * gain * sums[slot];
+          if (slot >= place.count || !crew.leads()) continue;
+          *slots.values(place, slot) =
+              only_if(parents[slot] == own, of_own) + only_if(parents[slot] != own, factor * gain * sums[slot]);
         }
       });
 }
@@ -258,7 +261,7 @@ void Prolongator<Tag>::values(Device& device, const Smoothing& smoothing, const 
   const int count = smoothing.candidates.count;
   const Slots slots{{pattern.owned, pattern.remote}, owned, remote, count};
   // A rank without rows has no candidates either.
-  if (smoothing.candidates.values == nullptr) return smooth_ones(device, smoothing, slots);
+  if (smoothing.candidates.values == nullptr) return smooth_shape(device, smoothing, slots);
   constexpr int chunk = std::is_same_v<Tag, Gpu> ? 3 : 6;
   if (count % chunk == 0) {
     smooth_candidates<chunk>(device, smoothing, slots);

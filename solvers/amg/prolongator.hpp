@@ -23,6 +23,8 @@ struct Smoothing {
   CandidateRows candidates;
   /// From CandidateKernels::factor(), unless the candidates are null.
   const Scalar* triangles = nullptr;
+  /// LevelMatrix::shape(), which stands for candidates that are null.
+  const Scalar* shape = nullptr;
 };
 
 template <class Tag>

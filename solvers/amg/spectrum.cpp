@@ -11,12 +11,25 @@ namespace {
 
 using backend::Crew;
 
-/// What the rows lower atomically. All start as ones.
+/// The rows add to the last, and lower the others from all ones.
 struct Findings {
   unsigned singular_row;
   unsigned infinite_row;
   unsigned long long bound_complement;
+  Index overdrawn_rows;
 };
+
+/// result = weight inv(D) A x + addend_weight addend, where x has ghosts. The addend may be the result.
+void scaled_product(Device& device, const SplitRows& matrix, const Scalar* inverse_diagonal, Scalar* result,
+                    Scalar weight, const Scalar* x, Scalar addend_weight, const Scalar* addend) {
+  backend::for_each_crew(
+      device, "sheaf::amg::scaled_product", matrix, SHEAF_LAMBDA(Index row, const Crew& crew) {
+        Scalar sum = 0;
+        walk(matrix, row, crew, [&](const Entry& entry) { sum += entry.value * x[entry.column]; });
+        sum = crew.combine(sum, Add{});
+        if (crew.leads()) result[row] = sum * (weight * inverse_diagonal[row]) + addend_weight * addend[row];
+      });
+}
 
 /// The largest eigenvalue of a symmetric tridiagonal matrix that has none above `high`, by bisection.
 Scalar largest_eigenvalue(const std::vector<Scalar>& diagonal, const std::vector<Scalar>& beside, Scalar high) {
@@ -35,22 +48,26 @@ Scalar largest_eigenvalue(const std::vector<Scalar>& diagonal, const std::vector
 
 template <class Tag>
 DiagonalReport Spectrum<Tag>::invert_diagonal(Device& device, const SplitRows& matrix, Scalar* inverse_diagonal) {
+  constexpr Scalar overdrawn = -0.1;
   const Array<Findings> findings(device, "sheaf::amg::findings", 1);
   Findings* const found = findings.data();
   backend::for_each(
       device, "sheaf::amg::clear", 1, SHEAF_LAMBDA(Offset) {
-        *found = {~0U, ~0U, ~0ULL};
+        *found = {~0U, ~0U, ~0ULL, 0};
       });
   backend::for_each_crew(
       device, "sheaf::amg::invert_diagonal", matrix, SHEAF_LAMBDA(Index row, const Crew& crew) {
         Scalar diagonal = 0;
         Scalar sum = 0;
+        Scalar balance = 0;
         walk(matrix, row, crew, [&](const Entry& entry) {
           diagonal += entry.column == row ? entry.value : 0;
+          balance += entry.value;
           sum += std::fabs(entry.value);
         });
         diagonal = crew.combine(diagonal, Add{});
         sum = crew.combine(sum, Add{});
+        balance = crew.combine(balance, Add{});
         if (!crew.leads()) return;
         const Scalar inverse = inverse_diagonal[row] = 1 / diagonal;
         const Scalar bound = sum * std::fabs(inverse);
@@ -58,13 +75,14 @@ DiagonalReport Spectrum<Tag>::invert_diagonal(Device& device, const SplitRows& m
           lower_atomically(is_finite(sum) ? &found->singular_row : &found->infinite_row, static_cast<unsigned>(row));
           return;
         }
+        if (balance * inverse < overdrawn) add_atomically(&found->overdrawn_rows, 1);
         unsigned long long bits = 0;
         memcpy(&bits, &bound, sizeof bits);
         lower_if_less(&found->bound_complement, ~bits);
       });
   const Findings result = findings.to_host()[0];
   return {static_cast<Index>(result.singular_row), static_cast<Index>(result.infinite_row),
-          std::bit_cast<Scalar>(~result.bound_complement)};
+          std::bit_cast<Scalar>(~result.bound_complement), result.overdrawn_rows};
 }
 
 template <class Tag>
@@ -127,14 +145,7 @@ Scalar Spectrum<Tag>::estimate_radius(Device& device, const Communicator& ranks,
       });
   for (int step = 1;; ++step) {
     fill_ghosts(device, halo, current, rows);
-    const Scalar beta = beside.back();
-    backend::for_each_crew(
-        device, "sheaf::amg::lanczos_product", matrix, SHEAF_LAMBDA(Index row, const Crew& crew) {
-          Scalar sum = 0;
-          walk(matrix, row, crew, [&](const Entry& entry) { sum += entry.value * current[entry.column]; });
-          sum = crew.combine(sum, Add{});
-          if (crew.leads()) next[row] = sum * inverse_diagonal[row] - beta * next[row];
-        });
+    scaled_product(device, matrix, inverse_diagonal, next, 1, current, -beside.back(), next);
     std::array<Scalar, 2> sums = reducer.template reduce<2, Sum>(
         "sheaf::amg::lanczos_sums", rows, SHEAF_LAMBDA(Offset row) {
           const Scalar weighted = next[row] / std::fabs(inverse_diagonal[row]);
@@ -152,6 +163,29 @@ Scalar Spectrum<Tag>::estimate_radius(Device& device, const Communicator& ranks,
         SHEAF_LAMBDA(Offset row) { next[row] = (next[row] - alpha * current[row]) * factor; });
     std::swap(current, next);
   }
+}
+
+template <class Tag>
+Array<Scalar> Spectrum<Tag>::smooth_vector(Device& device, const Communicator& ranks, const SplitRows& matrix,
+                                           DeviceHalo& halo, const Scalar* inverse_diagonal,
+                                           std::span<const Scalar> weights) {
+  Array<Scalar> current;
+  Array<Scalar> next;
+  ranks.together([&] {
+    for (Array<Scalar>* vector : {&current, &next})
+      *vector = {device, "sheaf::amg::candidates", std::size_t(matrix.columns_with_ghosts())};
+  });
+  Scalar* const start = current.data();
+  backend::for_each(
+      device, "sheaf::amg::start_candidate", matrix.owned.rows,
+      SHEAF_LAMBDA(Offset row) { start[row] = std::sqrt(std::fabs(inverse_diagonal[row])); });
+  for (const Scalar weight : weights) {
+    fill_ghosts(device, halo, current.data(), matrix.owned.rows);
+    scaled_product(device, matrix, inverse_diagonal, next.data(), -weight, current.data(), 1, current.data());
+    std::swap(current, next);
+  }
+  fill_ghosts(device, halo, current.data(), matrix.owned.rows);
+  return current;
 }
 
 template struct Spectrum<Backend>;

@@ -1,4 +1,4 @@
-// A level's diagonal, and the spectral radius of the matrix that it scales.
+// A level's diagonal, and the two ends of the spectrum of the matrix that it scales.
 #pragma once
 
 #include "solvers/amg/split_rows.hpp"
@@ -11,6 +11,8 @@ struct DiagonalReport {
   Index infinite_row = -1;
   /// Gershgorin's bound on this rank's rows.
   Scalar bound = 0;
+  /// The rows whose sum is well below 0, for a positive diagonal. A constant is far from their null space.
+  Index overdrawn_rows = 0;
 };
 
 template <class Tag>
@@ -27,6 +29,11 @@ struct Spectrum {
   /// allocate.
   static Scalar estimate_radius(Device& device, const Communicator& ranks, const SplitRows& matrix, DeviceHalo& halo,
                                 const Scalar* inverse_diagonal, Scalar bound, std::shared_ptr<void>& workspace);
+
+  /// Collective. A vector, with ghosts, that the matrix nearly annihilates: the roots of the inverse diagonal, after a step of Jacobi
+  /// on A x = 0 for each weight. It scales as the matrix's unknowns do.
+  static Array<Scalar> smooth_vector(Device& device, const Communicator& ranks, const SplitRows& matrix, DeviceHalo& halo,
+                                     const Scalar* inverse_diagonal, std::span<const Scalar> weights);
 };
 
 }  // namespace sheaf::amg

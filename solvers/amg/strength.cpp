@@ -1,5 +1,6 @@
 #include "solvers/amg/strength.hpp"
 
+#include "kernels/sparse/entry_loop.hpp"
 #include "solvers/amg/crew_loop.hpp"
 
 namespace sheaf::amg {
@@ -97,6 +98,15 @@ void condense_blocks(Device& device, const NodeRows& nodes, const DeviceCsrView&
       });
 }
 
+void scale_part(Device& device, DeviceCsrView& part, const Scalar* rows, const Scalar* columns, Scalar* values) {
+  const DeviceCsrView given = part;
+  backend::for_each_entry(
+      device, "sheaf::amg::scale", given, SHEAF_LAMBDA(Index row, Index k) {
+        values[k] = rows[row] * given.values[k] * columns[given.column_indices[k]];
+      });
+  part.values = values;
+}
+
 }  // namespace
 
 template <class Tag>
@@ -105,6 +115,14 @@ void Strength<Tag>::condense(Device& device, const NodeRows& nodes, const Device
   // Three is by far the most common count, and its sums stay in registers.
   if (nodes.traced == 3) return condense_blocks<3, true>(device, nodes, part, first_column, pattern, weights);
   condense_blocks<max_candidates, false>(device, nodes, part, first_column, pattern, weights);
+}
+
+template <class Tag>
+SplitRows Strength<Tag>::scale(Device& device, const SplitRows& matrix, const Scalar* shape, Scalar* values) {
+  SplitRows scaled = matrix;
+  scale_part(device, scaled.owned, shape, shape, values);
+  scale_part(device, scaled.remote, shape, shape + matrix.owned.columns, values + matrix.owned.entries);
+  return scaled;
 }
 
 template <class Tag>

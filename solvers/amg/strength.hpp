@@ -51,6 +51,10 @@ struct Strength {
   static void condense(Device& device, const NodeRows& nodes, const DeviceCsrView& part, Index first_column,
                        const DeviceCsrView& pattern, Scalar* weights);
 
+  /// Queues the matrix with its rows and columns multiplied by `shape`, which has ghosts. `values` takes the owned
+  /// part's, and then the remote part's.
+  static SplitRows scale(Device& device, const SplitRows& matrix, const Scalar* shape, Scalar* values);
+
   /// Queues StrengthGraph's scales, without ghosts, and the signatures unless they are null.
   static void weigh(Device& device, const SplitRows& weights, Scalar threshold, Scalar* scales, Signature* signatures);
   /// How many nodes have clearly other strong connections than their signatures say. Waits.

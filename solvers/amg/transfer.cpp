@@ -143,7 +143,8 @@ DeviceRowBlockView Transfer::values(LevelMatrix& fine) {
                             context_->is_smoothed ? damping / level.spectral_radius : 0,
                             aggregates_.data(),
                             fine.candidates(),
-                            triangles_.data()};
+                            triangles_.data(),
+ fine.shape()};
   is_restrictor_released_ = context_->ranks.any(is_restrictor_released_);
   if (is_restrictor_released_) restrictor_.structure(prolongator_);
   is_restrictor_released_ = false;

@@ -6,6 +6,7 @@
 #include "kernels/backend/atomics.hpp"
 #include "kernels/backend/tickets.hpp"
 #include "kernels/dense/member/workers.hpp"
+#include "kernels/graph/colouring_kernels.hpp"
 #include "kernels/sparse/sparse_triangle.hpp"
 #include "solvers/ilu/kernels.hpp"
 

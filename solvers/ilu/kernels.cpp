@@ -33,10 +33,6 @@ DeviceCsrView rename_columns(Device& device, const DeviceCsrView pattern, Order 
 
 }  // namespace
 
-Index longest_row(Backend tag, Device& device, const DeviceCsrView& pattern) {
-  return largest_key(tag, device, lengths_of(device, pattern, {}).data(), pattern.rows);
-}
-
 Array<Index> invert_order(Backend /*tag*/, Device& device, const Array<Index>& old_rows) {
   Array<Index> new_rows(device, "sheaf::ilu::new_rows", old_rows.size());
   const Index* const from = old_rows.data();

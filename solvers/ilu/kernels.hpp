@@ -5,9 +5,6 @@
 
 namespace sheaf::ilu {
 
-Index longest_row(Cpu, Device& device, const DeviceCsrView& pattern);
-Index longest_row(Gpu, Device& device, const DeviceCsrView& pattern);
-
 Array<Index> invert_order(Cpu, Device& device, const Array<Index>& old_rows);
 Array<Index> invert_order(Gpu, Device& device, const Array<Index>& old_rows);
 

@@ -257,6 +257,44 @@ TEST(DistributedAmg, RowsMayBeScaled) {
   }
 }
 
+TEST(DistributedAmg, FindsTheNearNullVectorOfScaledUnknowns) {
+  const Csr matrix = problems::grid(side(), 7);
+  const auto in_units_up_to = [&](Scalar most) {
+    const auto unit = [=](Index i) { return std::pow(most, problems::uniform(i)); };
+    return changed(matrix, [&](Index i, Index j, Scalar value) { return value * (unit(i) * unit(j)); });
+  };
+  Multigrid multigrid(matrix, {{deep}});
+  const Values b = random_vector(matrix.rows(), 1);
+  const Values before = multigrid.apply(b);
+  const int plain = multigrid.iterations();
+  for (const Scalar most : {1e2, 1e6}) {
+    multigrid.set_matrix(in_units_up_to(most), true);
+    EXPECT_LE(multigrid.iterations(), plain + 3) << most;
+  }
+  multigrid.set_matrix(matrix, true);
+  EXPECT_EQ(multigrid.apply(b), before);
+}
+
+TEST(DistributedAmg, ABadMemberIsAnErrorUnlessItIsToBeConfined) {
+  const Csr good = problems::grid(side(8), 7);
+  const Csr bad = changed(good, [](Index i, Index /*j*/, Scalar value) { return i == 5 ? NAN : value; });
+  const Csr both = side_by_side({bad, good});
+  const AmgCase confining{{.hierarchy = deep, .confines_failures = true}};
+  EXPECT_THROW(Multigrid{both}, Error);
+  EXPECT_THROW(Multigrid(bad, confining), Error);
+
+  Multigrid multigrid(both, confining);
+  EXPECT_NE(multigrid.solver.summary().failure.find("row 5"), std::string::npos);
+  const Values wanted = random_vector(both.rows(), 1);
+  Values error = multigrid.apply(reference_product(both, wanted));
+  for (Index row = 0; row < both.rows(); ++row) {
+    EXPECT_EQ(std::isnan(error[row]), row < bad.rows());
+    error[row] -= wanted[row];
+  }
+  const auto of_good = [&](const Values& x) { return Values(x.begin() + bad.rows(), x.end()); };
+  EXPECT_LT(energy(good, of_good(error)), 0.1 * energy(good, of_good(wanted)));
+}
+
 TEST(DistributedAmg, TakesDoublePrecisionWhereSingleIsNotEnough) {
   const Csr matrix = problems::grid(side(), 7);
   // Boundary rows of the identity, whose columns stay, in a matrix that is far larger.

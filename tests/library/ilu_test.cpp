@@ -428,6 +428,20 @@ TEST(Ilu, AnUncheckedZeroPivotCountsAsOne) {
   expect_inverse_of(from_dense({{2, 4, 0}, {1, 3, 1}, {0, 1, 3}}), solver);
 }
 
+TEST(Ilu, AConfinedFailureSpoilsOnlyItsOwnMember) {
+  // The first member has no diagonal entries.
+  const Csr matrix = from_dense({{0, 1, 0, 0}, {1, 0, 0, 0}, {0, 0, 2, 1}, {0, 0, 1, 2}});
+  for (const IluOrder order : orders) {
+    IluSolver solver(device(), {}, {.order = order, .confines_failures = true});
+    EXPECT_EQ(solver.set_matrix({{matrix}}).failed_row, 0);
+    for (const bool transposed : {false, true}) {
+      const Values x = solve(solver, {1, 1, 4, 5}, transposed);
+      EXPECT_FALSE(std::isfinite(x[0]));
+      EXPECT_TRUE(are_close({x[2], x[3]}, {1, 2}));
+    }
+  }
+}
+
 TEST(Ilu, MisuseIsRefused) {
   const auto says = [](const std::string& words, const std::function<void()>& work) {
     return error_of(work).find(words) != std::string::npos;
@@ -465,6 +479,7 @@ TEST(DistributedIlu, EachRankFactorsItsOwnPartAndAllLearnOfAFailure) {
       EXPECT_NE(error_of([&] { solver.apply(nullptr, nullptr); }), "");
       const int size = world().rank() == world().size() - 1 ? 0 : 1;
       EXPECT_NE(error_of([&] { solver.set_matrix({block, size}); }).find("block size"), std::string::npos);
+      EXPECT_NE(error_of([&] { IluSolver(device(), world(), {size - 1}); }).find("-1 levels"), std::string::npos);
     }
   }
 }

@@ -142,23 +142,99 @@ TEST_P(PcHardInput, ABadMemberFailsAlone) {
     for (Entry& entry : entries.entries) {
       if (entry.row == bad * size + 1) entry.value *= fault;
     }
-    if (is("Amg") || is("ColouredIlu")) {
-      // These fail as a whole, and leave every member to the fallback.
-      EXPECT_EQ(run(entries, b, "sheafgmres").reason, KSP_DIVERGED_PC_FAILED) << fault;
-      const std::string options = std::string("-ksp_type sheafgmres -pc_type ") + GetParam().options;
-      EXPECT_TRUE(solves(solve(make_solver(make_matrix(MATAIJSHEAF, entries), options), b), entries, b, {bad}));
-      continue;
-    }
     const Solved solved = run(entries, b, "sheafgmres -ksp_max_it 30");
     EXPECT_TRUE(solves(solved, entries, b, {bad})) << fault;
-    // After a failure, all lines are eliminated in another order.
-    EXPECT_TRUE(close(without_bad(solved.x), expected, is("Line") || is("SymmetricLine") ? 1e-13 : 0)) << fault;
+    // After a failure, all lines are eliminated in another order. Members share multigrid's weights.
+    const double tolerance = is("Amg") ? 1e-9 : is("Line") || is("SymmetricLine") ? 1e-13 : 0;
+    EXPECT_TRUE(close(without_bad(solved.x), expected, tolerance)) << fault;
   }
   Values bad_b = b;
   bad_b[bad * size] = NAN;
   const Solved solved = run(good, bad_b, "sheafgmres");
   EXPECT_TRUE(solves(solved, good, bad_b, {bad}));
   EXPECT_TRUE(close(without_bad(solved.x), expected, 0));
+}
+
+/// Three members, of which the second starts at row `bad_first`. They are too large for the KSPs' own kernels.
+struct LargeMembers {
+  static constexpr int bad_first = 300 * 7;
+  static constexpr int bad_row = bad_first + 31;
+  Sparse good = grid(7, 300).append(grid(6, 12)).append(grid(9, 8));
+  Values b = random_values(good.rows, 1);
+
+  /// With a row that has NaN, infinity, zeros, or no diagonal entry.
+  std::vector<Sparse> faulty() const {
+    std::vector<Sparse> all;
+    for (const double fault : {double(NAN), double(INFINITY), 0.0}) {
+      for (Entry& entry : all.emplace_back(good).entries) entry.value *= entry.row == bad_row ? fault : 1;
+    }
+    std::erase_if(all.emplace_back(good).entries,
+                  [](const Entry& entry) { return entry.row == bad_row && entry.column == bad_row; });
+    return all;
+  }
+
+  /// Expects the others to take about the iterations that they took before the second failed.
+  void expect_confined(KSP solver, const Sparse& entries, const Solved& before) const {
+    const Solved solved = solve(solver, b);
+    ASSERT_TRUE(solves(solved, entries, b, {1}));
+    EXPECT_EQ(solved.reason, KSP_DIVERGED_PC_FAILED);
+    EXPECT_TRUE(contains(solved.failure, "member 1 (72 rows from row 2100)"));
+    for (const int member : {0, 2}) EXPECT_NEAR(solved.members[member].iterations, before.members[member].iterations, 2);
+  }
+};
+
+TEST(PcBadMember, LargeMembersConvergeBesideIt) {
+  const LargeMembers batch;
+  for (const std::string type :
+       {"sheafilu", "sheafilu -pc_sheafilu_ordering multicolour", "sheafilu -pc_sheafilu_diagonal", "sheafsor", "sheafamg"}) {
+    SCOPED_TRACE(type);
+    const auto solver_for = [&](const Sparse& entries, const std::string& method) {
+      return make_solver(make_matrix(MATAIJSHEAF, entries), "-ksp_type " + method + without_fallback + "-pc_type " + type);
+    };
+    const Solved before = solve(solver_for(batch.good, "sheafcg"), batch.b);
+    for (const Sparse& entries : batch.faulty()) {
+      const Held<KSP> solver = solver_for(entries, "sheafcg");
+      batch.expect_confined(solver, entries, before);
+      EXPECT_TRUE(contains(factor_failure(solver), "row " + std::to_string(batch.bad_row)));
+      for (const char* method : {"cg", "gmres", "preonly"})
+        EXPECT_EQ(solve(solver_for(entries, method), batch.b).reason, KSP_DIVERGED_PC_FAILED) << method;
+    }
+  }
+}
+
+TEST(PcBadMember, ComesAndGoesWithNewValues) {
+  const LargeMembers batch;
+  for (const std::string type : {"sheafilu -pc_sheafilu_ordering multicolour", "sheafamg"}) {
+    for (const Layout layout : {Layout{}, Layout{.block_size = 2}}) {
+      SCOPED_TRACE(type + " in blocks of " + std::to_string(layout.block_size));
+      const Held<Mat> matrix = make_matrix(layout.block_size > 1 ? MATBAIJ : MATAIJ, batch.good, layout);
+      const Held<KSP> solver = make_solver(matrix, "-ksp_type sheafcg" + without_fallback + "-pc_type " + type);
+      const Solved before = solve(solver, batch.b);
+      const auto assign = [&](const Sparse& entries) {
+        ok(MatZeroEntries(matrix));
+        add_entries(matrix, entries);
+      };
+      const Sparse entries = batch.faulty()[0];
+      assign(entries);
+      batch.expect_confined(solver, entries, before);
+      EXPECT_TRUE(solves(solve(solver, batch.b, {.transposed = true}), entries.transposed(), batch.b, {1}));
+      assign(batch.good);
+      EXPECT_EQ(solve(solver, batch.b).x, before.x);
+      EXPECT_EQ(factor_failure(solver), "");
+    }
+  }
+}
+
+// Its diagonal is sound, so only a smoother that eliminates can tell. Its right-hand side has no solution.
+TEST(PcBadMember, ASingularOneLeavesMultigridToTheOthers) {
+  const Sparse entries = grid(20, 20).append(dense({{1, -1}, {-1, 1}})).append(grid(9, 8));
+  const Values b(entries.rows, 1);
+  for (const std::string smoother : {"chebyshev", "l1jacobi", "sor", "lines", "ilu"}) {
+    const Held<KSP> solver = make_solver(
+        make_matrix(MATAIJSHEAF, entries),
+        "-ksp_type sheafcg -ksp_max_it 30" + without_fallback + "-pc_type sheafamg -pc_sheafamg_smoother " + smoother);
+    EXPECT_TRUE(solves(solve(solver, b), entries, b, {1})) << smoother;
+  }
 }
 
 TEST_P(PcHardInput, AZeroRightHandSideOrAnExactGuessTakesNoIteration) {
