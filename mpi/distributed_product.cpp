@@ -41,8 +41,8 @@ void check_splits(const DistributedFactors& factors) {
 }
 
 /// A product on several ranks, from structure() on.
-struct Plan {
-  Plan(Device& device, ProductSettings settings) : bulk(device, settings), sum(device) {}
+struct ProductPlan {
+  ProductPlan(Device& device, ProductSettings settings) : bulk(device, settings), sum(device) {}
 
   Offset form = 0;
   std::vector<PlannedBlock> given;
@@ -103,18 +103,18 @@ struct DistributedProduct::State {
   bool gpu_aware_mpi;
   /// All that one rank needs.
   SparseProduct alone;
-  std::unique_ptr<Plan> plan = {};
+  std::unique_ptr<ProductPlan> plan = {};
 
   bool is_alone() const { return ranks.size() == 1; }
-  Plan& planned(const char* call) const {
+  ProductPlan& planned(const char* call) const {
     if (!plan) reject(std::string("a product's ") + call + " must follow structure()");
     return *plan;
   }
 
-  std::unique_ptr<Plan> make_plan(const DistributedFactors& factors) {
-    std::unique_ptr<Plan> next;
+  std::unique_ptr<ProductPlan> make_plan(const DistributedFactors& factors) {
+    std::unique_ptr<ProductPlan> next;
     ranks.together([&] {
-      next = std::make_unique<Plan>(*device, settings);
+      next = std::make_unique<ProductPlan>(*device, settings);
       next->form = form_of(factors);
       check_splits(factors);
       for (std::size_t i = 0; plan && i < factors.size(); ++i)
@@ -158,7 +158,7 @@ DeviceRowBlockView DistributedProduct::structure(const DistributedFactors& facto
     state_->alone.count(owned_parts(factors));
     return {state_->alone.structure(owned_parts(factors))};
   }
-  std::unique_ptr<Plan> plan;
+  std::unique_ptr<ProductPlan> plan;
   state_->ranks.together([&] { plan = state_->make_plan(factors); });
   state_->plan = std::move(plan);
   return result();
@@ -193,7 +193,7 @@ DeviceRowBlock DistributedProduct::release() {
 }
 
 std::size_t DistributedProduct::plan_bytes() const {
-  const Plan* const plan = state_->plan.get();
+  const ProductPlan* const plan = state_->plan.get();
   if (plan == nullptr) return state_->alone.plan_bytes();
   std::size_t bytes = plan->bulk.device_bytes() + plan->boundary->device_bytes() + plan->sum.plan_bytes();
   for (const auto& transpose : plan->transposes) bytes += transpose ? transpose->device_bytes() : 0;

@@ -11,7 +11,7 @@
 namespace sheaf {
 namespace {
 
-struct Plan {
+struct TransposedParts {
   PlannedBlock matrix;
   TransposePlan owned;
   TransposePlan leaving;
@@ -25,9 +25,9 @@ struct DistributedTranspose::State {
   std::shared_ptr<Device> device;
   Communicator ranks;
   bool gpu_aware_mpi;
-  std::optional<Plan> plan = {};
+  std::optional<TransposedParts> plan = {};
 
-  Plan& planned(const char* call) {
+  TransposedParts& planned(const char* call) {
     if (!plan) reject(std::string("a transpose's ") + call + " must follow structure()");
     return *plan;
   }
@@ -43,7 +43,7 @@ DeviceRowBlockView DistributedTranspose::structure(const DeviceRowBlockView& mat
   Device& device = *state_->device;
   const Communicator& ranks = state_->ranks;
   const char* const name = "the matrix to transpose";
-  Plan plan;
+  TransposedParts plan;
   ranks.together([&] {
     plan.matrix = {ranks, matrix, name};
     if (state_->plan) product::check_not_result(matrix.owned, state_->plan->owned.view(), name);
@@ -69,7 +69,7 @@ DeviceRowBlockView DistributedTranspose::structure(const DeviceRowBlockView& mat
 
 DeviceRowBlockView DistributedTranspose::values(const DeviceRowBlockView& matrix) {
   Device& device = *state_->device;
-  Plan& plan = state_->planned("values()");
+  TransposedParts& plan = state_->planned("values()");
   state_->ranks.agree();
   DeferredError error;
   error.attempt([&] {
@@ -95,19 +95,19 @@ DeviceRowBlockView DistributedTranspose::transpose(const DeviceRowBlockView& mat
 }
 
 DeviceRowBlockView DistributedTranspose::result() const {
-  const Plan& plan = state_->planned("result()");
+  const TransposedParts& plan = state_->planned("result()");
   return {plan.owned.view(), plan.arrived.remote, plan.arrived.ghosts};
 }
 
 DeviceRowBlock DistributedTranspose::release() {
-  Plan& plan = state_->planned("release()");
+  TransposedParts& plan = state_->planned("release()");
   DeviceRowBlock block{plan.owned.release(), std::move(plan.arrived.remote), std::move(plan.arrived.ghosts)};
   state_->plan.reset();
   return block;
 }
 
 std::size_t DistributedTranspose::device_bytes() const {
-  const std::optional<Plan>& plan = state_->plan;
+  const std::optional<TransposedParts>& plan = state_->plan;
   if (!plan) return 0;
   return plan->owned.device_bytes() + plan->leaving.device_bytes() + plan->shipment.device_bytes() +
          plan->arrived.remote.device_bytes() + plan->arrived.summation.bytes();

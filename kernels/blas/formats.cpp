@@ -194,9 +194,9 @@ Mapped assemble(Device& device, const Coordinates& given, Index row_count, Index
           {0, std::move(sorted.items), std::move(run_starts)}};
 }
 
-class Kernels final : public Formats {
+class FormatKernels final : public Formats {
  public:
-  Kernels(Device& device, int parts) : device_(device), numbers_{parts} {}
+  FormatKernels(Device& device, int parts) : device_(device), numbers_{parts} {}
 
   Mapped read(const Layout& layout, const Sizes& sizes, Indices major, Indices minor, Fill fill) override {
     const int size = layout.format == Format::bsr ? layout.block_size : 1;
@@ -304,7 +304,7 @@ class Kernels final : public Formats {
 }  // namespace
 
 std::unique_ptr<Formats> make_formats(Backend /*tag*/, Device& device, int parts) {
-  return std::make_unique<Kernels>(device, parts);
+  return std::make_unique<FormatKernels>(device, parts);
 }
 
 }  // namespace sheaf::blas

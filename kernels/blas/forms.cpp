@@ -18,9 +18,9 @@ struct Stretch {
   }
 };
 
-class Kernels final : public Forms {
+class FormKernels final : public Forms {
  public:
-  Kernels(Device& device, int parts) : device_(device), numbers_{parts} {}
+  FormKernels(Device& device, int parts) : device_(device), numbers_{parts} {}
 
   Mapped expand(const DeviceCsrView& stored, const Recipe& recipe) override {
     Mapped turned{{}, {stored.entries, {}, {}}};
@@ -197,7 +197,7 @@ class Kernels final : public Forms {
 }  // namespace
 
 std::unique_ptr<Forms> make_forms(Backend /*tag*/, Device& device, int parts) {
-  return std::make_unique<Kernels>(device, parts);
+  return std::make_unique<FormKernels>(device, parts);
 }
 
 }  // namespace sheaf::blas

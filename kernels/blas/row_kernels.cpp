@@ -255,9 +255,9 @@ void for_each_product(const Pass& pass, const Operands& operands, const Run& run
 }
 
 template <class V>
-class Kernels final : public RowKernels {
+class TypedKernels final : public RowKernels {
  public:
-  explicit Kernels(Device& device) : device_(device), reducer_(device) {}
+  explicit TypedKernels(Device& device) : device_(device), reducer_(device) {}
 
   Array<Index> find_long_rows(const DeviceCsrView& pattern) override { return list_long_rows(device_, pattern); }
 
@@ -308,8 +308,8 @@ class Kernels final : public RowKernels {
 }  // namespace
 
 std::unique_ptr<RowKernels> make_row_kernels(Backend /*tag*/, Device& device, int parts) {
-  if (parts == 1) return std::make_unique<Kernels<Scalar>>(device);
-  return std::make_unique<Kernels<Number>>(device);
+  if (parts == 1) return std::make_unique<TypedKernels<Scalar>>(device);
+  return std::make_unique<TypedKernels<Number>>(device);
 }
 
 }  // namespace sheaf::blas

@@ -26,7 +26,7 @@ Array<Name> upload_names(Device& device, std::span<const Offset> ghosts) {
 }
 
 /// Numbers some ghosts and all own indices in their global order.
-struct Places {
+struct GlobalOrder {
   Share share;
   Index lower;
   Index ghost_count;
@@ -72,10 +72,10 @@ struct Numbering {
   std::vector<Offset> ghosts;
   Array<Name> names;
   Index size = 0;
-  Places places{};
+  GlobalOrder places{};
 };
 
-Array<Index> places_of(Device& device, const Places places, const Array<Name>& list) {
+Array<Index> places_of(Device& device, const GlobalOrder places, const Array<Name>& list) {
   Array<Index> table(device, "sheaf::boundary::places", list.size());
   const Name* const names = list.data();
   Index* const into = table.data();
@@ -86,7 +86,7 @@ Array<Index> places_of(Device& device, const Places places, const Array<Name>& l
 }
 
 /// From a subset of the own indices inside, followed by the places outside.
-Frontier reached(Device& device, const Subset& subset, const Places places) {
+Frontier reached(Device& device, const Subset& subset, const GlobalOrder places) {
   const Array<Index> list = members(Backend{}, device, subset);
   const Array<Index> cuts(device, "sheaf::boundary::cuts", 3);
   Frontier frontier{{device, "sheaf::boundary::names", list.size()}};
@@ -161,7 +161,7 @@ struct ChosenRows {
 /// else its place after all those.
 struct Offer {
   ChosenRows chosen;
-  Places places;
+  GlobalOrder places;
   const Index* place_of_ghost;
   Subset::View onward;
   Index* keys;
@@ -217,14 +217,14 @@ Array<Index> starts_in(Device& device, const Subset& kept, const Index* starts, 
 }
 
 /// Contributions, each with its place and its group: its row, or if it is remote its row after all the rows.
-struct Keys {
+struct SortKeys {
   Array<Index> groups;
   Array<Index> places;
 };
 
-Keys keys_of(Device& device, const Contributions& given, const Places places) {
+SortKeys keys_of(Device& device, const Contributions& given, const GlobalOrder places) {
   const std::size_t count = std::size_t(given.kept) + given.arrivals.entries;
-  Keys keys{{device, "sheaf::boundary::groups", count}, {device, "sheaf::boundary::places", count}};
+  SortKeys keys{{device, "sheaf::boundary::groups", count}, {device, "sheaf::boundary::places", count}};
   const Array<Index> table = places_of(device, places, given.made_columns.names);
   const Array<Index> targets(device, "sheaf::boundary::targets", given.rows_of_arrivals);
   Index* const group = keys.groups.data();
@@ -258,7 +258,7 @@ Array<Index> look_up(Device& device, const Array<Index>& table, const Array<Inde
 }
 
 /// By group, then by place, and then as given.
-KeyGroups sort_keys(Device& device, const Keys& keys, Index group_count, Index place_count, bool places_ascend) {
+KeyGroups sort_keys(Device& device, const SortKeys& keys, Index group_count, Index place_count, bool places_ascend) {
   const auto count = static_cast<Index>(keys.groups.size());
   if (places_ascend) return group_by_key(Backend{}, device, keys.groups.data(), count, group_count);
   const Array<Index> by_place = group_by_key(Backend{}, device, keys.places.data(), count, place_count).items;
@@ -329,7 +329,7 @@ Excerpt Boundary<Tag>::excerpt(Device& device, const Parts& matrix, const Choice
   const DeviceCsrView offered{rows, 0, count_to_starts(Tag{}, device, starts, rows, too_many), starts};
 
   const Numbering numbering(device, choice.columns, choice.ghosts, matrix.arrivals);
-  const Places places = numbering.places;
+  const GlobalOrder places = numbering.places;
   const Array<Index> ghost_table = places_of(device, places, upload_names(device, choice.ghosts));
   const Array<Flag> key_flags =
       make_flags(Backend{}, device, narrow(Offset{places.share.count} + numbering.size, too_many));
@@ -365,9 +365,9 @@ Excerpt Boundary<Tag>::excerpt(Device& device, const Parts& matrix, const Choice
 template <class Tag>
 Assembly Boundary<Tag>::assemble(Device& device, const Contributions& given) {
   const Numbering numbering(device, given.columns, given.made_columns.ghosts, given.arrivals);
-  const Places places = numbering.places;
+  const GlobalOrder places = numbering.places;
   const Index rows = given.rows.count;
-  const Keys keys = keys_of(device, given, places);
+  const SortKeys keys = keys_of(device, given, places);
   KeyGroups sorted =
       sort_keys(device, keys, narrow(2 * Offset{rows}, too_many), numbering.size, given.arrivals.entries == 0);
 
