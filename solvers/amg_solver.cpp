@@ -200,12 +200,11 @@ struct AmgSolver::State {
 AmgSolver::AmgSolver(Device& device, Communicator ranks, AmgSettings settings)
     : state_(std::make_unique<State>(device.shared_from_this(), std::move(ranks), settings)) {
   state_->ranks.together([&] { check_settings(settings); });
-  check_agreement(
-      state_->ranks,
-      {Offset(settings.smoother), settings.smoothing_steps, Offset(settings.cycle), Offset(settings.precision),
-       settings.hierarchy.coarsest_rows, settings.hierarchy.max_levels, settings.hierarchy.rows_per_rank,
-       Offset(settings.is_real_form), Offset(settings.confines_failures)},
-      "their multigrid settings");
+  check_agreement(state_->ranks,
+                  {Offset(settings.smoother), settings.smoothing_steps, Offset(settings.cycle),
+                   Offset(settings.precision), settings.hierarchy.coarsest_rows, settings.hierarchy.max_levels,
+                   settings.hierarchy.rows_per_rank, Offset(settings.is_real_form), Offset(settings.confines_failures)},
+                  "their multigrid settings");
   state_->ranks.together([&] { state_->hierarchy.emplace(device, state_->ranks, settings.hierarchy); });
 }
 

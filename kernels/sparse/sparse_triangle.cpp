@@ -182,8 +182,9 @@ void SparseTriangle::solve(const TriangleOperands& operands) {
 std::size_t SparseTriangle::device_bytes() const {
   const TrianglePlan& plan = state_->plan;
   return plan.matrix_rows.bytes() + plan.vector_rows.bytes() + plan.starts.bytes() + plan.needs.bytes() +
-         plan.values.bytes() + plan.weights.bytes() + plan.lacks_diagonal.bytes() + state_->walk.tickets.bytes() + state_->walk.solved.bytes() +
-         state_->walk.outgrown.bytes() + (state_->transpose ? state_->transpose->device_bytes() : 0);
+         plan.values.bytes() + plan.weights.bytes() + plan.lacks_diagonal.bytes() + state_->walk.tickets.bytes() +
+         state_->walk.solved.bytes() + state_->walk.outgrown.bytes() +
+         (state_->transpose ? state_->transpose->device_bytes() : 0);
 }
 
 }  // namespace sheaf

@@ -114,7 +114,8 @@ struct Auction {
     walk(graph.weights, node, Alone{}, [&](const Entry& entry) {
       const Scalar share = entry.value * scale;
       const Key key = backend::load_recent(keys + entry.column);
-      tally.add_if(graph.is_strong(share) & (key != left_out) & is_settled(key, round), root_of(key), static_cast<float>(share));
+      tally.add_if(graph.is_strong(share) & (key != left_out) & is_settled(key, round), root_of(key),
+                   static_cast<float>(share));
     });
     if (tally.count > 0 || round == last_round)
       publish(keys + node, claim(tally.count > 0 ? tally.names[tally.largest()] : first_node + node, round));

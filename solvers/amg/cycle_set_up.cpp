@@ -190,7 +190,8 @@ void Cycle::set_smoother(int level) {
   }
   if (const Offset row = stage.sweeps ? stage.sweeps->set_values(given) : -1; row >= 0) {
     if (failure_.empty())
-      failure_ = "the smoother has a singular pivot at row " + std::to_string(row) + " of level " + std::to_string(level);
+      failure_ =
+          "the smoother has a singular pivot at row " + std::to_string(row) + " of level " + std::to_string(level);
     if (!settings_.confines_failures) reject(failure_);
   }
   stage.weights.assign(steps, settings_.smoother == AmgSmoother::ilu ? damping_of_sweeps(stage) : 1);

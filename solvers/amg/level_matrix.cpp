@@ -129,8 +129,8 @@ SplitRows LevelMatrix::weights(int traced) {
     context_->ranks.together([&] {
       shaped_values_ = {device, "sheaf::amg::weights", std::size_t(rows_.owned.entries) + rows_.remote.entries};
     });
-    return with_stage<Strength>(
-        *context_, [&](auto stage) { return stage.scale(device, rows_, shape(), shaped_values_.data()); });
+    return with_stage<Strength>(*context_,
+                                [&](auto stage) { return stage.scale(device, rows_, shape(), shaped_values_.data()); });
   }
   if (is_plain_) return rows_;
   const int block_size = level_.block_size;
@@ -166,7 +166,8 @@ DeviceHalo& LevelMatrix::node_halo() {
 
 std::size_t LevelMatrix::device_bytes() const {
   return remote_columns_.bytes() + row_halo_.device_bytes() + (node_halo_ ? node_halo_->device_bytes() : 0) +
-         inverse_diagonal_.bytes() + shape_.bytes() + candidates_.bytes() + (condensed_ ? condensed_->device_bytes() : 0);
+         inverse_diagonal_.bytes() + shape_.bytes() + candidates_.bytes() +
+         (condensed_ ? condensed_->device_bytes() : 0);
 }
 
 }  // namespace sheaf::amg

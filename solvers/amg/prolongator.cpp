@@ -33,7 +33,8 @@ void choose_parents(Device& device, const StrengthGraph& graph, const Index* agg
           walk(graph.weights, node, Alone{}, [&](const Entry& entry) {
             const Scalar share = entry.value * scale;
             const Index aggregate = aggregates[entry.column];
-            tally.add_if(graph.is_strong(share) & (aggregate >= 0) & (aggregate != own), aggregate, static_cast<float>(share));
+            tally.add_if(graph.is_strong(share) & (aggregate >= 0) & (aggregate != own), aggregate,
+                         static_cast<float>(share));
           });
           chosen[count++] = own;
           while (tally.count > 0 && count < most_parents) {

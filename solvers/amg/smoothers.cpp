@@ -73,20 +73,18 @@ std::vector<Scalar> chebyshev_weights(int degree, Scalar spectral_radius, Scalar
   for (int k = 0; k < degree && skewness <= most_skewness; ++k) {
     weights[k] = 1 / (spectral_radius * std::pow(std::sin(std::numbers::pi * (degree - k) / (2 * degree + 1)), 2));
   }
-  if (const char* e = getenv("LO"); e && degree < 8 && skewness <= most_skewness) { //TEMP
-    const double lo = atof(e) * std::pow(4.0 / degree / degree, .8); //TEMP
-    for (int k = 0; k < degree; ++k) weights[k] = 1 / (spectral_radius * ((1 + lo) / 2 + (1 - lo) / 2 * std::cos(std::numbers::pi * (2 * k + 1) / (2 * degree)))); //TEMP
-  } //TEMP
   return weights;
 }
 
 std::unique_ptr<Sweeps> make_sweeps(Device& device, const Communicator& ranks, const AmgSettings& settings) {
   const bool gpu_aware_mpi = settings.hierarchy.gpu_aware_mpi;
   if (settings.smoother == AmgSmoother::sor) {
-    return std::make_unique<SorSweeps>(device, ranks, SorSettings{.gpu_aware_mpi = gpu_aware_mpi, .confines_failures = settings.confines_failures});
+    return std::make_unique<SorSweeps>(
+        device, ranks, SorSettings{.gpu_aware_mpi = gpu_aware_mpi, .confines_failures = settings.confines_failures});
   }
   if (settings.smoother == AmgSmoother::ilu) {
-    return std::make_unique<IluSweeps>(device, ranks, IluSettings{.order = IluOrder::multicolour, .confines_failures = settings.confines_failures});
+    return std::make_unique<IluSweeps>(
+        device, ranks, IluSettings{.order = IluOrder::multicolour, .confines_failures = settings.confines_failures});
   }
   return std::make_unique<LineSweeps>(
       device, ranks,

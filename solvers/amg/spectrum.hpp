@@ -30,10 +30,10 @@ struct Spectrum {
   static Scalar estimate_radius(Device& device, const Communicator& ranks, const SplitRows& matrix, DeviceHalo& halo,
                                 const Scalar* inverse_diagonal, Scalar bound, std::shared_ptr<void>& workspace);
 
-  /// Collective. A vector, with ghosts, that the matrix nearly annihilates: the roots of the inverse diagonal, after a step of Jacobi
-  /// on A x = 0 for each weight. It scales as the matrix's unknowns do.
-  static Array<Scalar> smooth_vector(Device& device, const Communicator& ranks, const SplitRows& matrix, DeviceHalo& halo,
-                                     const Scalar* inverse_diagonal, std::span<const Scalar> weights);
+  /// Collective. A vector, with ghosts, that the matrix nearly annihilates: the roots of the inverse diagonal, after a
+  /// step of Jacobi on A x = 0 for each weight. It scales as the matrix's unknowns do.
+  static Array<Scalar> smooth_vector(Device& device, const Communicator& ranks, const SplitRows& matrix,
+                                     DeviceHalo& halo, const Scalar* inverse_diagonal, std::span<const Scalar> weights);
 };
 
 }  // namespace sheaf::amg

@@ -101,9 +101,8 @@ void condense_blocks(Device& device, const NodeRows& nodes, const DeviceCsrView&
 void scale_part(Device& device, DeviceCsrView& part, const Scalar* rows, const Scalar* columns, Scalar* values) {
   const DeviceCsrView given = part;
   backend::for_each_entry(
-      device, "sheaf::amg::scale", given, SHEAF_LAMBDA(Index row, Index k) {
-        values[k] = rows[row] * given.values[k] * columns[given.column_indices[k]];
-      });
+      device, "sheaf::amg::scale", given,
+      SHEAF_LAMBDA(Index row, Index k) { values[k] = rows[row] * given.values[k] * columns[given.column_indices[k]]; });
   part.values = values;
 }
 

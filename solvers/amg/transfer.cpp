@@ -144,7 +144,7 @@ DeviceRowBlockView Transfer::values(LevelMatrix& fine) {
                             aggregates_.data(),
                             fine.candidates(),
                             triangles_.data(),
- fine.shape()};
+                            fine.shape()};
   is_restrictor_released_ = context_->ranks.any(is_restrictor_released_);
   if (is_restrictor_released_) restrictor_.structure(prolongator_);
   is_restrictor_released_ = false;

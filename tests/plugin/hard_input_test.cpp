@@ -179,17 +179,19 @@ struct LargeMembers {
     ASSERT_TRUE(solves(solved, entries, b, {1}));
     EXPECT_EQ(solved.reason, KSP_DIVERGED_PC_FAILED);
     EXPECT_TRUE(contains(solved.failure, "member 1 (72 rows from row 2100)"));
-    for (const int member : {0, 2}) EXPECT_NEAR(solved.members[member].iterations, before.members[member].iterations, 2);
+    for (const int member : {0, 2})
+      EXPECT_NEAR(solved.members[member].iterations, before.members[member].iterations, 2);
   }
 };
 
 TEST(PcBadMember, LargeMembersConvergeBesideIt) {
   const LargeMembers batch;
-  for (const std::string type :
-       {"sheafilu", "sheafilu -pc_sheafilu_ordering multicolour", "sheafilu -pc_sheafilu_diagonal", "sheafsor", "sheafamg"}) {
+  for (const std::string type : {"sheafilu", "sheafilu -pc_sheafilu_ordering multicolour",
+                                 "sheafilu -pc_sheafilu_diagonal", "sheafsor", "sheafamg"}) {
     SCOPED_TRACE(type);
     const auto solver_for = [&](const Sparse& entries, const std::string& method) {
-      return make_solver(make_matrix(MATAIJSHEAF, entries), "-ksp_type " + method + without_fallback + "-pc_type " + type);
+      return make_solver(make_matrix(MATAIJSHEAF, entries),
+                         "-ksp_type " + method + without_fallback + "-pc_type " + type);
     };
     const Solved before = solve(solver_for(batch.good, "sheafcg"), batch.b);
     for (const Sparse& entries : batch.faulty()) {
@@ -230,9 +232,9 @@ TEST(PcBadMember, ASingularOneLeavesMultigridToTheOthers) {
   const Sparse entries = grid(20, 20).append(dense({{1, -1}, {-1, 1}})).append(grid(9, 8));
   const Values b(entries.rows, 1);
   for (const std::string smoother : {"chebyshev", "l1jacobi", "sor", "lines", "ilu"}) {
-    const Held<KSP> solver = make_solver(
-        make_matrix(MATAIJSHEAF, entries),
-        "-ksp_type sheafcg -ksp_max_it 30" + without_fallback + "-pc_type sheafamg -pc_sheafamg_smoother " + smoother);
+    const Held<KSP> solver =
+        make_solver(make_matrix(MATAIJSHEAF, entries), "-ksp_type sheafcg -ksp_max_it 30" + without_fallback +
+                                                           "-pc_type sheafamg -pc_sheafamg_smoother " + smoother);
     EXPECT_TRUE(solves(solve(solver, b), entries, b, {1})) << smoother;
   }
 }
