@@ -5,6 +5,7 @@
 #include "kernels/backend/error.hpp"
 #include "kernels/sparse/transpose_plan.hpp"
 #include "mpi/deferred_error.hpp"
+#include "mpi/ghosts.hpp"
 
 namespace sheaf {
 
@@ -66,8 +67,7 @@ void DistributedDenseProduct::assign(const DeviceRowBlockView& block, bool same_
   const bool keeps_plans = std::exchange(state.is_assigned, false) && same_pattern;
   state.ranks.together([&] {
     if (!keeps_plans) state.pattern = HaloPattern(state.ranks, block.owned.columns, block.ghosts);
-    check_sizes(
-        RowBlockView{{block.owned.rows, block.owned.columns}, {block.remote.rows, block.remote.columns}, block.ghosts});
+    check_remote_part(block);
     if (!keeps_plans) state.plan(block);
     const auto take = [&](DeviceCsrView& target, const DeviceCsrView& part, TransposePlan& plan) {
       if (part.entries > 0 && part.values == nullptr) reject("a matrix for products needs values");

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "kernels/backend/error.hpp"
+#include "mpi/ghosts.hpp"
 
 namespace sheaf {
 namespace {
@@ -76,7 +77,7 @@ void DistributedMatrix::with_halo(Index owned_columns, std::span<const Offset> g
 
 void DistributedMatrix::check_halo(Index owned_columns, std::span<const Offset> ghosts) const {
   if (owned_columns != halo_columns_ || !std::ranges::equal(ghosts, ghosts_)) {
-    throw Error(Error::Cause::bad_input, "the matrix's off-rank columns changed without a collective assembly");
+    reject("the matrix's off-rank columns changed without a collective assembly");
   }
 }
 
@@ -99,8 +100,7 @@ void DistributedMatrix::assign_local(const RowBlockView& block) {
 
 void DistributedMatrix::assign_local(const DeviceRowBlockView& block, bool same_pattern, const Scales& scales) {
   check_halo(block.owned.columns, block.ghosts);
-  check_sizes(
-      RowBlockView{{block.owned.rows, block.owned.columns}, {block.remote.rows, block.remote.columns}, block.ghosts});
+  check_remote_part(block);
   if (options_.transposed && options_.precision == Precision::complex) {
     throw Error(Error::Cause::unsupported, "complex rows to be transposed must come from the host");
   }

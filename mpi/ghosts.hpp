@@ -1,9 +1,10 @@
-// What a rank's list of ghosts must be.
+// What a rank's ghosts must be.
 #pragma once
 
 #include <span>
 
 #include "kernels/backend/error.hpp"
+#include "mpi/device_row_block.hpp"
 
 namespace sheaf {
 
@@ -16,6 +17,11 @@ inline void check_ghosts(std::span<const Offset> ghosts, Offset first, Offset en
     reject("ghost column " + std::to_string(ghost) + (name.empty() ? "" : " of " + name) +
            " is out of order or belongs to no other rank");
   }
+}
+
+/// As check_sizes(), for a block on the device.
+inline void check_remote_part(const DeviceRowBlockView& block) {
+  check_sizes({{block.owned.rows, block.owned.columns}, {block.remote.rows, block.remote.columns}, block.ghosts});
 }
 
 }  // namespace sheaf

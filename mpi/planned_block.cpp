@@ -24,7 +24,7 @@ PlannedBlock::PlannedBlock(const Communicator& ranks, const DeviceRowBlockView& 
   columns_ = {ends[1] - block.owned.columns, block.owned.columns};
   ranks.together([&] {
     for (const DeviceCsrView& part : {block.owned, block.remote}) product::check_arrays(part, name_);
-    check_sizes({{block.owned.rows, block.owned.columns}, {block.remote.rows, block.remote.columns}, block.ghosts});
+    check_remote_part(block);
     check_ghosts(block.ghosts, columns_.first, ends[1], all_columns, name_);
   });
 }

@@ -35,15 +35,14 @@ RowBlock split_rows(const CsrView& rows, Offset first_column, Index columns) {
 void check_sizes(const RowBlockView& block) {
   if (block.remote.columns != std::ssize(block.ghosts) ||
       (block.remote.rows != block.owned.rows && (block.remote.rows != 0 || !block.ghosts.empty()))) {
-    throw Error(Error::Cause::bad_input, "the remote part needs the owned part's rows and one column for each ghost");
+    reject("the remote part needs the owned part's rows and one column for each ghost");
   }
 }
 
 void check_square(const RowBlockView& block, const std::string& purpose) {
   if (block.owned.rows != block.owned.columns) {
-    throw Error(Error::Cause::bad_input,
-                purpose + " needs a square matrix with its columns split as its rows are, but here are " +
-                    std::to_string(block.owned.rows) + " rows and " + std::to_string(block.owned.columns) + " columns");
+    reject(purpose + " needs a square matrix with its columns split as its rows are, but here are " +
+           std::to_string(block.owned.rows) + " rows and " + std::to_string(block.owned.columns) + " columns");
   }
   check_sizes(block);
 }

@@ -6,6 +6,7 @@
 #include "kernels/backend/error.hpp"
 #include "plugin/converted_rows.hpp"
 #include "plugin/handles.hpp"
+#include "solvers/lines/block_rows.hpp"
 
 namespace sheaf::plugin {
 namespace {
@@ -58,6 +59,8 @@ bool is_aij(Mat matrix) { return derives_from(matrix, MATSEQAIJ, MATMPIAIJ); }
 
 bool is_baij(Mat matrix) { return derives_from(matrix, MATSEQBAIJ, MATMPIBAIJ); }
 
+bool is_dense(Mat matrix) { return derives_from(matrix, MATSEQDENSE, MATMPIDENSE); }
+
 bool has_rows(Mat matrix) { return is_aij(matrix) || is_baij(matrix) || is_triangle(matrix); }
 
 bool is_triangle(Mat matrix) { return derives_from(matrix, MATSEQSBAIJ, MATMPISBAIJ); }
@@ -100,15 +103,12 @@ Offset first_empty_row(const Communicator& ranks, Mat matrix, const Scalar* righ
   const auto is_empty = [&](const CsrView& part, Index row) {
     return row >= part.rows || are_zeros(part.values, part.row_starts[row], part.row_starts[row + 1]);
   };
-  Offset from_end = 0;
-  for (Index row = 0; row < rows.view().owned.rows && from_end == 0; ++row) {
+  Index found = -1;
+  for (Index row = 0; row < rows.view().owned.rows && found < 0; ++row) {
     if (right_hand_side != nullptr && are_zeros(right_hand_side, row, row + 1)) continue;
-    if (is_empty(rows.view().owned, row) && is_empty(rows.view().remote, row)) {
-      from_end = matrix->rmap->N - (matrix->rmap->rstart + row);
-    }
+    if (is_empty(rows.view().owned, row) && is_empty(rows.view().remote, row)) found = row;
   }
-  ranks.maximum({&from_end, 1});
-  return from_end > 0 ? matrix->rmap->N - from_end : -1;
+  return lowest_row(ranks, matrix->rmap->rstart, found);
 }
 
 AijRows::AijRows(Mat matrix, Form form) { borrow(matrix, form); }
@@ -118,7 +118,7 @@ AijRows::AijRows(const Communicator& ranks, Mat matrix, Form form) {
 }
 
 void AijRows::borrow(Mat matrix, Form form) {
-  if (matrix->factortype != MAT_FACTOR_NONE) throw Error(Error::Cause::bad_input, "the matrix has been factored");
+  if (matrix->factortype != MAT_FACTOR_NONE) reject("the matrix has been factored");
   const Parts parts = parts_of(matrix);
   view_.owned = owned_.borrow(parts.owned, form);
   if (parts.remote == nullptr) return;

@@ -12,6 +12,7 @@ namespace sheaf::plugin {
 
 bool is_aij(Mat matrix);
 bool is_baij(Mat matrix);
+bool is_dense(Mat matrix);
 /// Whether it is AIJ, BAIJ or SBAIJ.
 bool has_rows(Mat matrix);
 /// Whether it is SBAIJ, whose rows hold only the upper triangle.

@@ -50,9 +50,8 @@ bool is_readable_composite(Mat matrix) { return is_composite(matrix) && has_entr
 
 bool has_entries(Mat matrix) {
   if (has_rows(matrix) || is_batch(matrix)) return true;
-  return is_composite(matrix) && std::ranges::all_of(parts_of_composite(matrix), [](Mat part) {
-           return has_entries(part) || derives_from(part, MATSEQDENSE, MATMPIDENSE);
-         });
+  return is_composite(matrix) &&
+         std::ranges::all_of(parts_of_composite(matrix), [](Mat part) { return has_entries(part) || is_dense(part); });
 }
 
 void check_operator(Mat matrix, const char* solve) {

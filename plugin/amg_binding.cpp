@@ -184,7 +184,6 @@ std::string AmgBinding::factor(const BlockRows& rows) {
 }
 
 void AmgBinding::apply(const Columns& columns, bool transposed) {
-  if (!has_factors()) reject("the PC has not been set up");
   // The transpose is made from the matrix itself, so a cycle that is being reused cannot get one once that has changed.
   if (transposed && !has_transpose_ && !is_current()) {
     update(pc_, false);

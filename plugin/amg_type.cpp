@@ -16,19 +16,6 @@ PetscErrorCode change_settings(const char* function, PC pc, const Change& change
   return change_binding<AmgBinding>(function, pc, [&](AmgBinding& binding) { change(binding.request.settings); });
 }
 
-/// Hands an option's value, or else the present one, to its setter.
-template <class Value>
-void read_number(auto PetscOptionsObject, PC pc, const char* option, const char* help, const char* setter_name,
-                 PetscErrorCode (*setter)(PC, Value), auto present) {
-  auto value = static_cast<Value>(present);
-  if constexpr (std::is_same_v<Value, PetscInt>) {
-    check(PetscOptionsInt(option, help, setter_name, value, &value, nullptr));
-  } else {
-    check(PetscOptionsReal(option, help, setter_name, value, &value, nullptr));
-  }
-  check(setter(pc, value));
-}
-
 bool names_coarse_solver(PC pc) {
   bool is_named = false;
   for (const char* name : {"ksp_type", "pc_type"}) {
@@ -40,7 +27,7 @@ bool names_coarse_solver(PC pc) {
   return is_named;
 }
 
-void read_options(auto items, PC pc) {
+void read_amg_options(auto items, PC pc) {
   AmgRequest& request = binding_of<AmgBinding>(pc).request;
   AmgSettings& settings = request.settings;
   const amg::HierarchySettings& levels = settings.hierarchy;
@@ -72,14 +59,9 @@ void read_options(auto items, PC pc) {
             request.has_coarse_ksp);
 }
 
-// The options macros need this name for the parameter, whose type changes with the release.
 template <class Items>
-PetscErrorCode PCSetFromOptions_SheafAMG(PC pc, Items PetscOptionsObject) {
-  PetscFunctionBegin;
-  PetscOptionsHeadBegin(PetscOptionsObject, "Sheaf's algebraic multigrid options");
-  PetscCall(guarded(__func__, [&] { read_options(PetscOptionsObject, pc); }));
-  PetscOptionsHeadEnd();
-  PetscFunctionReturn(PETSC_SUCCESS);
+PetscErrorCode PCSetFromOptions_SheafAMG(PC pc, Items items) {
+  return read_section(__func__, items, "Sheaf's algebraic multigrid options", [&] { read_amg_options(items, pc); });
 }
 
 PetscErrorCode PCSetCoordinates_SheafAMG(PC pc, PetscInt dimension, PetscInt nodes, PetscReal* coordinates) {

@@ -1,4 +1,4 @@
-// The C calls that describe a sheafbatch and lend out its values.
+// The C calls that describe a sheafbatch and lend_values out its values.
 #include "kernels/backend/error.hpp"
 #include "plugin/batch_storage.hpp"
 #include "plugin/handles.hpp"
@@ -14,7 +14,7 @@ using Loan = BatchStorage::Loan;
 
 BatchStorage& being_described(Mat matrix) {
   BatchStorage& storage = BatchStorage::of(matrix);
-  if (storage.is_set_up()) throw Error(Error::Cause::bad_input, "a sheafbatch cannot be changed so after MatSetUp()");
+  if (storage.is_set_up()) reject("a sheafbatch cannot be changed so after MatSetUp()");
   return storage;
 }
 
@@ -31,7 +31,7 @@ void declare(Mat matrix, Form form, PetscInt count, PetscInt rows, const std::fu
 }
 
 /// The state moves at both ends of a loan, so that no solver goes on with what it has copied.
-void lend(Mat matrix, Loan loan, PetscScalar** values) {
+void lend_values(Mat matrix, Loan loan, PetscScalar** values) {
   BatchStorage& storage = BatchStorage::of(matrix);
   PetscScalar* on_device = as_petsc(storage.on_device().data());
   *values = loan == Loan::device ? on_device : storage.on_host();
@@ -41,7 +41,7 @@ void lend(Mat matrix, Loan loan, PetscScalar** values) {
 
 void take_back(Mat matrix, Loan loan, PetscScalar** values) {
   BatchStorage& storage = BatchStorage::of(matrix);
-  if (storage.loan != loan) throw Error(Error::Cause::bad_input, "these values of the sheafbatch were not taken");
+  if (storage.loan != loan) reject("these values of the sheafbatch were not taken");
   storage.loan = Loan::none;
   loan == Loan::device ? storage.device_changed() : storage.host_changed();
   storage.flush();
@@ -97,7 +97,7 @@ PetscErrorCode MatSheafBatchGetSizes(Mat matrix, PetscInt* members, PetscInt64* 
 }
 
 PetscErrorCode MatSheafBatchGetDeviceValues(Mat matrix, PetscScalar** values) {
-  return guarded(__func__, [&] { lend(matrix, Loan::device, values); });
+  return guarded(__func__, [&] { lend_values(matrix, Loan::device, values); });
 }
 
 PetscErrorCode MatSheafBatchRestoreDeviceValues(Mat matrix, PetscScalar** values) {
@@ -105,7 +105,7 @@ PetscErrorCode MatSheafBatchRestoreDeviceValues(Mat matrix, PetscScalar** values
 }
 
 PetscErrorCode MatSheafBatchGetHostValues(Mat matrix, PetscScalar** values) {
-  return guarded(__func__, [&] { lend(matrix, Loan::host, values); });
+  return guarded(__func__, [&] { lend_values(matrix, Loan::host, values); });
 }
 
 PetscErrorCode MatSheafBatchRestoreHostValues(Mat matrix, PetscScalar** values) {

@@ -34,9 +34,8 @@ class GlobalRow {
   static BatchMatrix::Row find(Mat matrix, PetscInt row) {
     const BatchMatrix& batch = BatchStorage::of(matrix).pattern();
     if (owns(matrix, row)) return batch.row(narrow(row - matrix->rmap->rstart, "rows"));
-    throw Error(Error::Cause::bad_input, "row " + to_string(row) + " of the sheafbatch is not on this rank, whose " +
-                                             to_string(batch.rows()) + " rows start at " +
-                                             to_string(matrix->rmap->rstart));
+    reject("row " + to_string(row) + " of the sheafbatch is not on this rank, whose " + to_string(batch.rows()) +
+           " rows start at " + to_string(matrix->rmap->rstart));
   }
 
   BatchMatrix::Row row_;
@@ -58,8 +57,8 @@ PetscErrorCode MatSetValues_SheafBatch(Mat matrix, PetscInt row_count, const Pet
           if (const Offset place = row.place_of(columns[j]); place >= 0) {
             use(place, value);
           } else if (value != 0.0 || !storage.ignores_zeros) {
-            throw Error(Error::Cause::bad_input, "entry (" + to_string(rows[i]) + ", " + to_string(columns[j]) +
-                                                     ") is outside the pattern of " + row.member());
+            reject("entry (" + to_string(rows[i]) + ", " + to_string(columns[j]) + ") is outside the pattern of " +
+                   row.member());
           }
         }
       }
@@ -156,7 +155,7 @@ void transfer_entries(Mat target, InsertMode mode, PetscScalar coefficient, Mat 
   check(MatAssemblyEnd(target, MAT_FINAL_ASSEMBLY));
   const bool any_failed = ranks_of(as_object(target)).any(code != PETSC_SUCCESS);
   check(code);
-  if (any_failed) throw Error(Error::Cause::bad_input, "another rank has an entry that the matrix cannot take");
+  if (any_failed) reject("another rank has an entry that the matrix cannot take");
 }
 
 }  // namespace sheaf::plugin

@@ -9,6 +9,7 @@
 #include "plugin/multiplications.hpp"
 #include "plugin/operands.hpp"
 #include "plugin/runtime.hpp"
+#include "solvers/lines/block_rows.hpp"
 
 namespace sheaf::plugin {
 namespace {
@@ -16,9 +17,8 @@ namespace {
 /// A size that the program has left to PETSc is negative.
 void check_size(const char* which, PetscInt given, Offset rows) {
   if (given < 0 || given == rows) return;
-  throw Error(Error::Cause::bad_input, "the groups of a sheafbatch have " + std::to_string(rows) + " " + which +
-                                           " rows, but its size is set to " + std::to_string(given) +
-                                           "; add groups before MatSetUp(), or get a batch from MatConvert()");
+  reject("the groups of a sheafbatch have " + std::to_string(rows) + " " + which + " rows, but its size is set to " +
+         std::to_string(given) + "; add groups before MatSetUp(), or get a batch from MatConvert()");
 }
 
 PetscErrorCode MatSetUp_SheafBatch(Mat matrix) {
@@ -80,7 +80,7 @@ PetscErrorCode MatZeroEntries_SheafBatch(Mat matrix) {
 }
 
 /// target = coefficient source, plus target if it is kept. Between equal groups the values stay on the device.
-void combine(Mat target, bool kept, PetscScalar coefficient, Mat source) {
+void combine_batches(Mat target, bool kept, PetscScalar coefficient, Mat source) {
   const auto groups_of = [](Mat matrix) { return &BatchStorage::of(matrix).pattern().groups(); };
   const bool alike = is_batch(target) && is_batch(source) && target->assembled &&
                      (groups_of(target) == groups_of(source) || *groups_of(target) == *groups_of(source));
@@ -95,11 +95,11 @@ void combine(Mat target, bool kept, PetscScalar coefficient, Mat source) {
 }
 
 PetscErrorCode MatCopy_SheafBatch(Mat source, Mat target, MatStructure /*structure*/) {
-  return guarded(__func__, [&] { combine(target, false, 1, source); });
+  return guarded(__func__, [&] { combine_batches(target, false, 1, source); });
 }
 
 PetscErrorCode MatAXPY_SheafBatch(Mat target, PetscScalar coefficient, Mat source, MatStructure /*structure*/) {
-  return guarded(__func__, [&] { combine(target, true, coefficient, source); });
+  return guarded(__func__, [&] { combine_batches(target, true, coefficient, source); });
 }
 
 PetscErrorCode MatDuplicate_SheafBatch(Mat matrix, MatDuplicateOption option, Mat* copy) {
@@ -113,7 +113,7 @@ PetscErrorCode MatDuplicate_SheafBatch(Mat matrix, MatDuplicateOption option, Ma
     storage.row_oriented = original.row_oriented;
     storage.ignores_zeros = original.ignores_zeros;
     storage.ignores_other_ranks = original.ignores_other_ranks;
-    if (option == MAT_COPY_VALUES) combine(made.get(), false, 1, matrix);
+    if (option == MAT_COPY_VALUES) combine_batches(made.get(), false, 1, matrix);
     *copy = made.release();
   });
 }
@@ -182,19 +182,18 @@ std::optional<BatchValues> batch_values(Mat matrix) {
 
 Offset first_empty_batch_row(Mat matrix, bool transposed, const Scalar* right_hand_side) {
   const Communicator& ranks = ranks_of(as_object(matrix));
-  Offset from_end = 0;
+  Index found = -1;
   ranks.together([&] {
     BatchMatrix& batch = BatchStorage::of(matrix).on_device();
     const Array<Scalar> sums(device(), "sheaf::batch_matrix::magnitudes", batch.rows());
     batch.magnitudes(sums.data(), transposed);
     const std::vector<Scalar> magnitudes = sums.to_host();
-    for (Index row = 0; row < batch.rows() && from_end == 0; ++row) {
+    for (Index row = 0; row < batch.rows() && found < 0; ++row) {
       if (magnitudes[row] != 0 || (right_hand_side != nullptr && as_petsc(right_hand_side)[row] == 0.0)) continue;
-      from_end = matrix->rmap->N - (matrix->rmap->rstart + row);
+      found = row;
     }
   });
-  ranks.maximum({&from_end, 1});
-  return from_end > 0 ? matrix->rmap->N - from_end : -1;
+  return lowest_row(ranks, matrix->rmap->rstart, found);
 }
 
 std::size_t batch_device_bytes(Mat matrix) {

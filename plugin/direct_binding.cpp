@@ -29,16 +29,15 @@ std::vector<Index> real_block_sizes(Mat matrix) {
 }
 
 void check_rows(Mat matrix, bool uses_blocks) {
-  if (!has_entries(matrix) && !derives_from(matrix, MATSEQDENSE, MATMPIDENSE)) {
+  if (!has_entries(matrix) && !is_dense(matrix)) {
     throw Error(Error::Cause::unsupported,
                 std::string("sheaflu cannot read a matrix of type ") + as_object(matrix)->type_name +
                     "; give it an AIJ, BAIJ, SBAIJ, dense or sheafbatch matrix, or a NEST or KAIJ of those");
   }
   check_operator(matrix, "sheaflu");
   if (uses_blocks && matrix->nblocks == 0 && matrix->rmap->n > 0) {
-    throw Error(Error::Cause::bad_input, "MatSetVariableBlockSizes() was called on some ranks, but not for the " +
-                                             std::to_string(matrix->rmap->n) + " rows from row " +
-                                             std::to_string(matrix->rmap->rstart));
+    reject("MatSetVariableBlockSizes() was called on some ranks, but not for the " + std::to_string(matrix->rmap->n) +
+           " rows from row " + std::to_string(matrix->rmap->rstart));
   }
 }
 
@@ -62,7 +61,7 @@ void DirectBinding::set_scalings(Scalings scalings) {
 }
 
 DirectSolver& DirectBinding::solver() {
-  if (!has_factors()) throw Error(Error::Cause::bad_input, "the PC has not been set up");
+  check_factors();
   return *solver_;
 }
 

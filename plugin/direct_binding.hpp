@@ -31,6 +31,7 @@ class DirectBinding : public PreconditionerBinding {
   Bytes bytes() const override;
   void apply(const Columns& columns, bool transposed) override;
   bool is_recordable(bool with_product) const override { return !with_product && solver_->is_recordable(); }
+  std::optional<Offset> inverted_members() const override { return solver_->summary().members; }
   PCFailedReason failed_reason() const override;
   bool fails_by_member() const override { return true; }
 

@@ -12,26 +12,21 @@ static_assert(int(Storage::sparse) == PC_SHEAFLU_STORAGE_SPARSE && int(Factoriza
               int(Ordering::natural) == PC_SHEAFLU_ORDERING_NATURAL &&
               int(DirectOutcome::not_positive_definite) == PC_SHEAFLU_NOT_POSITIVE_DEFINITE);
 
-// The options macros need this name for the second parameter, whose type changes with the release.
 template <class Items>
-PetscErrorCode PCSetFromOptions_SheafLU(PC pc, Items PetscOptionsObject) {
-  PetscFunctionBegin;
-  PetscOptionsHeadBegin(PetscOptionsObject, "Sheaf's batched direct solver options");
-  PetscCall(guarded(__func__, [&] {
+PetscErrorCode PCSetFromOptions_SheafLU(PC pc, Items items) {
+  return read_section(__func__, items, "Sheaf's batched direct solver options", [&] {
     DirectSettings& settings = binding_of<DirectBinding>(pc).settings;
-    read_choice(PetscOptionsObject, "-pc_sheaflu_storage", "How members are stored; auto chooses for each pattern",
+    read_choice(items, "-pc_sheaflu_storage", "How members are stored; auto chooses for each pattern",
                 "PCSheafLUSetStorage", storage_names, settings.storage);
-    read_choice(PetscOptionsObject, "-pc_sheaflu_factorization", "How members are factored",
-                "PCSheafLUSetFactorization", factorization_names, settings.factorization);
-    read_flag(PetscOptionsObject, "-pc_sheaflu_pivot", "Pivot; without it a member that needs pivoting fails",
-              "PCSheafLUSetPivot", settings.pivot);
-    read_flag(PetscOptionsObject, "-pc_sheaflu_equilibrate", "Scale the rows and columns of sparse members",
+    read_choice(items, "-pc_sheaflu_factorization", "How members are factored", "PCSheafLUSetFactorization",
+                factorization_names, settings.factorization);
+    read_flag(items, "-pc_sheaflu_pivot", "Pivot; without it a member that needs pivoting fails", "PCSheafLUSetPivot",
+              settings.pivot);
+    read_flag(items, "-pc_sheaflu_equilibrate", "Scale the rows and columns of sparse members",
               "PCSheafLUSetEquilibrate", settings.equilibrate);
-    read_choice(PetscOptionsObject, "-pc_sheaflu_ordering", "The order in which sparse members are eliminated",
+    read_choice(items, "-pc_sheaflu_ordering", "The order in which sparse members are eliminated",
                 "PCSheafLUSetOrdering", ordering_names, settings.ordering);
-  }));
-  PetscOptionsHeadEnd();
-  PetscFunctionReturn(PETSC_SUCCESS);
+  });
 }
 
 PetscErrorCode PCPreSolve_SheafLU(PC pc, KSP ksp, Vec b, Vec x) {

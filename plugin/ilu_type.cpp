@@ -16,8 +16,6 @@ static_assert(int(IluOrder::multicolour) == PC_SHEAFILU_ORDERING_MULTICOLOUR);
 
 class IluBinding : public TriangleBinding<IluBinding, IluSolver, IluSettings> {
  public:
-  void set_levels(PetscInt levels) { settings.levels = at_least(0, levels, "-pc_sheafilu_levels"); }
-
   std::vector<std::string> describe_settings() const override {
     return {(settings.diagonal_only ? "diagonal only" : "levels " + std::to_string(settings.levels)) + ", ordering " +
             order_names[int(settings.order)] + (pointwise ? ", point form" : "")};
@@ -60,27 +58,21 @@ class IluBinding : public TriangleBinding<IluBinding, IluSolver, IluSettings> {
   std::array<int, 2> widest_{};
 };
 
-// The options macros need this name for the parameter, whose type changes with the release.
 template <class Items>
-PetscErrorCode PCSetFromOptions_SheafILU(PC pc, Items PetscOptionsObject) {
-  PetscFunctionBegin;
-  PetscOptionsHeadBegin(PetscOptionsObject, "Sheaf's incomplete LU options");
-  PetscCall(guarded(__func__, [&] {
+PetscErrorCode PCSetFromOptions_SheafILU(PC pc, Items items) {
+  return read_section(__func__, items, "Sheaf's incomplete LU options", [&] {
     auto& binding = binding_of<IluBinding>(pc);
-    PetscInt levels = binding.settings.levels;
     int spelling = int(binding.settings.order);
-    check(PetscOptionsInt("-pc_sheafilu_levels", "Levels of fill", "PCSheafILUSetLevels", levels, &levels, nullptr));
-    binding.set_levels(levels);
-    read_choice(PetscOptionsObject, "-pc_sheafilu_ordering", "The order in which rows are eliminated",
-                "PCSheafILUSetOrdering", order_spellings, spelling);
+    read_number(items, pc, "-pc_sheafilu_levels", "Levels of fill", "PCSheafILUSetLevels", PCSheafILUSetLevels,
+                binding.settings.levels);
+    read_choice(items, "-pc_sheafilu_ordering", "The order in which rows are eliminated", "PCSheafILUSetOrdering",
+                order_spellings, spelling);
     binding.settings.order = spelling == 0 ? IluOrder::natural : IluOrder::multicolour;
-    read_flag(PetscOptionsObject, "-pc_sheafilu_diagonal", "Change only the pivots, and keep the matrix's triangles",
+    read_flag(items, "-pc_sheafilu_diagonal", "Change only the pivots, and keep the matrix's triangles",
               "PCSheafILUSetDiagonal", binding.settings.diagonal_only);
-    read_flag(PetscOptionsObject, "-pc_sheafilu_point", "Eliminate single rows even if the matrix has a block size",
+    read_flag(items, "-pc_sheafilu_point", "Eliminate single rows even if the matrix has a block size",
               "PCSheafILUSetPoint", binding.pointwise);
-  }));
-  PetscOptionsHeadEnd();
-  PetscFunctionReturn(PETSC_SUCCESS);
+  });
 }
 
 PetscErrorCode PCCreate_SheafILU(PC pc) {
@@ -100,7 +92,8 @@ using namespace sheaf;
 using namespace sheaf::plugin;
 
 PetscErrorCode PCSheafILUSetLevels(PC pc, PetscInt levels) {
-  return change_binding<IluBinding>(__func__, pc, [&](auto& to) { to.set_levels(levels); });
+  return change_binding<IluBinding>(__func__, pc,
+                                    [&](auto& to) { to.settings.levels = at_least(0, levels, "-pc_sheafilu_levels"); });
 }
 
 PetscErrorCode PCSheafILUSetOrdering(PC pc, PCSheafILUOrdering order) {

@@ -53,7 +53,7 @@ struct Use {
   bool keeps_old_factors;
 };
 
-int size_of(PC pc) { return ranks_of(as_object(pc)).size(); }
+int rank_count(PC pc) { return ranks_of(as_object(pc)).size(); }
 
 bool is_known_symmetric(Mat matrix) {
   PetscBool known = PETSC_FALSE;
@@ -100,7 +100,7 @@ KernelPreconditioner read_sor(PC pc, const Use& use) {
   const auto& stored = *static_cast<const PetscSorSettings*>(pc->data);
   if (stored.type != told.type || stored.omega != told.omega || stored.shift != 0) return {};
   if (told.iterations != 1 || told.local_iterations != 1 || !(told.omega > 0 && told.omega < 2)) return {};
-  const bool is_all_local = size_of(pc) == 1 || is_batch(use.matrix);
+  const bool is_all_local = rank_count(pc) == 1 || is_batch(use.matrix);
   const auto is = [&](MatSORType local, MatSORType global) {
     return told.type == local || (told.type == global && is_all_local);
   };
@@ -138,7 +138,7 @@ KernelPreconditioner read_factor(PC pc, const Use& use) {
   // It reads one triangle, so it equals ILU(0) only on a symmetric matrix, which CG needs anyway.
   if (use.method != Method::cg && !is_known_symmetric(use.matrix)) return {};
   if (shift != MAT_SHIFT_NONE && shift != MAT_SHIFT_POSITIVE_DEFINITE) return {};
-  const bool petsc_can_factor = has_rows(use.matrix) && size_of(pc) == 1;
+  const bool petsc_can_factor = has_rows(use.matrix) && rank_count(pc) == 1;
   return {.kind = Preconditioner::ilu, .omits_shift = shift != MAT_SHIFT_NONE && petsc_can_factor};
 }
 
@@ -201,7 +201,7 @@ bool has_one_block_a_rank(PC pc) {
   PetscInt own = 0;
   check(PCBJacobiGetTotalBlocks(pc, &all, nullptr));
   check(PCBJacobiGetLocalBlocks(pc, &own, nullptr));
-  return (all < 0 || all == size_of(pc)) && (own < 0 || own == 1);
+  return (all < 0 || all == rank_count(pc)) && (own < 0 || own == 1);
 }
 
 KernelPreconditioner take_over_block(KSP solver, const Use& use) {

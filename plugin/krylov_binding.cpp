@@ -3,7 +3,6 @@
 #include "plugin/batch_type.hpp"
 #include "plugin/collective.hpp"
 #include "plugin/device_rows.hpp"
-#include "plugin/direct_binding.hpp"
 #include "plugin/operands.hpp"
 #include "plugin/preconditioner.hpp"
 #include "plugin/runtime.hpp"
@@ -26,13 +25,9 @@ PetscErrorCode apply_preconditioner(PC pc, bool transposed, Vec residual, Vec re
 /// only if rows are long: on a CPU it loses at 14 entries and gains at 21, and on a GPU the bytes are equal at
 /// about 13. Collective.
 bool gains_from_fused_product(Mat matrix) {
-  constexpr Scalar least_entries_a_row = 16;
-  MatInfo info;
-  check(MatGetInfo(matrix, MAT_LOCAL, &info));
-  Scalar surplus = info.nz_used * scalar_width - least_entries_a_row * Scalar(matrix->rmap->n);
-  const Communicator& ranks = ranks_of(as_object(matrix));
-  ranks.agree();
-  ranks.sum(std::span(&surplus, 1));
+  constexpr Offset least_entries_a_row = 16;
+  Offset surplus = entries_of(matrix) * scalar_width - least_entries_a_row * matrix->rmap->n;
+  ranks_of(as_object(matrix)).sum(std::span(&surplus, 1));
   return surplus >= 0;
 }
 
@@ -44,6 +39,8 @@ bool stays_on_device(PC pc) {
   return binding_if_any(pc) != nullptr && has_entries(pc->mat) && is_constant(pc->mat->nullsp) &&
          is_constant(pc->mat->transnullsp);
 }
+
+bool is_of_operator(PC pc) { return pc->mat == pc->pmat && !pc->reusepreconditioner; }
 
 MatrixSource source_of(Mat matrix) {
   if (!is_sheaf_matrix(matrix)) return {};
@@ -203,8 +200,7 @@ void KrylovBinding::look_for_coupling(KSP ksp) {
   if (preconditions_in_kernel() || !has_entries(pc->mat) || (counts().all <= 1 && !is_coupling_)) return;
   // Factors or sweeps of the operator itself keep its members apart.
   const PreconditionerBinding* own = binding_if_any(pc);
-  if (own != nullptr && own->keeps_members_apart() && pc->mat == pc->pmat && !pc->reusepreconditioner && !is_coupling_)
-    return;
+  if (own != nullptr && own->keeps_members_apart() && is_of_operator(pc) && !is_coupling_) return;
   std::string identity = as_object(pc)->type_name;
   for (const std::int64_t number : {as_object(pc)->id, as_object(pc->mat)->id, as_object(pc->pmat)->id,
                                     pc->mat->nonzerostate, pc->pmat->nonzerostate}) {
@@ -261,10 +257,7 @@ ExternalPreconditioner KrylovBinding::prepare_unturned(KSP ksp) {
   ExternalPreconditioner direct = [this, pc](const Scalar* r, Scalar* z) { apply_on_device(pc, transposed_, r, z); };
   direct.is_recordable = own->has_factors() && own->is_recordable();
   // With variable blocks, other members than the matrix's may have been factored.
-  if (auto* factors = dynamic_cast<DirectBinding*>(own); factors != nullptr && own->has_factors()) {
-    direct.is_inverse =
-        pc->mat == pc->pmat && !pc->reusepreconditioner && factors->solver().summary().members == counts().all;
-  }
+  direct.is_inverse = own->has_factors() && is_of_operator(pc) && own->inverted_members() == counts().all;
   if (method_ != Method::cg || transposed_ || !own->can_multiply(pc)) return direct;
   // Across ranks the product may add an exchange that cannot be recorded, which would cost a GPU more than it saves.
   const bool costs_recording = device().is_gpu() && direct.is_recordable && !own->is_recordable(true);

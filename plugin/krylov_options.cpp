@@ -11,7 +11,7 @@ namespace {
 
 // As with PETSc's own setters, a KSP of another type is left alone.
 template <class Change>
-PetscErrorCode change(const char* function, KSP ksp, const Change& apply) {
+PetscErrorCode change_context(const char* function, KSP ksp, const Change& apply) {
   return guarded(function, [&] {
     if (is_sheaf_krylov(ksp)) apply(krylov_context(ksp));
   });
@@ -34,7 +34,7 @@ PetscErrorCode KSPGMRESGetRestart_Sheaf(KSP ksp, PetscInt* restart) {
 
 // CG on the real form is Hermitian CG. PETSc's complex symmetric one has no such equal, so BiCGStab takes its place.
 PetscErrorCode KSPCGSetType_Sheaf(KSP ksp, KSPCGType type) {
-  return change(__func__, ksp, [&](KrylovContext& to) {
+  return change_context(__func__, ksp, [&](KrylovContext& to) {
     const bool replaces = type == KSP_CG_SYMMETRIC;
     if (replaces == to.replaces_cg) return;
     to.state = std::make_unique<KrylovState>();
@@ -43,47 +43,37 @@ PetscErrorCode KSPCGSetType_Sheaf(KSP ksp, KSPCGType type) {
   });
 }
 
-// The options macros need this name for the second parameter, whose type changes with the release.
 template <class Items>
-PetscErrorCode KSPSetFromOptions_Sheaf(KSP ksp, Items PetscOptionsObject) {
-  const auto number = [&](const char* option, const char* help, const char* name, auto setter, PetscInt value) {
-    check(PetscOptionsInt(option, help, name, value, &value, nullptr));
-    check(setter(ksp, value));
-  };
-  PetscFunctionBegin;
-  PetscOptionsHeadBegin(PetscOptionsObject, "Sheaf's batched Krylov options");
-  PetscCall(guarded(__func__, [&] {
+PetscErrorCode KSPSetFromOptions_Sheaf(KSP ksp, Items items) {
+  return read_section(__func__, items, "Sheaf's batched Krylov options", [&] {
     KrylovContext& context = krylov_context(ksp);
     KrylovOptions& options = context.options;
     if (context.method == Method::gmres) {
-      number("-ksp_gmres_restart", "As -ksp_sheafgmres_restart, which overrides it", "KSPGMRESSetRestart",
-             KSPGMRESSetRestart_Sheaf, options.restart);
-      number("-ksp_sheafgmres_restart", "Iterations between restarts", "KSPSheafGMRESSetRestart",
-             KSPSheafGMRESSetRestart, options.restart);
+      read_number(items, ksp, "-ksp_gmres_restart", "As -ksp_sheafgmres_restart, which overrides it",
+                  "KSPGMRESSetRestart", KSPGMRESSetRestart_Sheaf, options.restart);
+      read_number(items, ksp, "-ksp_sheafgmres_restart", "Iterations between restarts", "KSPSheafGMRESSetRestart",
+                  KSPSheafGMRESSetRestart, options.restart);
     }
     if (is_complex && (context.method == Method::cg || context.replaces_cg)) {
       constexpr const char* kinds[] = {"symmetric", "hermitian"};
       KSPCGType type = context.replaces_cg ? KSP_CG_SYMMETRIC : KSP_CG_HERMITIAN;
-      read_choice(PetscOptionsObject, "-ksp_cg_type", "The matrix's symmetry; BiCGStab solves a symmetric one",
-                  "KSPCGSetType", kinds, type);
+      read_choice(items, "-ksp_cg_type", "The matrix's symmetry; BiCGStab solves a symmetric one", "KSPCGSetType",
+                  kinds, type);
       check(KSPCGSetType_Sheaf(ksp, type));
     }
     if (context.method == Method::idr) {
-      number("-ksp_sheafidr_s", "The s of IDR(s)", "KSPSheafIDRSetS", KSPSheafIDRSetS, options.shadows);
+      read_number(items, ksp, "-ksp_sheafidr_s", "The s of IDR(s)", "KSPSheafIDRSetS", KSPSheafIDRSetS,
+                  options.shadows);
     }
-    read_flag(PetscOptionsObject, "-ksp_sheaf_equilibrate",
-              "Iterate as if each row were scaled to a largest entry near 1", "KSPSheafSetEquilibrate",
-              options.equilibrate);
-    read_flag(PetscOptionsObject, "-ksp_sheaf_fallback", "Solve members that break down or stall again by pivoted LU",
+    read_flag(items, "-ksp_sheaf_equilibrate", "Iterate as if each row were scaled to a largest entry near 1",
+              "KSPSheafSetEquilibrate", options.equilibrate);
+    read_flag(items, "-ksp_sheaf_fallback", "Solve members that break down or stall again by pivoted LU",
               "KSPSheafSetFallback", context.falls_back);
-    number("-ksp_sheaf_fallback_rows", "The largest member that LU takes over", "KSPSheafSetFallbackRows",
-           KSPSheafSetFallbackRows, options.fallback_rows);
-    read_flag(PetscOptionsObject, "-ksp_sheaf_monitor_members",
-              "Print how many members took each iteration, and the worst", "KSPSheafSetMonitorMembers",
-              context.callbacks.monitors_members);
-  }));
-  PetscOptionsHeadEnd();
-  PetscFunctionReturn(PETSC_SUCCESS);
+    read_number(items, ksp, "-ksp_sheaf_fallback_rows", "The largest member that LU takes over",
+                "KSPSheafSetFallbackRows", KSPSheafSetFallbackRows, options.fallback_rows);
+    read_flag(items, "-ksp_sheaf_monitor_members", "Print how many members took each iteration, and the worst",
+              "KSPSheafSetMonitorMembers", context.callbacks.monitors_members);
+  });
 }
 
 }  // namespace
@@ -109,34 +99,34 @@ using namespace sheaf;
 using namespace sheaf::plugin;
 
 PetscErrorCode KSPSheafGMRESSetRestart(KSP ksp, PetscInt restart) {
-  return change(__func__, ksp, [&](KrylovContext& to) {
+  return change_context(__func__, ksp, [&](KrylovContext& to) {
     if (to.method == Method::gmres) to.options.restart = within(restart, 1, max_restart, "the restart length");
   });
 }
 
 PetscErrorCode KSPSheafIDRSetS(KSP ksp, PetscInt s) {
-  return change(__func__, ksp, [&](KrylovContext& to) {
+  return change_context(__func__, ksp, [&](KrylovContext& to) {
     if (to.method == Method::idr) to.options.shadows = within(s, 1, max_shadows, "the s of IDR(s)");
   });
 }
 
 PetscErrorCode KSPSheafSetEquilibrate(KSP ksp, PetscBool equilibrate) {
-  return change(__func__, ksp, [&](KrylovContext& to) { to.options.equilibrate = equilibrate; });
+  return change_context(__func__, ksp, [&](KrylovContext& to) { to.options.equilibrate = equilibrate; });
 }
 
 PetscErrorCode KSPSheafSetFallback(KSP ksp, PetscBool fallback) {
-  return change(__func__, ksp, [&](KrylovContext& to) { to.falls_back = fallback; });
+  return change_context(__func__, ksp, [&](KrylovContext& to) { to.falls_back = fallback; });
 }
 
 PetscErrorCode KSPSheafSetFallbackRows(KSP ksp, PetscInt rows) {
-  return change(__func__, ksp, [&](KrylovContext& to) {
+  return change_context(__func__, ksp, [&](KrylovContext& to) {
     constexpr Index most = max_direct_rows / scalar_width;
     to.options.fallback_rows = within(std::min<PetscInt>(rows, most), 0, most, "the fallback's rows");
   });
 }
 
 PetscErrorCode KSPSheafSetMonitorMembers(KSP ksp, PetscBool monitor) {
-  return change(__func__, ksp, [&](KrylovContext& to) { to.callbacks.monitors_members = monitor; });
+  return change_context(__func__, ksp, [&](KrylovContext& to) { to.callbacks.monitors_members = monitor; });
 }
 
 PetscErrorCode KSPSheafSetStoppingRule(KSP ksp, KSPSheafStoppingRuleFn* rule, void* context,

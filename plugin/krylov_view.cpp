@@ -9,7 +9,7 @@ void print(PetscViewer viewer, const std::vector<std::string>& lines) {
   for (const std::string& line : lines) check(PetscViewerASCIIPrintf(viewer, "  %s\n", line.c_str()));
 }
 
-std::vector<std::string> describe_options(KSP ksp) {
+std::vector<std::string> describe_choices(KSP ksp) {
   using std::to_string;
   const KrylovContext& context = krylov_context(ksp);
   std::vector<std::string> lines;
@@ -42,7 +42,7 @@ PetscErrorCode KSPView_Sheaf(KSP ksp, PetscViewer viewer) {
   return guarded(__func__, [&] {
     if (!derives_from(viewer, PETSCVIEWERASCII)) return;
     const KrylovState& state = *krylov_context(ksp).state;
-    print(viewer, describe_options(ksp));
+    print(viewer, describe_choices(ksp));
     if (state.last_used != nullptr) print(viewer, describe_plan(*state.last_used));
     print(viewer, state.results.summarise());
     if (!state.results.failure().empty()) print(viewer, {state.results.failure()});

@@ -63,7 +63,6 @@ void LineBinding::make_solver(const Communicator& ranks, PC pc) {
 }
 
 void LineBinding::apply(const Columns& columns, bool transposed) {
-  if (!has_factors()) reject("the PC has not been set up");
   for (Offset column = 0; column < columns.count; ++column) {
     solver_->apply(columns.b + column * columns.b_leading, columns.x + column * columns.x_leading, transposed);
   }

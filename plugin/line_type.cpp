@@ -14,18 +14,6 @@ void set_length(LineBinding& binding, PetscInt length) {
   binding.choose({.length = at_least(1, length, "-pc_sheafline_length")});
 }
 
-void set_sweeps(LineBinding& binding, PetscInt sweeps) {
-  binding.settings.sweeps = at_least(1, sweeps, "-pc_sheafline_sweeps");
-}
-
-void set_part_length(LineBinding& binding, PetscInt length) {
-  binding.settings.tridiagonal.part_length = as_index(length, "-pc_sheafline_part_length");
-}
-
-void set_omega(LineBinding& binding, Scalar omega) {
-  binding.settings.omega = checked_omega(omega, "-pc_sheafline_omega");
-}
-
 // The options macros need this name for the parameter, whose type changes with the release.
 void read_lines(auto PetscOptionsObject, LineBinding& binding) {
   LineChoice choice = binding.choice();
@@ -44,36 +32,26 @@ void read_lines(auto PetscOptionsObject, LineBinding& binding) {
   if (has_direction) binding.choose({.direction = choice.direction});
 }
 
-void read_settings(auto PetscOptionsObject, LineBinding& binding) {
-  LineSettings& settings = binding.settings;
-  PetscInt sweeps = settings.sweeps;
-  PetscReal omega = settings.omega;
-  PetscInt part_length = settings.tridiagonal.part_length;
-  read_choice(PetscOptionsObject, "-pc_sheafline_relaxation", "All lines at once, colour by colour, or there and back",
+void read_line_sweeps(auto items, PC pc) {
+  LineSettings& settings = binding_of<LineBinding>(pc).settings;
+  read_choice(items, "-pc_sheafline_relaxation", "All lines at once, colour by colour, or there and back",
               "PCSheafLineSetRelaxation", relaxation_names, settings.relaxation);
-  check(PetscOptionsInt("-pc_sheafline_sweeps", "Sweeps in each application", "PCSheafLineSetSweeps", sweeps, &sweeps,
-                        nullptr));
-  set_sweeps(binding, sweeps);
-  check(PetscOptionsReal("-pc_sheafline_omega", "The damping of each sweep, between 0 and 2", "PCSheafLineSetOmega",
-                         omega, &omega, nullptr));
-  set_omega(binding, omega);
-  check(PetscOptionsInt("-pc_sheafline_part_length",
-                        "Solve lines in parts of about this many block rows; 0 if they are too few for the device, "
-                        "negative only if they must be",
-                        "PCSheafLineSetPartLength", part_length, &part_length, nullptr));
-  set_part_length(binding, part_length);
+  read_number(items, pc, "-pc_sheafline_sweeps", "Sweeps in each application", "PCSheafLineSetSweeps",
+              PCSheafLineSetSweeps, settings.sweeps);
+  read_number(items, pc, "-pc_sheafline_omega", "The damping of each sweep, between 0 and 2", "PCSheafLineSetOmega",
+              PCSheafLineSetOmega, settings.omega);
+  read_number(items, pc, "-pc_sheafline_part_length",
+              "Solve lines in parts of about this many block rows; 0 if they are too few for the device, "
+              "negative only if they must be",
+              "PCSheafLineSetPartLength", PCSheafLineSetPartLength, settings.tridiagonal.part_length);
 }
 
 template <class Items>
-PetscErrorCode PCSetFromOptions_SheafLine(PC pc, Items PetscOptionsObject) {
-  PetscFunctionBegin;
-  PetscOptionsHeadBegin(PetscOptionsObject, "Sheaf's line solver options");
-  PetscCall(guarded(__func__, [&] {
-    read_lines(PetscOptionsObject, binding_of<LineBinding>(pc));
-    read_settings(PetscOptionsObject, binding_of<LineBinding>(pc));
-  }));
-  PetscOptionsHeadEnd();
-  PetscFunctionReturn(PETSC_SUCCESS);
+PetscErrorCode PCSetFromOptions_SheafLine(PC pc, Items items) {
+  return read_section(__func__, items, "Sheaf's line solver options", [&] {
+    read_lines(items, binding_of<LineBinding>(pc));
+    read_line_sweeps(items, pc);
+  });
 }
 
 PetscErrorCode PCCreate_SheafLine(PC pc) {
@@ -133,15 +111,19 @@ PetscErrorCode PCSheafLineSetRelaxation(PC pc, PCSheafLineRelaxation relaxation)
 }
 
 PetscErrorCode PCSheafLineSetSweeps(PC pc, PetscInt sweeps) {
-  return change_binding<LineBinding>(__func__, pc, [&](auto& to) { set_sweeps(to, sweeps); });
+  return change_binding<LineBinding>(
+      __func__, pc, [&](auto& to) { to.settings.sweeps = at_least(1, sweeps, "-pc_sheafline_sweeps"); });
 }
 
 PetscErrorCode PCSheafLineSetOmega(PC pc, PetscReal omega) {
-  return change_binding<LineBinding>(__func__, pc, [&](auto& to) { set_omega(to, omega); });
+  return change_binding<LineBinding>(
+      __func__, pc, [&](auto& to) { to.settings.omega = checked_omega(omega, "-pc_sheafline_omega"); });
 }
 
 PetscErrorCode PCSheafLineSetPartLength(PC pc, PetscInt length) {
-  return change_binding<LineBinding>(__func__, pc, [&](auto& to) { set_part_length(to, length); });
+  return change_binding<LineBinding>(__func__, pc, [&](auto& to) {
+    to.settings.tridiagonal.part_length = as_index(length, "-pc_sheafline_part_length");
+  });
 }
 
 PetscErrorCode PCSheafLineGetLines(PC pc, PetscInt* count, const IS** lines, const PetscBool** periodic) {

@@ -137,7 +137,7 @@ PetscErrorCode MatSheafGetDeviceBytes(Mat matrix, PetscInt64* bytes) {
       *bytes = PetscInt64(batch_device_bytes(matrix));
       return;
     }
-    if (!is_sheaf_matrix(matrix)) throw sheaf::Error(sheaf::Error::Cause::bad_input, "the matrix is not an aijsheaf");
+    if (!is_sheaf_matrix(matrix)) sheaf::reject("the matrix is not an aijsheaf");
     const DeviceCopies& copies = copies_of(matrix);
     *bytes = PetscInt64(copies.diagonal.copy.bytes() + sor_device_bytes(matrix) + device_rows_bytes(matrix));
     for (const auto& copy : {copies.forward.copy, copies.transposed.copy}) {

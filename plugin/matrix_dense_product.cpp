@@ -90,7 +90,7 @@ bool start_dense_product(Mat result, bool however_small) {
   const std::vector<Operand> operands = operands_of(type, product.A, product.B, nullptr);
   check_splits(operands);
   set_sizes(result, operands.front().rows(), operands.back().columns());
-  if (!derives_from(result, MATSEQDENSE, MATMPIDENSE)) set_result_type(result, as_object(dense)->type_name);
+  if (!is_dense(result)) set_result_type(result, as_object(dense)->type_name);
   check(MatSetUp(result));
   assemble_in_place(result);
   if (type == MATPRODUCT_AB) set_numeric_phase<MatProductNumeric_SheafDense<MATPRODUCT_AB>>(result);

@@ -92,7 +92,6 @@ bool is_candidate(const Mat_Product& product) {
 PetscErrorCode MatProductSymbolic_Sheaf(Mat result) {
   return guarded(__func__, [&] {
     const Mat_Product& product = *result->product;
-    const auto is_dense = [](Mat matrix) { return derives_from(matrix, MATSEQDENSE, MATMPIDENSE); };
     const bool has_dense = is_dense(product.A) || is_dense(product.B);
     // PETSc makes a dense PtAP or RARt in two steps, and starts only the second again, with the first one's operands.
     if (has_dense && product.Dwork != nullptr) {

@@ -16,20 +16,20 @@
 namespace sheaf::plugin {
 namespace {
 
-using Parts = NaturalSor::Parts;
+using SorParts = NaturalSor::Parts;
 using Sweeps = NaturalSor::Sweeps;
 
 /// What the stored numbers depend on.
-struct Key {
+struct SorKey {
   MatrixVersion version;
   Scalar omega = 1;
   Scalar shift = 0;
   bool has_nodes = false;
 
-  bool operator==(const Key&) const = default;
+  bool operator==(const SorKey&) const = default;
 };
 
-struct State {
+struct SorState {
   std::optional<bool> is_left_to_parent;
   bool may_use_nodes = true;
   PetscErrorCode (*parent_diagonal_product)(Mat, Vec, Vec) = nullptr;
@@ -37,7 +37,7 @@ struct State {
   std::optional<NaturalSor> sweeps;
   /// Hashes of the pattern and of the nodes.
   std::optional<std::array<std::uint64_t, 2>> pattern;
-  Key key;
+  SorKey key;
   bool has_values = false;
   SorFaults faults;
   /// Whether the faults have been looked at, and were no error.
@@ -46,13 +46,7 @@ struct State {
 };
 constexpr const char* state_name = "SheafSor";
 
-State& state_of(Mat matrix) { return attached<State>(as_object(matrix), state_name); }
-
-Mat owned_part(Mat matrix) {
-  Mat owned = matrix;
-  if (derives_from(matrix, MATMPIAIJ)) check(MatMPIAIJGetSeqAIJ(matrix, &owned, nullptr, nullptr));
-  return owned;
-}
+SorState& state_of(Mat matrix) { return attached<SorState>(as_object(matrix), state_name); }
 
 /// Null if there are none.
 const PetscInt* nodes_of(Mat owned, PetscInt* count) {
@@ -72,17 +66,17 @@ std::vector<Index> node_starts(Mat owned) {
   return starts;
 }
 
-Key key_of(Mat matrix, const State& state, Scalar omega, Scalar shift) {
+SorKey key_of(Mat matrix, const SorState& state, Scalar omega, Scalar shift) {
   PetscInt count = 0;
   return {version_of(matrix), omega, shift,
-          omega == 1 && shift == 0 && state.may_use_nodes && nodes_of(owned_part(matrix), &count) != nullptr};
+          omega == 1 && shift == 0 && state.may_use_nodes && nodes_of(parts_of(matrix).owned, &count) != nullptr};
 }
 
 /// PETSc then leaves a negative shift out of its sweeps, and only then looks for zeros.
-bool is_plain(const Key& key) { return key.omega == 1 && key.shift <= 0; }
+bool is_plain(const SorKey& key) { return key.omega == 1 && key.shift <= 0; }
 
 /// Not collective.
-NaturalSor& bring_up_to_date(Mat matrix, State& state, const Key& key, Parts parts) {
+NaturalSor& bring_up_to_date(Mat matrix, SorState& state, const SorKey& key, SorParts parts) {
   NaturalSor& sweeps = state.sweeps ? *state.sweeps : state.sweeps.emplace(device());
   const bool has_values = state.has_values && state.key == key;
   if (has_values && sweeps.has(parts)) return sweeps;
@@ -93,7 +87,7 @@ NaturalSor& bring_up_to_date(Mat matrix, State& state, const Key& key, Parts par
   if (!has_values) {
     state.has_values = false;
     state.is_accepted = false;
-    const std::vector<Index> starts = key.has_nodes ? node_starts(owned_part(matrix)) : std::vector<Index>();
+    const std::vector<Index> starts = key.has_nodes ? node_starts(parts_of(matrix).owned) : std::vector<Index>();
     const std::array pattern{pattern_fingerprint(rows.view().owned), hash_of_indices(starts)};
     if (state.pattern != pattern) {
       state.pattern.reset();
@@ -112,7 +106,7 @@ NaturalSor& bring_up_to_date(Mat matrix, State& state, const Key& key, Parts par
 }
 
 /// Collective. Raises on all ranks, for the lowest row, the error that PETSc raises on one; or notes a zero pivot.
-void judge_diagonal(Mat matrix, State& state) {
+void judge_diagonal(Mat matrix, SorState& state) {
   struct Fault {
     PetscErrorCode code;
     const char* text;
@@ -121,7 +115,7 @@ void judge_diagonal(Mat matrix, State& state) {
   static constexpr std::array<Fault, kinds> faults{{{PETSC_ERR_ARG_WRONGSTATE, "Missing diagonal"},
                                                     {PETSC_ERR_ARG_INCOMP, "Zero diagonal"},
                                                     {PETSC_ERR_MAT_LU_ZRPVT, "Zero pivot"}}};
-  Mat owned = owned_part(matrix);
+  Mat owned = parts_of(matrix).owned;
   const SorFaults& found = state.faults;
   const bool has_zero = found.first_singular >= 0 && is_plain(state.key);
   const auto rank_of = [&](Index row, Kind kind) {
@@ -151,7 +145,7 @@ void judge_diagonal(Mat matrix, State& state) {
 PetscErrorCode MatMultDiagonalBlock_Sheaf(Mat matrix, Vec b, Vec x) {
   return guarded(__func__, [&] {
     for (Vec vector : {b, x}) check_split(vector, matrix->rmap);
-    State& state = state_of(matrix);
+    SorState& state = state_of(matrix);
     NaturalSor& sweeps = bring_up_to_date(matrix, state, key_of(matrix, state, state.key.omega, state.key.shift), {});
     Operands operands;
     const Scalar* input = operands.read(b);
@@ -161,15 +155,15 @@ PetscErrorCode MatMultDiagonalBlock_Sheaf(Mat matrix, Vec b, Vec x) {
 }
 
 /// What one rank does for a call, in this order.
-struct Steps {
+struct SorSteps {
   bool multiplies_upper = false;
   /// The local sweeps in each half of Eisenstat's product; 0 for no such product.
   int eisenstat = 0;
   bool eisenstat_has_ghosts = false;
   std::vector<Sweeps> sweeps = {};
 
-  Parts parts() const {
-    Parts parts{eisenstat > 0, eisenstat > 0, multiplies_upper};
+  SorParts parts() const {
+    SorParts parts{eisenstat > 0, eisenstat > 0, multiplies_upper};
     for (const Sweeps& each : sweeps) {
       parts.forward |= each.forward;
       parts.backward |= each.backward;
@@ -181,7 +175,7 @@ struct Steps {
   bool reads_x() const { return eisenstat == 0 && !sweeps.empty() && !sweeps.front().from_zero; }
 };
 
-Steps sequential_steps(int flags, int its, int lits, bool has_nodes) {
+SorSteps sequential_steps(int flags, int its, int lits, bool has_nodes) {
   // The routine for inodes knows neither of these flags, nor `lits`.
   if (flags == SOR_APPLY_UPPER && !has_nodes) return {.multiplies_upper = true};
   if (flags == SOR_APPLY_LOWER && !has_nodes) {
@@ -197,13 +191,13 @@ Steps sequential_steps(int flags, int its, int lits, bool has_nodes) {
   return {.sweeps = {sweeps}};
 }
 
-Steps parallel_steps(int flags, int its, int lits, bool has_nodes) {
+SorSteps parallel_steps(int flags, int its, int lits, bool has_nodes) {
   if (flags == SOR_APPLY_UPPER) return {.multiplies_upper = !has_nodes};
   if ((flags & SOR_LOCAL_SYMMETRIC_SWEEP) == 0) {
     if ((flags & SOR_EISENSTAT) != 0) return {.eisenstat = lits, .eisenstat_has_ghosts = true};
     throw Error(Error::Cause::unsupported, "Parallel SOR not supported: choose a local sweep");
   }
-  Steps steps;
+  SorSteps steps;
   if ((flags & SOR_ZERO_INITIAL_GUESS) != 0) {
     // Only the first round heeds the other flags.
     steps = sequential_steps(flags, 1, lits, false);
@@ -217,7 +211,7 @@ Steps parallel_steps(int flags, int its, int lits, bool has_nodes) {
   return steps;
 }
 
-PetscLogDouble flops_of(const Steps& steps, PetscLogDouble entries) {
+PetscLogDouble flops_of(const SorSteps& steps, PetscLogDouble entries) {
   PetscLogDouble passes = int(steps.multiplies_upper) + (steps.eisenstat > 0 ? 6.0 * steps.eisenstat - 4 : 0);
   for (const Sweeps& each : steps.sweeps) {
     passes += (2.0 + int(each.forward) + int(each.backward)) * each.count * each.local_count - 2 * int(each.from_zero);
@@ -225,7 +219,7 @@ PetscLogDouble flops_of(const Steps& steps, PetscLogDouble entries) {
   return passes * entries;
 }
 
-void run(const Steps& steps, NaturalSor& sweeps, DistributedMatrix* whole, const SorCall& call, Operands& operands) {
+void run(const SorSteps& steps, NaturalSor& sweeps, DistributedMatrix* whole, const SorCall& call, Operands& operands) {
   const Scalar* b = operands.read(call.b);
   Scalar* x = steps.reads_x() ? operands.update(call.x) : operands.overwrite(call.x);
   if (steps.multiplies_upper) sweeps.multiply_upper(call.shift, b, x);
@@ -234,7 +228,7 @@ void run(const Steps& steps, NaturalSor& sweeps, DistributedMatrix* whole, const
   operands.commit();
 }
 
-bool is_left_to_parent(Mat matrix, State& state) {
+bool is_left_to_parent(Mat matrix, SorState& state) {
   if (!state.is_left_to_parent) {
     PetscBool is_square = PETSC_FALSE;
     check(MatHasCongruentLayouts(matrix, &is_square));
@@ -246,11 +240,11 @@ bool is_left_to_parent(Mat matrix, State& state) {
 }
 
 /// Older PETScs keep their inverted diagonal through MatCopy() and MatRetrieveValues(). Returning the values drops it.
-void renew_parents_diagonal(Mat matrix, State& state) {
+void renew_parents_diagonal(Mat matrix, SorState& state) {
   const MatrixVersion version = version_of(matrix);
   if (std::exchange(state.key.version, version) == version) return;
   count_retrievals(matrix);
-  Mat owned = owned_part(matrix);
+  Mat owned = parts_of(matrix).owned;
   const PetscObjectState unchanged = as_object(owned)->state;
   PetscScalar* values = nullptr;
   check(MatSeqAIJGetArray(owned, &values));
@@ -261,7 +255,7 @@ void renew_parents_diagonal(Mat matrix, State& state) {
 }  // namespace
 
 bool sor_on_device(Mat matrix, const SorCall& call) {
-  State& state = attached_before_collective<State>(as_object(matrix), state_name);
+  SorState& state = attached_before_collective<SorState>(as_object(matrix), state_name);
   if (is_left_to_parent(matrix, state)) {
     renew_parents_diagonal(matrix, state);
     return false;
@@ -270,10 +264,10 @@ bool sor_on_device(Mat matrix, const SorCall& call) {
   if (auto& product = matrix->ops->multdiagonalblock; product != nullptr && product != MatMultDiagonalBlock_Sheaf) {
     state.parent_diagonal_product = std::exchange(product, MatMultDiagonalBlock_Sheaf);
   }
-  Mat owned = owned_part(matrix);
-  const Key key = key_of(matrix, state, call.omega, call.shift);
+  Mat owned = parts_of(matrix).owned;
+  const SorKey key = key_of(matrix, state, call.omega, call.shift);
   const Communicator& ranks = ranks_of(as_object(matrix));
-  const Steps steps = before_collective(ranks, [&] {
+  const SorSteps steps = before_collective(ranks, [&] {
     return (owned == matrix ? sequential_steps : parallel_steps)(call.flags, narrow(call.its, "sweeps"),
                                                                  narrow(call.lits, "sweeps"), key.has_nodes);
   });
@@ -301,7 +295,7 @@ bool sor_on_device(Mat matrix, const SorCall& call) {
 void note_use_of_inodes(Mat matrix, bool used) { state_of(matrix).may_use_nodes = used; }
 
 std::size_t sor_device_bytes(Mat matrix) {
-  const State& state = state_of(matrix);
+  const SorState& state = state_of(matrix);
   return state.sweeps ? state.sweeps->device_bytes() : 0;
 }
 

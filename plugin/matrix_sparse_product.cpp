@@ -20,9 +20,9 @@ Mat rows_of(const Operand& operand) {
 Index block_size(PetscLayout layout) { return std::max(1, narrow(layout->bs, "rows of a block")); }
 
 /// What the symbolic phase leaves in a result.
-class Plan {
+class ProductPhases {
  public:
-  Plan(Mat result, Device& where)
+  ProductPhases(Mat result, Device& where)
       : type_(result->product->type),
         where_(where.shared_from_this()),
         ranks_(ranks_of(as_object(result))),
@@ -150,7 +150,7 @@ class Plan {
 
 PetscErrorCode MatProductNumeric_Sheaf(Mat a, Mat b, Mat result) {
   return guarded(__func__, [&] {
-    auto* plan = static_cast<Plan*>(result->product->data);
+    auto* plan = static_cast<ProductPhases*>(result->product->data);
     if (plan == nullptr) reject("the product has no symbolic phase; call MatProductSymbolic()");
     ranks_of(as_object(result)).together([&] {
       plan->numeric(operands_of(plan->type(), a, b, result->product->C), result);
@@ -163,7 +163,7 @@ PetscErrorCode MatProductNumeric_SheafCounted(Mat result) {
   return guarded(__func__, [&] {
     const Mat_Product& product = *result->product;
     check(MatProductNumeric_Sheaf(product.A, product.B, result));
-    excuse_next_state(result, static_cast<Plan*>(product.data)->where());
+    excuse_next_state(result, static_cast<ProductPhases*>(product.data)->where());
   });
 }
 
@@ -193,7 +193,7 @@ bool start_sparse_product(Mat result) {
   };
   if (result->force_diagonals || !std::ranges::all_of(operands, is_readable)) return false;
 
-  std::unique_ptr<Plan> plan;
+  std::unique_ptr<ProductPhases> plan;
   ranks.together([&] {
     check_type_is_kept(result);
     check_splits(operands);
@@ -201,7 +201,7 @@ bool start_sparse_product(Mat result) {
     set_result_type(result, is_parallel ? MATMPIAIJSHEAF : MATSEQAIJSHEAF);
     Offset entries = 0;
     for (const Operand& operand : operands) entries += entries_of(rows_of(operand));
-    plan = std::make_unique<Plan>(result, device_for(entries));
+    plan = std::make_unique<ProductPhases>(result, device_for(entries));
     plan->symbolic(operands, result);
   });
   keep_with_product(product, plan.release());

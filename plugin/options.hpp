@@ -8,7 +8,30 @@
 
 namespace sheaf::plugin {
 
-/// PETSc's macros need this name for the first argument, whose type depends on the version.
+// PETSc's macros need the name PetscOptionsObject for an argument whose type depends on the version.
+
+/// The body of a type's setfromoptions. `read` calls the readers below.
+PetscErrorCode read_section(const char* function, auto PetscOptionsObject, const char* title, const auto& read) {
+  PetscFunctionBegin;
+  PetscOptionsHeadBegin(PetscOptionsObject, title);
+  PetscCall(guarded(function, read));
+  PetscOptionsHeadEnd();
+  PetscFunctionReturn(PETSC_SUCCESS);
+}
+
+/// Hands an option's value, or else the present one, to its setter.
+template <class Object, class Value>
+void read_number(auto PetscOptionsObject, Object object, const char* option, const char* help, const char* setter_name,
+                 PetscErrorCode (*setter)(Object, Value), auto present) {
+  auto value = static_cast<Value>(present);
+  if constexpr (std::is_same_v<Value, PetscInt>) {
+    check(PetscOptionsInt(option, help, setter_name, value, &value, nullptr));
+  } else {
+    check(PetscOptionsReal(option, help, setter_name, value, &value, nullptr));
+  }
+  check(setter(object, value));
+}
+
 inline void read_flag(auto PetscOptionsObject, const char* option, const char* help, const char* setter,
                       bool& setting) {
   PetscBool flag = setting ? PETSC_TRUE : PETSC_FALSE;

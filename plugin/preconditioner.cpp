@@ -30,7 +30,7 @@ PetscErrorCode PCSetUp_Sheaf(PC pc) {
   return guarded(__func__, [&] { update_unless_idle(pc, false); });
 }
 
-PetscErrorCode raise_failure(PC pc, const std::string& failure) {
+PetscErrorCode raise_unless_empty(PC pc, const std::string& failure) {
   PetscFunctionBegin;
   PetscCheck(failure.empty(), as_object(pc)->comm, PETSC_ERR_NOT_CONVERGED, "%s", failure.c_str());
   PetscFunctionReturn(PETSC_SUCCESS);
@@ -55,8 +55,9 @@ void conjugate(Index rows, Scalar* result, const Scalar* x) {
 }
 
 /// The real form's transpose is the Hermitian one, so the plain one needs conjugates on both sides.
-void apply(PC pc, const PreconditionerBinding::Columns& columns, bool transposed) {
+void apply(PC pc, const Columns& columns, bool transposed) {
   PreconditionerBinding& binding = binding_of(pc);
+  binding.check_factors();
   const bool is_turned = binding.turned && binding.turned->is_active();
   if (!is_complex || !(transposed || binding.turned)) return binding.apply(columns, transposed);
   const Index rows = real_size(pc->pmat->rmap);
@@ -195,7 +196,7 @@ void begin_application(PC pc, std::initializer_list<Vec> vectors) {
 }
 
 void end_application(PC pc) {
-  if (stands_alone(pc) && pc->erroriffailure) check(raise_failure(pc, binding_of(pc).failure()));
+  if (stands_alone(pc) && pc->erroriffailure) check(raise_unless_empty(pc, binding_of(pc).failure()));
 }
 
 void apply_on_device(PC pc, bool transposed, const Scalar* b, Scalar* x) {
@@ -220,7 +221,7 @@ PetscErrorCode PCPreSolve_Sheaf(PC pc, KSP ksp, Vec, Vec) {
     if (!ksp->errorifnotconverged || binding_of(pc).failure().empty() || is_sheafs(ksp)) return;
     // KSPSolve() will not get as far as this call.
     check(PCPostSolve(pc, ksp));
-    check(raise_failure(pc, binding_of(pc).failure()));
+    check(raise_unless_empty(pc, binding_of(pc).failure()));
   });
 }
 

@@ -8,6 +8,7 @@
 
 #include "kernels/backend/error.hpp"
 #include "plugin/errors.hpp"
+#include "solvers/krylov/settings.hpp"
 #include "solvers/real_form.hpp"
 
 namespace sheaf::plugin {
@@ -15,14 +16,6 @@ namespace sheaf::plugin {
 /// Keeps a solver of the library in step with a PC. It is the PC's data. It works on the real form (scalars.hpp).
 class PreconditionerBinding {
  public:
-  /// Device arrays, of which the columns of b and of x are distinct.
-  struct Columns {
-    const Scalar* b;
-    Scalar* x;
-    int count = 1;
-    Offset b_leading = 0;
-    Offset x_leading = 0;
-  };
   struct Bytes {
     Offset all = 0;
     /// 0 if they are not counted apart.
@@ -38,6 +31,9 @@ class PreconditionerBinding {
   /// Collective.
   virtual void update(PC pc, bool keep_old_values) = 0;
   virtual bool has_factors() const = 0;
+  void check_factors() const {
+    if (!has_factors()) reject("the PC has not been set up");
+  }
   /// A binding with the same settings, and nothing that depends on a matrix.
   virtual PreconditionerBinding* emptied() const = 0;
   /// Lines for PCView().
@@ -54,11 +50,14 @@ class PreconditionerBinding {
   virtual std::vector<std::string> describe_factors() const = 0;
   /// On this rank's device.
   virtual Bytes bytes() const = 0;
-  /// For the rows that `turned` has given it, and the real form's own transpose. Collective.
+  /// For the rows that `turned` has given it, and the real form's own transpose. b and x are distinct.
+  /// Collective.
   virtual void apply(const Columns& columns, bool transposed) = 0;
   /// Whether apply(), for one column and not transposed, only launches kernels, so that it may be recorded; or else
   /// apply_and_multiply(). Ranks may differ in this. A recording lasts until the next update().
   virtual bool is_recordable(bool /*with_product*/ = false) const { return false; }
+  /// How many members it has inverted, on all ranks together, if it is a direct solver.
+  virtual std::optional<Offset> inverted_members() const { return {}; }
   /// Whether apply_and_multiply() may be called: the type has it, nothing failed, and at the last update() the factors
   /// were of the PC's operator, with the values that it had then. The same on every rank.
   virtual bool can_multiply(PC) const { return false; }

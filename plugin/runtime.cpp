@@ -25,11 +25,11 @@ struct Runtime {
 };
 
 // Never destroyed at exit: a program that skips PetscFinalize() may have lost its GPU context by then.
-Runtime* current = nullptr;
+Runtime* running_runtime = nullptr;
 
 Runtime& runtime() {
-  if (current == nullptr) throw Error(Error::Cause::bad_input, "Sheaf is not registered; call SheafRegister()");
-  return *current;
+  if (running_runtime == nullptr) reject("Sheaf is not registered; call SheafRegister()");
+  return *running_runtime;
 }
 
 constexpr const char* device_option = "-sheaf_device";
@@ -38,7 +38,7 @@ constexpr const char* poison_option = "-sheaf_poison";
 constexpr const char* tuning_option = "-sheaf_tuning";
 
 /// Lists the options under -help, and rejects bad values at start-up. Collective on PETSC_COMM_WORLD.
-PetscErrorCode describe_options() {
+PetscErrorCode list_runtime_options() {
   PetscInt kind = 0;
   PetscBool flag = PETSC_FALSE;
   char path[PETSC_MAX_PATH_LEN] = "";
@@ -56,7 +56,7 @@ PetscErrorCode describe_options() {
   PetscFunctionReturn(PETSC_SUCCESS);
 }
 
-void read_options(Runtime& into) {
+void read_runtime_options(Runtime& into) {
   PetscInt kind = 0;
   PetscBool poison = PETSC_FALSE;
   into.gpu_aware_mpi = mpi_is_gpu_aware() ? PETSC_TRUE : PETSC_FALSE;
@@ -73,14 +73,14 @@ void load_tuning(Device& into) {
   PetscBool given = PETSC_FALSE;
   check(PetscOptionsGetString(nullptr, nullptr, tuning_option, path, sizeof path, &given));
   if (!given) return;
-  if (path[0] == '\0') throw Error(Error::Cause::bad_input, std::string(tuning_option) + " needs the name of a file");
+  if (path[0] == '\0') reject(std::string(tuning_option) + " needs the name of a file");
   into.tuning() = Tuning::load(path, into.properties().model);
 }
 
 PetscErrorCode stop_runtime() {
-  if (current->device) current->device->close();
-  if (current->cpu_beside_gpu) current->cpu_beside_gpu->close();
-  delete std::exchange(current, nullptr);
+  if (running_runtime->device) running_runtime->device->close();
+  if (running_runtime->cpu_beside_gpu) running_runtime->cpu_beside_gpu->close();
+  delete std::exchange(running_runtime, nullptr);
   return PETSC_SUCCESS;
 }
 
@@ -104,9 +104,9 @@ void stop_kokkos_with_mpi() {
 }  // namespace
 
 bool start_runtime() {
-  if (current != nullptr) return false;
+  if (running_runtime != nullptr) return false;
   auto started = std::make_unique<Runtime>();
-  check(describe_options());
+  check(list_runtime_options());
   MPI_Comm node = MPI_COMM_NULL;
   MPI_Comm_split_type(PETSC_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
   MPI_Comm_rank(node, &started->request.node_rank);
@@ -118,7 +118,7 @@ bool start_runtime() {
     check(PetscLogEventRegister(event_names[k], sheaf_class, &started->events[k]));
   }
   check(PetscRegisterFinalize(stop_runtime));
-  current = started.release();
+  running_runtime = started.release();
   return true;
 }
 
@@ -126,7 +126,7 @@ Device& device() {
   Runtime& state = runtime();
   if (!state.device) {
     // A program may have set options since it started.
-    read_options(state);
+    read_runtime_options(state);
     state.request.node_rank = petsc_card().value_or(state.request.node_rank);
     stop_kokkos_with_mpi();
     std::shared_ptr<Device> opened = open_device(state.request);

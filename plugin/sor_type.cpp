@@ -16,9 +16,6 @@ static_assert(int(SweepOrder::backward) == PC_SHEAFSOR_BACKWARD && int(SweepOrde
 
 class SorBinding : public TriangleBinding<SorBinding, SorSolver, SorSettings>, public Smoother {
  public:
-  void set_omega(Scalar omega) { settings.omega = checked_omega(omega, "-pc_sheafsor_omega"); }
-  void set_sweeps(PetscInt sweeps) { settings.sweeps = at_least(1, sweeps, "-pc_sheafsor_sweeps"); }
-
   std::vector<std::string> describe_settings() const override {
     std::ostringstream line;
     line << "sweep " << sweep_names[int(settings.order)] << ", sweeps " << settings.sweeps << ", omega "
@@ -80,28 +77,19 @@ PetscErrorCode PCApplyBA_SheafSOR(PC pc, PCSide side, Vec b, Vec result, Vec wor
   });
 }
 
-// The options macros need this name for the parameter, whose type changes with the release.
 template <class Items>
-PetscErrorCode PCSetFromOptions_SheafSOR(PC pc, Items PetscOptionsObject) {
-  PetscFunctionBegin;
-  PetscOptionsHeadBegin(PetscOptionsObject, "Sheaf's multicolour SOR options");
-  PetscCall(guarded(__func__, [&] {
+PetscErrorCode PCSetFromOptions_SheafSOR(PC pc, Items items) {
+  return read_section(__func__, items, "Sheaf's multicolour SOR options", [&] {
     auto& binding = binding_of<SorBinding>(pc);
-    PetscReal omega = binding.settings.omega;
-    PetscInt sweeps = binding.settings.sweeps;
-    read_choice(PetscOptionsObject, "-pc_sheafsor_sweep", "Up through the colours, down, or up and then down",
-                "PCSheafSORSetSweep", sweep_names, binding.settings.order);
-    check(PetscOptionsReal("-pc_sheafsor_omega", "The relaxation factor, between 0 and 2", "PCSheafSORSetOmega", omega,
-                           &omega, nullptr));
-    binding.set_omega(omega);
-    check(PetscOptionsInt("-pc_sheafsor_sweeps", "Sweeps in each application", "PCSheafSORSetSweeps", sweeps, &sweeps,
-                          nullptr));
-    binding.set_sweeps(sweeps);
-    read_flag(PetscOptionsObject, "-pc_sheafsor_point", "Relax single rows even if the matrix has a block size",
+    read_choice(items, "-pc_sheafsor_sweep", "Up through the colours, down, or up and then down", "PCSheafSORSetSweep",
+                sweep_names, binding.settings.order);
+    read_number(items, pc, "-pc_sheafsor_omega", "The relaxation factor, between 0 and 2", "PCSheafSORSetOmega",
+                PCSheafSORSetOmega, binding.settings.omega);
+    read_number(items, pc, "-pc_sheafsor_sweeps", "Sweeps in each application", "PCSheafSORSetSweeps",
+                PCSheafSORSetSweeps, binding.settings.sweeps);
+    read_flag(items, "-pc_sheafsor_point", "Relax single rows even if the matrix has a block size",
               "PCSheafSORSetPoint", binding.pointwise);
-  }));
-  PetscOptionsHeadEnd();
-  PetscFunctionReturn(PETSC_SUCCESS);
+  });
 }
 
 PetscErrorCode PCCreate_SheafSOR(PC pc) {
@@ -128,11 +116,13 @@ PetscErrorCode PCSheafSORSetSweep(PC pc, PCSheafSORSweep sweep) {
 }
 
 PetscErrorCode PCSheafSORSetOmega(PC pc, PetscReal omega) {
-  return change_binding<SorBinding>(__func__, pc, [&](auto& to) { to.set_omega(omega); });
+  return change_binding<SorBinding>(__func__, pc,
+                                    [&](auto& to) { to.settings.omega = checked_omega(omega, "-pc_sheafsor_omega"); });
 }
 
 PetscErrorCode PCSheafSORSetSweeps(PC pc, PetscInt sweeps) {
-  return change_binding<SorBinding>(__func__, pc, [&](auto& to) { to.set_sweeps(sweeps); });
+  return change_binding<SorBinding>(__func__, pc,
+                                    [&](auto& to) { to.settings.sweeps = at_least(1, sweeps, "-pc_sheafsor_sweeps"); });
 }
 
 PetscErrorCode PCSheafSORSetPoint(PC pc, PetscBool point) {

@@ -25,7 +25,6 @@ class TriangleBinding : public RowsBinding {
   Bytes bytes() const final { return {Offset(solver_->device_bytes())}; }
 
   void apply(const Columns& columns, bool transposed) override {
-    if (!has_factors()) reject("the PC has not been set up");
     solver_->apply({.b = columns.b,
                     .x = columns.x,
                     .columns = columns.count,

@@ -11,7 +11,7 @@ namespace {
 
 VectorMirror& mirror_of(Vec vector) {
   VectorMirror* mirror = VectorMirror::of(vector);
-  if (mirror == nullptr) throw Error(Error::Cause::bad_input, "the vector is not of type sheaf");
+  if (mirror == nullptr) reject("the vector is not of type sheaf");
   return *mirror;
 }
 
@@ -29,7 +29,7 @@ PetscErrorCode VecSheafRestoreDeviceArray(Vec vector, PetscScalar** array) {
   return guarded(__func__, [&] {
     VectorMirror& mirror = mirror_of(vector);
     if (array == nullptr || !mirror.is_device_array(as_reals(*array))) {
-      throw Error(Error::Cause::bad_input, "this is not the array that VecSheafGetDeviceArray() gave");
+      reject("this is not the array that VecSheafGetDeviceArray() gave");
     }
     mirror.device_changed();
     *array = nullptr;
