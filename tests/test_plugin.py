@@ -85,7 +85,7 @@ def test_petscs_own_gpu_types(run, build, ranks):
     if "[  PASSED  ] 0 tests" in run(*program, "--gtest_filter=PetscGpu.*", ranks=ranks, timeout=600).stdout:
         pytest.skip("needs a PETSc built with CUDA, and a GPU")
     if ranks == 1:
-        # PETSc's own solvers and aijcusparse are not ordered with a nonblocking stream.
+        # PETSc's own solvers and aijcusparse mix a nonblocking stream with the default one, in no order.
         ordered = "PetscGpu.Matrix*:*.QueuesFollow*:*.SheafVectorsCompute*:*.DenseColumnsCopy*"
         run(*program, f"--gtest_filter={ordered}", "-root_device_context_stream_type", "nonblocking", timeout=600)
 
