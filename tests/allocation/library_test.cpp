@@ -26,10 +26,10 @@ TEST(Library, Communicator) {
   fail_each_allocation([](Trial& trial) {
     std::optional<Communicator> made;
     trial.run([&] { made.emplace(PETSC_COMM_WORLD); });
-    const std::vector<Offset> own(rank() + 1, rank());
-    std::vector<Offset> all;
-    trial.run([&] { all = made->gather(own); });
-    trial.record(Values(all.begin(), all.end()));
+    const std::string own(100, char('a' + rank()));
+    std::string first;
+    trial.run([&] { made->together([&] { first = made->broadcast(own, 0); }); });
+    trial.record(Values(first.begin(), first.end()));
   });
 }
 
