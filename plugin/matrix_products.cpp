@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "kernels/backend/error.hpp"
+#include "plugin/aij_access.hpp"
 #include "plugin/collective.hpp"
 #include "plugin/function_name.hpp"
 #include "plugin/handles.hpp"
