@@ -123,6 +123,7 @@ add_library(sheaf_core SHARED
     kernels/sparse/sparse_matrix.cpp
     kernels/sparse/sweep_simd.cpp
     kernels/sparse/sparse_triangle.cpp
+    kernels/sparse/triangle_rows.cpp
     mpi/boundary_product.cpp
     mpi/colouring.cpp
     mpi/communicator.cpp
@@ -155,6 +156,7 @@ add_library(sheaf_core SHARED
     solvers/direct_solver.cpp
     solvers/ilu/factor_rows.cpp
     solvers/ilu/level_fill.cpp
+    solvers/ilu/rank_factors.cpp
     solvers/ilu_solver.cpp
     solvers/krylov/batch_solver_simd.cpp
     solvers/krylov/coupling.cpp

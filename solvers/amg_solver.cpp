@@ -86,8 +86,7 @@ struct AmgSolver::State {
   }
 
   std::size_t device_bytes() const {
-    const auto bytes_of = [](const auto&... parts) { return ((parts ? parts->device_bytes() : 0) + ...); };
-    return kept.device_bytes() + hints.numbers.bytes() + bytes_of(sound, hierarchy, cycle);
+    return kept.device_bytes() + hints.numbers.bytes() + amg::bytes_of(sound, hierarchy, cycle);
   }
 
   void check_same(Offset value, const char* what) const {

@@ -28,9 +28,7 @@ RowBlock negated_remote_part(Device& device, const BlockRows& matrix) {
   if (matrix.stored.ghosts.empty()) return part;
   part.remote = to_host(device, expand_tiles(device, matrix.stored.remote, matrix.tile));
   for (Scalar& value : part.remote.values) value = -value;
-  for (const Offset ghost : matrix.stored.ghosts) {
-    for (int j = 0; j < matrix.tile; ++j) part.ghosts.push_back(ghost * matrix.tile + j);
-  }
+  part.ghosts = rows_of_tiles(matrix.stored.ghosts, matrix.tile);
   return part;
 }
 

@@ -9,6 +9,16 @@ namespace sheaf {
 /// tiles of 1 it is DeviceCsr(device, tiles), which may borrow the arrays.
 DeviceCsr expand_tiles(Device& device, const CsrView& tiles, int tile);
 
+/// The numbers of the rows that some tiles cover.
+inline std::vector<Offset> rows_of_tiles(std::span<const Offset> tiles, int tile) {
+  std::vector<Offset> rows;
+  rows.reserve(tiles.size() * tile);
+  for (const Offset number : tiles) {
+    for (int i = 0; i < tile; ++i) rows.push_back(number * tile + i);
+  }
+  return rows;
+}
+
 /// An entry for each block that has any. The block size must divide the rows.
 DeviceCsr block_pattern(Device& device, const DeviceCsrView& matrix, int block_size);
 

@@ -5,7 +5,6 @@
 
 #include "kernels/backend/dispatch.hpp"
 #include "kernels/backend/error.hpp"
-#include "kernels/backend/host_threads.hpp"
 #include "kernels/sparse/triangle_plan.hpp"
 
 namespace sheaf {
@@ -14,64 +13,6 @@ namespace {
 void check_triangle(const DeviceCsrView& pattern, dense::Triangle side) {
   if (side == dense::Triangle::both) reject("a triangle is lower or upper");
   if (pattern.rows != pattern.columns) reject("a triangle needs a square matrix");
-}
-
-Array<Index> find_levels(Cpu /*tag*/, Device& device, const DeviceCsrView& pattern, bool is_lower) {
-  Array<Index> levels(device, "sheaf::triangle::levels", pattern.rows);
-  for (Index place = 0; place < pattern.rows; ++place) {
-    const Index row = is_lower ? place : pattern.rows - 1 - place;
-    const SideEntries side = side_entries(pattern, is_lower, row, count_on_side(pattern, is_lower, row));
-    Index level = 0;
-    for (Index k = 0; k < side.count; ++k) level = std::max(level, levels.data()[pattern.column_indices[side[k]]] + 1);
-    levels.data()[row] = level;
-  }
-  return levels;
-}
-
-constexpr Index places_per_task = 4096;
-
-/// For a CPU's threads: the first places of stretches that do not depend on each other, and the end.
-std::vector<Index> find_stretches(const TriangleView& triangle, const DeviceCsrView& pattern) {
-  std::vector<Index> stretches{triangle.rows};
-  for (Index place = triangle.rows - 1, needed = place; place >= 0; --place) {
-    const SideEntries side = side_entries(pattern, triangle.is_lower, triangle.natural(place),
-                                          triangle.starts[place + 1] - triangle.starts[place]);
-    needed = std::min(needed, side.count > 0 ? triangle.natural(pattern.column_indices[side[0]]) : place);
-    if (place == 0 || (needed == place && stretches.back() - place >= places_per_task)) stretches.push_back(place);
-  }
-  std::ranges::reverse(stretches);
-  return stretches;
-}
-
-/// The first places of runs whose rows need only earlier runs, as colours do, and the end. Empty if they are too short
-/// to share among threads.
-std::vector<Index> find_runs(const TriangleView& triangle, const DeviceCsrView& pattern) {
-  const Index most = triangle.rows / (2 * places_per_task);
-  std::vector<Index> runs{0};
-  for (Index place = 0; place < triangle.rows; ++place) {
-    const SideEntries side = side_entries(pattern, triangle.is_lower, triangle.natural(place),
-                                          triangle.starts[place + 1] - triangle.starts[place]);
-    if (side.count > 0 && triangle.natural(pattern.column_indices[side[side.count - 1]]) >= runs.back())
-      runs.push_back(place);
-    if (std::ssize(runs) > most) return {};
-  }
-  runs.push_back(triangle.rows);
-  return runs;
-}
-
-template <int Columns>
-void substitute(const TriangleView triangle, const TriangleOperands operands, Index first, Index end) {
-  for (Index place = first, k = triangle.starts[first]; place < end; ++place) {
-    const Index row = triangle.vector_row(place);
-    const Scalar weight = triangle.weights != nullptr ? triangle.weights[place] : 1;
-    Scalar sums[Columns];
-    for (int j = 0; j < Columns; ++j) sums[j] = weight * operands.b[row + j * operands.b_leading];
-    for (const Index last = triangle.starts[place + 1]; k < last; ++k) {
-      for (int j = 0; j < Columns; ++j)
-        sums[j] -= triangle.values[k] * operands.x[triangle.needs[k] + j * operands.x_leading];
-    }
-    for (int j = 0; j < Columns; ++j) operands.x[row + j * operands.x_leading] = sums[j];
-  }
 }
 
 }  // namespace
@@ -90,9 +31,7 @@ struct SparseTriangle::State {
   TrianglePlan plan;
   Index matrix_entries = 0;
   bool has_values = false;
-  /// A CPU uses the runs if there are any, and otherwise the stretches.
-  std::vector<Index> runs;
-  std::vector<Index> stretches;
+  TriangleTasks tasks;
   TriangleWalk walk;
   std::optional<SparseTriangle> transpose;
   bool is_transpose_current = false;
@@ -107,28 +46,14 @@ struct SparseTriangle::State {
     return *transpose;
   }
 
-  void solve(Cpu /*tag*/, const TriangleOperands& operands) const {
-    const auto solve_places = [&](Offset first, Offset end) {
-      with_constant<1, columns_together>(
-          operands.columns, [&]<int Columns>() { substitute<Columns>(plan.view, operands, Index(first), Index(end)); });
-    };
-    if (runs.empty()) {
-      for_each_range("sheaf::triangle::solve", std::ssize(stretches) - 1, 1,
-                     [&](Offset first, Offset end) { solve_places(stretches[first], stretches[end]); });
-    }
-    for (std::size_t k = 1; k < runs.size(); ++k) {
-      for_each_range("sheaf::triangle::solve", runs[k] - runs[k - 1], places_per_task,
-                     [&](Offset first, Offset end) { solve_places(runs[k - 1] + first, runs[k - 1] + end); });
-    }
-  }
+  void solve(Cpu /*tag*/, const TriangleOperands& operands) const { substitute(plan.view, tasks, operands); }
   void solve(std::same_as<Gpu> auto tag, const TriangleOperands& operands) {
     walk_triangle(tag, *device, plan.view, walk, operands);
   }
 
   void prepare(Cpu tag, const DeviceCsrView& pattern, TriangleSettings settings, const Index* vector_rows) {
     plan = plan_triangle(tag, *device, pattern, settings, {}, vector_rows);
-    stretches = find_stretches(plan.view, pattern);
-    if (std::ssize(stretches) <= host_thread_count()) runs = find_runs(plan.view, pattern);
+    tasks = plan_tasks(plan.view, pattern);
   }
   void prepare(std::same_as<Gpu> auto tag, const DeviceCsrView& pattern, TriangleSettings settings,
                const Index* vector_rows) {
@@ -180,11 +105,7 @@ void SparseTriangle::solve(const TriangleOperands& operands) {
 }
 
 std::size_t SparseTriangle::device_bytes() const {
-  const TrianglePlan& plan = state_->plan;
-  return plan.matrix_rows.bytes() + plan.vector_rows.bytes() + plan.starts.bytes() + plan.needs.bytes() +
-         plan.values.bytes() + plan.weights.bytes() + plan.lacks_diagonal.bytes() + state_->walk.tickets.bytes() +
-         state_->walk.solved.bytes() + state_->walk.outgrown.bytes() +
-         (state_->transpose ? state_->transpose->device_bytes() : 0);
+  return state_->plan.bytes() + state_->walk.bytes() + (state_->transpose ? state_->transpose->device_bytes() : 0);
 }
 
 }  // namespace sheaf

@@ -2,6 +2,8 @@
 
 #include "kernels/backend/atomics.hpp"
 #include "kernels/backend/error.hpp"
+#include "kernels/sparse/row_order.hpp"
+#include "kernels/sparse/sweep_shapes.hpp"
 #include "kernels/sparse/sweep_slots.hpp"
 
 namespace sheaf {
@@ -9,101 +11,10 @@ namespace {
 
 /// On a GPU a longer row is worth a team.
 constexpr Index longest_for_lanes = std::is_same_v<Backend, Gpu> ? 2048 : std::numeric_limits<Index>::max();
-constexpr Index longest_in_lane = 127;
 constexpr int max_diagonals = 64;
 
 /// A colour's rows are in this order.
 enum RowClass { in_lane, across_lanes, across_team, row_classes };
-
-/// Entries in the lower triangle and in the upper one.
-using Lengths = std::array<Index, 2>;
-
-/// A row's entries outside the diagonal blocks.
-struct Neighbours {
-  static constexpr Index chunk = 256;
-  DeviceCsrView pattern;
-  /// Rows of the pattern in a diagonal block.
-  int group;
-  const Index* position_of;
-  /// For each aligned chunk of the pattern's entries that lies within one row.
-  Lengths* chunk_lengths;
-
-  /// Calls visit(position of the column) for some of a row's entries, while it returns true.
-  template <class Visit>
-  SHEAF_INLINE void for_each(Index row, Index begin, Index end, const Visit& visit) const {
-    const Index first = group == 1 ? row : row - row % group;
-    for (Index k = begin; k < end; ++k) {
-      const Index column = pattern.column_indices[k];
-      if ((column < first || column >= first + group) && !visit(position_of[column])) return;
-    }
-  }
-  template <class Visit>
-  SHEAF_INLINE void for_each(Index row, const Visit& visit) const {
-    for_each(row, pattern.row_starts[row], pattern.row_starts[row + 1], visit);
-  }
-
-  SHEAF_INLINE Lengths count(Index row, Index begin, Index end) const {
-    const Index own = position_of[row];
-    Lengths lengths{};
-    for_each(row, begin, end, [&](Index position) {
-      lengths[0] += position < own;
-      lengths[1] += position > own;
-      return true;
-    });
-    return lengths;
-  }
-
-  /// Of the row's entries before `end`, by chunks.
-  SHEAF_INLINE Lengths count_before(Index row, Index end) const {
-    Lengths lengths{};
-    for (Index k = pattern.row_starts[row], size = 0; k < end; k += size) {
-      size = std::min(chunk - k % chunk, end - k);
-      const Lengths part = size == chunk ? chunk_lengths[k / chunk] : count(row, k, k + size);
-      lengths = {lengths[0] + part[0], lengths[1] + part[1]};
-    }
-    return lengths;
-  }
-};
-
-struct MeasureChunk {
-  Neighbours neighbours;
-
-  SHEAF_INLINE void operator()(Offset item) const {
-    const Index begin = static_cast<Index>(item) * Neighbours::chunk;
-    const Index row = count_below(neighbours.pattern.row_starts, neighbours.pattern.rows, begin + 1) - 1;
-    if (neighbours.pattern.row_starts[row + 1] - begin < Neighbours::chunk) return;
-    neighbours.chunk_lengths[item] = neighbours.count(row, begin, begin + Neighbours::chunk);
-  }
-};
-
-struct alignas(16) RowShape {
-  /// Equal for rows whose entries are on the same diagonals.
-  std::uint64_t hash;
-  Lengths lengths;
-};
-
-struct MeasureRow {
-  Neighbours neighbours;
-  RowShape* shapes;
-
-  SHEAF_INLINE void operator()(Offset row) const {
-    if (neighbours.pattern.length(static_cast<Index>(row)) > longest_in_lane) {
-      shapes[row] = {0, neighbours.count_before(static_cast<Index>(row), neighbours.pattern.row_starts[row + 1])};
-      return;
-    }
-    const Index own = neighbours.position_of[row];
-    std::uint64_t hash = 0;
-    Index lower = 0;
-    Index upper = 0;
-    neighbours.for_each(static_cast<Index>(row), [&](Index position) {
-      hash = ((hash ^ hash >> 32) + static_cast<std::uint32_t>(position - own)) * 0x9e3779b97f4a7c15;
-      lower += position < own;
-      upper += position > own;
-      return true;
-    });
-    shapes[row] = {hash, {lower, upper}};
-  }
-};
 
 /// Where each class of each colour starts.
 struct Buckets {
@@ -114,7 +25,7 @@ struct Buckets {
 
 /// For each slice of each triangle: first chooses its kind and counts, and then, given the places, describes it.
 struct ShapeSlice {
-  Neighbours neighbours;
+  RowNeighbours neighbours;
   Buckets buckets;
   Index slice_count;
   int block;
@@ -191,7 +102,7 @@ struct ShapeSlice {
 
 /// For each lane of each slice of each triangle.
 struct ListColumns {
-  Neighbours neighbours;
+  RowNeighbours neighbours;
   SweepView view;
   const RowShape* shapes;
   Index* indices;
@@ -283,12 +194,6 @@ Array<Index> sort_windows(Device& device, const Index* row_at, Index rows, Bucke
   return result;
 }
 
-void invert_order(Device& device, const Index* row_at, Index* position_of, Index rows) {
-  backend::for_each(
-      device, "sheaf::sweep::positions", rows,
-      SHEAF_LAMBDA(Offset k) { position_of[row_at[k]] = static_cast<Index>(k); });
-}
-
 Index find_pairs(Device& device, const SweepLayout& layout, Index rows) {
   const Index half = divide_up(rows, 2);
   if (!device.is_gpu() || layout.colour_count() != 2 || layout.colours[1].first_position != half) return 0;
@@ -319,16 +224,16 @@ void describe_colours(Device& device, const Index* unit_starts, SweepLayout& lay
   std::vector<Index> first_slices;
   for (const SweepColour& colour : layout.colours) first_slices.push_back(colour.first_slice);
   layout.colour_slices = {device, "sheaf::sweep::colours", first_slices};
-  const Array<Lengths> first_units(device, "sheaf::sweep::colour_units", first_slices.size());
+  const Array<TriangleLengths> first_units(device, "sheaf::sweep::colour_units", first_slices.size());
   const Index* const slices = layout.colour_slices.data();
   const Index slice_count = first_slices.back();
-  Lengths* const units = first_units.data();
+  TriangleLengths* const units = first_units.data();
   backend::for_each(
       device, "sheaf::sweep::colour_units", std::ssize(first_slices), SHEAF_LAMBDA(Offset colour) {
         units[colour][0] = unit_starts[slices[colour]];
         units[colour][1] = unit_starts[slice_count + slices[colour]];
       });
-  for (std::size_t colour = 0; const Lengths& found : first_units.to_host())
+  for (std::size_t colour = 0; const TriangleLengths& found : first_units.to_host())
     layout.colours[colour++].first_units = found;
 }
 
@@ -348,9 +253,10 @@ SweepLayout lay_out_sweeps(Backend tag, Device& device, const SweepPattern& give
   const auto shapes = array<RowShape>(device, "sheaf::sweep::shapes", rows);
   const auto unit_starts = array<Index>(device, "sheaf::sweep::unit_starts", both + 1);
   const auto index_starts = array<Index>(device, "sheaf::sweep::index_starts", both + 1);
-  const auto chunks = array<Lengths>(device, "sheaf::sweep::chunks", given.pattern.entries / Neighbours::chunk);
-  const Neighbours neighbours{given.pattern, given.diagonal_block / given.block, layout.position_of.data(),
-                              chunks.data()};
+  const auto chunks =
+      array<TriangleLengths>(device, "sheaf::sweep::chunks", given.pattern.entries / RowNeighbours::chunk);
+  const RowNeighbours neighbours{given.pattern, given.diagonal_block / given.block, layout.position_of.data(),
+                                 chunks.data()};
   ShapeSlice shape{neighbours,
                    buckets,
                    both / 2,
@@ -370,7 +276,7 @@ SweepLayout lay_out_sweeps(Backend tag, Device& device, const SweepPattern& give
   for (const Index window : {0, 64 * sweep_height, 1024 * sweep_height}) {
     if (window > 0) layout.row_at = sort_windows(device, shape.row_at, rows, buckets, shapes.data(), window);
     shape.row_at = layout.row_at.data();
-    invert_order(device, shape.row_at, layout.position_of.data(), rows);
+    backend::invert_order(device, "sheaf::sweep::positions", rows, layout.position_of.data(), shape.row_at);
     backend::for_each_task(device, "sheaf::sweep::measure_chunks", Offset(chunks.size()), MeasureChunk{neighbours});
     backend::for_each_task(device, "sheaf::sweep::measure", rows, MeasureRow{neighbours, shapes.data()});
     backend::for_each_task(device, "sheaf::sweep::choose", both, shape);
@@ -407,9 +313,7 @@ SweepLayout lay_out_sweeps(Backend tag, Device& device, const SweepPattern& give
   backend::for_each_task(device, "sheaf::sweep::describe", both, shape);
   backend::for_each_task(device, "sheaf::sweep::list_columns", Offset{both} * sweep_height,
                          ListColumns{neighbours, layout.view, shapes.data(), shape.indices});
-  Scalar* const values = layout.values.data();
-  backend::for_each(
-      device, "sheaf::sweep::clear", Offset(layout.values.size()), SHEAF_LAMBDA(Offset k) { values[k] = 0; });
+  backend::fill(device, "sheaf::sweep::clear", Offset(layout.values.size()), layout.values.data(), 0);
   return layout;
 }
 

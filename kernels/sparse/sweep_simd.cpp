@@ -3,7 +3,7 @@
 
 #include "kernels/backend/atomics.hpp"
 #include "kernels/sparse/slice_sums.hpp"
-#include "kernels/sparse/sweep_pass.hpp"
+#include "kernels/sparse/sweep_update.hpp"
 
 namespace sheaf {
 namespace {

@@ -2,7 +2,7 @@
 // neighbours, and so share its values in cache. Each launch reads the matrix while the one before it ends.
 #include "kernels/backend/early_launch.hpp"
 #include "kernels/backend/gpu_loops.hpp"
-#include "kernels/sparse/sweep_pass.hpp"
+#include "kernels/sparse/sweep_update.hpp"
 
 namespace sheaf {
 namespace {

@@ -2,23 +2,12 @@
 
 #include "kernels/backend/atomics.hpp"
 #include "kernels/backend/error.hpp"
+#include "kernels/sparse/lowest_row.hpp"
 
 namespace sheaf {
 namespace {
 
 constexpr bool needs_places = std::is_same_v<Backend, Gpu>;
-
-/// The lowest row that a kernel names.
-class LowestRow {
- public:
-  explicit LowestRow(Device& device) : row_(device, "sheaf::triangle::lowest", std::vector<unsigned>{~0U}) {}
-  unsigned* data() const { return row_.data(); }
-  /// -1 if none.
-  Index get() const { return static_cast<Index>(row_.to_host()[0]); }
-
- private:
-  Array<unsigned> row_;
-};
 
 }  // namespace
 
@@ -68,8 +57,7 @@ TrianglePlan plan_triangle(Backend tag, Device& device, const DeviceCsrView& pat
   backend::for_each_task(
       device, "sheaf::triangle::needs", view.rows, SHEAF_LAMBDA(Offset place) {
         const Index first = view.starts[place];
-        const SideEntries side =
-            side_entries(matrix, view.is_lower, view.matrix_row(Index(place)), view.starts[place + 1] - first);
+        const SideEntries side = view.side(matrix, Index(place));
         for (Index k = 0; k < side.count; ++k) {
           const Index column = matrix.column_indices[side[k]];
           view.needs[first + k] = names != nullptr ? names[column] : column;
@@ -92,15 +80,15 @@ Index fill_triangle(Backend /*tag*/, Device& device, const TrianglePlan& plan, c
       device, "sheaf::triangle::values", Offset{view.rows} << bits, SHEAF_LAMBDA(Offset item) {
         const Offset place = item >> bits;
         const auto sharer = static_cast<Index>(item - (place << bits));
-        const Index row = view.matrix_row(Index(place));
         const Index first = view.starts[place];
-        const SideEntries side = side_entries(given, view.is_lower, row, view.starts[place + 1] - first);
+        const SideEntries side = view.side(given, Index(place));
         Scalar weight = 1;
         if (view.weights != nullptr) {
           const Scalar diagonal = lacks != nullptr && lacks[place] ? 0 : given.values[side[side.count]];
           weight = 1 / diagonal;
           if (sharer == 0) view.weights[place] = weight;
-          if (!is_finite(weight) || !is_finite(diagonal)) lower_atomically<unsigned>(lowest, row);
+          if (!is_finite(weight) || !is_finite(diagonal))
+            lower_atomically<unsigned>(lowest, view.matrix_row(Index(place)));
         }
         for (Index k = sharer; k < side.count; k += 1 << bits) view.values[first + k] = weight * given.values[side[k]];
       });

@@ -46,6 +46,10 @@ struct TriangleView {
   SHEAF_INLINE Index vector_row(Index place) const {
     return vector_rows != nullptr ? vector_rows[place] : natural(place);
   }
+  /// A place's entries, in a matrix with the inspected pattern.
+  SHEAF_INLINE SideEntries side(const DeviceCsrView& matrix, Index place) const {
+    return side_entries(matrix, is_lower, matrix_row(place), starts[place + 1] - starts[place]);
+  }
 };
 
 struct TrianglePlan {
@@ -58,6 +62,11 @@ struct TrianglePlan {
   Array<Index> needs;
   Array<Scalar> values;
   Array<Scalar> weights;
+
+  std::size_t bytes() const {
+    return lacks_diagonal.bytes() + matrix_rows.bytes() + vector_rows.bytes() + starts.bytes() + needs.bytes() +
+           values.bytes() + weights.bytes();
+  }
 };
 
 /// `order` has the matrix's row for each place, or is empty for the natural order.
@@ -92,9 +101,24 @@ struct TriangleWalk {
   Array<Scalar> solved;
   /// What `solved` was for one column, which a recording may still use.
   Array<Scalar> outgrown;
+
+  std::size_t bytes() const { return tickets.bytes() + solved.bytes() + outgrown.bytes(); }
 };
 
+/// How a CPU's threads share the places: by runs if there are any, and otherwise by stretches. Both list their first
+/// places, and the end.
+struct TriangleTasks {
+  /// Their rows need only earlier runs, as colours do.
+  std::vector<Index> runs;
+  /// They do not depend on each other.
+  std::vector<Index> stretches;
+};
+
+TriangleTasks plan_tasks(const TriangleView& triangle, const DeviceCsrView& pattern);
+void substitute(const TriangleView& triangle, const TriangleTasks& tasks, const TriangleOperands& operands);
+
 /// For each row.
+Array<Index> find_levels(Cpu, Device& device, const DeviceCsrView& pattern, bool is_lower);
 Array<Index> find_levels(Gpu, Device& device, const DeviceCsrView& pattern, bool is_lower);
 TriangleWalk plan_walk(Gpu, Device& device, const TrianglePlan& plan, Index levels);
 void walk_triangle(Gpu, Device& device, const TriangleView& triangle, TriangleWalk& walk,

@@ -18,6 +18,9 @@
 
 namespace sheaf::amg {
 
+/// Of parts that may be absent.
+std::size_t bytes_of(const auto&... parts) { return ((parts ? parts->device_bytes() : 0) + ...); }
+
 /// Serves the patterns that the hierarchy has now, and must not outlive it. Everything but the const calls is
 /// collective.
 class Cycle {

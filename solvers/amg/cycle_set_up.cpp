@@ -252,7 +252,6 @@ void Cycle::prepare_transpose() {
 }
 
 std::size_t Cycle::Stage::device_bytes() const {
-  const auto bytes_of = [](const auto&... parts) { return ((parts ? parts->device_bytes() : 0) + ...); };
   return bytes_of(matrix, transpose, prolongator, restrictor, sweeps) + scales.bytes() + b.bytes() + x.bytes() +
          spare.bytes() + correction.bytes();
 }

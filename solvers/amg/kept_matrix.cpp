@@ -58,10 +58,7 @@ bool KeptMatrix::assign(Device& device, const BlockRows& matrix) {
   const int tile = matrix.tile;
   bool is_same = !std::exchange(sizes_, {}).empty();
   check_has_values(stored);
-  std::vector<Offset> ghosts;
-  for (const Offset ghost : stored.ghosts) {
-    for (int j = 0; j < tile; ++j) ghosts.push_back(ghost * tile + j);
-  }
+  std::vector<Offset> ghosts = rows_of_tiles(stored.ghosts, tile);
   is_same &= ghosts == block_.ghosts;
   if (ghosts != block_.ghosts) block_.ghosts = std::move(ghosts);
   if (device.shares_host_memory()) {

@@ -1,6 +1,7 @@
 #include "solvers/amg/split_rows.hpp"
 
 #include "kernels/backend/error.hpp"
+#include "kernels/sparse/device_blocks.hpp"
 
 namespace sheaf::amg {
 
@@ -11,14 +12,7 @@ Ghosts::Ghosts(Device& device, Communicator ranks, Index owned, std::vector<Offs
       items_(std::move(items)),
       gpu_aware_mpi_(gpu_aware_mpi) {}
 
-std::vector<Offset> Ghosts::widened(int width) const {
-  std::vector<Offset> rows;
-  rows.reserve(items_.size() * width);
-  for (const Offset item : items_) {
-    for (int i = 0; i < width; ++i) rows.push_back(item * width + i);
-  }
-  return rows;
-}
+std::vector<Offset> Ghosts::widened(int width) const { return rows_of_tiles(items_, width); }
 
 DeviceHalo Ghosts::halo(int width, DeviceHalo::Direction direction) const {
   DeviceHalo halo;

@@ -153,7 +153,7 @@ void factor_blocks(const FactorJob job) {
 
 }  // namespace
 
-void factor_rows(Cpu /*tag*/, Device& device, const FactorJob& job) {
+void factor_rows(Cpu /*tag*/, Device& device, const FactorJob& job, const Schedule& /*schedule*/) {
   if (job.block_size == 1) return factor_points(device, job);
   if (job.block_size > largest_fixed_size) return factor_blocks<0>(job);
   with_constant<2, largest_fixed_size>(job.block_size, [&]<int Size>() { factor_blocks<Size>(job); });

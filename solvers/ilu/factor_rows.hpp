@@ -43,7 +43,7 @@ struct FactorJob {
   SHEAF_INLINE bool has_matrix_pattern() const { return pattern.column_indices == matrix.column_indices; }
 };
 
-/// How a GPU goes through the rows.
+/// How a GPU goes through the rows. A CPU needs none.
 struct Schedule {
   /// By level. The first row of each level is complemented.
   Array<Index> rows;
@@ -51,9 +51,10 @@ struct Schedule {
   Index longest_row = 0;
 };
 
+inline Schedule schedule_rows(Cpu /*tag*/, Device& /*device*/, const DeviceCsrView& /*pattern*/) { return {}; }
 Schedule schedule_rows(Gpu, Device& device, const DeviceCsrView& pattern);
 
-void factor_rows(Cpu, Device& device, const FactorJob& job);
+void factor_rows(Cpu, Device& device, const FactorJob& job, const Schedule& schedule);
 void factor_rows(Gpu, Device& device, const FactorJob& job, const Schedule& schedule);
 
 /// Blocks up to this size have code of their own. A `Size` of 0 stands for any other.

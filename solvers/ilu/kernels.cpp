@@ -2,6 +2,8 @@
 
 #include "kernels/backend/atomics.hpp"
 #include "kernels/backend/error.hpp"
+#include "kernels/sparse/lowest_row.hpp"
+#include "kernels/sparse/row_order.hpp"
 
 namespace sheaf::ilu {
 namespace {
@@ -35,10 +37,7 @@ DeviceCsrView rename_columns(Device& device, const DeviceCsrView pattern, Order 
 
 Array<Index> invert_order(Backend /*tag*/, Device& device, const Array<Index>& old_rows) {
   Array<Index> new_rows(device, "sheaf::ilu::new_rows", old_rows.size());
-  const Index* const from = old_rows.data();
-  Index* const to = new_rows.data();
-  backend::for_each_task(
-      device, "sheaf::ilu::invert_order", old_rows.size(), SHEAF_LAMBDA(Offset row) { to[from[row]] = Index(row); });
+  backend::invert_order(device, "sheaf::ilu::invert_order", Offset(old_rows.size()), new_rows.data(), old_rows.data());
   return new_rows;
 }
 
@@ -107,13 +106,11 @@ PointPattern off_diagonal_points(Backend tag, Device& device, const DeviceCsrVie
 }
 
 Index first_failure(Backend /*tag*/, Device& device, const FactorJob& job) {
-  const Array<unsigned> answer(device, "sheaf::ilu::failure", 1);
+  const LowestRow answer(device);
   unsigned* const lowest = answer.data();
   const DeviceCsrView pattern = job.pattern;
   const Order order = job.order;
   const bool* const is_unsound = job.is_unsound;
-  backend::for_each(
-      device, "sheaf::ilu::no_failure", 1, SHEAF_LAMBDA(Offset /*item*/) { *lowest = ~0U; });
   backend::for_each_task(
       device, "sheaf::ilu::first_failure", pattern.rows, SHEAF_LAMBDA(Offset row) {
         if (!is_unsound[row]) return;
@@ -123,7 +120,7 @@ Index first_failure(Backend /*tag*/, Device& device, const FactorJob& job) {
         }
         lower_atomically<unsigned>(lowest, order.old_row(Index(row)));
       });
-  return static_cast<Index>(answer.to_host()[0]);
+  return answer.get();
 }
 
 void multiply(Backend /*tag*/, Device& device, DiagonalBlocks blocks, const Scalar* x, Scalar* y) {

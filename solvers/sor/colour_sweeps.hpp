@@ -1,18 +1,9 @@
 // Multicolour SOR on one rank's square matrix.
 #pragma once
 
-#include "kernels/sparse/sweep_pass.hpp"
-#include "solvers/sor_solver.hpp"
+#include "solvers/sor/pass_list.hpp"
 
 namespace sheaf {
-
-struct SweepRun {
-  SweepOrder order;
-  Scalar omega;
-  /// At least 1.
-  int sweeps;
-  bool x_is_zero;
-};
 
 class ColourSweeps {
  public:
