@@ -82,10 +82,7 @@ struct IluSolver::State {
 
 IluSolver::IluSolver(Device& device, Communicator ranks, IluSettings settings)
     : state_(std::make_unique<State>(State{device.shared_from_this(), std::move(ranks), settings})) {
-  state_->ranks.together([&] { check_settings(settings); });
-  // Ranks may differ in their fill and order, but these decide whether they throw or go on together.
-  check_agreement(state_->ranks, {Offset(settings.checks_pivots), Offset(settings.confines_failures)},
-                  "how ILU is to treat bad pivots");
+  check_settings(settings);
 }
 
 IluSolver::~IluSolver() = default;

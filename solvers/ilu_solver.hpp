@@ -56,7 +56,7 @@ struct IluSummary {
 /// Names the failed row, or is empty.
 std::string describe_failure(const IluSummary& summary);
 
-/// Construction and setting a matrix or its values are collective, and so are the errors. Nothing else communicates.
+/// Setting a matrix or its values is collective, and so are the errors. Nothing else communicates.
 class IluSolver {
  public:
   IluSolver(Device& device, Communicator ranks, IluSettings settings = {});

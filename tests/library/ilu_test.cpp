@@ -479,7 +479,6 @@ TEST(DistributedIlu, EachRankFactorsItsOwnPartAndAllLearnOfAFailure) {
       EXPECT_NE(error_of([&] { solver.apply(nullptr, nullptr); }), "");
       const int size = world().rank() == world().size() - 1 ? 0 : 1;
       EXPECT_NE(error_of([&] { solver.set_matrix({block, size}); }).find("block size"), std::string::npos);
-      EXPECT_NE(error_of([&] { IluSolver(device(), world(), {size - 1}); }).find("-1 levels"), std::string::npos);
     }
   }
 }
