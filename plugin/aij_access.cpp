@@ -90,9 +90,16 @@ std::int64_t hash_of_blocks(Mat matrix) {
 MatrixVersion version_of(Mat matrix) {
   const Parts parts = parts_of(matrix);
   Mat remote = parts.remote != nullptr ? parts.remote : matrix;
+  // A parallel BAIJ matrix inserts blocks into its parts without moving their counters.
+  const auto patterns_of = [&](Mat part) -> std::int64_t {
+    if (parts.remote == nullptr || !is_baij(matrix)) return part->nonzerostate;
+    MatInfo info;
+    check(MatGetInfo(part, MAT_LOCAL, &info));
+    return std::int64_t((std::uint64_t(part->nonzerostate) << 36) + std::uint64_t(info.nz_used));
+  };
   return {{as_object(matrix)->id, matrix->nonzerostate, as_object(parts.owned)->id, as_object(remote)->id},
-          {as_object(matrix)->state, as_object(parts.owned)->state, as_object(remote)->state, parts.owned->nonzerostate,
-           remote->nonzerostate}};
+          {as_object(matrix)->state, as_object(parts.owned)->state, as_object(remote)->state, patterns_of(parts.owned),
+           patterns_of(remote)}};
 }
 
 Offset first_empty_row(const Communicator& ranks, Mat matrix, const Scalar* right_hand_side) {

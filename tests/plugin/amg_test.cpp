@@ -356,6 +356,16 @@ TEST(PcAmg, ANewPatternIsCoarsenedAnewUnlessThePcIsReused) {
   }
 }
 
+TEST(PcAmg, SeesANewBlockAmongARanksOwnColumns) {
+  for (const std::string& options : {cg, amg + "-ksp_type sheafcg"}) {
+    const Held<Mat> matrix = make_matrix(MATBAIJ, diffusion(8));
+    const Held<KSP> solver = make_solver(matrix, options);
+    const int before = iterations_of(solver, entries_of(matrix));
+    add_entries(matrix, {0, 0, {{0, 0, 1}, {0, 2, -1}, {2, 0, -1}, {2, 2, 1}}});
+    EXPECT_LE(iterations_of(solver, entries_of(matrix)), before + 1);
+  }
+}
+
 TEST(PcAmg, ABadRowFailsOnAllRanksUntilItIsMended) {
   const Sparse entries = diffusion(6).append(dense({{0, 1}, {1, 4}}));
   const Values b = random_values(entries.rows, 1);
