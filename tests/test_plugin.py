@@ -73,6 +73,12 @@ def test_multigrid(run_tests, ranks):
 
 
 @pytest.mark.device
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_bad_member_fails_alone(run_tests, ranks):
+    run_tests("PcBadMember.*:*PcHardInput.ABadMember*", "-sheaf_poison", ranks=ranks)
+
+
+@pytest.mark.device
 @pytest.mark.parametrize("ranks", [1, 4])
 def test_colouring(run_tests, ranks):
     run_tests("Colouring*", "-sheaf_poison", ranks=ranks)
