@@ -94,6 +94,7 @@ add_library(sheaf_core SHARED
     kernels/lines/line_factors.cpp
     kernels/lines/line_factors_simd.cpp
     kernels/lines/simd_bundle.cpp
+    kernels/lines/simd_corners.cpp
     kernels/lines/simd_factor.cpp
     kernels/lines/simd_solve.cpp
     kernels/product/cpu_block_sums.cpp
@@ -176,9 +177,11 @@ add_library(sheaf_core SHARED
     solvers/lines/coupling_graph.cpp
     solvers/lines/find_lines.cpp
     solvers/lines/lines.cpp
+    solvers/lines/link_relay.cpp
     solvers/lines/path_cover.cpp
     solvers/lines/path_places.cpp
     solvers/lines/line_cuts.cpp
+    solvers/lines/line_faults.cpp
     solvers/lines/line_level.cpp
     solvers/amg/cycle.cpp
     solvers/amg/cycle_set_up.cpp
@@ -207,7 +210,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
   list(APPEND cpu_flags -mprefer-vector-width=512 -Wno-uninitialized $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
   # For AMD's CPUs GCC leaves some multiply-adds unfused. Equal rows must round alike to cancel exactly in LU.
   set_property(SOURCE ${dense_instances} kernels/lines/simd_bundle.cpp kernels/lines/simd_factor.cpp
-               kernels/lines/simd_solve.cpp
+               kernels/lines/simd_corners.cpp kernels/lines/simd_solve.cpp
       APPEND PROPERTY COMPILE_OPTIONS
       $<$<AND:$<CXX_COMPILER_ID:GNU>,$<STREQUAL:$<TARGET_PROPERTY:NAME>,sheaf_core>>:--param=avoid-fma-max-bits=0>)
 endif()

@@ -2,24 +2,18 @@
 
 #include <algorithm>
 #include <array>
-#include <map>
 #include <optional>
 
 #include "kernels/backend/dispatch.hpp"
 #include "kernels/backend/error.hpp"
 #include "mpi/exchange.hpp"
 #include "mpi/fold.hpp"
-#include "solvers/lines/line_level.hpp"
+#include "solvers/lines/line_faults.hpp"
 
 namespace sheaf {
 namespace {
 
 using std::to_string;
-
-/// For each line that this rank lists and that failed, the fault at each of its faulty rows.
-using FaultsByLine = std::map<Offset, std::map<Offset, BlockFault>>;
-/// For each colour, some of this rank's block rows.
-using RowsByColour = std::vector<Array<Index>>;
 
 void check_sizes(const Communicator& ranks, int block_size, Offset block_rows) {
   Offset largest = block_size;
@@ -132,12 +126,12 @@ struct TridiagonalSolver::State {
     std::vector<Offset> wanted;
     for (const auto& [line, faulty] : first_faults) wanted.push_back(line);
     prepare_retry(wanted);
-    FaultsByLine faults = faults_by_line(retry->level->factor(source));
+    FaultsByLine faults = faults_by_line(ranks, lines, line_of_row, retry->level->factor(source));
     std::erase_if(faults, [&](const auto& entry) { return !first_faults.contains(entry.first); });
     std::erase_if(wanted, [&](Offset line) { return faults.contains(line); });
     summary.reordered = std::ssize(wanted);
     ranks.sum({&summary.reordered, 1});
-    if (summary.reordered > 0) reordered_rows = own_rows_of(wanted);
+    if (summary.reordered > 0) reordered_rows = own_rows_of(*device, ranks, lines, wanted);
     return faults;
   }
 
@@ -146,58 +140,9 @@ struct TridiagonalSolver::State {
   void factor(const LineSource& source) {
     const std::vector<RowFault> met = fastest->factor(source);
     if (!ranks.any(!met.empty())) return retry.reset();
-    FaultsByLine faults = faults_by_line(met);
+    FaultsByLine faults = faults_by_line(ranks, lines, line_of_row, met);
     if (ranks.any(!fastest->is_as_listed())) faults = factor_as_listed(source, faults);
     if (ranks.any(!faults.empty())) report(faults);
-  }
-
-  FaultsByLine faults_by_line(const std::vector<RowFault>& faults) const {
-    std::vector<Offset> rows;
-    for (const auto& [row, fault] : faults) rows.push_back(row);
-    const Ownership owners(ranks, lines.block_rows, rows);
-    const Ownership listers(ranks, lines.listed.count(), line_of_row);
-    Messages to_owners;
-    for (const auto& [row, fault] : faults) {
-      std::vector<Offset>& message = to_owners[owners.owner(row)];
-      message.insert(message.end(), {row, static_cast<Offset>(fault)});
-    }
-    Messages to_listers;
-    for (const auto& [rank, received] : exchange_messages(ranks, std::move(to_owners))) {
-      for (std::size_t k = 0; k < received.size(); k += 2) {
-        const Offset line = line_of_row[received[k] - owners.first()];
-        std::vector<Offset>& message = to_listers[listers.owner(line)];
-        message.insert(message.end(), {line, received[k], received[k + 1]});
-      }
-    }
-    FaultsByLine by_line;
-    for (const auto& [rank, received] : exchange_messages(ranks, std::move(to_listers))) {
-      for (std::size_t k = 0; k < received.size(); k += 3) {
-        // A block that is not finite may also count as grown.
-        BlockFault& fault = by_line[received[k] - listers.first()][received[k + 1]];
-        if (fault != BlockFault::singular) fault = static_cast<BlockFault>(received[k + 2]);
-      }
-    }
-    return by_line;
-  }
-
-  /// Every rank gives some of the lines that it lists.
-  RowsByColour own_rows_of(const std::vector<Offset>& chosen) const {
-    const Ownership owners(ranks, lines.block_rows, lines.listed.rows);
-    Messages messages;
-    for (const Offset line : chosen) {
-      for (const Offset row : lines.listed[line]) {
-        std::vector<Offset>& message = messages[owners.owner(row)];
-        message.insert(message.end(), {lines.colours[line], row});
-      }
-    }
-    std::vector<std::vector<Index>> rows(lines.colour_count);
-    for (const auto& [rank, received] : exchange_messages(ranks, std::move(messages))) {
-      for (std::size_t k = 0; k < received.size(); k += 2)
-        rows[received[k]].push_back(static_cast<Index>(received[k + 1] - owners.first()));
-    }
-    RowsByColour arrays;
-    for (const std::vector<Index>& of_colour : rows) arrays.emplace_back(*device, "sheaf::lines::line_rows", of_colour);
-    return arrays;
   }
 
   void report(const FaultsByLine& faults) {
@@ -221,7 +166,7 @@ struct TridiagonalSolver::State {
     summary.failed_line = first[1];
     summary.failed_block_row = first[2];
     summary.fault = static_cast<BlockFault>(first[3]);
-    failed_rows = own_rows_of(spoilt);
+    failed_rows = own_rows_of(*device, ranks, lines, spoilt);
   }
 
   void forget_factors() {

@@ -50,9 +50,9 @@ SHEAF_INLINE void gather(const LineSource& source, Band band, const EachLane<V, 
 template <class V>
 [[gnu::noinline]] void keep_some(const V* block, int size, const KeptBlock& kept, int live) {
   for (int j = 0; j < size; ++j, block += size) {
-    Scalar* const to = kept[j % planes] + j / planes * size * live;
+    Scalar* const to = kept_column(kept, j, size * live);
     int i = 0;
-    if constexpr (lanes_of < V >> 1) {
+    if constexpr (lanes_of<V> != 1) {
       for (; i * live + pack_lanes <= size * live; ++i) store_pack(to + i * live, block[i]);
       for (; i < size; ++i) {
         SHEAF_UNROLL
@@ -70,7 +70,7 @@ template <int N, class V>
 [[gnu::noinline]] void keep(const V* block, int any_size, const LinePack& pack, Offset slot, int live, bool streams) {
   const int size = N > 0 ? N : any_size;
   KeptBlock kept = pack.block_at(slot, size);
-  if constexpr (lanes_of < V >> 1) {
+  if constexpr (lanes_of<V> != 1) {
     const auto keep_all = [&](const auto& store) __attribute__((always_inline)) {
       SHEAF_UNROLL
       for (int plane = 0; plane < planes; ++plane) {
@@ -261,7 +261,7 @@ template <int N>
     return copy;
   };
   const auto keep = [&](Offset slot, int j, const Column<N>& column) {
-    column.store(pack.block_at(slot, N)[j % planes] + j / planes * N);
+    column.store(kept_column(pack.block_at(slot, N), j, N));
   };
   Scalar* const room = work + Offset{3} * N * N;
   Columns<N> block;
@@ -308,44 +308,6 @@ template <int N>
   }
 }
 
-template <class V>
-void walk_to_corners(const LinePack& pack, int size, Index first_segment, Scalar* blocks, Scalar* work) {
-  // The weights of far rows decay to nothing.
-  [[maybe_unused]] const FlushedSubnormals flushed;
-  const dense::CpuWorker<V> worker;
-  const Offset entries = Offset{size} * size;
-  const auto room = [&](int k) { return MatrixView<V>{reinterpret_cast<V*>(work) + k * entries, size, size}; };
-  CornerWalk<V> walk{room(0), room(1), room(2), room(3)};
-  const MatrixView<V> ahead = room(4);
-  const MatrixView<V> lower = room(5);
-  const MatrixView<V> inverse = room(6);
-  Offset rising = 0;
-  Offset falling = pack.slots;
-  for (int live = pack.lines; live > 0; --live) {
-    const auto read = [&](Offset slot, const MatrixView<V>& to) {
-      const KeptBlock kept = pack.block_at(slot, size);
-      for (int j = 0; j < size; ++j) {
-        const Scalar* const from = kept[j % planes] + j / planes * size * live;
-        for (int i = 0; i < size; ++i) to(i, j) = load_entry<V>(from + i * live);
-      }
-    };
-    for (Index step = pack.first_step(live); step < pack.end_step(live); ++step) {
-      if (step > 0) {
-        read(falling -= live, ahead);
-        read(std::exchange(rising, rising + live), lower);
-      }
-      read(std::exchange(rising, rising + live), inverse);
-      step == 0 ? walk.start(worker, inverse) : walk.advance(worker, ahead, lower, inverse);
-    }
-    if (pack.first_step(live) < pack.end_step(live))
-      dense::multiply(worker, dense::Blend<Scalar>{1, 0}, walk.row, inverse, ahead);
-    Scalar* to = blocks + 4 * entries * (pack.segments[live - 1] - first_segment);
-    for (const V* corner : {walk.corner.data, ahead.data, walk.column.data, inverse.data}) {
-      for (Offset entry = 0; entry < entries; ++entry) *to++ = in_lane(corner[entry], live - 1);
-    }
-  }
-}
-
 }  // namespace
 
 void factor_pack(const LinePack& pack, const Factoring& factoring, Scalar* work) {
@@ -356,10 +318,6 @@ void factor_pack(const LinePack& pack, const Factoring& factoring, Scalar* work)
     }
     (pack.is_lone() ? factor<Scalar, 0> : factor<Pack, N>)(pack, factoring, work);
   });
-}
-
-void find_corners(const LinePack& pack, int size, Index first_segment, Scalar* blocks, Scalar* work) {
-  (pack.is_lone() ? walk_to_corners<Scalar> : walk_to_corners<Pack>)(pack, size, first_segment, blocks, work);
 }
 
 }  // namespace sheaf::simd_lines

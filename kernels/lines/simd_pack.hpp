@@ -42,6 +42,11 @@ inline constexpr int planes = 3;
 /// lane and no more.
 using KeptBlock = std::array<Scalar*, planes>;
 
+/// `height` is the scalars in a column: the block size times the live lanes.
+SHEAF_INLINE Scalar* kept_column(const KeptBlock& block, int j, int height) {
+  return block[j % planes] + Offset{j / planes} * height;
+}
+
 /// Step t takes row t of each line that has one. The longest line comes first, so those are the first lanes: the live
 /// ones.
 ///

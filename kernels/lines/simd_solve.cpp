@@ -229,7 +229,7 @@ void solve(const LinePack& pack, int any_size, const LineUpdate& update, Scalar*
 /// start - a x if it `Subtracts`, or else a x. Two sums shorten the chain that a lone line waits for.
 template <bool Subtracts, int N>
 SHEAF_INLINE Column<N> apply_lone(const KeptBlock& a, const Column<N>& x, const Column<N>& start = {}) {
-  const auto term = [&](int j) { return Column<N>::load(a[j % planes] + j / planes * N) * x[j]; };
+  const auto term = [&](int j) { return Column<N>::load(kept_column(a, j, N)) * x[j]; };
   constexpr int half = N < 4 ? N : divide_up(N, 2);
   Column<N> sum = Subtracts ? start - term(0) : term(0);
   SHEAF_UNROLL

@@ -92,9 +92,7 @@ CouplingGraph::CouplingGraph(const Communicator& ranks, const BlockRows& matrix)
   halo_ = HaloPattern(ranks_, rows_, ghosts_);
 }
 
-Index CouplingGraph::node_of_ghost(Offset block_row) const {
-  return rows_ + static_cast<Index>(std::ranges::lower_bound(ghosts_, block_row) - ghosts_.begin());
-}
+Index CouplingGraph::node_of_ghost(Offset block_row) const { return rows_ + place_in(ghosts_, block_row); }
 
 void CouplingGraph::place_remote_columns() {
   const int tiles = matrix_.block_size / matrix_.tile;

@@ -82,7 +82,7 @@ std::vector<int> choose_listers(const CouplingGraph& graph, const std::vector<Pa
   }
   const Ownership crossing(ranks, headed);
   if (crossing.total() == 0) return listers;
-  const Offset share = (crossing.total() + ranks.size() - 1) / ranks.size();
+  const Offset share = divide_up<Offset>(crossing.total(), ranks.size());
 
   const Offset first = ranks.sum_before(graph.rows());
   const auto is_own = [&](Offset row) { return row >= first && row < first + graph.rows(); };

@@ -54,7 +54,7 @@ Messages place_or_send(const Ownership& owners, PlacedLines& placed) {
       }
       if (k > 0 || is_periodic) link.previous = k > 0 ? rows[k - 1] : rows.back();
       if (k + 1 < rows.size() || is_periodic) link.next = k + 1 < rows.size() ? rows[k + 1] : rows.front();
-      if (row >= placed.first_block_row && row < placed.first_block_row + std::ssize(placed.links)) {
+      if (owners.own().holds(row)) {
         place_row(placed, row, link);
       } else {
         std::vector<Offset>& message = outgoing[owners.owner(row)];

@@ -9,29 +9,4 @@ namespace sheaf {
 /// the graph that is itself a path or a ring is kept whole, whatever its weights.
 PathLinks cover_with_paths(CouplingGraph& graph);
 
-/// A value for each of the two links of each own row.
-using LinkValues = std::vector<std::array<Offset, 2>>;
-
-/// Passes values along links, which must not change meanwhile. Every call is collective.
-class LinkRelay {
- public:
-  LinkRelay(CouplingGraph& graph, const PathLinks& links);
-
-  /// The global row at the far end of each link. Here and below, -1 stands where there is no link.
-  const LinkValues& neighbours() const { return neighbours_; }
-  /// For each link, the value that the row at its far end has for the same link.
-  LinkValues facing(const LinkValues& values) { return fetch(values, 0); }
-  /// For each link, the value that the row at its far end has for its other link.
-  LinkValues beyond(const LinkValues& values) { return fetch(values, 1); }
-
- private:
-  LinkValues fetch(const LinkValues& values, int flip);
-
-  CouplingGraph& graph_;
-  const PathLinks& links_;
-  LinkValues neighbours_;
-  /// Which of its two links the row at the far end takes this one for.
-  std::vector<std::array<bool, 2>> far_sides_;
-};
-
 }  // namespace sheaf

@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "mpi/exchange.hpp"
-#include "solvers/lines/path_cover.hpp"
+#include "solvers/lines/link_relay.hpp"
 
 namespace sheaf {
 namespace {
