@@ -26,6 +26,7 @@ add_executable(sheaf-library-tests
     krylov_support.cpp
     krylov_test.cpp
     line_factors_test.cpp
+    line_faults_test.cpp
     line_support.cpp
     line_solver_test.cpp
     main.cpp

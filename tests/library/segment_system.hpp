@@ -13,6 +13,7 @@ using Block = dense::MatrixView<Scalar>;
 
 inline constexpr Scalar not_a_number = std::numeric_limits<Scalar>::quiet_NaN();
 inline constexpr std::array bands{Band::lower, Band::diagonal, Band::upper};
+inline constexpr std::array orders{LineOrder::fastest, LineOrder::listed};
 
 /// Well-conditioned segments, with the lengths given for each group. Two more block rows are on none, and every block
 /// that must not be used holds NaN.
