@@ -144,8 +144,8 @@ TEST_P(PcHardInput, ABadMemberFailsAlone) {
     }
     const Solved solved = run(entries, b, "sheafgmres -ksp_max_it 30");
     EXPECT_TRUE(solves(solved, entries, b, {bad})) << fault;
-    // After a failure, all lines are eliminated in another order. Members share multigrid's weights.
-    const double tolerance = is("Amg") ? 1e-9 : is("Line") || is("SymmetricLine") ? 1e-13 : 0;
+    // Members share multigrid's weights.
+    const double tolerance = is("Amg") ? 1e-9 : 0;
     EXPECT_TRUE(close(without_bad(solved.x), expected, tolerance)) << fault;
   }
   Values bad_b = b;
