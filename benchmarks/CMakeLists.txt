@@ -15,7 +15,7 @@ if(NOT petsc_is_plain)
   return() # The rest needs real scalars and 32-bit indices.
 endif()
 
-find_package(nlohmann_json REQUIRED)
+find_package(nlohmann_json REQUIRED GLOBAL)
 add_executable(sheaf-bench
     blas_suite.cpp
     batch_suite.cpp catalogue.cpp dense/lapack_peer.cpp dense_suite.cpp direct_suite.cpp line_pc_suite.cpp
