@@ -116,12 +116,7 @@ class DeviceSpace final : public WideSolver {
           states[m] = State{};
           states[m].prepare(task, task.tolerance(members[m].result), members[m].all_rows);
         });
-    // Products and preconditioners also read the rows of members that never start.
-    if (!layout_.single) {
-      Scalar* work = all_.vectors[r];
-      backend::for_each(
-          device_, "sheaf::krylov::clear", all_.basis - work, SHEAF_LAMBDA(Offset i) { work[i] = 0; });
-    }
+    needs_clearing_ = !layout_.single;
     const auto take_steps = [&] {
       krylov::solve(method_, *this, settings_);
       forget(external_recordings_);
@@ -139,7 +134,11 @@ class DeviceSpace final : public WideSolver {
            partials_.bytes();
   }
 
-  bool any(Phase phase) { return phase == running ? look().running : look().verifying; }
+  bool any(Phase phase) {
+    if (phase != running) return look().verifying;
+    if (look().running && std::exchange(needs_clearing_, false)) clear_work();
+    return look().running;
+  }
   bool is_weighted() const { return is_weighted_; }
 
   int iterate() {
@@ -215,6 +214,13 @@ class DeviceSpace final : public WideSolver {
     backend::for_each(
         device_, "sheaf::krylov::count_opening", count(),
         SHEAF_LAMBDA(Offset m) { states[m].iterations = states[m].residual != 0 ? 1 : 0; });
+  }
+
+  /// Before the method first starts, since its products and preconditioner also read the rows of members that never do.
+  void clear_work() {
+    Scalar* const work = all_.vectors[scratch];
+    backend::for_each(
+        device_, "sheaf::krylov::clear", all_.basis - work, SHEAF_LAMBDA(Offset i) { work[i] = 0; });
   }
 
   void reserve_reducer() {
@@ -415,6 +421,7 @@ class DeviceSpace final : public WideSolver {
   DeviceVectors<Method> all_{};
   KrylovSettings settings_;
   bool opens_with_inverse_ = false;
+  bool needs_clearing_ = false;
   const SolveHooks* hooks_ = nullptr;
   std::optional<ProgressReview> review_;
   int observed_ = -1;
