@@ -39,8 +39,9 @@ class PackSpace {
     const Offset bytes = (stored_entries(operators.pattern) + rows_) * Offset{sizeof(Real)};
     ahead_ = reinterpret_cast<const char*>(operators.values) + bytes;
     ahead_end_ = std::min(ahead_ + bytes, reinterpret_cast<const char*>(values_end));
-    is_large_ = bytes > passes * 16 * cache_line;
-    fetch_step_ = 1 + bytes / (is_large_ ? passes * rows_ : passes);
+    // More would stall the solve until they had come.
+    constexpr Offset most_at_once = 16 * cache_line;
+    fetch_step_ = std::min(1 + bytes / passes, most_at_once);
   }
 
   State& state() { return state_; }
@@ -64,26 +65,10 @@ class PackSpace {
   SHEAF_INLINE void run(const S& step) {
     const Mask active = state_.phase == int{S::phase};
     if (!any_lane(active)) return;
-    std::array<Real, S::sums> sums;
-    sums.fill(0);
-    if constexpr (is_product<S>) {
-      operators_.multiply(vector(S::product.from), vector(S::product.to));
-      pass(
-          active, sums, [](const Row& row) __attribute__((always_inline)) { return measure_product<S>(row); });
-    } else if constexpr (S::alone) {
-      step.work(dense::Serial{}, state_, Table<Real>{table_});
-    } else if (is_preconditioned<S> && (has_triangles_ || has_blocks_)) {
-      std::array<Real, 0> none;
-      pass(
-          active, none, [&](Row & row) __attribute__((always_inline)) { return step.update(row, state_), none; });
-      precondition(vector(S::precondition.from), vector(S::precondition.to));
-      pass(
-          active, sums, [&](const Row& row) __attribute__((always_inline)) { return step.measure(row); });
-    } else {
-      pass(
-          active, sums, [&](Row & row) __attribute__((always_inline)) { return visit(step, row, state_); });
-    }
-    if constexpr (S::finishes) finish(step, active, sums);
+    // Members start together. With a constant mask the blends fall away, which is worth a second copy of short steps.
+    constexpr bool is_always_whole = S::phase == starting || std::is_same_v<Real, Scalar>;
+    constexpr bool is_short = !Method::has_basis && Method::max_sums <= 2;
+    is_always_whole || (is_short && !any_lane(!active)) ? run_on(Mask(true), step) : run_on(active, step);
   }
 
  private:
@@ -110,16 +95,47 @@ class PackSpace {
     SHEAF_INLINE Real held(int first, int i) const { return basis(first + i); }
   };
 
+  template <class S>
+  SHEAF_INLINE void run_on(const Mask& active, const S& step) {
+    std::array<Real, S::sums> sums;
+    sums.fill(0);
+    if constexpr (is_product<S>) {
+      operators_.multiply(vector(S::product.from), vector(S::product.to));
+      pass(
+          active, sums, [](const Row& row) __attribute__((always_inline)) { return measure_product<S>(row); });
+    } else if constexpr (S::alone) {
+      step.work(dense::Serial{}, state_, Table<Real>{table_});
+    } else if (is_preconditioned<S> && (has_triangles_ || has_blocks_)) {
+      std::array<Real, 0> none;
+      pass(
+          active, none, [&](Row & row) __attribute__((always_inline)) { return step.update(row, state_), none; });
+      precondition(vector(S::precondition.from), vector(S::precondition.to));
+      pass(
+          active, sums, [&](const Row& row) __attribute__((always_inline)) { return step.measure(row); });
+    } else {
+      pass(
+          active, sums, [&](Row & row) __attribute__((always_inline)) { return visit(step, row, state_); });
+    }
+    if constexpr (S::finishes) finish(step, active, sums);
+  }
+
   template <std::size_t Count, class Visit>
   SHEAF_INLINE void pass(const Mask& active, std::array<Real, Count>& sums, const Visit& visit_row) {
+    // Few sums would wait for each addition, so odd and even rows then have their own, which swap places.
+    constexpr bool alternates = Count <= 2;
+    std::array<Real, Count> others = sums;
     const Index rows = rows_;
     for (Row row{vectors_, weights_, scales_, table_, rows, active}; row.index < rows; ++row.index, ++row.vectors) {
       const std::array<Real, Count> terms = visit_row(row);
       SHEAF_UNROLL
-      for (std::size_t k = 0; k != Count; ++k) sums[k] += terms[k];
-      if (is_large_) fetch_ahead();
+      for (std::size_t k = 0; k != Count; ++k) {
+        sums[k] += terms[k];
+        if (alternates) std::swap(sums[k], others[k]);
+      }
     }
-    if (!is_large_) fetch_ahead();
+    SHEAF_UNROLL
+    for (std::size_t k = 0; alternates && k != Count; ++k) sums[k] += others[k];
+    fetch_ahead();
   }
 
   SHEAF_INLINE void precondition(const Real* from, Real* to) const {
@@ -155,8 +171,7 @@ class PackSpace {
     assign_where(going, state_.phase, Real(int{starting}));
   }
 
-  /// The next members' values lie after these. Fetching a little in each pass, or each row, hides their time behind
-  /// this solve.
+  /// The next members' values lie after these. Fetching a little after each pass hides their time behind this solve.
   SHEAF_INLINE void fetch_ahead() {
     const char* stop = std::min(ahead_ + fetch_step_, ahead_end_);
     for (; ahead_ < stop; ahead_ += cache_line) __builtin_prefetch(ahead_, 0, 2);
@@ -178,7 +193,6 @@ class PackSpace {
   const char* ahead_;
   const char* ahead_end_;
   Offset fetch_step_;
-  bool is_large_;
 };
 
 }  // namespace sheaf::krylov
