@@ -110,12 +110,13 @@ struct Auction {
   SHEAF_TEAM_INLINE void join(Index node, int round) const {
     if (is_settled(keys[node], round)) return;
     const Scalar scale = graph.scales[node];
-    Tally<Backend, Offset> tally;
-    walk(graph.weights, node, Alone{}, [&](const Entry& entry) {
-      const Scalar share = entry.value * scale;
+    const auto is_taken = [&](const Entry& entry) -> bool {
       const Key key = backend::load_recent(keys + entry.column);
-      tally.add_if(graph.is_strong(share) & (key != left_out) & is_settled(key, round), root_of(key),
-                   static_cast<float>(share));
+      return graph.is_strong(entry.value * scale) & (key != left_out) & is_settled(key, round);
+    };
+    Tally<Offset> tally;
+    walk_where(graph.weights, node, is_taken, [&](const Entry& entry) {
+      tally.add(root_of(backend::load_recent(keys + entry.column)), static_cast<float>(entry.value * scale));
     });
     if (tally.count > 0 || round == last_round)
       publish(keys + node, claim(tally.count > 0 ? tally.names[tally.largest()] : first_node + node, round));

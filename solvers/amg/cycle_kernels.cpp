@@ -83,15 +83,16 @@ void flag_signs(Backend /*tag*/, Device& device, const Scalar* numbers, Index co
       });
 }
 
-bool is_lopsided(Backend /*tag*/, Device& device, const DeviceCsrView& matrix, const Scalar* inverse_diagonal) {
+bool is_lopsided(Backend /*tag*/, Device& device, const DeviceCsrView& matrix, const Scalar* inverse_diagonal,
+                 Index stride) {
   constexpr Scalar much = 0.1;
   const Array<Index> answer(device, "sheaf::amg::lopsided", std::vector<Index>{0});
   Index* const found = answer.data();
   const DeviceCsrView given = matrix;
   backend::for_each_task(
-      device, "sheaf::amg::lopsided", matrix.rows, SHEAF_LAMBDA(Offset item) {
-        const auto row = static_cast<Index>(item);
-        for (Index k = given.row_starts[row]; k < given.row_starts[row + 1]; ++k) {
+      device, "sheaf::amg::lopsided", divide_up(matrix.rows, stride), SHEAF_LAMBDA(Offset item) {
+        const auto row = static_cast<Index>(item) * stride;
+        for (Index k = given.first_from(row, row + 1); k < given.row_starts[row + 1]; ++k) {
           const Index column = given.column_indices[k];
           const Index mirror = given.find(column, row);
           if (mirror < 0 || given.values[k] == 0 || given.values[mirror] == 0) continue;

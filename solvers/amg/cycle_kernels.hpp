@@ -44,8 +44,8 @@ void flag_signs(Cpu, Device& device, const Scalar* numbers, Index count, Index* 
 void flag_signs(Gpu, Device& device, const Scalar* numbers, Index count, Index* flags);
 
 /// Whether some entry and its mirror image, both nonzero, differ by much beside their diagonal entries. Waits.
-bool is_lopsided(Cpu, Device& device, const DeviceCsrView& matrix, const Scalar* inverse_diagonal);
-bool is_lopsided(Gpu, Device& device, const DeviceCsrView& matrix, const Scalar* inverse_diagonal);
+bool is_lopsided(Cpu, Device& device, const DeviceCsrView& matrix, const Scalar* inverse_diagonal, Index stride);
+bool is_lopsided(Gpu, Device& device, const DeviceCsrView& matrix, const Scalar* inverse_diagonal, Index stride);
 
 /// Waits.
 bool are_equal(Cpu, Device& device, const Index* some, const Index* others, Index count);

@@ -160,8 +160,9 @@ struct Hierarchy::State {
 
   /// From a first level that has its values, and any candidates that were given.
   void coarsen() {
+    constexpr Index sample = 7;
     if (LevelMatrix& first = matrices.front(); first.is_plain())
-      first.set_shape(may_coarsen(0) && first.rejects_constants() && !is_far_from_symmetric());
+      first.set_shape(may_coarsen(0) && first.rejects_constants() && !is_far_from_symmetric(sample));
     while (may_coarsen(transfers.size()) && add_transfer()) {
       LevelMatrix& fine = matrices.back();
       const DeviceRowBlockView matrix = transfers.back().values(fine);
@@ -199,13 +200,15 @@ struct Hierarchy::State {
     return signs[0] != 0 && signs[1] != 0;
   }
 
-  bool is_far_from_symmetric() const {
+  /// It looks at one row in `stride`.
+  bool is_far_from_symmetric(Index stride = 1) const {
     Device& device = *context.device;
     const Level& first = matrices.front().level();
     bool is_found = false;
     context.ranks.together([&] {
-      is_found = on_backend(
-          device, [&](auto tag) { return is_lopsided(tag, device, first.matrix.owned, first.inverse_diagonal); });
+      is_found = on_backend(device, [&](auto tag) {
+        return is_lopsided(tag, device, first.matrix.owned, first.inverse_diagonal, stride);
+      });
     });
     return context.ranks.any(is_found);
   }

@@ -29,12 +29,13 @@ void choose_parents(Device& device, const StrengthGraph& graph, const Index* agg
         int count = 0;
         if (own >= 0) {
           const Scalar scale = graph.scales[node];
-          Tally<Backend, Index> tally;
-          walk(graph.weights, node, Alone{}, [&](const Entry& entry) {
-            const Scalar share = entry.value * scale;
+          const auto is_parent = [&](const Entry& entry) -> bool {
             const Index aggregate = aggregates[entry.column];
-            tally.add_if(graph.is_strong(share) & (aggregate >= 0) & (aggregate != own), aggregate,
-                         static_cast<float>(share));
+            return graph.is_strong(entry.value * scale) & (aggregate >= 0) & (aggregate != own);
+          };
+          Tally<Index> tally;
+          walk_where(graph.weights, node, is_parent, [&](const Entry& entry) {
+            tally.add(aggregates[entry.column], static_cast<float>(entry.value * scale));
           });
           chosen[count++] = own;
           while (tally.count > 0 && count < most_parents) {

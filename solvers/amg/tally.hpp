@@ -2,38 +2,17 @@
 #pragma once
 
 #include "kernels/backend/bits.hpp"
-#include "kernels/backend/device.hpp"
+#include "solvers/amg/crew_loop.hpp"
 
 namespace sheaf::amg {
 
 /// When it is full, a newcomer takes the place of the least sum that is less than its own weight.
-template <class Tag, class Name>
+template <class Name>
 struct Tally {
   static constexpr int capacity = 12;
   Name names[capacity];
   float sums[capacity];
   int count = 0;
-  /// On a CPU a tally with fewer names than this takes no branches.
-  static constexpr int few = std::is_same_v<Tag, Cpu> ? 6 : 0;
-
-  SHEAF_INLINE Tally() {
-    for (int at = 0; at < few; ++at) {
-      names[at] = 0;
-      sums[at] = 0;
-    }
-  }
-
-  /// None may follow a remove().
-  SHEAF_INLINE void add_if(bool condition, Name name, float weight) {
-    if (few == 0 || count >= few) return condition ? add(name, weight) : void();
-    unsigned places = 1U << count;
-    SHEAF_UNROLL
-    for (int at = 0; at < few; ++at) places |= unsigned{names[at] == name} << at;
-    const int at = lowest_bit(places);
-    names[at] = name;
-    sums[at] += std::bit_cast<float>(std::bit_cast<std::int32_t>(weight) & -int{condition});
-    count += int{condition} & int{at == count};
-  }
 
   SHEAF_INLINE void add(Name name, float weight) {
     int at = 0;
@@ -66,5 +45,32 @@ struct Tally {
     sums[at] = sums[count];
   }
 };
+
+/// Calls visit(entry), in order, for the entries of a row that pass a test. Neither may read an entry's place. A CPU
+/// first tests many of them into bits, since it would often mispredict a branch on each.
+template <class Test, class Visit>
+SHEAF_TEAM_INLINE void walk_where(const SplitRows& matrix, Index row, const Test& test, const Visit& visit) {
+  if constexpr (std::is_same_v<Backend, Gpu>) {
+    walk(matrix, row, Alone{}, [&](const Entry& entry) {
+      if (test(entry)) visit(entry);
+    });
+  } else {
+    constexpr Index word = 32;
+    const auto walk_part = [&](const DeviceCsrView& part, Index first_column) {
+      const Index end = part.row_starts[row + 1];
+      for (Index first = part.row_starts[row], count = 0; first < end; first += count) {
+        const auto entry = [&](Index k) {
+          return Entry{first_column + part.column_indices[first + k], part.values[first + k], 0};
+        };
+        count = lesser(word, end - first);
+        unsigned passed = 0;
+        for (Index k = count - 1; k >= 0; --k) passed = 2 * passed + unsigned{test(entry(k))};
+        for (; passed != 0; passed &= passed - 1) visit(entry(lowest_bit(passed)));
+      }
+    };
+    walk_part(matrix.owned, 0);
+    if (matrix.remote.entries > 0) walk_part(matrix.remote, matrix.owned.columns);
+  }
+}
 
 }  // namespace sheaf::amg
