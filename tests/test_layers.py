@@ -1,6 +1,7 @@
 """The layering rules: includes point down only, and each dependency stays in its own layer."""
 
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -55,6 +56,15 @@ def test_layer_keeps_the_rules(layer):
 @pytest.mark.parametrize("folder", sorted(OWN_FOLDERS - set(LAYERS)))
 def test_programs_have_no_cuda_only_code(folder):
     assert violations_under(folder) == []
+
+
+@pytest.mark.device
+def test_no_gpu_kernel_is_made_from_the_cpus_code(build):
+    """The emulator would run such a kernel without complaint, since its memory is the host's."""
+    objects = list((build / "CMakeFiles/sheaf_core.dir").rglob("*.o"))
+    defined = subprocess.run(["nm", "-C", "--defined-only", *objects], capture_output=True, text=True, check=True).stdout
+    assert "<sheaf::Cpu>::" in defined
+    assert re.findall(r"\w+<sheaf::Gpu>::\w+", defined) == []
 
 
 @pytest.mark.parametrize(
