@@ -67,7 +67,8 @@ template <class V>
 }
 
 template <int N, class V>
-[[gnu::noinline]] void keep(const V* block, int any_size, const LinePack& pack, Offset slot, int live, bool streams) {
+[[gnu::noinline]] void keep_columns(const V* block, int any_size, const LinePack& pack, Offset slot, int live,
+                                    bool streams) {
   const int size = N > 0 ? N : any_size;
   KeptBlock kept = pack.block_at(slot, size);
   if constexpr (lanes_of<V> != 1) {
@@ -84,6 +85,16 @@ template <int N, class V>
     if (live == pack_lanes) return keep_all([](Scalar* to, const V& value) { store_pack(to, value); });
   }
   keep_some(block, size, pack.block_at(slot, size), live);
+}
+
+/// A call would cost a pack of scalars more than its arithmetic.
+template <int N, class V>
+SHEAF_INLINE void keep(const V* block, int size, const LinePack& pack, Offset slot, int live, bool streams) {
+  if constexpr (N == 1) {
+    if (live == pack_lanes)
+      return streams ? stream_pack(pack.factors + slot, *block) : store_pack(pack.factors + slot, *block);
+  }
+  keep_columns<N>(block, size, pack, slot, live, streams);
 }
 
 /// The hardware foresees only rows that follow each other, and the blocks of others only if they are large.

@@ -29,6 +29,10 @@ struct Load {
   /// Lines share a team's walkers only once each of a processor's schedulers has a team. More than four would make
   /// the chunks too short to read memory well.
   int together(int most) const { return std::clamp(static_cast<int>(crowding / 3.5), 1, std::min(most, 4)); }
+  /// For teams of which a processor holds only three.
+  int in_one_wave(int most) const {
+    return std::clamp(static_cast<int>(std::ceil(crowding / 3)), 1, std::min(most, 4));
+  }
 };
 
 LineSharing share_for_solve(const DeviceProperties& device, int size, std::span<const TeamLine> lines) {
@@ -46,8 +50,11 @@ LineSharing share_for_solve(const DeviceProperties& device, int size, std::span<
 LineSharing share_for_factor(const DeviceProperties& device, int size, std::span<const TeamLine> lines) {
   const Load load(device, lines);
   const int most = std::max(1, device.lanes / (2 * factor_lanes(size, device.lanes)));
-  const int together = load.steps < 8 ? most : load.together(most);
-  const int cells = (size == 1 ? 7 : size <= 2 ? 3 : size <= 6 || size > 10 ? 1 : 2) * (device.lanes / size);
+  const int together = load.steps < 8                ? most
+                       : size <= largest_whole_block ? load.in_one_wave(most)
+                                                     : load.together(most);
+  const int carriers = size == 1 ? 7 : size <= largest_whole_block ? 3 : size == 6 || size > 10 ? 1 : 2;
+  const int cells = carriers * (device.lanes / size);
   return {std::max(2 * together, static_cast<int>(std::min<double>(cells, 2 * together * load.steps))), 0, together,
           together};
 }

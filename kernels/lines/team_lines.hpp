@@ -12,6 +12,8 @@ namespace sheaf {
 
 /// Larger blocks have the general kernels, and one arm.
 inline constexpr int largest_tuned_block = 16;
+/// A lane's registers hold a whole block of up to this size.
+inline constexpr int largest_whole_block = 5;
 
 struct alignas(16) TeamLine {
   /// The middle row's position in Segments::rows, and the rows on each side of it, of which `after` is not the more.
@@ -59,8 +61,12 @@ struct TeamLines {
 
 /// The lanes that factor a block: one for each column, in as many tiers as there is room for. Two tiers are the halves
 /// of the group, since shuffles and reads of scratch are cheaper within those.
-constexpr int factor_tiers(int size, int lanes) { return std::min(size, lanes / size); }
-constexpr int factor_lanes(int size, int lanes) { return lanes / size == 2 ? lanes : size * factor_tiers(size, lanes); }
+constexpr int factor_tiers(int size, int lanes) {
+  return size <= largest_whole_block ? 1 : std::min(size, lanes / size);
+}
+constexpr int factor_lanes(int size, int lanes) {
+  return factor_tiers(size, lanes) == 2 ? lanes : size * factor_tiers(size, lanes);
+}
 
 /// A team may take as many lines as one group of lanes can walk, or else one. A solve needs a lane for each row.
 void factor_in_pipeline(Device& device, const TeamLines& lines, LineSharing sharing, const LineBlocks& source);

@@ -5,6 +5,7 @@
 // Steps are counted by their distance from the middle, so all arms of a team reach it together.
 #pragma once
 
+#include "kernels/backend/early_launch.hpp"
 #include "kernels/backend/meeting.hpp"
 #include "kernels/dense/teams/job_list.hpp"
 #include "kernels/lines/team_lines.hpp"
@@ -123,7 +124,9 @@ void launch_pipeline(Device& device, const char* label, const TeamLines& lines, 
     const gpu::TeamShape shape{sharing.first_teams + divide_up(later_lines, sharing.many),
                                (walking + divide_up(sharing.cells, in_group)) * gpu::lanes,
                                Body::fixed_bytes + sharing.cells * Body::cell_bytes};
-    gpu::launch_teams<Body::most_threads, Body::least_teams>(device, label, shape, Body{lines, sharing, argument});
+    constexpr std::size_t small_scratch = 48 << 10;
+    gpu::LaunchChain(device, Body::may_start_early && shape.scratch_bytes <= small_scratch)
+        .launch<Body::most_threads, Body::least_teams>(label, shape, Body{lines, sharing, argument});
   });
 }
 

@@ -13,6 +13,8 @@ struct SolveLines {
   static constexpr std::size_t cell_bytes = 2 * (Size + 1) * sizeof(Row);
   static constexpr int most_threads = Size <= 9 ? 512 : 256;
   static constexpr int least_teams = Size <= 9 ? 2 : 3;
+  /// A factorisation is waited for, so the first factors can be fetched while any kernel before this one ends.
+  static constexpr bool may_start_early = true;
 
   TeamLines lines;
   LineSharing sharing;
@@ -79,6 +81,7 @@ struct SolveLines {
       gpu::meet(team);
       walk<-1>(team, seat, chunk, last);
     }
+    gpu::admit_next_launch();
     Scalar& middle = value_in(team, seat, 0);
     const Scalar own = seat.is_active ? middle : 0;
     const Scalar other =
@@ -157,6 +160,7 @@ struct SolveLines {
       next_row = seat.row_at(lines, distance - seat.steps);
       const auto residual = [&] {
         if (update.has_residual()) prefetch_off_line(seat, row);
+        gpu::await_earlier_launches();
         return update.residual<Size>(row, seat.component, Size);
       };
       Scalar value = 0;
@@ -199,6 +203,7 @@ struct SolveLines {
     if (seat.is_walker) return walk_all(team, seat);
     with_constant<0, 1>(update.transposed, [&]<int Transposed>() {
       carry_inwards<Transposed>(team, seat);
+      gpu::admit_next_launch();
       carry_outwards<Transposed>(team, seat);
     });
   }
