@@ -243,7 +243,10 @@ if(NOT sheaf_gpu STREQUAL "none")
       kernels/lines/team_solve.cpp
       kernels/product/team_bins.cpp
       kernels/product/team_dense_rows.cpp
+      kernels/product/team_leads.cpp
       kernels/product/team_pattern.cpp
+      kernels/product/team_starts.cpp
+      kernels/product/team_survey.cpp
       kernels/product/team_values.cpp
       kernels/product/team_words.cpp
       solvers/ilu/factor_teams.cpp

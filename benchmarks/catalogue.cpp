@@ -45,6 +45,14 @@ std::optional<Csr> scalar_grid(const std::string& name, std::uint64_t seed) {
   return std::nullopt;
 }
 
+/// Tridiagonal, but for a full last row.
+Csr bordered(Index rows) {
+  Csr matrix = problems::rows_of(problems::band(rows, 1, 0), 0, rows - 1);
+  for (Index column = 0; column < rows; ++column) matrix.add(column, 1 + problems::uniform(column));
+  matrix.end_row();
+  return matrix;
+}
+
 std::optional<Csr> generated_member(const std::string& name, std::uint64_t seed) {
   const std::size_t colon = name.find(':', std::string_view("band:").size());
   const int rows = size_after(name.substr(0, colon), "band:", 1 << 15);
@@ -142,6 +150,7 @@ Rows load_matrix(const std::string& name) {
     return on_cube(share_of(problems::elasticity(side), 3, MatrixKind::symmetric));
   if (const int scale = size_after(name, "rmat:", 26)) return share_of(problems::power_law(scale));
   constexpr int max_points = 1 << 26;
+  if (const int rows = size_after(name, "bordered:", max_points)) return share_of(bordered(rows));
   if (const int points = size_after(name, "morton:", max_points)) {
     return laplacian(problems::nearest_neighbours(points, false));
   }

@@ -8,8 +8,8 @@
 
 namespace sheaf::bench {
 
-/// p7:SIDE, p27:SIDE, b3:SIDE, jumps:SIDE, stretched:SIDE, elasticity:SIDE, rmat:SCALE, morton:POINTS, shuffled:POINTS,
-/// or a Matrix Market or PETSc binary file.
+/// p7:SIDE, p27:SIDE, b3:SIDE, jumps:SIDE, stretched:SIDE, elasticity:SIDE, rmat:SCALE, bordered:ROWS, morton:POINTS,
+/// shuffled:POINTS, or a Matrix Market or PETSc binary file.
 Rows load_matrix(const std::string& name);
 
 /// Keeps matrices between suites, since making a large one takes longer than timing it.

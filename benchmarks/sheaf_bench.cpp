@@ -22,7 +22,7 @@ constexpr const char* usage =
     "                   [-methods METHODS] [-pcs PCS] [-brief] [-columns N] [PETSc's solver options]\n"
     "Lists are separated by commas. With no list, a standard set runs.\n"
     "  matrix: p7:SIDE, p27:SIDE, b3:SIDE, jumps:SIDE, stretched:SIDE, elasticity:SIDE, rmat:SCALE,\n"
-    "          morton:POINTS, shuffled:POINTS or a file\n"
+    "          bordered:ROWS, morton:POINTS, shuffled:POINTS or a file\n"
     "  name:   sheaf, aijsheaf, aij, cusparse, cusparse_alg2, cusparse_alg3, cusparse_reuse, kokkos, sheafamg,\n"
     "          sheafamg_ksp, sheafamg_aij or hypre, for -spgemm, -ptap, -spmm and -amg\n"
     "  batch:  COUNTxMEMBER[@SHIFT], or several joined by + to shuffle them together\n"

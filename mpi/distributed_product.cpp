@@ -21,8 +21,7 @@ Factors owned_parts(const DistributedFactors& factors) {
 
 /// Tells the number of factors, and which are transposed.
 Offset form_of(const DistributedFactors& factors) {
-  if (factors.size() != 2 && factors.size() != 3)
-    reject("a product takes 2 or 3 factors, not " + std::to_string(factors.size()));
+  product::check_count(factors.size());
   Offset form = 1;
   for (const DistributedFactor& factor : factors) form = 2 * form + (factor.transposed ? 1 : 0);
   return form;

@@ -1,6 +1,4 @@
 // Products on a CPU. R A P is made as R (A P) where that is quicker and fits the workspace, and is otherwise fused.
-#include <numeric>
-
 #include "kernels/backend/bit_lanes.hpp"
 #include "kernels/product/cpu_product.hpp"
 
@@ -12,10 +10,7 @@ namespace {
 class TwoSteps final : public Engine {
  public:
   TwoSteps(Device& device, std::size_t workspace_bytes)
-      : device_(device),
-        allowance_(workspace_bytes / 2),
-        inner_(device, allowance_ / 2),
-        outer_(device, allowance_ / 2) {}
+      : Engine(device, workspace_bytes), inner_(device, workspace_bytes / 4), outer_(device, workspace_bytes / 4) {}
 
   /// Whether it is likely to be quicker than fusing, and has room for dense accumulators.
   static bool suits(Chain factors, std::size_t workspace_bytes) {
@@ -32,20 +27,21 @@ class TwoSteps final : public Engine {
 
   /// Finds the pattern of A P, and says whether it is worth keeping and fits.
   bool start(Chain factors) {
+    const Workspace workspace = open();
     const Index rows = factors[1].rows;
-    starts_ = {device_, "sheaf::product::inner_starts", std::size_t(rows) + 1};
-    inner_.count(factors.last(2), starts_.data());
-    const Offset entries = std::accumulate(starts_.data(), starts_.data() + rows, Offset{0});
+    starts_ = workspace.array<Index>("sheaf::product::inner_starts", std::size_t(rows) + 1);
+    const Offset entries = inner_.count(factors.last(2), starts_.data());
     const std::size_t needed = starts_.bytes() + entries * (sizeof(Index) + sizeof(Scalar) + 1) + sizeof(Band);
-    if (entries == 0 || entries > INT32_MAX || needed > allowance_) return false;
-    columns_ = {device_, "sheaf::product::inner_columns",
-                std::size_t(count_to_starts(Cpu{}, device_, starts_.data(), rows, "entries"))};
+    if (entries == 0 || entries > INT32_MAX || needed > workspace.allowed() / 2) return false;
+    columns_ = workspace.array<Index>("sheaf::product::inner_columns", entries);
     inner_.structure(factors.last(2), starts_.data(), columns_.data());
     product_ = {{rows, factors[2].columns, static_cast<Index>(entries), starts_.data(), columns_.data()}};
     return true;
   }
 
-  void count(Chain factors, Index* lengths) override { outer_.count(std::array{factors[0], product_}, lengths); }
+  Offset count(Chain factors, Index* row_starts) override {
+    return outer_.count(std::array{factors[0], product_}, row_starts);
+  }
 
   void structure(Chain factors, const Index* row_starts, Index* columns) override {
     outer_.structure(std::array{factors[0], product_}, row_starts, columns);
@@ -58,8 +54,9 @@ class TwoSteps final : public Engine {
       columns_ = {};
       product_.column_indices = nullptr;
     }
-    const Offset widest = find_bands(factors[0]);
-    window_ = {device_, "sheaf::product::inner_values", std::size_t(std::min<Offset>(3 * widest, product_.entries))};
+    const Workspace workspace = open();
+    const Offset widest = find_bands(workspace, factors[0]);
+    window_ = workspace.array<Scalar>("sheaf::product::inner_values", std::min<Offset>(3 * widest, product_.entries));
   }
 
   void values(Chain factors, const Blocks& result, Scalar* values) override {
@@ -97,10 +94,10 @@ class TwoSteps final : public Engine {
   };
 
   /// Returns the most entries of A P that a band holds.
-  Offset find_bands(const DeviceCsrView& r) {
+  Offset find_bands(const Workspace& workspace, const DeviceCsrView& r) {
     const Offset entries_in_each = Offset{16384} * host_thread_count();
     const Offset count = std::clamp<Offset>(product_.entries / entries_in_each, 1, r.rows);
-    bands_ = {device_, "sheaf::product::bands", std::size_t(count)};
+    bands_ = workspace.array<Band>("sheaf::product::bands", count);
     const std::span bands(bands_.data(), bands_.size());
     Index row = 0;
     Index end_needed = 0;
@@ -122,8 +119,6 @@ class TwoSteps final : public Engine {
     return widest;
   }
 
-  Device& device_;
-  std::size_t allowance_;
   RowProduct inner_;
   RowProduct outer_;
   /// The pattern of A P.
@@ -134,41 +129,14 @@ class TwoSteps final : public Engine {
   Array<Scalar> window_;
 };
 
-class CpuEngine final : public Engine {
- public:
-  CpuEngine(Device& device, std::size_t workspace_bytes)
-      : device_(device),
-        workspace_bytes_(workspace_bytes),
-        chosen_(std::make_unique<RowProduct>(device, workspace_bytes)) {}
-
-  void count(Chain factors, Index* lengths) override {
-    if (factors.size() == 3 && TwoSteps::suits(factors, workspace_bytes_)) {
-      auto steps = std::make_unique<TwoSteps>(device_, workspace_bytes_);
-      if (steps->start(factors)) chosen_ = std::move(steps);
-    }
-    chosen_->count(factors, lengths);
-  }
-  void structure(Chain factors, const Index* row_starts, Index* columns) override {
-    chosen_->structure(factors, row_starts, columns);
-  }
-  void prepare_values(Chain factors, const Blocks& result, bool is_masked) override {
-    chosen_->prepare_values(factors, result, is_masked);
-  }
-  void values(Chain factors, const Blocks& result, Scalar* values) override {
-    chosen_->values(factors, result, values);
-  }
-  std::size_t bytes() const override { return chosen_->bytes(); }
-
- private:
-  Device& device_;
-  std::size_t workspace_bytes_;
-  std::unique_ptr<Engine> chosen_;
-};
-
 }  // namespace
 
-std::unique_ptr<Engine> make_engine(Cpu, Device& device, std::size_t workspace_bytes) {
-  return std::make_unique<CpuEngine>(device, workspace_bytes);
+std::unique_ptr<Engine> make_engine(Cpu, Device& device, Chain factors, bool is_masked, std::size_t workspace_bytes) {
+  if (factors.size() == 3 && !is_masked && TwoSteps::suits(factors, workspace_bytes)) {
+    auto steps = std::make_unique<TwoSteps>(device, workspace_bytes);
+    if (steps->start(factors)) return steps;
+  }
+  return std::make_unique<RowProduct>(device, workspace_bytes);
 }
 
 }  // namespace sheaf::product

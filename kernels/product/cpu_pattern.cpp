@@ -28,7 +28,8 @@ std::span<Index> MiddleRow::make(Chain factors, const CompressedRows<Word>& word
   return {columns_, static_cast<std::size_t>(length)};
 }
 
-PatternSearch::PatternSearch(const Schedule& schedule, Chain factors, bool is_masked) : schedule_(schedule) {
+PatternSearch::PatternSearch(const Workspace& workspace, const Schedule& schedule, Chain factors, bool is_masked)
+    : schedule_(schedule) {
   const bool is_triple = factors.size() == 3;
   const Blocks& last = factors.back();
   const Index first_bound = bound_rows(factors[0], factors[1]);
@@ -39,22 +40,20 @@ PatternSearch::PatternSearch(const Schedule& schedule, Chain factors, bool is_ma
     if (!is_masked) shape.result = {last.columns, static_cast<Index>(std::min<Offset>(bound, last.entries)), thrift};
     return shape;
   };
-  workers_ = schedule.hire<Worker>(shape_for, 0);
+  workers_ = schedule.hire<Worker>(workspace, shape_for);
 
-  const auto spare = [&] { return (schedule.workspace - bytes()) / 2; };
-  repeats_ = {schedule.device, factors, spare()};
-  if (!is_triple && !has_blocks(factors)) look_for_short_rows(factors);
+  repeats_ = {schedule.device, factors, workspace.room() / 2};
+  if (!is_triple && !has_blocks(factors)) look_for_short_rows(factors, workspace.room() / 4 * 3);
   for (std::size_t i = 0; !short_rows_ && i + (is_masked ? 2 : 1) < factors.size(); ++i) {
     const double saved =
         (1 - repeats_.share()) * schedule.rows_read[i] * (schedule.samples[i].entries - schedule.samples[i].words);
     const double cost = 1.5 * factors[i + 1].entries + 4.0 * factors[i + 1].rows;
-    if (saved > cost) words_[i] = {schedule.device, factors[i + 1], spare()};
+    if (saved > cost) words_[i] = {schedule.device, factors[i + 1], workspace.room() / 2};
   }
 }
 
-void PatternSearch::look_for_short_rows(Chain factors) {
+void PatternSearch::look_for_short_rows(Chain factors, std::size_t allowance) {
   const std::span workers = workers_.all();
-  const std::size_t allowance = (schedule_.workspace - bytes()) / 4 * 3;
   if (!ShortRows::can_plan(schedule_, factors, workers.size(), allowance)) return;
   const int count = std::clamp(factors[0].rows / 32, 1, 64);
   int short_ones = 0;
@@ -137,9 +136,9 @@ void PatternSearch::count_three(Chain factors, Worker& worker, const Piece& piec
   if (lengths != nullptr) kept_->close(worker.cursor, piece);
 }
 
-MiddleRows PatternSearch::count(Chain factors, Index* lengths) {
+MiddleRows PatternSearch::count(const Workspace& workspace, Chain factors, Index* lengths) {
   const Pieces& pieces = schedule_.pieces;
-  std::size_t spare = schedule_.workspace - bytes();
+  std::size_t spare = workspace.room();
   if (short_rows_) spare /= 4;
   MiddleRows middles;
   if (factors.size() == 3) {

@@ -51,10 +51,10 @@ struct MiddleRows {
 class PatternSearch {
  public:
   /// With a mask, count() finds only the middle rows, and takes no lengths.
-  PatternSearch(const Schedule& schedule, Chain factors, bool is_masked);
+  PatternSearch(const Workspace& workspace, const Schedule& schedule, Chain factors, bool is_masked);
 
   /// Keeps the result's rows, compressed, as far as they fit the workspace. For two factors it returns nothing.
-  MiddleRows count(Chain factors, Index* lengths);
+  MiddleRows count(const Workspace& workspace, Chain factors, Index* lengths);
   void structure(Chain factors, const Index* row_starts, Index* columns);
   /// Ends the search. Null if the rows are not short.
   std::unique_ptr<ShortRows> release_short_rows() { return std::move(short_rows_); }
@@ -80,7 +80,7 @@ class PatternSearch {
     ShortRows::Planner planner;
   };
 
-  void look_for_short_rows(Chain factors);
+  void look_for_short_rows(Chain factors, std::size_t allowance);
   /// Whether a row is made from an earlier one of its piece, and the first row after it for which that differs.
   std::pair<bool, Index> run_from(const Piece& piece, Index row) const;
   /// The few rows that do not repeat lie too far apart for the processor to fetch what they read ahead of time.

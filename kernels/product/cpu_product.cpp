@@ -31,9 +31,14 @@ RowProduct::Worker::Worker(Carver& carver, const Shape& shape)
       scalars{{{carver, shape.scalars[0]}, {carver, shape.scalars[1]}}},
       blocks{{{carver, shape.blocks[0]}, {carver, shape.blocks[1]}}} {}
 
-void RowProduct::count(Chain factors, Index* lengths) {
-  schedule_.emplace(device_, factors, workspace_bytes_);
-  middles_ = search_.emplace(*schedule_, factors, false).count(factors, lengths);
+Offset RowProduct::count(Chain factors, Index* row_starts) {
+  const Workspace workspace = open();
+  schedule_.emplace(workspace.device, factors);
+  middles_ = search_.emplace(workspace, *schedule_, factors, false).count(workspace, factors, row_starts);
+  Offset entries = 0;
+  for (Index& item : std::span(row_starts, factors[0].rows)) entries += std::exchange(item, Index(entries));
+  row_starts[factors[0].rows] = Index(entries);
+  return entries;
 }
 
 void RowProduct::structure(Chain factors, const Index* row_starts, Index* columns) {
@@ -64,32 +69,34 @@ RowProduct::Worker::Shape RowProduct::shape_of_worker(Chain factors, const KeyBo
   return shape;
 }
 
-void RowProduct::compress_dense_factors(Chain factors) {
+void RowProduct::compress_dense_factors(const Workspace& workspace, Chain factors) {
   for (std::size_t i = 0; i + 1 < factors.size(); ++i) {
     const RowSample& sample = schedule_->samples[i];
     const double saved = schedule_->rows_read[i] * (sample.entries - (2.5 + spread_cost) * sample.octets);
     if (workers_.all()[0].scalars[i].takes_octets() && factors[i + 1].columns <= Octet::most_columns &&
         saved > factors[i + 1].entries) {
-      octets_[i] = {device_, factors[i + 1], workspace_bytes_ - bytes()};
+      octets_[i] = {workspace.device, factors[i + 1], workspace.room()};
     }
   }
 }
 
 void RowProduct::prepare_values(Chain factors, const Blocks& result, bool is_masked) {
+  const Workspace workspace = open();
   if (is_masked) {
-    schedule_.emplace(device_, factors, workspace_bytes_);
-    if (factors.size() == 3) middles_ = PatternSearch(*schedule_, factors, true).count(factors, nullptr);
+    schedule_.emplace(workspace.device, factors);
+    if (factors.size() == 3)
+      middles_ = PatternSearch(workspace, *schedule_, factors, true).count(workspace, factors, nullptr);
   }
   has_blocks_ = has_blocks(factors);
   const KeyBounds bounds = reads_columns() ? bound_columns(result, is_masked) : KeyBounds{};
   const auto shape_for = [&](Thrift thrift) { return shape_of_worker(factors, bounds, is_masked, thrift); };
   const auto workers_in = [&](std::size_t bytes) { return schedule_->fit<Worker>(shape_for, bytes).second; };
-  if (reads_columns() && 2 * workers_in(workspace_bytes_ - bytes()) < std::max(1, workers_in(workspace_bytes_))) {
+  if (reads_columns() && 2 * workers_in(workspace.room()) < std::max(1, workers_in(workspace.allowed()))) {
     middles_.kept.reset();
     short_rows_.reset();
   }
-  workers_ = schedule_->hire<Worker>(shape_for, bytes());
-  if (!has_blocks_ && !short_rows_) compress_dense_factors(factors);
+  workers_ = schedule_->hire<Worker>(workspace, shape_for);
+  if (!has_blocks_ && !short_rows_) compress_dense_factors(workspace, factors);
 }
 
 void RowProduct::multiply_two(Worker& worker, Chain factors, const Piece& piece, const Blocks& result,

@@ -9,9 +9,9 @@ namespace sheaf::product {
 
 class RowProduct final : public Engine {
  public:
-  RowProduct(Device& device, std::size_t workspace_bytes) : device_(device), workspace_bytes_(workspace_bytes) {}
+  using Engine::Engine;
 
-  void count(Chain factors, Index* lengths) override;
+  Offset count(Chain factors, Index* row_starts) override;
   void structure(Chain factors, const Index* row_starts, Index* columns) override;
   void prepare_values(Chain factors, const Blocks& result, bool is_masked) override;
   void values(Chain factors, const Blocks& result, Scalar* values) override;
@@ -41,7 +41,7 @@ class RowProduct final : public Engine {
   };
 
   Worker::Shape shape_of_worker(Chain factors, const KeyBounds& result, bool is_masked, Thrift thrift) const;
-  void compress_dense_factors(Chain factors);
+  void compress_dense_factors(const Workspace& workspace, Chain factors);
   void multiply_two(Worker& worker, Chain factors, const Piece& piece, const Blocks& result, Scalar* values) const;
   void multiply_three(Worker& worker, Chain factors, Index row, std::span<const Index> middle,
                       Rows<Scalar> result) const;
@@ -49,8 +49,6 @@ class RowProduct final : public Engine {
                               const Blocks& result, Scalar* values);
   void multiply(Chain factors, const Blocks& result, const Pieces& pieces, Scalar* values);
 
-  Device& device_;
-  std::size_t workspace_bytes_;
   std::optional<Schedule> schedule_;
   std::optional<PatternSearch> search_;
   bool is_regular_ = false;

@@ -2,8 +2,7 @@
 
 namespace sheaf::product {
 
-Schedule::Schedule(Device& device, Chain factors, std::size_t workspace_bytes)
-    : device(device), workspace(workspace_bytes) {
+Schedule::Schedule(Device& device, Chain factors) : device(device) {
   double products = 0;
   for (std::size_t i = 1; i < factors.size(); ++i) {
     samples[i - 1] = {factors[i - 1], factors[i]};

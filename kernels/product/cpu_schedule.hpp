@@ -9,13 +9,9 @@
 
 namespace sheaf::product {
 
-inline bool has_blocks(Chain factors) {
-  return std::ranges::any_of(factors, [](const Blocks& factor) { return factor.height * factor.width > 1; });
-}
-
 class Schedule {
  public:
-  Schedule(Device& device, Chain factors, std::size_t workspace_bytes);
+  Schedule(Device& device, Chain factors);
 
   /// The shape, of those that shape_for(Thrift) gives, for workers that may take `bytes` in all; and their number,
   /// which is 0 if not even one fits.
@@ -32,16 +28,15 @@ class Schedule {
     return thrifty.second > 2 * ample.second || ample.second == 0 ? thrifty : ample;
   }
 
-  /// Throws Error if not even one worker fits beside the bytes that are held.
+  /// Throws Error if not even one worker fits.
   template <class Worker, class ShapeFor>
-  Workers<Worker> hire(const ShapeFor& shape_for, std::size_t held) const {
-    const auto [shape, count] = fit<Worker>(shape_for, workspace - held);
-    require_workspace(held + Workers<Worker>::bytes_of_each(shape), workspace);
+  Workers<Worker> hire(const Workspace& workspace, const ShapeFor& shape_for) const {
+    const auto [shape, count] = fit<Worker>(shape_for, workspace.room());
+    workspace.require(Workers<Worker>::bytes_of_each(shape));
     return {device, count, shape};
   }
 
   Device& device;
-  std::size_t workspace;
   int threads = 1;
   Pieces pieces;
   /// Of the rows of the second factor, and of the third.

@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 
+#include "kernels/product/workspace.hpp"
 #include "kernels/sparse/device_csr.hpp"
 
 namespace sheaf::product {
@@ -17,6 +18,8 @@ struct Blocks : DeviceCsrView {
   /// At most max_block_size.
   int height = 1;
   int width = 1;
+  /// If set, entry k's value is values[places[k]]. Only for a first factor, if its engine gathers().
+  const Index* places = nullptr;
 
   /// Where a block row's values start, and the distance between its scalar rows.
   SHEAF_INLINE Offset first_value(Index row) const { return Offset{row_starts[row]} * height * width; }
@@ -26,13 +29,19 @@ struct Blocks : DeviceCsrView {
 /// Two or three, whose sizes and blocks fit together.
 using Chain = std::span<const Blocks>;
 
+inline bool has_blocks(Chain factors) {
+  return std::ranges::any_of(factors, [](const Blocks& factor) { return factor.height * factor.width > 1; });
+}
+
 /// Every call has the same patterns. The result has a row and a column at least, and each factor an entry.
 class Engine {
  public:
+  /// It holds at most `workspace_bytes` at one time, or throws Error by require_workspace().
+  Engine(Device& device, std::size_t workspace_bytes) : device_(device), workspace_bytes_(workspace_bytes) {}
   virtual ~Engine() = default;
 
-  /// Writes the length of each of the result's rows.
-  virtual void count(Chain factors, Index* lengths) = 0;
+  /// Returns how many entries the result has. If Index can count them, it writes the starts of the rows, and their end.
+  virtual Offset count(Chain factors, Index* row_starts) = 0;
   /// After count(), writes their columns.
   virtual void structure(Chain factors, const Index* row_starts, Index* columns) = 0;
   /// Before values(). With a mask this is the first call, and products outside the result's pattern are left out.
@@ -40,15 +49,21 @@ class Engine {
   /// Writes all the values. Those of `result` are not read.
   virtual void values(Chain factors, const Blocks& result, Scalar* values) = 0;
 
+  /// Whether it is quicker to read the first factor's values where they lie than to put them in order.
+  virtual bool gathers(Chain /*factors*/) const { return false; }
   /// What it holds now.
   virtual std::size_t bytes() const = 0;
+
+ protected:
+  Workspace open() const { return {device_, workspace_bytes_, bytes()}; }
+
+ private:
+  Device& device_;
+  std::size_t workspace_bytes_;
 };
 
-/// The engine holds at most `workspace_bytes` at one time, or throws Error by require_workspace().
-std::unique_ptr<Engine> make_engine(Cpu, Device& device, std::size_t workspace_bytes);
-std::unique_ptr<Engine> make_engine(Gpu, Device& device, std::size_t workspace_bytes);
-
-/// Throws Error, naming both figures, if more is needed than allowed.
-void require_workspace(std::size_t needed, std::size_t allowed);
+/// Reads only the patterns.
+std::unique_ptr<Engine> make_engine(Cpu, Device& device, Chain factors, bool is_masked, std::size_t workspace_bytes);
+std::unique_ptr<Engine> make_engine(Gpu, Device& device, Chain factors, bool is_masked, std::size_t workspace_bytes);
 
 }  // namespace sheaf::product

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "kernels/backend/error.hpp"
-#include "kernels/product/engine.hpp"
+#include "kernels/product/workspace.hpp"
 
 namespace sheaf::product {
 
@@ -18,9 +18,12 @@ void check_arrays(const DeviceCsrView& matrix, const std::string& name) {
 
 std::string shape_of(Index rows, Index columns) { return std::to_string(rows) + " by " + std::to_string(columns); }
 
+void check_count(std::size_t factors) {
+  if (factors != 2 && factors != 3) reject("a product takes 2 or 3 factors, not " + std::to_string(factors));
+}
+
 void check_shapes(const Factors& factors, const Mask& mask) {
-  if (factors.size() != 2 && factors.size() != 3)
-    reject("a product takes 2 or 3 factors, not " + std::to_string(factors.size()));
+  check_count(factors.size());
   for (std::size_t i = 0; i < factors.size(); ++i) {
     const Factor& factor = factors[i];
     check_arrays(factor.matrix, name_of(i));

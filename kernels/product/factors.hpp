@@ -17,6 +17,7 @@ std::string name_of(std::size_t factor);
 
 /// These throw Error, naming the factor. They read no array.
 void check_arrays(const DeviceCsrView& matrix, const std::string& name);
+void check_count(std::size_t factors);
 void check_shapes(const Factors& factors, const Mask& mask);
 void check_unchanged(const Factors& factors, const Factors& counted);
 void check_values(const Factors& factors);

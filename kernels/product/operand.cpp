@@ -91,8 +91,14 @@ Blocks Operand::pattern(const Factor& factor) const {
   return blocks;
 }
 
-Blocks Operand::with_values(Device& device, const Factor& factor) {
+Blocks Operand::with_values(Device& device, const Factor& factor, bool in_place) {
   if (!factor.transposed) return stored(factor);
+  Blocks blocks = pattern(factor);
+  if (in_place) {
+    blocks.values = factor.matrix.values;
+    blocks.places = transpose_.sources();
+    return blocks;
+  }
   if (values_.size() == 0) values_ = {device, "sheaf::product::transpose", std::size_t(factor.matrix.entries)};
   if (has_blocks()) {
     with_shapes(device,
@@ -100,7 +106,6 @@ Blocks Operand::with_values(Device& device, const Factor& factor) {
   } else {
     transpose_.gather(factor.matrix.values, values_.data());
   }
-  Blocks blocks = pattern(factor);
   blocks.values = values_.data();
   return blocks;
 }

@@ -18,8 +18,8 @@ class Operand {
   Operand(Device& device, const Factor& factor, int height, int width);
 
   Blocks pattern(const Factor& factor) const;
-  /// Queues the values of a transpose, and allocates them the first time.
-  Blocks with_values(Device& device, const Factor& factor);
+  /// Queues the values of a transpose, and allocates them the first time; unless they may stay `in_place`.
+  Blocks with_values(Device& device, const Factor& factor, bool in_place);
 
   std::size_t bytes() const { return blocks_.device_bytes() + transpose_.device_bytes() + values_.bytes(); }
 

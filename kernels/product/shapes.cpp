@@ -116,22 +116,6 @@ void Shapes<Tag>::transpose_values(Device& device, const Blocks& blocks, const T
 }
 
 template <class Tag>
-Offset Shapes<Tag>::sum(Device& device, const Index* counts, Index count) {
-  using Total = unsigned long long;  // The 64-bit type that a GPU adds atomically.
-  constexpr Offset chunk = 64;
-  const Array<Total> answer(device, "sheaf::product::total", 1);
-  Total* const total = answer.data();
-  backend::fill(device, "sheaf::product::start_sum", 1, total, 0);
-  backend::for_each_task(
-      device, "sheaf::product::sum", divide_up<Offset>(count, chunk), SHEAF_LAMBDA(Offset task) {
-        Total part = 0;
-        for (Offset i = task * chunk; i < count && i < (task + 1) * chunk; ++i) part += counts[i];
-        add_atomically(total, part);
-      });
-  return static_cast<Offset>(answer.to_host()[0]);
-}
-
-template <class Tag>
 void Shapes<Tag>::shift(Device& device, const Index* from, Offset count, Index first, Index* to) {
   backend::for_each(
       device, "sheaf::product::shift", count, SHEAF_LAMBDA(Offset i) { to[i] = from[i] - first; });

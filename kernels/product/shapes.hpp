@@ -18,8 +18,6 @@ struct Shapes {
   static DeviceCsr expand(Device& device, const Blocks& blocks);
   /// Queues the values of the transpose. The plan is that of the pattern of blocks.
   static void transpose_values(Device& device, const Blocks& blocks, const TransposePlan& plan, Scalar* into);
-  /// Waits.
-  static Offset sum(Device& device, const Index* counts, Index count);
 
   /// Queues to[i] = from[i] - first.
   static void shift(Device& device, const Index* from, Offset count, Index first, Index* to);

@@ -27,8 +27,8 @@ struct Progress {
   /// Both are empty if no two entries meet.
   std::vector<Operand> operands;
   std::unique_ptr<Engine> engine;
-  /// The lengths of the result's block rows, until structure().
-  Array<Index> lengths;
+  /// Of the result's block rows, until structure().
+  Array<Index> row_starts;
   /// Empty if they are 1 by 1.
   DeviceCsr result_blocks;
   DeviceCsr result;
@@ -50,13 +50,10 @@ struct Progress {
   DeviceCsr list_blocks(Device& device, const Factors& factors) {
     if (mask) return with_shapes(device, [&](auto shapes) { return shapes.compress(device, *mask, height, width); });
     const Index rows = rows_of(factors.front()) / height;
-    Array<Index> starts = std::move(lengths);
+    Array<Index> starts = std::move(row_starts);
     if (!engine) starts = {device, "sheaf::product::starts", std::vector<Index>(std::size_t(rows) + 1)};
     Array<Index> columns(device, "sheaf::product::columns", entries / height / width);
-    if (engine) {
-      on_backend(device, [&](auto tag) { return count_to_starts(tag, device, starts.data(), rows, "entries"); });
-      engine->structure(patterns(factors), starts.data(), columns.data());
-    }
+    if (engine) engine->structure(patterns(factors), starts.data(), columns.data());
     return {columns_of(factors.back()) / width, std::move(starts), std::move(columns)};
   }
 };
@@ -93,14 +90,14 @@ Offset SparseProduct::count(const Factors& factors, const Mask& mask) {
     for (std::size_t i = 0; i < factors.size(); ++i)
       next.operands.emplace_back(device, factors[i], sizes[i], sizes[i + 1]);
     const std::size_t workspace = workspace_for(factors, state_->settings);
-    next.engine = on_backend(device, [&](auto tag) { return make_engine(tag, device, workspace); });
+    next.engine = on_backend(device, [&](auto tag) {
+      return make_engine(tag, device, next.patterns(factors), mask.has_value(), workspace);
+    });
   }
   if (next.engine && !mask) {
     const Index rows = rows_of(factors.front()) / next.height;
-    next.lengths = {device, "sheaf::product::starts", std::size_t(rows) + 1};
-    next.engine->count(next.patterns(factors), next.lengths.data());
-    next.entries = with_shapes(device, [&](auto shapes) { return shapes.sum(device, next.lengths.data(), rows); }) *
-                   next.height * next.width;
+    next.row_starts = {device, "sheaf::product::starts", std::size_t(rows) + 1};
+    next.entries = next.engine->count(next.patterns(factors), next.row_starts.data()) * next.height * next.width;
     if (next.entries == 0) {
       next.engine.reset();
       next.operands.clear();
@@ -152,8 +149,11 @@ void SparseProduct::values(const Factors& factors, Scalar* into) {
   }
 
   std::array<Blocks, 3> operands;
-  for (std::size_t i = 0; i < factors.size(); ++i) operands[i] = progress.operands[i].with_values(device, factors[i]);
   const Chain chain(operands.data(), factors.size());
+  for (std::size_t i = 0; i < factors.size(); ++i) operands[i] = progress.operands[i].pattern(factors[i]);
+  const bool gathers = progress.engine->gathers(chain);
+  for (std::size_t i = 0; i < factors.size(); ++i)
+    operands[i] = progress.operands[i].with_values(device, factors[i], i == 0 && gathers);
   const bool has_blocks = progress.height * progress.width > 1;
   const Blocks blocks{(has_blocks ? progress.result_blocks : progress.result).view(), progress.height, progress.width};
   if (progress.stage != Stage::prepared) {
@@ -191,7 +191,7 @@ DeviceCsr SparseProduct::release() {
 
 std::size_t SparseProduct::plan_bytes() const {
   const Progress& progress = state_->progress;
-  std::size_t bytes = progress.lengths.bytes() + progress.result_blocks.device_bytes();
+  std::size_t bytes = progress.row_starts.bytes() + progress.result_blocks.device_bytes();
   for (const Operand& operand : progress.operands) bytes += operand.bytes();
   return bytes + (progress.engine ? progress.engine->bytes() : 0);
 }

@@ -5,7 +5,7 @@
 
 #include "kernels/backend/bits.hpp"
 #include "kernels/backend/team.hpp"
-#include "kernels/dense/member/workers.hpp"
+#include "kernels/product/workspace.hpp"
 
 namespace sheaf::product {
 
@@ -52,16 +52,18 @@ class Crew {
     return place;
   }
   /// The sum over the lanes before this one.
-  SHEAF_TEAM_INLINE Index scan(Index value, Index& total) const {
-    Index sum = value;
+  template <class T>
+  SHEAF_TEAM_INLINE T scan(T value, T& total) const {
+    T sum = value;
     for (int distance = 1; distance < lanes; distance *= 2) {
-      const Index earlier = from((lane - distance) & (lanes - 1), sum);
+      const T earlier = from((lane - distance) & (lanes - 1), sum);
       if (lane >= distance) sum += earlier;
     }
     total = from(lanes - 1, sum);
     return sum - value;
   }
-  SHEAF_TEAM_INLINE Index sum(Index value) const {
+  template <class T>
+  SHEAF_TEAM_INLINE T sum(T value) const {
     for (int distance = 1; distance < lanes; distance *= 2) value += team.shuffle_xor(value, distance);
     return value;
   }
@@ -173,6 +175,13 @@ SHEAF_TEAM_INLINE Index for_each_bit(const Crew& crew, Index word, unsigned bits
     body(place < total, place, crew.from(owner, word) * 32 + bit);
   }
   return total;
+}
+
+inline constexpr Index longest_walk = 4096;
+
+/// The most entries of a left factor that one crew may take, without much outlasting all the others.
+inline Index fair_walk(const Device& device, Index entries) {
+  return std::clamp(entries / (8 * device.properties().processors), 64, longest_walk);
 }
 
 /// Teams for some crews: as large as their scratch allows, unless that would leave processors idle.

@@ -93,11 +93,7 @@ struct MergedRows {
   }
 };
 
-/// What a row asks of a table.
-struct Sample {
-  Index entries;
-  Index words;
-};
+using Sample = PatternHints::Sample;
 
 /// The rows of a list, or else every `spacing`-th one.
 struct HashedRows {
@@ -110,8 +106,12 @@ struct HashedRows {
   CrewShape shape;
   /// A power of two, and no fewer than the crew's lanes.
   int slots;
+  /// A row with more entries in the left factor overflows at once.
+  Index walk;
   RowList from = {};
   RowList overflow = {};
+  /// For the rows that teams must share.
+  RowList long_overflow = overflow;
   Index spacing = 1;
   /// If set, the only output.
   Sample* samples = nullptr;
@@ -147,13 +147,13 @@ struct HashedRows {
       table.bits[slot] = 0;
     }
     Index found = 0;
-    bool fits = true;
+    bool fits = entries <= walk;
     const auto lead_of = [&](Index k) {
       const WordRun run = task.run_of(first + k);
       fits = fits && run.length <= slots;
       return run;
     };
-    walk_products<steps>(crew, shape.strand_lanes, entries, table.leads, lead_of, [&](const auto& items) {
+    walk_products<steps>(crew, shape.strand_lanes, fits ? entries : 0, table.leads, lead_of, [&](const auto& items) {
       Word words[steps];
       SHEAF_UNROLL
       for (int i = 0; i < steps; ++i)
@@ -207,6 +207,16 @@ struct HashedRows {
     }
   }
 
+  SHEAF_TEAM_INLINE bool needs_teams(const Crew& crew, Index row, Index entries) const {
+    Index longest = entries;
+    if (entries <= walk && DenseLists::may_have_long_runs(task.right)) {
+      SHEAF_UNROLL_BY(1)
+      for (Index k = crew.lane; k < entries; k += crew.lanes)
+        longest = greater(longest, task.run_of(task.left.row_starts[row] + k).length);
+    }
+    return crew.lanes_where(longest > DenseLists::most_for_a_team) != 0;
+  }
+
   SHEAF_TEAM_INLINE void operator()(const gpu::Team& team) const {
     const Crew crew(team, shape.lanes);
     Table table{};
@@ -235,7 +245,10 @@ struct HashedRows {
           samples[item] = {entries, length >= 0 ? count : most_slots};
         }
       }
-      if (reports && length < 0 && samples == nullptr) overflow.add(row);
+      if (samples == nullptr && team.any_lane(length < 0)) {
+        const bool is_long = needs_teams(crew, row, length < 0 ? entries : 0);
+        if (reports && length < 0) (is_long ? long_overflow : overflow).add(row);
+      }
       team.lane_barrier();
     }
   }
@@ -266,9 +279,11 @@ Sample sample_rows(const Workspace& workspace, HashedRows sampler) {
 }
 
 /// Runs a tier that is quicker than `large` for most rows, if there is one.
-bool run_first_tier(const Workspace& workspace, const HashedRows& large, RowList overflow) {
+bool run_first_tier(const Workspace& workspace, const HashedRows& large, RowList overflow, PatternHints& hints) {
   const PatternTask& task = large.task;
-  const Sample usual = sample_rows(workspace, large);
+  const bool is_short = task.right.words == nullptr && task.left.entries < Offset{7} * task.left.rows;
+  if (!hints.usual) hints.usual = is_short ? Sample{} : sample_rows(workspace, large);
+  const Sample usual = *hints.usual;
   if (task.right.words == nullptr && usual.entries <= MergedRows::most_entries) {
     MergedRows{task, overflow}.launch(workspace.device);
     return true;
@@ -277,33 +292,38 @@ bool run_first_tier(const Workspace& workspace, const HashedRows& large, RowList
   if (slots >= large.slots) return false;
   const auto wanted = static_cast<int>(std::bit_floor(unsigned(std::max(usual.entries / 8, slots / 16))));
   const int lanes = std::clamp(wanted, 4, gpu::lanes);
-  HashedRows{task, {lanes, std::min(large.shape.strand_lanes, lanes)}, slots, {}, overflow}.launch(workspace.device,
-                                                                                                   task.left.rows);
+  const CrewShape shape{lanes, std::min(large.shape.strand_lanes, lanes)};
+  HashedRows{task, shape, std::max(slots, lanes), large.walk, {}, overflow}.launch(workspace.device, task.left.rows);
   return true;
 }
 
-constexpr Index counters = 3;
+constexpr Index counters = 1 + DenseLists::counters;
 
 }  // namespace
 
 std::size_t pattern_workspace() { return counters * sizeof(Index) + 2 * least_samples * sizeof(Sample); }
 
 void find_pattern(const Workspace& workspace, const DeviceCsrView& left, const WordsView& right,
-                  const PatternOutput& output) {
+                  const PatternOutput& output, PatternHints& hints) {
   Device& device = workspace.device;
-  const auto lists = workspace.array<Index>("sheaf::product::overflow", counters + 2 * std::size_t(left.rows));
-  gpu::fill(device, "sheaf::product::clear", counters, lists.data(), 0);
-  const RowList for_large{lists.data(), lists.data() + counters};
-  const RowList for_dense{lists.data() + 1, for_large.rows + left.rows};
   const PatternTask task{left, right, output};
+  const Index most_shared = DenseLists::most_shared(task);
+  const auto lists =
+      workspace.array<Index>("sheaf::product::overflow", counters + 2 * std::size_t(left.rows) + most_shared);
+  Index* const count = lists.data();
+  Index* const rows = count + counters;
+  gpu::fill(device, "sheaf::product::clear", counters, count, 0);
+  const RowList for_large{count, rows};
+  const DenseLists dense{{count + 1, rows + left.rows}, {count + 2, rows + Offset{2} * left.rows}, count + 3};
 
   const CrewShape widest{gpu::lanes, strand_lanes_for(1.0 * right.count / right.rows)};
-  HashedRows large{task, widest, HashedRows::most_slots, {}, for_dense};
+  HashedRows large{task, widest, HashedRows::most_slots, fair_walk(device, left.entries), {}, dense.own, dense.shared};
   const Offset resident = Offset{device.properties().processors} * 32;
-  if (left.rows > std::max<Offset>(4 * resident, 2 * least_samples) && run_first_tier(workspace, large, for_large))
+  if (left.rows > std::max<Offset>(4 * resident, 2 * least_samples) &&
+      run_first_tier(workspace, large, for_large, hints))
     large.from = for_large;
   large.launch(device, large.from.rows != nullptr ? resident : left.rows);
-  run_dense_rows(workspace, task, for_dense, lists.data() + 2);
+  run_dense_rows(workspace, task, dense, hints);
 }
 
 }  // namespace sheaf::product

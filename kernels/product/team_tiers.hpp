@@ -39,7 +39,25 @@ SHEAF_TEAM_INLINE Index write_columns(const Crew& crew, Word word, Index* column
   });
 }
 
-/// The last tier, which takes any row. `tickets` is a counter at 0.
-void run_dense_rows(const Workspace& workspace, const PatternTask& task, RowList list, Index* tickets);
+/// The rows of the last tier, which takes any.
+struct DenseLists {
+  /// A row with more entries in the left factor is shared among teams, and so is a short one that leads to more words.
+  static constexpr Index most_for_a_team = 1 << 15;
+  SHEAF_INLINE static bool may_have_long_runs(const WordsView& right) {
+    return lesser(right.columns, right.count) > most_for_a_team;
+  }
+  static Index most_shared(const PatternTask& task) {
+    if (may_have_long_runs(task.right)) return task.left.rows;
+    return task.left.columns > most_for_a_team ? std::min(task.left.rows, task.left.entries / most_for_a_team) : 0;
+  }
+
+  /// The counters start at 0, and those of the lists are consecutive.
+  RowList own;
+  RowList shared;
+  Index* tickets;
+  static constexpr int counters = 4;
+};
+
+void run_dense_rows(const Workspace& workspace, const PatternTask& task, const DenseLists& lists, PatternHints& hints);
 
 }  // namespace sheaf::product

@@ -1,7 +1,9 @@
 // Work is split by entries, so that long rows cost no more than short ones.
 #include "kernels/product/team_words.hpp"
 
+#include "kernels/backend/error.hpp"
 #include "kernels/backend/loops.hpp"
+#include "kernels/product/team_starts.hpp"
 #include "kernels/sparse/subset.hpp"
 
 namespace sheaf::product {
@@ -52,7 +54,7 @@ Subset find_firsts(const Workspace& workspace, const DeviceCsrView& matrix) {
   gpu::for_each(
       device, "sheaf::product::count_words", groups,
       SHEAF_LAMBDA(Offset group) { counts[group] = bit_count(bits[group]); });
-  firsts.size = count_to_starts(Gpu{}, device, counts, groups, "words");
+  firsts.size = narrow(QueuedStarts(workspace, counts, groups, counts).total(), "words");
   return firsts;
 }
 

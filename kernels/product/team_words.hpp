@@ -1,7 +1,7 @@
 // A pattern with its columns packed into words of bits, as in Deveci, Trott and Rajamanickam (2018).
 #pragma once
 
-#include "kernels/product/team_workspace.hpp"
+#include "kernels/product/engine.hpp"
 #include "kernels/product/word.hpp"
 
 namespace sheaf::product {

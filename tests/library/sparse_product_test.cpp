@@ -303,6 +303,89 @@ TEST(SparseProduct, Arrows) {
   EXPECT_TRUE(multiplies_rightly({{{thin, true}, {arrow}, {thin}}}));
 }
 
+// A GPU fits its crews and tables to a sample of the rows, if they are enough to fill it.
+TEST(SparseProduct, ManyAlikeRowsOfEachShape) {
+  std::mt19937 random(19);
+  constexpr Index inner = 700;
+  const Index rows = 128 * device().properties().processors + 400;
+  for (const auto [entries, length, columns] :
+       {std::array{300, 1, 9}, {140, 1, 200}, {70, 2, 40}, {33, 3, 2000}, {9, 12, 64}, {3, 20, 30'000}}) {
+    const Csr left = sorted_matrix(rows, inner, always(entries), random);
+    const Csr right = sorted_matrix(inner, columns, always(length), random);
+    EXPECT_TRUE(multiplies_rightly({{{left}, {right}}})) << entries << " entries that lead to " << length;
+  }
+}
+
+// A GPU shares such rows among teams, and lists the entries that reach each stretch of the result.
+TEST(SparseProduct, RowsThatAreLongOnBothSides) {
+  std::mt19937 random(15);
+  constexpr Index inner = 33'000;
+  const Csr left = sorted_matrix(
+      4, inner,
+      [](Index row) {
+        return std::array{2500, 3, inner, 0}[row];
+      },
+      random);
+  // A few rows are long, and many have the same few columns.
+  const Csr wide = sorted_matrix(
+      inner, 140'000, [](Index row) { return row % 9000 == 1 ? 3000
+                                             : row % 3 == 2  ? 0
+                                                             : 2; }, random);
+  Csr right;
+  right.columns = wide.columns;
+  for (Index row = 0; row < inner; ++row) {
+    for (const Index column : CsrView(wide).columns_of(row)) right.add(column, 1);
+    if (row % 12 == 2) right.add(70'000 + row % 5, 1);
+    right.end_row();
+  }
+  renew_values(right, random);
+  const ProductCase given{{{left}, {right}}};
+  EXPECT_TRUE(multiplies_with_and_without_mask(given, random));
+
+  // In this workspace the lists come in sections, and some are made again at each use.
+  const DeviceCase held(given);
+  SparseProduct product(device(), {.workspace_bytes = device().is_gpu() ? 400'000U : 0});
+  const Csr first = to_host(device(), product.multiply(held.factors));
+  EXPECT_TRUE(are_same_matrix(first, given.expected()));
+  EXPECT_TRUE(to_host(device(), product.values(held.factors)).values == first.values);
+}
+
+TEST(SparseProduct, ShortAndLongRowsThatLeadToVeryLongOnes) {
+  std::mt19937 random(18);
+  constexpr Index inner = 33'000;
+  const auto is_long = [](Index row) { return row == 7 || row == inner - 1; };
+  const Csr right = sorted_matrix(
+      inner, 70'000, [&](Index row) { return is_long(row) ? 34'000 : row % 2; }, random);
+  Csr left = sorted_matrix(
+      2, inner, [](Index row) { return row == 0 ? inner : 4; }, random);
+  for (const Index column : {5, 7, 9}) left.add(column, 1);
+  left.end_row();
+  renew_values(left, random);
+  EXPECT_TRUE(multiplies_rightly({{{left}, {right}}}));
+}
+
+TEST(SparseProduct, ACoarseRowThatGathersAllTheFineOnes) {
+  std::mt19937 random(16);
+  constexpr Index fine = 2400;
+  const Csr r = sorted_matrix(
+      3, fine, [](Index row) { return row == 1 ? fine : 5; }, random);
+  const Csr a = sorted_matrix(fine, 20'000, always(6), random);
+  const Csr p = sorted_matrix(a.columns, 90'000, always(1), random);
+  EXPECT_TRUE(multiplies_rightly({{{r}, {a}, {p}}}));
+  EXPECT_TRUE(multiplies_rightly({{{with_blocks(r, 2, 1, random), false, 2, 1},
+                                   {with_blocks(a, 1, 2, random), false, 1, 2},
+                                   {with_blocks(p, 2, 3, random), false, 2, 3}}}));
+}
+
+// A GPU then takes the rows in another order than their own.
+TEST(SparseProduct, ALargeRightFactorThatIsReadAllOver) {
+  if (is_slow() || !device().is_gpu()) GTEST_SKIP() << "only a real GPU has the cache that this outgrows";
+  std::mt19937 random(17);
+  const Csr right = problems::grid(55, 27);
+  const Length length = [](Index row) { return row % 1000 == 0 ? 90 : row % 4 == 0 ? row % 3 : 6; };
+  EXPECT_TRUE(multiplies_rightly({{{sorted_matrix(12'000, right.rows(), length, random)}, {right}}}));
+}
+
 TEST(SparseProduct, NanReachesOnlyTheEntriesThatUseIt) {
   std::mt19937 random(13);
   for (const int block : {1, 3}) {
