@@ -231,12 +231,12 @@ target_link_libraries(sheaf_core PRIVATE sheaf_kokkos_host)
 
 if(NOT sheaf_gpu STREQUAL "none")
   sheaf_add_gpu_sources(sheaf_core
+      kernels/dense/teams/product_plans.cpp
       kernels/dense/teams/register_band.cpp
       kernels/dense/teams/register_lu.cpp
       kernels/dense/teams/register_lu_narrow.cpp
       kernels/dense/teams/register_lu_wide.cpp
-      kernels/dense/teams/register_solve.cpp
-      kernels/dense/teams/tile_product.cpp
+      kernels/dense/teams/solve_plans.cpp
       kernels/graph/colouring_teams.cpp
       kernels/lines/team_crews.cpp
       kernels/lines/team_factor.cpp

@@ -20,8 +20,9 @@ void launch_jobs(Device& device, std::span<const Job<Kernel, T>> jobs) {
     if (job.count() == 0) continue;
     const Effort effort = job.effort();
     const std::optional<Launch> wish = device.tuning().find(name_of<Kernel>(effort), type_name<T>, effort.size);
-    std::optional<TeamPlan<Work>> plan = wish && wish->panel > 0 ? std::nullopt : plan_special(device, job, wish);
-    if (!plan) plan = plan_general(device, job, effort, wish);
+    std::optional<TeamPlan<Work>> plan = wish && wish->panel > 0 ? std::nullopt : plan_special(job, wish);
+    if (!plan || plan->scratch_bytes > device.properties().scratch_bytes)
+      plan = plan_general(device, job, effort, wish);
     // All teams of a launch get the most scratch that any needs, so needs may differ by a half at most.
     const auto [lanes, threads, panel] = plan->launch;
     const std::array<std::uintptr_t, 5> key{reinterpret_cast<std::uintptr_t>(plan->start), unsigned(lanes),

@@ -44,7 +44,7 @@ TEST_P(Accuracy, LuAndSolveAtEverySmallSize) {
 }
 
 TEST_P(Accuracy, LuAndSolveOnBothSidesOfEachKernelsLimit) {
-  for (const int n : {80, 81, 96, 97, 104, 105, 128, 129, 144, 145, 160, 161, 257}) {
+  for (const int n : {80, 81, 96, 97, 104, 105, 128, 129, 144, 145, 160, 161, 256, 257}) {
     check_lu(GetParam(), {{.rows = n, .count = 2, .in_place = n % 2 == 0, .op = all_ops.at(n % 3)}});
   }
   if (!is_slow()) check_lu(GetParam(), {{.rows = 1025, .count = 1, .in_place = true}});
@@ -65,6 +65,21 @@ TEST_P(Accuracy, SolvesWithEachOpAndManySides) {
   for (const Op op : all_ops) {
     for (const auto& [n, sides] : {std::pair{5, 3}, {13, 20}, {35, 2}, {50, 9}})
       check_lu(GetParam(), {{.rows = n, .depth = sides, .count = 11, .op = op}});
+  }
+}
+
+TEST_P(Accuracy, ManySidesOfLargerMatricesInEachLayout) {
+  int turn = 0;
+  for (const auto& [n, sides] : {std::pair{25, 5}, {31, 16}, {32, 17}, {33, 33}, {47, 15}, {70, 18}}) {
+    for (const auto check : {check_lu, check_trsm, check_cholesky})
+      check(GetParam(), {varied({.rows = n, .depth = sides, .count = 2}, ++turn), {.rows = n + 1, .depth = 6}});
+  }
+}
+
+TEST_P(Accuracy, ProductsWithOneColumn) {
+  for (int turn = 0; turn < 24; ++turn) {
+    const Group group{.rows = 7 + turn * turn / 4, .columns = 1, .depth = 1 + turn * 7 % 40, .count = 5};
+    check_gemm(GetParam(), {varied(group, turn), group});
   }
 }
 

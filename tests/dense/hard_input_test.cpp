@@ -55,7 +55,7 @@ std::vector<Index> status_of(Type type, Method method, Layout layout, const Matr
 }
 
 /// Sizes that reach each family of kernels.
-std::vector<int> some_sizes() { return is_slow() ? std::vector{3, 7, 35} : std::vector{2, 3, 7, 18, 33, 70}; }
+std::vector<int> some_sizes() { return is_slow() ? std::vector{3, 7, 18, 35} : std::vector{2, 3, 7, 18, 33, 70}; }
 
 std::string where(Method method, Layout layout, int n) {
   return "method " + std::to_string(int(method)) + ", layout " + std::to_string(int(layout)) + ", size " +

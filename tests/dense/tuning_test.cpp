@@ -113,7 +113,8 @@ class Forced {
         trace_(__FILE__, __LINE__,
                testing::Message() << "lanes " << launch.lanes << ", threads " << launch.threads << ", panel "
                                   << launch.panel) {
-    for (const char* kernel : {"copy", "gemm", "solve", "lu", "cholesky", "qr", "qr_solve", "band", "band_solve"})
+    for (const char* kernel :
+         {"copy", "gemm", "solve", "trsm", "lu", "cholesky", "qr", "qr_solve", "band", "band_solve"})
       device().tuning().set(kernel, name_of(type), std::numeric_limits<int>::max(), launch);
   }
   ~Forced() { device().tuning() = before_; }

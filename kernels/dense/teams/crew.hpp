@@ -1,8 +1,7 @@
 // The threads of a GPU's team that work on one member: the Workers of member/workers.hpp.
 #pragma once
 
-#include "kernels/backend/team.hpp"
-#include "kernels/dense/member/product.hpp"
+#include "kernels/dense/teams/matrix_unit.hpp"
 
 namespace sheaf::dense {
 
@@ -12,49 +11,6 @@ inline constexpr int combine_bytes = 16 * Tuning::most_threads / gpu::lanes;
 template <class T>
 SHEAF_TEAM_INLINE T* scratch_after_combine(const gpu::Team& team) {
   return reinterpret_cast<T*>(reinterpret_cast<char*>(team.scratch()) + combine_bytes);
-}
-
-/// c = alpha a b + beta c on the matrix unit, by lane group number `group` of `groups`, a tile at a time.
-template <class Team>
-SHEAF_TEAM_INLINE void multiply_tiles(const Team& team, int group, int groups, const Blend<double>& blend,
-                                      const Input<double>& a, const Input<double>& b, const MatrixView<double>& c) {
-  using gpu::MatrixTile;
-  constexpr int side = MatrixTile::rows;
-  constexpr int half = MatrixTile::columns;
-  constexpr int ahead = 4;
-  const int own = MatrixTile::row(team.rank() % gpu::lanes);
-  const int step = MatrixTile::step(team.rank() % gpu::lanes);
-  const int down = divide_up(c.rows, side);
-  for (int tile = group; tile < down * divide_up(c.columns, side); tile += groups) {
-    const int top = tile % down * side;
-    const int left = tile / down * side;
-    MatrixTile sums[2] = {};
-    const auto each_entry = [&](const auto& body) {
-      SHEAF_UNROLL
-      for (int k = 0; k < 8; ++k) {
-        const int i = top + own + k % 4 / 2 * half;
-        const int j = left + k / 4 * half + 2 * step + k % 2;
-        if (i < c.rows && j < c.columns && blend.covers(i, j)) body(c(i, j), sums[k / 4].entries[k % 4]);
-      }
-    };
-    if (blend.only_subtracts()) each_entry([](double entry, double& sum) { sum = entry; });
-    for (int first = 0; first < a.columns; first += ahead * MatrixTile::depth) {
-      double lefts[ahead][2];
-      double rights[ahead][2];
-      SHEAF_UNROLL
-      for (int k = 0; k < 2 * ahead; ++k) {
-        const int depth = first + k / 2 * MatrixTile::depth + step;
-        const int across = own + k % 2 * half;
-        lefts[k / 2][k % 2] = depth < a.columns ? -a(lesser(top + across, c.rows - 1), depth) : 0;
-        rights[k / 2][k % 2] = depth < a.columns ? b(depth, lesser(left + across, c.columns - 1)) : 0;
-      }
-      SHEAF_UNROLL
-      for (int k = 0; k < 2 * ahead; ++k) sums[k % 2].add_product(team, lefts[k / 2], rights[k / 2][k % 2]);
-    }
-    each_entry([&](double& entry, double sum) {
-      entry = blend.only_subtracts() ? sum : (blend.reads_c() ? blend.beta * entry : 0) - blend.alpha * sum;
-    });
-  }
 }
 
 /// The threads of one member: some lanes of a group, or whole groups. All crews of a team must make the same calls.
@@ -91,7 +47,7 @@ struct Crew {
   template <std::same_as<double> V>
   SHEAF_INLINE void multiply_top(const Blend<V>& blend, const Input<V>& a, const Input<V>& b, MatrixView<V>& c) const {
     constexpr int least = 12;
-    if (gpu::lanes != gpu::MatrixTile::lanes || lanes < gpu::lanes || blend.alpha == 0 ||
+    if (!has_matrix_unit || lanes < gpu::lanes || blend.alpha == 0 ||
         lesser(lesser(c.rows, c.columns), a.columns) < least)
       return;
     multiply_tiles(team, own_rank / gpu::lanes, lanes / gpu::lanes, blend, a, b, c);

@@ -48,17 +48,17 @@ struct TeamPlan {
 SHEAF_TEAM_INLINE int agreed(const gpu::Team& team, int value) { return team.shuffle(value, 0, gpu::lanes); }
 
 /// Asks for the members that a team will want a few microseconds from now, if they lie together. Any further ahead, and
-/// they would be out of the cache again.
+/// they would be out of the cache again. Teams that share their members each ask for one of as many `parts`.
 template <class T>
-SHEAF_TEAM_INLINE void prefetch_later_members(const gpu::Team& team, const Batch<T>& batch, Offset own_first,
-                                              int count) {
+SHEAF_TEAM_INLINE void prefetch_later_members(const gpu::Team& team, const Batch<T>& batch, Offset own_first, int count,
+                                              int part = 0, int parts = 1) {
   constexpr int line = 128 / sizeof(T);
   constexpr Offset distance = (4 << 20) / sizeof(T);
   if (batch.is_listed() || batch.stride != entries_of(batch.shape) ||
       (own_first + count) * batch.stride + distance > batch.count * batch.stride)
     return;
-  const T* all = batch.shape.data + own_first * batch.stride + distance;
-  const int size = count * static_cast<int>(batch.stride);
+  const int size = count * static_cast<int>(batch.stride) / parts;
+  const T* all = batch.shape.data + own_first * batch.stride + distance + part * size;
   // Every thread takes the same turns, or later shuffles would be compiled for lanes that have parted.
   SHEAF_UNROLL_BY(1)
   for (int k = 0; k < size; k += team.size() * line) gpu::prefetch(all + lesser(k + team.rank() * line, size - 1));

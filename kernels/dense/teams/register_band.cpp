@@ -6,11 +6,10 @@
 namespace sheaf::dense {
 namespace {
 
-using Work = Job<BandKernel, double>;
-constexpr int most_threads = 256;
-
 template <int Depth>
 struct RegisterBand {
+  using Work = Job<BandKernel, double>;
+  static constexpr int most_threads = 256;
   /// The lanes that search a column together, and the rows of each.
   static constexpr int searchers = std::min<int>(gpu::lanes, std::bit_ceil(unsigned(Depth)));
   static constexpr int rows = divide_up(Depth, searchers);
@@ -128,18 +127,17 @@ struct RegisterBand {
 };
 
 template <int... Depths>
-std::optional<TeamPlan<Work>> plan_first_of(const Work& job) {
-  std::optional<TeamPlan<Work>> plan;
+PlanOf<BandKernel, double> plan_shallowest_of(const Job<BandKernel, double>& job) {
+  PlanOf<BandKernel, double> plan;
   std::ignore = ((plan = RegisterBand<Depths>::plan(job)) || ...);
   return plan;
 }
 
 }  // namespace
 
-std::optional<TeamPlan<Work>> plan_special(const Device& /*device*/, const Work& job,
-                                           const std::optional<Launch>& /*wish*/) {
+PlanOf<BandKernel, double> plan_special(const Job<BandKernel, double>& job, const std::optional<Launch>& /*wish*/) {
   if (job.matrices[0].to.shape.columns == 0) return {};
-  return plan_first_of<2, 4, 8, 12, 17, 24, 34, 48, 66>(job);
+  return plan_shallowest_of<2, 4, 8, 12, 17, 24, 34, 48, 66>(job);
 }
 
 }  // namespace sheaf::dense

@@ -6,7 +6,7 @@
 namespace sheaf::dense {
 
 template <class T>
-PlanOf<LuKernel, T> plan_special(const Device& device, const Job<LuKernel, T>& job, const std::optional<Launch>& wish) {
+PlanOf<LuKernel, T> plan_special(const Job<LuKernel, T>& job, const std::optional<Launch>& wish) {
   PlanOf<LuKernel, T> plan;
   if constexpr (std::is_same_v<T, double>) {
     plan = plan_narrow_lu(job, wish);
@@ -17,7 +17,7 @@ PlanOf<LuKernel, T> plan_special(const Device& device, const Job<LuKernel, T>& j
   } else if (job.effort().size > 8) {
     plan = plan_first_of<RegisterLu<T, 16, 16>, WideLu<T, 32, 64>, WideLu<T, 64, 256>, WideLu<T, 96, 256>>(job, wish);
   }
-  return plan && plan->scratch_bytes <= device.properties().scratch_bytes ? plan : std::nullopt;
+  return plan;
 }
 
 template <class T>

@@ -38,10 +38,16 @@ struct RegisterLu {
   };
 
   /// A lane group's part of the pivot row. Scratch moves it in fewer instructions than shuffles do, if it is long.
-  static constexpr bool shares_row = Lanes >= 8;
   struct alignas(16) PivotRow {
     T at[(divide_up(columns, 2) | 1) * 2];
   };
+
+  /// A panel's pivot rows go to scratch together, since a store costs as much for one lane as for all. That gains only
+  /// where a lane has one row.
+  static constexpr bool has_panels = !is_staged && Groups == 1 && rows == 1;
+  static constexpr int panel = has_panels ? 4 : Size;
+  /// An odd count spreads the members over the banks.
+  static constexpr int shared_rows = has_panels ? panel | 1 : 1;
 
   struct Thread {
     T a[rows][columns];
@@ -80,13 +86,15 @@ struct RegisterLu {
       return from_lane(team, value, winner.lane);
     }
 
-    SHEAF_TEAM_INLINE void share_row(const gpu::Team& team, Winner winner, int first, PivotRow& row) const {
+    /// Copies the rows in `count` places from `top` on, without their first `skipped` columns.
+    SHEAF_TEAM_INLINE void share_rows(const gpu::Team& team, int top, int count, int skipped, PivotRow* shared) const {
       team.lane_barrier();
       SHEAF_UNROLL
       for (int r = 0; r < rows; ++r) {
-        if (lane != winner.lane || winner.slot != r) continue;
+        if (unsigned(place[r] - top) >= unsigned(count)) continue;
+        PivotRow& row = shared[count == 1 ? 0 : place[r] - top];
         SHEAF_UNROLL
-        for (int c = first / 2 * 2; c < columns; ++c) row.at[c] = a[r][c];
+        for (int c = skipped / 2 * 2; c < columns; ++c) row.at[c] = a[r][c];
       }
       team.lane_barrier();
     }
@@ -113,26 +121,77 @@ struct RegisterLu {
     }
   };
 
-  SHEAF_TEAM_INLINE static void factor_alone(const gpu::Team& team, Thread& thread, int n, const Pivots& pivots,
-                                             bool active) {
-    PivotRow& row = scratch_after_combine<PivotRow>(team)[team.rank() / Lanes];
-    int exchanged[rows] = {};
+  SHEAF_TEAM_INLINE static PivotRow* own_rows(const gpu::Team& team) {
+    return scratch_after_combine<PivotRow>(team) + team.rank() / Lanes * shared_rows;
+  }
+
+  /// Applies a panel to the columns after it, rounding as its steps would one by one.
+  template <int First>
+  SHEAF_TEAM_INLINE static void update_after_panel(const gpu::Team& team, Thread& thread) {
+    PivotRow* shared = own_rows(team);
+    thread.share_rows(team, First, panel, First, shared);
     SHEAF_UNROLL
-    for (int k = 0; k < Size; ++k) {
-      if (k >= n) break;
-      const Winner winner = thread.search(team, k, k);
+    for (int left = First + panel; left < Size; left += Lanes) {
+      const int c = lesser(left + thread.lane, Size - 1);
+      const bool is_own = left + thread.lane < Size;
+      T solved[panel];
+      SHEAF_UNROLL
+      for (int i = 0; i < panel; ++i) {
+        solved[i] = is_own ? shared[i].at[c] : T(0);
+        SHEAF_UNROLL
+        for (int k = 0; k < i; ++k) solved[i] = minus_product(solved[i], shared[i].at[First + k], solved[k]);
+      }
+      SHEAF_UNROLL
+      for (int i = 1; i < panel; ++i) {
+        if (is_own) shared[i].at[c] = solved[i];
+      }
+    }
+    team.lane_barrier();
+    SHEAF_UNROLL
+    for (int k = First; k < First + panel; ++k) {
+      T multipliers[rows];
+      SHEAF_UNROLL
+      for (int r = 0; r < rows; ++r) multipliers[r] = choose(thread.place[r] > k, thread.a[r][k], T(0));
+      SHEAF_UNROLL
+      for (int c = First + panel; c < Size; ++c) thread.update(c, multipliers, shared[k - First].at[c]);
+    }
+  }
+
+  /// The steps from First on, in a panel and those after it.
+  template <int First>
+  SHEAF_TEAM_INLINE static void factor_panels(const gpu::Team& team, Thread& thread, int n, int (&exchanged)[rows]) {
+    constexpr int end = lesser(First + panel, Size);
+    constexpr bool shares_each_row = !is_staged && !has_panels;
+    PivotRow* shared = own_rows(team);
+    SHEAF_UNROLL
+    for (int k = First; k < end; ++k) {
+      if (!has_panels && k >= n) return;
+      Winner winner = thread.search(team, k, k);
+      // A step past the last then changes nothing. Leaving in the middle of a panel would cost registers.
+      if (k >= n) winner.place = k;
       if (thread.lane == k % Lanes) exchanged[k / Lanes] = winner.place;
       thread.exchange(winner, k);
       T multipliers[rows];
-      if constexpr (shares_row) thread.share_row(team, winner, k, row);
-      const auto above = [&](int c) { return shares_row ? row.at[c] : thread.pivot_row_at(team, winner, c); };
+      if constexpr (shares_each_row) thread.share_rows(team, k, 1, k, shared);
+      const auto above = [&](int c) { return shares_each_row ? shared->at[c] : thread.pivot_row_at(team, winner, c); };
       const PivotDivider<T> divided(above(k));
       SHEAF_UNROLL
       for (int r = 0; r < rows; ++r) multipliers[r] = thread.place[r] > k ? divided(thread.a[r][k]) : T(0);
       thread.keep(divided, k, k, multipliers);
       SHEAF_UNROLL
-      for (int c = k + 1; c < Size; ++c) thread.update(c, multipliers, above(c));
+      for (int c = k + 1; c < end; ++c) thread.update(c, multipliers, above(c));
     }
+    if constexpr (end < Size) {
+      if (end >= n) return;
+      update_after_panel<First>(team, thread);
+      factor_panels<end>(team, thread, n, exchanged);
+    }
+  }
+
+  SHEAF_TEAM_INLINE static void factor_alone(const gpu::Team& team, Thread& thread, int n, const Pivots& pivots,
+                                             bool active) {
+    int exchanged[rows] = {};
+    factor_panels<0>(team, thread, n, exchanged);
     SHEAF_UNROLL
     for (int r = 0; r < rows; ++r) {
       if (active && thread.pivots() && thread.place[r] >= 0) pivots(r * Lanes + thread.lane) = exchanged[r];
@@ -165,7 +224,7 @@ struct RegisterLu {
         SHEAF_UNROLL
         for (int r = 0; r < rows; ++r)
           multipliers[r] = choose(thread.place[r] > k, divided(message.column[r * Lanes + thread.lane]), T(0));
-        thread.share_row(team, winner, c, row);
+        thread.share_rows(team, k, 1, c, &row);
         if (group > owner) thread.update(c, multipliers, row.at[c]);
         SHEAF_UNROLL
         for (int j = c + 1; j < columns; ++j) thread.update(j, multipliers, row.at[j]);
@@ -211,17 +270,20 @@ struct RegisterLu {
     thread.lane = team.rank() % Lanes;
     thread.reach = job.pivots.to.exists() ? Size : 1;
     const auto each_entry = [&](const MatrixView<T>& view, const auto& body) {
+      int widths[rows];
+      SHEAF_UNROLL
+      for (int r = 0; r < rows; ++r) widths[r] = gpu::in_register(active && thread.place[r] >= 0 ? n : 0);
       SHEAF_UNROLL
       for (int c = 0; c < columns; ++c) {
         const int j = c * Groups + group;
         SHEAF_UNROLL
-        for (int r = 0; r < rows; ++r) body(thread.a[r][c], &view(thread.place[r], j), thread.place[r] >= 0 && j < n);
+        for (int r = 0; r < rows; ++r) body(thread.a[r][c], &view(thread.place[r], j), j < widths[r]);
       }
     };
     SHEAF_UNROLL
     for (int r = 0; r < rows; ++r) thread.place[r] = r * Lanes + thread.lane < n ? r * Lanes + thread.lane : -1;
     each_entry(is_staged ? stage[own] : operand.from[first + own],
-               [&](T& held, const T* entry, bool inside) { held = inside && active ? *entry : T(0); });
+               [&](T& held, const T* entry, bool inside) { held = inside ? *entry : T(0); });
 
     const Pivots pivots = thread.pivots() ? job.pivots.to[first + own] : Pivots{};
     if constexpr (Groups > 1) {
@@ -232,7 +294,7 @@ struct RegisterLu {
 
     team.lane_barrier();
     each_entry(is_staged ? stage[own] : operand.to[first + own], [&](const T& held, T* entry, bool inside) {
-      if (inside && active) *entry = held;
+      if (inside) *entry = held;
     });
     const int failed = first_failure(team, thread.failed_step);
     if (job.status != nullptr && active && team.rank() % crew_size == 0)
@@ -251,7 +313,7 @@ struct RegisterLu {
     const int team_size = Groups > 1 ? threads : std::clamp(wished_threads, gpu::lanes, threads);
     const int crews = team_size / crew_size;
     const std::size_t bytes = is_staged ? crews * (entries_of(job.matrices[0].to.shape) | 1) * sizeof(T)
-                                        : team_size / Lanes * sizeof(PivotRow) + 2 * sizeof(Message);
+                                        : team_size / Lanes * shared_rows * sizeof(PivotRow) + 2 * sizeof(Message);
     return {start, {crew_size, team_size, 0}, divide_up<Offset>(job.count(), crews), combine_bytes + bytes};
   }
 };

@@ -10,7 +10,7 @@ template <class T, int Rows>
 struct RegisterSolve {
   using Work = Job<SubstitutionKernel<T>, T>;
   static constexpr int threads = 128;
-  static constexpr int resident_teams = sizeof(T) > 8 ? 3 : Rows <= 4 ? 7 : 6;
+  static constexpr int resident_teams = sizeof(T) > 8 ? 3 : Rows <= 4 ? 7 : Rows == 5 ? 6 : 4;
   /// Columns that are loaded before any is used.
   static constexpr int ahead = Rows == 1 && sizeof(T) <= 8 ? 8 : 4;
   JobList<Work> jobs;
@@ -24,8 +24,12 @@ struct RegisterSolve {
       const int slot = Lower ? turn : Rows - 1 - turn;
       const int top = slot * lanes;
       const int count = lesser(lanes, a.rows - top);
-      const T inverse = diagonal == Diagonal::stored && lane < count ? reciprocal(a.get(top + lane, top + lane)) : T(1);
+      // A diagonal entry is read just before its column. Any earlier, and it would leave the cache in between.
+      const int own_step = diagonal == Diagonal::stored && lane < count ? (Lower ? lane : count - 1 - lane) : -1;
+      T inverse = unsigned(own_step) < ahead ? a.get(top + lane, top + lane) : T(1);
       for (int done = 0; done < count; done += ahead) {
+        if (unsigned(own_step - done) < ahead) inverse = reciprocal(inverse);
+        if (unsigned(own_step - done - ahead) < ahead) inverse = a.get(top + lane, top + lane);
         const auto owner = [&](int step) { return Lower ? done + step : count - 1 - done - step; };
         const auto is_reached = [&](int r, int step) {
           if (Lower ? r < slot : r > slot) return false;
@@ -104,6 +108,13 @@ struct RegisterSolve {
 
   static void start(Device& device, gpu::TeamShape shape, const JobList<Work>& list) {
     gpu::launch_teams<threads, resident_teams>(device, "sheaf::dense::register_solve", shape, RegisterSolve{list});
+  }
+
+  static TeamPlan<Work> plan(const Work& job, int lanes, int wished_threads) {
+    const int team_size = std::clamp(wished_threads, gpu::lanes, threads);
+    return {start,
+            {lanes, team_size, 0},
+            divide_up<Offset>(job.count() * job.matrices[1].to.shape.columns, team_size / lanes)};
   }
 };
 

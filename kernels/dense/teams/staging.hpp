@@ -24,6 +24,31 @@ class SmallDivisor {
   unsigned inverse_;
 };
 
+/// Whether the entries of a row lie closer together than those of a column.
+SHEAF_INLINE bool runs_across(const auto& view) { return std::abs(view.row_step) > std::abs(view.column_step); }
+
+/// Calls move(staged entry, home entry) throughout `home`, a block of one member.
+template <class T, class Home, class Move>
+SHEAF_TEAM_INLINE void pair_up_block(const gpu::Team& team, MatrixView<T> staged, MatrixView<Home> home,
+                                     const Move& move) {
+  constexpr int run = 16;
+  if (runs_across(home)) {
+    home = home.transposed();
+    staged = staged.transposed();
+  }
+  SHEAF_UNROLL_BY(1)
+  for (int i = team.rank() % run; i < home.rows; i += run) {
+    SHEAF_UNROLL_BY(4)
+    for (int j = team.rank() / run; j < home.columns; j += team.size() / run) move(&staged(i, j), &home(i, j));
+  }
+}
+
+/// Needs gpu::finish_copies() and a barrier.
+template <class T>
+SHEAF_TEAM_INLINE void load_block(const gpu::Team& team, const MatrixView<T>& staged, const Input<T>& from) {
+  pair_up_block(team, staged, from, [](T* to, const T* entry) { gpu::start_copy(to, entry); });
+}
+
 /// A team's copy of its members of one operand. Odd steps spread them over the banks of scratch.
 template <class T>
 struct Stage {
@@ -43,26 +68,45 @@ struct Stage {
 
   /// Needs gpu::finish_copies() and a barrier.
   SHEAF_TEAM_INLINE void load(const gpu::Team& team, const Batch<T>& from, Offset member, int members) const {
-    pair_up(team, from, member, members, [](T* staged, T* home) { gpu::start_copy(staged, home); });
+    pair_up(team, from, member, members, [](auto* staged, auto* home) { gpu::start_copy(staged, home); });
   }
   SHEAF_TEAM_INLINE void store(const gpu::Team& team, const Batch<T>& to, Offset member, int members) const {
-    pair_up(team, to, member, members, [](T* staged, T* home) { *home = *staged; });
+    pair_up(team, to, member, members, [](auto* staged, auto* home) { *home = *staged; });
   }
 
  private:
+  /// For entries that lie alike in both places, and so can move several at a time.
+  template <class Move>
+  SHEAF_TEAM_INLINE void pair_up_run(const gpu::Team& team, T* home, int count, const Move& move) const {
+    constexpr int together = 16 / sizeof(T);
+    struct alignas(16) Several {
+      T at[together];
+    };
+    const auto addresses = reinterpret_cast<std::uintptr_t>(home) | reinterpret_cast<std::uintptr_t>(first.data);
+    const int several = addresses % sizeof(Several) == 0 ? count / together : 0;
+    SHEAF_UNROLL_BY(2)
+    for (int k = team.rank(); k < several; k += team.size())
+      move(reinterpret_cast<Several*>(first.data) + k, reinterpret_cast<Several*>(home) + k);
+    SHEAF_UNROLL_BY(1)
+    for (int k = several * together + team.rank(); k < count; k += team.size()) move(first.data + k, home + k);
+  }
+
   template <class Move>
   SHEAF_TEAM_INLINE void pair_up(const gpu::Team& team, const Batch<T> batch, Offset member, int members,
                                  const Move& move) const {
     // Rows run along whichever way the batch's memory does.
-    const bool across = batch.shape.row_step > batch.shape.column_step;
+    const bool across = runs_across(batch.shape);
     const MatrixView<T> home = across ? batch.shape.transposed() : batch.shape;
     const MatrixView<T> staged = across ? first.transposed() : first;
     const int size = home.rows * home.columns;
+    const auto is_gapless = [&](const MatrixView<T>& view, Offset step) {
+      return step == size && view.row_step == 1 && view.column_step == view.rows;
+    };
+    const bool gapless = !batch.is_listed() && is_gapless(home, batch.stride);
+    if (gapless && is_gapless(staged, stride)) return pair_up_run(team, batch.address(member), members * size, move);
     const bool interleaved = batch.width_bits > 0;
     const SmallDivisor by_member(interleaved ? members : size);
     const SmallDivisor by_column(home.rows);
-    const bool gapless =
-        !batch.is_listed() && batch.stride == size && home.row_step == 1 && home.column_step == home.rows;
     if (gapless) {
       T* all = batch.address(member);
       SHEAF_UNROLL_BY(4)
