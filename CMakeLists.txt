@@ -214,6 +214,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
       APPEND PROPERTY COMPILE_OPTIONS
       $<$<AND:$<CXX_COMPILER_ID:GNU>,$<STREQUAL:$<TARGET_PROPERTY:NAME>,sheaf_core>>:--param=avoid-fma-max-bits=0>)
 endif()
+# The dense kernels unroll their own loops, and the rest of -O3 would only double their compile time.
+set_property(SOURCE ${dense_instances} APPEND PROPERTY COMPILE_OPTIONS
+    "$<$<AND:$<CXX_COMPILER_ID:GNU>,$<CONFIG:Release>,$<STREQUAL:$<TARGET_PROPERTY:NAME>,sheaf_core>>:-O2;-fpeel-loops;-falign-loops=32>")
 target_compile_options(sheaf_core PRIVATE ${sheaf_warnings} ${cpu_flags} -fopenmp-simd -ffp-contract=fast -fno-math-errno
                                           -fno-trapping-math)
 find_package(Threads REQUIRED)

@@ -2,6 +2,7 @@
 
 #include "kernels/backend/dispatch.hpp"
 #include "kernels/backend/packed_upload.hpp"
+#include "solvers/direct/expanded_lu.hpp"
 
 namespace sheaf {
 namespace {
@@ -17,14 +18,16 @@ class Queue {
   void add(const dense::Job<Kernel, Scalar>& job) {
     std::get<JobList<Kernel>>(lists_).push_back(job);
   }
+  void clear() { (std::get<JobList<Kernels>>(lists_).clear(), ...); }
   void run(Device& device) { (run(device, std::get<JobList<Kernels>>(lists_)), ...); }
 
  private:
   template <class Kernel>
   static void run(Device& device, JobList<Kernel>& list) {
     using Span = std::span<const dense::Job<Kernel, Scalar>>;
-    using Kind =
-        std::conditional_t<std::is_constructible_v<dense::DirectJobs, Span>, dense::DirectJobs, dense::Jobs<Scalar>>;
+    using Kind = std::conditional_t<
+        std::is_constructible_v<dense::DirectJobs, Span>, dense::DirectJobs,
+        std::conditional_t<std::is_constructible_v<dense::Jobs<Scalar>, Span>, dense::Jobs<Scalar>, Span>>;
     if (!list.empty()) dense::run_jobs(device, Kind(Span(list)));
     list.clear();
   }
@@ -36,8 +39,8 @@ class Queue {
 
 /// Members that are factored together: few enough to stay in a CPU's cache, or to arrive in a small buffer.
 struct MemberFactors::Chunk {
-  Queue<dense::ExpandKernel, dense::SparseFactorKernel, dense::LuKernel, dense::BandKernel, dense::CholeskyKernel,
-        dense::QrKernel, dense::GrowthKernel>
+  Queue<dense::ExpandKernel, dense::SparseFactorKernel, dense::ExpandedLuKernel, dense::LuKernel, dense::BandKernel,
+        dense::CholeskyKernel, dense::QrKernel, dense::GrowthKernel>
       jobs;
   Offset size = 0;
   /// For values from the host.
@@ -45,11 +48,17 @@ struct MemberFactors::Chunk {
   std::vector<Offset> starts{0};
 };
 
+/// Keeps its memory from one solve to the next.
+struct MemberFactors::SolveJobs
+    : Queue<dense::SparseSolveKernel, dense::SubstitutionKernel<Scalar>, dense::BandSolveKernel, dense::QrSolveKernel> {
+};
+
 MemberFactors::MemberFactors(Device& device, const DirectSettings& settings, const MemberSource& source,
                              std::vector<MemberGroup> groups, bool may_be_sparse)
     : device_(device),
       settings_(settings),
       source_(source),
+      solve_jobs_(std::make_unique<SolveJobs>()),
       any_nonzero_(on_backend(device, [&](auto backend) { return make_any_nonzero(backend, device); })) {
   std::vector<Index> tables;
   for (MemberGroup& group : groups) {
@@ -61,12 +70,18 @@ MemberFactors::MemberFactors(Device& device, const DirectSettings& settings, con
   lay_out();
 }
 
+MemberFactors::~MemberFactors() = default;
+
 int MemberFactors::extra_columns(const Form& form) const {
   return form.storage == Storage::sparse ? 2 : settings_.factorization == Factorization::qr ? 1 : 0;
 }
 
 bool MemberFactors::has_pivots(const Form& form) const {
   return settings_.pivot && settings_.factorization == Factorization::lu && form.storage != Storage::sparse;
+}
+
+bool MemberFactors::takes_one_pass(const Bucket& bucket) const {
+  return bucket.compact && form_of(bucket).storage == Storage::dense && has_pivots(form_of(bucket));
 }
 
 void MemberFactors::lay_out() {
@@ -197,6 +212,9 @@ void MemberFactors::add_jobs(Chunk& chunk, const Bucket& bucket, Offset first, O
     if (some == count && expansion.places == nullptr && !expansion.must_be_symmetric) {
       input = given;
       input.shape = column_major(given.shape.data, form.rows, form.rows, form.rows);
+    } else if (takes_one_pass(bucket)) {
+      chunk.jobs.add<ExpandedLuKernel>({{expansion}, {reads(given), writes(all.factors)}, writes(all.pivots), status});
+      return;
     } else {
       chunk.jobs.add<ExpandKernel>({expansion, {reads(given), writes(all.factors.members(done, some))}});
     }
@@ -253,6 +271,10 @@ void MemberFactors::factor(const MemberValues& values) {
 
   Chunk chunk;
   for (std::size_t k = 0; k < buckets_.size(); ++k) {
+    if (values.on_device != nullptr && takes_one_pass(buckets_[k])) {
+      add_jobs(chunk, buckets_[k], 0, buckets_[k].count, values);
+      continue;
+    }
     const Offset unit = buckets_[k].compact ? width : 1;
     for (Offset first = 0; first < buckets_[k].count;) {
       const Offset count = std::min(buckets_[k].count - first, (limit - chunk.size) / sizes[k] / unit * unit);
@@ -304,7 +326,9 @@ void MemberFactors::find_failures(const MemberValues& values) {
 void MemberFactors::solve(const dense::MatrixView<const Scalar>& b, const dense::MatrixView<Scalar>& x,
                           bool transposed) const {
   using namespace dense;
-  Queue<SparseSolveKernel, SubstitutionKernel<Scalar>, BandSolveKernel, QrSolveKernel> jobs;
+  SolveJobs& jobs = *solve_jobs_;
+  // A solve that threw has left some.
+  jobs.clear();
   const Op op = transposed ? Op::transpose : Op::none;
   for (const Bucket& bucket : buckets_) {
     const Form& form = form_of(bucket);

@@ -10,6 +10,7 @@ class MemberFactors {
   /// `source` must outlive it, and `groups` be some of its members.
   MemberFactors(Device& device, const DirectSettings& settings, const MemberSource& source,
                 std::vector<MemberGroup> groups, bool may_be_sparse = true);
+  ~MemberFactors();
 
   /// Row scales and then column scales, in the source's order of rows.
   void set_scales(const std::vector<Scalar>& scales);
@@ -69,11 +70,14 @@ class MemberFactors {
     dense::Batch<Index> pivots;
   };
   struct Chunk;
+  struct SolveJobs;
 
   void lay_out();
   const Form& form_of(const Bucket& bucket) const { return parts_[bucket.first_part].form; }
   int extra_columns(const Form& form) const;
   bool has_pivots(const Form& form) const;
+  /// Whether one job does all, so that nothing is gained by chunks.
+  bool takes_one_pass(const Bucket& bucket) const;
   bool checks_growth() const { return !settings_.pivot && settings_.factorization == Factorization::lu; }
   Stored stored(const Bucket& bucket, Offset first, Offset count) const;
   template <class T>
@@ -85,6 +89,7 @@ class MemberFactors {
   Device& device_;
   DirectSettings settings_;
   const MemberSource& source_;
+  std::unique_ptr<SolveJobs> solve_jobs_;
   std::vector<Part> parts_;
   std::vector<Bucket> buckets_;
   Array<Index> tables_;

@@ -292,8 +292,10 @@ TEST_P(Solves, ManyColumns) {
 }
 
 TEST_P(Solves, IterationsAllocateNothing) {
-  // The dense kernels list their work in each call.
-  if (contains(GetParam().options, "sheaflu") || GetParam().kind == Kind::degrading) return;
+  PetscBool on_gpu = PETSC_FALSE;
+  ok(SheafDeviceIsGPU(&on_gpu));
+  // For a GPU the dense kernels sort their work into launches in each call.
+  if ((on_gpu && contains(GetParam().options, "sheaflu")) || GetParam().kind == Kind::degrading) return;
   const Options options(GetParam().options);
   const Held<Mat> a = operator_of(GetParam());
   const Held<KSP> solver = solver_for(a);

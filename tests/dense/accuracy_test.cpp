@@ -57,7 +57,7 @@ TEST_P(Accuracy, LuOfRectangles) {
 }
 
 TEST_P(Accuracy, LuWithoutPivoting) {
-  for (const int n : {1, 3, 7, 16, 30, 50})
+  for (const int n : {1, 2, 3, 5, 6, 7, 8, 9, 16, 30, 50})
     check_lu(GetParam(), {varied({.rows = n, .depth = 2, .count = 17, .pivots = false}, n)});
 }
 
@@ -112,6 +112,14 @@ TEST_P(Accuracy, ProductsWithEachOp) {
                                  .beta = some_beta}});
       }
     }
+  }
+}
+
+// A CPU gives a lone member SIMD down its columns, in packs that overlap.
+TEST_P(Accuracy, LoneProductsWhoseRowsDoNotFillPacks) {
+  for (const int n : small_sizes()) {
+    check_gemm(GetParam(),
+               {{.rows = n, .columns = 1 + n % 7 * 6, .depth = 3, .count = 1, .alpha = some_alpha, .beta = some_beta}});
   }
 }
 

@@ -81,6 +81,33 @@ TEST_P(HardInputs, SmallLeadingEntriesAreExchangedOrFlagged) {
   }
 }
 
+TEST_P(HardInputs, WithoutPivotingEachMultiplierIsJudgedAlone) {
+  const long double limit = is_double(GetParam()) ? 0x1p26 : 0x1p12;
+  for (const int n : some_sizes()) {
+    Matrices a = members(4, [&](Offset) { return identity(n); });
+    for (int i = 1; i < n; ++i) a[0](i, 0) = a[2](i, 0) = limit;
+    a[1](n - 1, 0) = a[2](n - 1, n - 2) = 2 * limit;
+    for (const Layout layout : both_layouts) {
+      EXPECT_EQ(status_of(GetParam(), Method::unpivoted_lu, layout, a), (std::vector{0, 1, n - 1, 0}))
+          << where(Method::unpivoted_lu, layout, n);
+    }
+  }
+}
+
+TEST_P(HardInputs, ARepeatedRowIsSingularWithoutPivoting) {
+  for (const int n : some_sizes()) {
+    const Matrices a = members(is_slow() ? 4 : 40, [&](Offset m) {
+      Matrix member = positive_definite(GetParam(), n);
+      for (int j = 0; j < n; ++j) member(n - 1, j) = member(int(m % (n - 1)), j);
+      return member;
+    });
+    for (const Layout layout : both_layouts) {
+      EXPECT_EQ(status_of(GetParam(), Method::unpivoted_lu, layout, a), std::vector(a.size(), n))
+          << where(Method::unpivoted_lu, layout, n);
+    }
+  }
+}
+
 TEST_P(HardInputs, AZeroColumnIsNamedWhereverItIs) {
   for (const int n : some_sizes()) {
     Matrices a = members(4, [&](Offset) { return positive_definite(GetParam(), n); });

@@ -220,6 +220,15 @@ def test_lu_is_held_to_the_tolerance():
     assert abs(result.x[0, 0]) > 1e12 and not result.x[3].any()
 
 
+@pytest.mark.parametrize("is_checked", [True, False])
+def test_lu_names_a_singular_member_in_every_solve_and_side(is_checked):
+    solver = Solver(Batch.from_dense([np.eye(2), np.ones((2, 2))]), check=is_checked)
+    for shape in (2, 2), (3, 2, 2), (2, 2), (3, 2, 2):
+        result = solver.solve(np.ones(shape))
+        assert not result.success and result.converged[..., 0].all()
+        assert (result.reason[..., 1] == Reason.DIVERGED_PC_FAILED).all()
+
+
 @each_kind
 def test_members_without_entries_fail(method):
     result = sheaf.solve([scipy.sparse.csr_matrix((2, 2)), np.eye(2)], np.ones(4), method)

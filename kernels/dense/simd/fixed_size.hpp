@@ -3,28 +3,35 @@
 #pragma once
 
 #include "kernels/dense/kernels.hpp"
+#include "kernels/dense/simd/pack_lu.hpp"
 
 namespace sheaf::dense {
 
-inline constexpr int largest_fixed_size = 10;
+/// Above these the loops of pack_worker.hpp are as fast, and 0 stands for none.
+template <class Kernel>
+inline constexpr int largest_fixed_size = 0;
+template <>
+inline constexpr int largest_fixed_size<LuKernel> = 6;
+template <class T>
+inline constexpr int largest_fixed_size<ProductKernel<T>> = 10;
+template <class T>
+inline constexpr int largest_fixed_size<SubstitutionKernel<T>> = 10;
 
 template <int N, class V>
 SHEAF_INLINE MatrixView<V> fixed(const MatrixView<V>& a) {
   return {a.data, N, a.columns, 1, N};
 }
 
-/// Whether run_fixed() takes this kernel, given that its matrices have N rows and the first is square.
-template <class V>
-bool has_fixed_form(const LuKernel& /*kernel*/, const std::array<MatrixView<V>, 1>& /*m*/) {
-  return true;
-}
-template <class T, class V>
-bool has_fixed_form(const ProductKernel<T>& kernel, const std::array<MatrixView<V>, 3>& /*m*/) {
+/// Whether run_fixed() takes this kernel, given that all matrices have the rows of `last`, and the first is square.
+bool has_fixed_form(const LuKernel& /*kernel*/, const auto& /*last*/) { return true; }
+template <class T>
+bool has_fixed_form(const ProductKernel<T>& kernel, const auto& /*last*/) {
   return kernel.blend.part == Triangle::both && kernel.blend.alpha != 0;
 }
-template <class T, class V>
-bool has_fixed_form(const SubstitutionKernel<T>& kernel, const std::array<MatrixView<V>, 2>& /*m*/) {
-  return kernel.alpha != 0 && !kernel.from_identity && !kernel.sweeps.mirrored &&
+template <class T>
+bool has_fixed_form(const SubstitutionKernel<T>& kernel, const auto& last) {
+  const bool is_quicker = last.rows <= 6 || last.columns <= kernel.few_columns;
+  return is_quicker && kernel.alpha != 0 && !kernel.from_identity && !kernel.sweeps.mirrored &&
          kernel.sweeps.exchanges == Sweeps::Exchanges::before;
 }
 
@@ -46,26 +53,31 @@ SHEAF_INLINE void exchange_fixed(Tile<V, N, Columns>& a, int k, const V& rows) {
 template <int N, class V>
 SHEAF_INLINE V run_fixed(const LuKernel& /*kernel*/, const std::array<MatrixView<V>, 1>& m, const Pivots& pivots) {
   const MatrixView<V> home = fixed<N>(m[0]);
+  StepWatch<V> watch;
+  if (pivots.data == nullptr) {
+    factor_in_order<N>(Cursor<V>(home), N, watch);
+    return watch.status(home);
+  }
   Tile<V, N, N> a;
   a.each([&](int i, int j, V& value) { value = home(i, j); });
-  V status = 0;
   SHEAF_UNROLL
   for (int k = 0; k < N; ++k) {
     PivotSearch<V> search(k);
     SHEAF_UNROLL
     for (int i = k; i < N; ++i) search.consider(a.at[i][k], i);
-    search.settle(Serial{}, a.at[k][k], pivots, k, status);
-    if (pivots.data != nullptr && any_of(search.row != spread<V>(k))) exchange_fixed(a, k, search.row);
-    const Divider<V> divided(a.at[k][k], k, status);
+    record_pivots(pivots, k, k + 1 < N ? search.row : spread<V>(k));
+    if (any_of(search.row != spread<V>(k))) exchange_fixed(a, k, search.row);
+    watch.see_pivot(a.at[k][k]);
+    const V inverse = reciprocal(a.at[k][k]);
     SHEAF_UNROLL
     for (int i = k + 1; i < N; ++i) {
-      a.at[i][k] = divided(a.at[i][k]);
+      a.at[i][k] = quotient(a.at[i][k], a.at[k][k], inverse);
       SHEAF_UNROLL
       for (int j = k + 1; j < N; ++j) a.at[i][j] = minus_product(a.at[i][j], a.at[i][k], a.at[k][j]);
     }
   }
   a.each([&](int i, int j, V& value) { home(i, j) = value; });
-  return status;
+  return watch.status(home);
 }
 
 template <int N, class T, class V>
