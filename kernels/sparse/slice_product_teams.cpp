@@ -1,4 +1,5 @@
 // The product in its many-thread shape: a slice is a group of lanes.
+#include "kernels/backend/atomics.hpp"
 #include "kernels/backend/early_launch.hpp"
 #include "kernels/backend/gpu_loops.hpp"
 #include "kernels/sparse/slice_product.hpp"
@@ -29,19 +30,24 @@ SHEAF_TEAM_INLINE void add_pieces(const gpu::Team& team, const SlicedMatrix& mat
 }
 
 /// Each costs registers, so a kernel has at most one. A bare kernel also lacks the weights, and rows spread over lanes.
-enum class Extra { bare, none, dots, adding_pieces };
+/// So does one that holds the start of x in scratch.
+enum class Extra { bare, holding_x, none, dots, adding_pieces };
 
 bool is_bare(const SlicedMatrix& matrix, const Product& product) {
   return matrix.spread_bits == 0 && product.alpha == 1 && product.addend == nullptr && product.second == nullptr &&
          product.scale == nullptr;
 }
 
+constexpr int holding_groups = 1024 / lanes;
+
 template <class Value, int Block, Extra With, bool Complex = false>
 struct MultiplySlices {
   SlicedMatrix matrix;
   const Value* all_values;
   Product product;
+  Index held_columns = 0;
 
+  static constexpr bool is_plain = With == Extra::bare || With == Extra::holding_x;
   /// Single precision serves multigrid, whose products are chained, short and seldom plain.
   static constexpr bool is_single = std::is_same_v<Value, float>;
   /// Steps whose loads are all issued before any is used.
@@ -56,8 +62,12 @@ struct MultiplySlices {
     return all_values + (Complex ? complex_place(Gpu{}, place, 0) : place);
   }
 
+  SHEAF_TEAM_INLINE Scalar x_at(const gpu::Team& team, Index column) const {
+    return With == Extra::holding_x && column < held_columns ? team.scratch()[column] : product.x[column];
+  }
+
   template <class Column, class Decode = std::identity>
-  SHEAF_TEAM_INLINE Sums sum_steps(const Value* values, int steps, const Column& column,
+  SHEAF_TEAM_INLINE Sums sum_steps(const gpu::Team& team, const Value* values, int steps, const Column& column,
                                    const Decode& decode = {}) const {
     Sums sums{};
     for (int first = 0; first < steps; first += batch, values += batch * step_values * lanes) {
@@ -77,7 +87,7 @@ struct MultiplySlices {
       SHEAF_UNROLL
       for (int k = 0; k < batch; ++k) {
         SHEAF_UNROLL
-        for (int j = 0; j < width; ++j) x[k][j] = first + k < steps ? product.x[decode(columns[k]) * width + j] : 0;
+        for (int j = 0; j < width; ++j) x[k][j] = first + k < steps ? x_at(team, decode(columns[k]) * width + j) : 0;
       }
       SHEAF_UNROLL
       for (int k = 0; k < batch; ++k) {
@@ -92,28 +102,28 @@ struct MultiplySlices {
     return sums;
   }
 
-  SHEAF_TEAM_INLINE Sums multiply(const Slice& slice, int lane) const {
+  SHEAF_TEAM_INLINE Sums multiply(const gpu::Team& team, const Slice& slice, int lane) const {
     const Value* values = value_at(Offset{slice.first_value} * value_unit + lane);
     if (Block == 1 && slice.kind == SliceKind::diagonals) {
       const Index* offsets = matrix.table + slice.first_index;
-      return sum_steps(values, slice.steps, [&](int step) { return slice.base + lane + offsets[step]; });
+      return sum_steps(team, values, slice.steps, [&](int step) { return slice.base + lane + offsets[step]; });
     }
     if (slice.kind == SliceKind::short_columns) {
       const std::uint16_t* indices = matrix.short_indices + slice.first_index + lane;
-      return sum_steps(values, slice.steps,
+      return sum_steps(team, values, slice.steps,
                        [&](int step) { return slice.base + gpu::load_once(indices + step * lanes); });
     }
     if (slice.kind == SliceKind::windows) {
       const std::uint16_t* codes = matrix.short_indices + slice.first_index + lane;
       const Index* bases = matrix.table + slice.base;
       return sum_steps(
-          values, slice.steps, [&](int step) { return Index{gpu::load_once(codes + step * lanes)}; },
+          team, values, slice.steps, [&](int step) { return Index{gpu::load_once(codes + step * lanes)}; },
           [&](Index code) { return bases[code >> window_bits] + (code & ((1 << window_bits) - 1)); });
     }
     const Index* indices = matrix.indices + slice.first_index + lane;
     const int steps =
         slice.kind == SliceKind::columns ? slice.steps : (slice.steps * value_unit - lane + lanes - 1) / lanes;
-    return sum_steps(values, steps, [&](int step) { return gpu::load_once(indices + step * lanes); });
+    return sum_steps(team, values, steps, [&](int step) { return gpu::load_once(indices + step * lanes); });
   }
 
   /// Starts the slice's later batches on their way, since each would otherwise wait for memory in turn. Where x is so
@@ -145,7 +155,7 @@ struct MultiplySlices {
     const int lane = team.rank() % lanes;
     const Slice slice = matrix.slices[index];
     const bool is_one_row = Block == 1 && slice.kind >= SliceKind::whole_row;
-    const int spread = Block == 1 && With != Extra::bare ? 1 << matrix.spread_bits : 1;
+    const int spread = Block == 1 && !is_plain ? 1 << matrix.spread_bits : 1;
     Index row = (lane & (spread - 1)) == 0 ? matrix.row_in_lane(Offset{index} * lanes + lane) : -1;
     if (is_one_row) row = lane == 0 && slice.kind == SliceKind::whole_row ? slice.base : -1;
     prefetch(slice, lane);
@@ -156,7 +166,7 @@ struct MultiplySlices {
       if (product.is_skipped()) return;
       if (loads_terms_first && row >= 0) terms = terms_of_row(product, row);
     }
-    Sums sums = multiply(slice, lane);
+    Sums sums = multiply(team, slice, lane);
     if (is_one_row) {
       gpu::combine_lanes<lanes>(team, sums);
       if (With != Extra::dots && slice.kind == SliceKind::row_piece) finish_piece(team, slice.base, sums);
@@ -168,12 +178,28 @@ struct MultiplySlices {
     }
     if (row < 0) return;
     SHEAF_UNROLL
-    for (int i = 0; i < width && With != Extra::bare; ++i) {
+    for (int i = 0; i < width && !is_plain; ++i) {
       if (!loads_terms_first) terms = terms_of_row(product, Offset{row} * width + i);
       sums[i] = terms.result(matrix, product, sums[i]);
     }
     SHEAF_UNROLL
     for (int i = 0; i < width; ++i) store_row<With == Extra::dots>(product, Offset{row} * width + i, sums[i], dots);
+  }
+
+  /// A team has a processor to itself, and an even share of the slices, which its groups take as they come free. Long
+  /// rows come last in the matrix, and so first here.
+  SHEAF_TEAM_INLINE void run_share(const gpu::Team& team) const {
+    Index* const next_turn = reinterpret_cast<Index*>(team.scratch() + held_columns);
+    for (Index k = team.rank(); k < held_columns; k += team.size()) team.scratch()[k] = product.x[k];
+    if (team.rank() == 0) *next_turn = holding_groups;
+    team.barrier();
+    std::array<Scalar, 2> unused{};
+    for (Index index = team.index() * holding_groups + team.rank() / lanes; index < matrix.slice_count;) {
+      const Index own = team.rank() % lanes == 0 ? add_atomically(next_turn, 1) : 0;
+      run_slice(team, matrix.slice_count - 1 - index, unused);
+      const Index turn = team.shuffle(own, 0, lanes);
+      index = (turn / holding_groups * team.count() + team.index()) * holding_groups + turn % holding_groups;
+    }
   }
 
   /// A plain product balances best with a group for each slice; dots need few teams, to leave few partial sums.
@@ -189,6 +215,8 @@ struct MultiplySlices {
       if (team.rank() != 0) return;
       product.dots[2 * team.index()] = dots[0];
       product.dots[2 * team.index() + 1] = dots[1];
+    } else if constexpr (With == Extra::holding_x) {
+      run_share(team);
     } else if (index < matrix.slice_count) {
       run_slice(team, index, dots);
     }
@@ -230,12 +258,21 @@ void launch_full(Device& device, const SlicedMatrix& matrix, const Product& prod
         MultiplySlices<Scalar, 1, Extra::adding_pieces>{matrix, matrix.values.full, product});
   }
   const bool has_many_waves = matrix.slice_count > 1024 * device.properties().processors;
-  const int threads = matrix.ordered_columns > 0 && matrix.split_rows > 0 && has_many_waves ? large_team : small_team;
+  const bool is_large_power_law = matrix.ordered_columns > 0 && matrix.split_rows > 0 && has_many_waves;
+  if (Block == 1 && is_bare(matrix, product) && is_large_power_law) {
+    // The most used columns come first. Scratch is taken from the cache, which must keep some.
+    const Index held =
+        lesser(Index(device.properties().scratch_bytes * 7 / 10 / sizeof(Scalar)), matrix.ordered_columns);
+    return gpu::launch_teams<holding_groups * lanes>(
+        device, label, {device.properties().processors, holding_groups * lanes, (held + 1) * sizeof(Scalar)},
+        MultiplySlices<Scalar, 1, Extra::holding_x>{matrix, matrix.values.full, product, held});
+  }
   if (Block == 1 && is_bare(matrix, product)) {
-    return gpu::launch_teams<1024>(device, label, group_for_each_slice(matrix, threads),
+    return gpu::launch_teams<1024>(device, label, group_for_each_slice(matrix),
                                    MultiplySlices<Scalar, 1, Extra::bare>{matrix, matrix.values.full, product});
   }
-  gpu::launch_teams<large_team>(device, label, group_for_each_slice(matrix, threads),
+  gpu::launch_teams<large_team>(device, label,
+                                group_for_each_slice(matrix, is_large_power_law ? large_team : small_team),
                                 MultiplySlices<Scalar, Block, Extra::none>{matrix, matrix.values.full, product});
 }
 

@@ -99,6 +99,24 @@ TEST(Product, ScatteredColumnsAreRenumbered) {
   }
 }
 
+// A GPU keeps the start of x in scratch if each of its processors has over a thousand slices, and some rows are split.
+TEST(Product, AHugeMatrixWithPopularColumns) {
+  std::mt19937 random(8);
+  const Index count = device().is_gpu() ? std::max(100'000, 33'000 * device().properties().processors) : 100'000;
+  constexpr Index columns = 300'007;
+  Csr rows{.columns = columns, .column_indices = {}, .values = {}};
+  for (Index row = 0; row < count; ++row) {
+    for (Index k = row % (count / 16) == 0 ? 100'000 : row % 9; k > 0; --k) {
+      const auto popularity = Offset(random() % (random() % 4 == 0 ? columns : 5000));
+      rows.add(Index(popularity * 7919 % columns), Scalar(random() % 1000) / 500 - 1);
+    }
+    rows.end_row();
+  }
+  const SparseMatrix matrix(device(), rows);
+  EXPECT_TRUE(matrix.renumbers_columns());
+  expect_products(matrix, rows);
+}
+
 TEST(Product, FarNeighboursKeepShortIndicesOnAGpu) {
   const Csr rows = problems::nearest_neighbours(140000, false);
   const SparseMatrix matrix(device(), rows);
