@@ -7,8 +7,12 @@ namespace {
 
 using dense::lanes_of;
 
-/// How many steps ahead to ask for the rows of a vector. The factors are left to the hardware, which does better alone.
+/// How many steps ahead to ask for the rows of a vector.
 constexpr Index row_lead = 8;
+
+/// How many scalars ahead to ask for factors. Large blocks are left to the hardware, which does better alone.
+template <int N>
+constexpr Offset factor_lead = N <= 10 ? 256 : 0;
 
 /// A block row of b - R old, for tiles that are blocks.
 template <int N>
@@ -79,7 +83,10 @@ SHEAF_INLINE void apply_plain(KeptBlock a, Offset live, int size, const V* x, V*
           for (int k = 0; k < Count; ++k) {
             const V factor = x[first + k];
             SHEAF_UNROLL
-            for (int i = 0; i < N; ++i, a[k] += live) accumulate<Subtracts>(sums[i], load_entry<V>(a[k]) * factor);
+            for (int i = 0; i < N; ++i, a[k] += live) {
+              if constexpr (factor_lead < N >> 0) prefetch(a[k] + factor_lead<N>);
+              accumulate<Subtracts>(sums[i], load_entry<V>(a[k]) * factor);
+            }
           }
         } else {
           V factors[Count];
