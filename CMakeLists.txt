@@ -195,9 +195,9 @@ add_library(sheaf_core SHARED
     solvers/tridiagonal_solver.cpp
     solvers/line_solver.cpp
     solvers/lines/block_pieces.cpp
-    solvers/lines/block_rows.cpp
     solvers/lines/diagonal_gather.cpp
     solvers/lines/off_line_matrix.cpp
+    solvers/block_rows.cpp
     solvers/member_patterns.cpp
     solvers/natural_sor.cpp
     solvers/real_form.cpp

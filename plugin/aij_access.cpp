@@ -6,7 +6,7 @@
 #include "kernels/backend/error.hpp"
 #include "plugin/converted_rows.hpp"
 #include "plugin/handles.hpp"
-#include "solvers/lines/block_rows.hpp"
+#include "solvers/block_rows.hpp"
 
 namespace sheaf::plugin {
 namespace {

@@ -9,7 +9,7 @@
 #include "plugin/multiplications.hpp"
 #include "plugin/operands.hpp"
 #include "plugin/runtime.hpp"
-#include "solvers/lines/block_rows.hpp"
+#include "solvers/block_rows.hpp"
 
 namespace sheaf::plugin {
 namespace {

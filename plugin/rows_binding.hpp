@@ -5,7 +5,7 @@
 
 #include "plugin/aij_copy.hpp"
 #include "plugin/preconditioner.hpp"
-#include "solvers/lines/block_rows.hpp"
+#include "solvers/block_rows.hpp"
 
 namespace sheaf::plugin {
 

@@ -7,8 +7,8 @@
 #include <memory>
 
 #include "solvers/amg/hierarchy.hpp"
+#include "solvers/block_rows.hpp"
 #include "solvers/krylov/hooks.hpp"
-#include "solvers/lines/block_rows.hpp"
 
 namespace sheaf {
 

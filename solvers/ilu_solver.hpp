@@ -8,7 +8,7 @@
 
 #include "kernels/sparse/device_csr.hpp"
 #include "mpi/communicator.hpp"
-#include "solvers/lines/block_rows.hpp"
+#include "solvers/block_rows.hpp"
 
 namespace sheaf {
 

@@ -1,7 +1,7 @@
 // Line relaxation for a sparse matrix: a preconditioner and a smoother.
 #pragma once
 
-#include "solvers/lines/block_rows.hpp"
+#include "solvers/block_rows.hpp"
 #include "solvers/tridiagonal_solver.hpp"
 
 namespace sheaf {

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "mpi/device_row_block.hpp"
-#include "solvers/lines/block_rows.hpp"
+#include "solvers/block_rows.hpp"
 
 namespace sheaf::amg {
 

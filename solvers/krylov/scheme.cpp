@@ -1,8 +1,8 @@
 #include "solvers/krylov/scheme.hpp"
 
 #include "kernels/backend/error.hpp"
+#include "solvers/block_rows.hpp"
 #include "solvers/direct/settings.hpp"
-#include "solvers/lines/block_rows.hpp"
 
 namespace sheaf {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/lines/line_blocks.hpp"
-#include "solvers/lines/block_rows.hpp"
+#include "solvers/block_rows.hpp"
 #include "solvers/lines/lines.hpp"
 
 namespace sheaf {

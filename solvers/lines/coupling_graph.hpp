@@ -4,7 +4,7 @@
 #include <array>
 
 #include "mpi/halo_pattern.hpp"
-#include "solvers/lines/block_rows.hpp"
+#include "solvers/block_rows.hpp"
 
 namespace sheaf {
 

@@ -1,7 +1,7 @@
 // Finds lines in a matrix by following its strongest couplings.
 #pragma once
 
-#include "solvers/lines/block_rows.hpp"
+#include "solvers/block_rows.hpp"
 #include "solvers/lines/lines.hpp"
 
 namespace sheaf {

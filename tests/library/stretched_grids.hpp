@@ -1,7 +1,7 @@
 // Convection and diffusion on grids that are stretched at walls, with the lines that their geometry suggests.
 #pragma once
 
-#include "solvers/lines/block_rows.hpp"
+#include "solvers/block_rows.hpp"
 #include "solvers/lines/lines.hpp"
 #include "tests/library/support.hpp"
 

@@ -1,4 +1,4 @@
-#include "solvers/lines/block_rows.hpp"
+#include "solvers/block_rows.hpp"
 
 #include <limits>
 
