@@ -1,4 +1,4 @@
-// The C calls that describe a sheafbatch and lend_values out its values.
+// The C calls that describe a sheafbatch and lend out its values.
 #include "kernels/backend/error.hpp"
 #include "plugin/batch_storage.hpp"
 #include "plugin/handles.hpp"

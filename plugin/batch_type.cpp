@@ -36,14 +36,15 @@ PetscErrorCode MatMult_SheafBatch(Mat matrix, Orientation orientation, Vec x, Ve
   return guarded(__func__, [&] {
     const bool transposed = orientation != Orientation::plain;
     BatchStorage& storage = BatchStorage::of(matrix);
-    multiply_vectors(matrix, transposed, x, addend, y, [&](Product product) {
+    const auto on_arrays = [&](Product product) {
       BatchMatrix& batch = storage.on_device();
       product.conjugated = orientation == Orientation::hermitian;
       const auto multiply = [&] { transposed ? batch.multiply_transposed(product) : batch.multiply(product); };
       // The first product lays the pattern out.
       storage.has_multiplied[transposed] ? multiply() : ranks_of(as_object(matrix)).together(multiply);
       storage.has_multiplied[transposed] = true;
-    });
+    };
+    multiply_vectors(matrix, transposed, x, addend, y, std::cref(on_arrays));
     check(PetscLogFlops(2 * PetscLogDouble(storage.pattern().value_count())));
   });
 }
