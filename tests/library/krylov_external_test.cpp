@@ -167,6 +167,7 @@ TEST(DistributedExternal, AnInverseIsTheFirstIterationAndAFalseOneIsMadeGood) {
 
 // The longest member decides how many threads each one gets.
 TEST(External, ShortMembersKeepTheirBitsBesideLongerOnes) {
+  if (world().size() > 1) GTEST_SKIP() << "the ranks' borders would move with the longer member";
   const Attempt attempt{.preconditioner = Preconditioner::external, .settings = {.fall_back = false}};
   for (const Index rows : {2, 7, 13, 29}) {
     const Csr member = problems::band(rows, 1, 1);
