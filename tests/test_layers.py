@@ -62,7 +62,7 @@ def test_programs_have_no_cuda_only_code(folder):
 def test_no_gpu_kernel_is_made_from_the_cpus_code(build):
     """The emulator would run such a kernel without complaint, since its memory is the host's."""
     objects = list((build / "CMakeFiles/sheaf_core.dir").rglob("*.o"))
-    defined = subprocess.run(["nm", "-C", "--defined-only", *objects], capture_output=True, text=True, check=True).stdout
+    defined = subprocess.check_output(["nm", "-C", "--defined-only", *objects], text=True)
     assert "<sheaf::Cpu>::" in defined
     assert re.findall(r"\w+<sheaf::Gpu>::\w+", defined) == []
 
