@@ -1,4 +1,4 @@
-"""The Python package against NumPy and SciPy. tests/test_python.py runs these on each rank, with its own numbers."""
+"""The Python package against NumPy and SciPy. tests/test_petsc4py.py runs these on each rank, with its own numbers."""
 
 import numpy as np
 import pytest
