@@ -229,7 +229,8 @@ target_compile_features(sheaf_core PUBLIC cxx_std_20)
 
 # Only this file sees Kokkos's flags, which for a CUDA Kokkos send it through nvcc.
 add_library(sheaf_kokkos_host OBJECT kernels/backend/kokkos_host.cpp)
-target_link_libraries(sheaf_kokkos_host PRIVATE sheaf_common sheaf_kokkos ${CMAKE_DL_LIBS})
+target_link_libraries(sheaf_kokkos_host PRIVATE sheaf_common ${CMAKE_DL_LIBS})
+sheaf_link_kokkos(sheaf_kokkos_host)
 target_link_libraries(sheaf_core PRIVATE sheaf_kokkos_host)
 
 if(NOT sheaf_gpu STREQUAL "none")

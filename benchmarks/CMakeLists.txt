@@ -49,7 +49,8 @@ find_path(SHEAF_KOKKOS_KERNELS KokkosBatched_Gemm_Decl.hpp PATHS ${Kokkos_INCLUD
 if(SHEAF_KOKKOS_KERNELS AND NOT "CUDA" IN_LIST Kokkos_DEVICES)
   add_library(sheaf_kokkos_kernels_peer OBJECT kokkos_kernels_peer.cpp)
   target_include_directories(sheaf_kokkos_kernels_peer SYSTEM PRIVATE ${SHEAF_KOKKOS_KERNELS})
-  target_link_libraries(sheaf_kokkos_kernels_peer PRIVATE sheaf_common sheaf_kokkos)
+  target_link_libraries(sheaf_kokkos_kernels_peer PRIVATE sheaf_common)
+  sheaf_link_kokkos(sheaf_kokkos_kernels_peer)
   target_compile_options(sheaf_kokkos_kernels_peer PRIVATE ${cpu_flags} -ffp-contract=fast -fno-math-errno
                                                            -fno-trapping-math)
   target_link_libraries(sheaf-bench PRIVATE sheaf_kokkos_kernels_peer)

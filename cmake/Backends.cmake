@@ -1,12 +1,18 @@
-# Finds Kokkos, settles which GPU back end to build, and defines sheaf_add_gpu_sources().
+# Finds Kokkos, settles which GPU back end to build, and defines sheaf_link_kokkos() and sheaf_add_gpu_sources().
 find_package(Kokkos REQUIRED)
-add_library(sheaf_kokkos INTERFACE)
-if(KokkosCore_LIBRARIES) # Trilinos 13, whose Kokkos::kokkos names the wrong include folder.
-  target_include_directories(sheaf_kokkos SYSTEM INTERFACE ${Kokkos_INCLUDE_DIRS})
-  target_link_libraries(sheaf_kokkos INTERFACE ${KokkosCore_LIBRARIES})
-else()
-  target_link_libraries(sheaf_kokkos INTERFACE Kokkos::kokkos)
-endif()
+
+function(sheaf_link_kokkos target)
+  if(KokkosCore_LIBRARIES) # Trilinos 13, whose Kokkos::kokkos names the wrong include folder.
+    target_include_directories(${target} SYSTEM PRIVATE ${Kokkos_INCLUDE_DIRS})
+    target_link_libraries(${target} PRIVATE ${KokkosCore_LIBRARIES})
+  else()
+    target_link_libraries(${target} PRIVATE Kokkos::kokkos)
+  endif()
+  # Kokkos's script does not send a source to nvcc if ccache or the like stands before the compiler.
+  if("CUDA" IN_LIST Kokkos_DEVICES)
+    set_property(TARGET ${target} PROPERTY CXX_COMPILER_LAUNCHER "")
+  endif()
+endfunction()
 
 set(sheaf_gpu "${SHEAF_GPU}")
 if(sheaf_gpu STREQUAL "auto")
@@ -66,7 +72,7 @@ function(sheaf_add_gpu_sources library)
     target_link_libraries(${library} PRIVATE CUDA::cudart_static)
   elseif(sheaf_gpu STREQUAL "kokkos")
     target_sources(${objects} PRIVATE ${sources})
-    target_link_libraries(${objects} PRIVATE sheaf_kokkos)
+    sheaf_link_kokkos(${objects})
     target_compile_options(${objects} PRIVATE --expt-relaxed-constexpr)
   else()
     target_sources(${objects} PRIVATE ${sources})

@@ -15,7 +15,7 @@ target_link_libraries(sheaf-dense-example PRIVATE sheaf_core)
 
 # Calls inside a kernel need only Sheaf's headers.
 add_executable(sheaf-kokkos-example kokkos_kernel.cpp)
-target_link_libraries(sheaf-kokkos-example PRIVATE sheaf_kokkos)
+sheaf_link_kokkos(sheaf-kokkos-example)
 target_include_directories(sheaf-kokkos-example PRIVATE ${PROJECT_SOURCE_DIR})
 
 if(NOT petsc_is_plain)

@@ -17,6 +17,6 @@ target_link_libraries(sheaf-dense-tests PRIVATE sheaf_problems GTest::gtest LAPA
 target_compile_options(sheaf-dense-tests PRIVATE -O1 ${sheaf_warnings})
 
 add_executable(sheaf-dense-team-tests team_test.cpp)
-target_link_libraries(sheaf-dense-team-tests PRIVATE sheaf_kokkos)
+sheaf_link_kokkos(sheaf-dense-team-tests)
 target_include_directories(sheaf-dense-team-tests PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_options(sheaf-dense-team-tests PRIVATE -O1)

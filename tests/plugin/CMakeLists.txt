@@ -48,7 +48,7 @@ target_compile_options(sheaf-plugin-tests PRIVATE -O0 ${sheaf_warnings})
 
 # Kokkos's flags may send a file through nvcc, so they reach only the one that needs them.
 add_library(sheaf_application_kokkos OBJECT application_kokkos.cpp)
-target_link_libraries(sheaf_application_kokkos PRIVATE sheaf_kokkos)
+sheaf_link_kokkos(sheaf_application_kokkos)
 target_include_directories(sheaf_application_kokkos PRIVATE ${PROJECT_SOURCE_DIR})
 add_executable(sheaf-plugin-lifetime lifetime.cpp)
 target_link_libraries(sheaf-plugin-lifetime PRIVATE sheaf sheaf_application_kokkos)
