@@ -178,8 +178,9 @@ TEST(Matrices, Batch) {
     const Held<Vec> y = vector_for(batch.matrix, 2);
     const Held<Vec> z = vector_for(batch.matrix, 3);
     trial.attempt([&] { return MatMult(batch.matrix, x, y); });
-    trial.attempt([&] { return MatMultTranspose(batch.matrix, y, z); });
     trial.repeat([&] { return MatMult(batch.matrix, x, y); });
+    // If this fails, PETSc may leave y locked.
+    trial.attempt([&] { return MatMultTranspose(batch.matrix, y, z); });
     trial.record(z);
     Held<Mat> copy;
     trial.attempt([&] { return MatDuplicate(batch.matrix, MAT_COPY_VALUES, copy.address()); });
